@@ -1,0 +1,57 @@
+"""What an audit event holds, and what a sink must do with it."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Protocol, Required, TypedDict
+
+EVENT_VERSION = 1
+
+
+class Event(TypedDict, total=False):
+    """One audit record: plain JSON data, already redacted. Keys that do not apply are absent.
+
+    A call leaves a `decision` before it runs and, if it ran, a `result`. What its body requires
+    on the way leaves an `action`.
+    """
+
+    version: Required[int]
+    id: Required[str]
+    time: Required[str]
+    """RFC 3339, in UTC, to the microsecond."""
+    kind: Required[
+        Literal["decision", "result", "action", "plan", "stop", "resume", "policy", "usage"]
+    ]
+    session: str
+    agent: str
+    user: str
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    spec: dict[str, Any]
+    """The `ToolSpec` given in code, so that the call can be decided again."""
+    actions: list[dict[str, str]]
+    """Each has a `type` (read, write, run, fetch, submit or use) and a `target`."""
+    verdict: str
+    """What the policy said, before anyone was asked."""
+    rule: str
+    reason: str
+    layer: str
+    outcome: str
+    """Of a decision, action or plan: allowed, approved, blocked, pending or observed.
+    Of a result: ok, error, cancelled or withheld. Of a policy: loaded or rejected."""
+    answer: str
+    answered_by: str
+    remembered: list[str]
+    error: str
+    duration_ms: float
+    tokens: dict[str, int]
+    """`input` and `output`: the model's use in this session so far."""
+
+
+class AuditSink(Protocol):
+    """Anything that records events. If `emit` raises on a decision, the call does not run.
+
+    A sink that writes files lists them as `paths`, and the gate protects them from the agent.
+    """
+
+    def emit(self, event: Event, /) -> None: ...

@@ -1,0 +1,56 @@
+"""What the subcommands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from agentguard.policy import Policy
+
+
+class Misuse(click.ClickException):
+    """The command could not do its job. Exit codes 1 and 3 are left for verdicts."""
+
+    exit_code = 2
+
+
+policy_option = click.option(
+    "--policy", metavar="FILE", help="The policy file. Without one, the defaults apply."
+)
+workspace_option = click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False),
+    help="The folder that the agent works in, in place of the policy's.",
+)
+store_option = click.option(
+    "--store",
+    metavar="FILE|URL",
+    envvar="AGENTGUARD_STORE",
+    show_envvar=True,
+    help="The SQLite file or PostgreSQL URL that holds grants, approvals and stops.",
+)
+audit_option = click.option("--audit", metavar="FILE", help="Append audit events to this log.")
+
+
+def load_policy(path: str | None, workspace: str | None = None) -> Policy:
+    """The policy that `--policy` and `--workspace` describe."""
+    from agentguard.policy import Policy
+
+    changes = {} if workspace is None else {"workspace": workspace}
+    return Policy(**changes) if path is None else Policy.load(path, **changes)
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Around the imports of an optional part: says what to install when one is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Misuse(
+            f"{error.name} is not installed. This command needs the `{name}` extra: "
+            f'in a checkout of agentguard, run pip install ".[{name}]"'
+        ) from error

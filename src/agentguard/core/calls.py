@@ -1,0 +1,105 @@
+"""A tool call, what is known about its tool, and what a guard may see of both."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, TypeAlias, get_args
+
+from agentguard.core.actions import Dialect
+from agentguard.core.decision import Verdict
+from agentguard.core.errors import PolicyError
+from agentguard.core.text import quoted, suggestion
+
+Names: TypeAlias = str | Sequence[str]
+Returns: TypeAlias = Literal["html", "raw"]
+
+ARGUMENT_KEYS = ("reads", "writes", "runs", "fetches", "no_secrets", "cwd", "method", "body")
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A tool's name, its final arguments and a call id."""
+
+    tool: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    id: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolSpec:
+    """How a tool's arguments become actions, and what its result is.
+
+    An argument is named as `"path"`, a nested field as `"request.url"`, and one that may be
+    absent or None as `"path?"`. A list at any level stands for each of its items.
+    """
+
+    reads: Names = ()
+    writes: Names = ()
+    runs: Names = ()
+    fetches: Names = ()
+    no_secrets: Names = ()
+    """Arguments that must not hold a secret, such as the text of a memory file."""
+    cwd: str | None = None
+    """The argument that holds the folder in which `runs` starts."""
+    method: str | None = None
+    """The argument that holds the HTTP method for `fetches`."""
+    body: str | None = None
+    """The argument that holds the request body for `fetches`."""
+    dialect: Dialect = "bash"
+    confined: bool = False
+    """The tool really runs its commands through `agentguard.confine`."""
+    recursive: bool = False
+    """The tool copies, moves or deletes all that lies under its paths."""
+    category: str | None = None
+    verdict: Verdict | Literal["allow", "ask", "deny"] | None = None
+    returns: Returns | None = None
+    """`"html"` sanitizes the result. `"raw"` leaves it as it is, without redaction too."""
+    untrusted: bool = False
+    private: bool = False
+
+    def __post_init__(self) -> None:
+        for key in ARGUMENT_KEYS:
+            value = getattr(self, key)
+            if not isinstance(value, str | Sequence | None) or not all(
+                isinstance(name, str) and all(name.removesuffix("?").split("."))
+                for name in self.names(key)
+            ):
+                raise PolicyError(f"{key} takes names of arguments, not {value!r}")
+            if isinstance(value, list):
+                object.__setattr__(self, key, tuple(value))
+        for key, valid in (
+            ("dialect", get_args(Dialect)),
+            ("verdict", (*Verdict, None)),
+            ("returns", (*get_args(Returns), None)),
+        ):
+            if (value := getattr(self, key)) not in valid:
+                hint = suggestion(str(value), filter(None, valid))
+                raise PolicyError(f"{key} cannot be {quoted(str(value))}. {hint}")
+
+    def names(self, key: str) -> tuple[str, ...]:
+        """The arguments named under one key, such as `"reads"`."""
+        value = getattr(self, key)
+        return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def spec_settings(spec: ToolSpec) -> dict[str, Any]:
+    """The keys that differ from their defaults: `ToolSpec(**result)` equals `spec`."""
+    return {f.name: v for f in fields(spec) if (v := getattr(spec, f.name)) != f.default}
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    """Whose run a call belongs to."""
+
+    id: str = "default"
+    agent: str | None = None
+    user: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """A guard's read-only view of the call and session. `call` is None outside a gate."""
+
+    call: ToolCall | None = None
+    session: SessionInfo = SessionInfo()

@@ -1,0 +1,1 @@
+"""The guards. Each is usable alone, and imported only when used."""
