@@ -1,0 +1,1 @@
+"""The policy: its model, its rules, and the order in which a call is decided."""

@@ -1,0 +1,7 @@
+"""The policy's `[browser]` table."""
+
+from agentguard.policy.base import Section
+
+
+class BrowserSettings(Section):
+    """The `[browser]` table."""
