@@ -1,0 +1,1 @@
+"""What a person sees of a page, as small and inert HTML or Markdown."""
