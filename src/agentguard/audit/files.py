@@ -1,0 +1,98 @@
+"""A log's files on disk.
+
+NAME is written to. NAME.000000001234 is a rotated file that ends with record 1234.
+NAME.cursor-X says how far the forwarder X has got.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from agentguard.audit.chain import NO_HASH, TRAILER_ROOM, Link, LogError, link_of
+
+CURSOR_VERSION = 1
+_BLOCK = 4096
+
+
+class Cursor(NamedTuple):
+    """The last record that a collector is known to have."""
+
+    seq: int = 0
+    hash: bytes = NO_HASH
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for files that only their owner may read."""
+    return os.open(path, flags, 0o600)
+
+
+def rotated_name(path: str, last: int) -> str:
+    return f"{path}.{last:012d}"
+
+
+def _companions(path: str, suffix: str) -> list[re.Match[str]]:
+    folder, name = os.path.split(path)
+    pattern = re.compile(rf"{re.escape(name)}\.({suffix})")
+    return [match for entry in os.listdir(folder or ".") if (match := pattern.fullmatch(entry))]
+
+
+def rotated(path: str) -> list[int]:
+    """The number of the last record of each rotated file, oldest first."""
+    return sorted(int(match[1]) for match in _companions(path, "[0-9]{12}"))
+
+
+def line_ends(file: BinaryIO, end: int) -> Iterator[int]:
+    """The offset just after each line break that lies before `end`, last first."""
+    while end > 0:
+        start = max(0, end - _BLOCK)
+        file.seek(start)
+        block = file.read(end - start)
+        at = len(block)
+        while (at := block.rfind(b"\n", 0, at)) >= 0:
+            yield start + at + 1
+        end = start
+
+
+def link_at(file: BinaryIO, end: int) -> Link | None:
+    """The link of the record that ends at `end`, if one does."""
+    start = max(0, end - TRAILER_ROOM)
+    file.seek(start)
+    return link_of(file.read(end - start))
+
+
+def last_link(file: BinaryIO, end: int) -> Link | None:
+    """The link of the last record before `end`."""
+    return next(filter(None, (link_at(file, at) for at in line_ends(file, end))), None)
+
+
+def load_cursor(path: str) -> Cursor:
+    with open(path, "rb") as file:
+        try:
+            saved = json.load(file)
+            if saved["version"] != CURSOR_VERSION:
+                raise LogError(f"{path} has version {saved['version']!r}: upgrade agentguard")
+            return Cursor(int(saved["seq"]), saved["hash"].encode())
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise LogError(f"{path} is not a cursor. Delete it to send the log again") from None
+
+
+def save_cursor(path: str, cursor: Cursor) -> None:
+    saved = {"version": CURSOR_VERSION, "seq": cursor.seq, "hash": cursor.hash.decode()}
+    with open(f"{path}.new", "w", opener=open_private) as file:
+        print(json.dumps(saved), file=file, flush=True)
+        os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
+
+
+def sent_through(path: str, head: int) -> int:
+    """The last record that every forwarder has sent. In doubt, none."""
+    try:
+        places = [load_cursor(f"{path}.{m[1]}").seq for m in _companions(path, r"cursor-[\w-]+")]
+    except OSError:
+        return 0
+    # A cursor beyond the head is left from an earlier log of this name.
+    return min((seq if seq <= head else 0 for seq in places), default=head)

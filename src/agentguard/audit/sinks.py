@@ -1,0 +1,48 @@
+"""The sinks that keep no file of their own."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agentguard.audit.chain import to_json
+from agentguard.audit.events import Event
+
+if TYPE_CHECKING:
+    from logging import Logger
+
+# Outcomes that an operator should notice. Exports give them a higher severity too.
+ALARMING = frozenset({"blocked", "withheld", "rejected", "torn"})
+
+
+def is_alarming(kind: object, outcome: object) -> bool:
+    return kind == "stop" or str(outcome) in ALARMING
+
+
+class MemorySink:
+    """Keeps every event in the list `events`, without limit."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def emit(self, event: Event, /) -> None:
+        self.events.append(event)
+
+
+class LoggingSink:
+    """Logs each event as a line of JSON: refusals and stops as WARNING, the rest as INFO.
+
+    The log record has the event itself as its `audit` attribute.
+
+    Limits: `logging` swallows a handler's errors, so a lost event does not block its call.
+    """
+
+    def __init__(self, logger: Logger | str = "agentguard.audit") -> None:
+        import logging
+
+        self._logger = logging.getLogger(logger) if isinstance(logger, str) else logger
+        self._levels = {False: logging.INFO, True: logging.WARNING}
+
+    def emit(self, event: Event, /) -> None:
+        level = self._levels[is_alarming(event.get("kind"), event.get("outcome"))]
+        if self._logger.isEnabledFor(level):
+            self._logger.log(level, "%s", to_json(event), extra={"audit": event})
