@@ -1,0 +1,183 @@
+"""Requests that wait in the store, where any process can answer them.
+
+A record goes from `pending` to `answered` to `spent`, or else to `withdrawn`. Each move is one
+atomic swap, so of many who race for an answer exactly one gets it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+
+from agentguard.approval.answers import Answer, Request
+from agentguard.approval.refusals import unapproved
+from agentguard.core.calls import SessionInfo, ToolCall
+from agentguard.core.decision import Decision, Finding, Verdict
+from agentguard.core.errors import ApprovalPending
+from agentguard.store import records
+from agentguard.store.protocol import Store
+from agentguard.store.records import Record
+
+_KIND = "approval"
+_OPEN = ("pending", "answered")
+_POLL_SECONDS = 0.05
+_PRUNE_SECONDS = 600
+# A closed record only makes a replay fail at once. Without it, a person is asked anew.
+_KEEP_SECONDS = 7 * 24 * 3600
+
+
+class Approvals:
+    """The requests that wait in a store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._opened_here: set[str] = set()
+        self._next_prune = 0.0
+
+    def pending(self) -> list[Request]:
+        """Those that can still be answered, the most urgent first."""
+        found = records.read_all(self._store, _KIND).items()
+        waiting = [_request(id, record) for id, record in found if _is(record, "pending")]
+        return sorted(waiting, key=lambda request: request.deadline)
+
+    def answer(self, id: str, answer: Answer) -> bool:
+        """Answer a request. False if it is unknown, already answered, withdrawn or too late."""
+        if not isinstance(answer, Answer):
+            raise TypeError(f"expected an Answer such as Answer.ONCE, not {answer!r}")
+        moved = False
+
+        def change(record: Record | None) -> Record | None:
+            nonlocal moved
+            moved = record is not None and _is(record, "pending")
+            if record is None or not moved:
+                return record
+            return {**record, "state": "answered", "answer": asdict(answer)}
+
+        records.update(self._store, _KIND, id, change)
+        return moved
+
+    def _open(self, request: Request) -> None:
+        if time.monotonic() >= self._next_prune:
+            self._next_prune = time.monotonic() + _PRUNE_SECONDS
+            oldest = time.time() - _KEEP_SECONDS
+            records.prune(self._store, _KIND, lambda record: record["deadline"] < oldest)
+        self._opened_here.add(request.id)
+        records.update(self._store, _KIND, request.id, lambda old: old or _record(request))
+
+    def _take(self, id: str) -> Answer | None:
+        """Spend the answer, or return None while there is none. Raises if there never will be."""
+        record = records.update(
+            self._store,
+            _KIND,
+            id,
+            lambda old: _closed(old, "spent") if old and old["state"] == "answered" else old,
+        )
+        if record is not None and _is(record, "pending"):
+            return None
+        self._opened_here.discard(id)
+        if record is None:
+            raise unapproved("changed")
+        if record["state"] not in _OPEN:
+            raise unapproved(record["state"])
+        if not _is(record, "answered"):
+            raise unapproved("timeout")
+        return Answer(**record["answer"])
+
+    def _withdraw(self, id: str, whose: Callable[[SessionInfo], bool] = lambda _: True) -> None:
+        def change(record: Record | None) -> Record | None:
+            if record and record["state"] in _OPEN and whose(SessionInfo(**record["session"])):
+                self._opened_here.discard(id)
+                return _closed(record, "withdrawn")
+            return record
+
+        records.update(self._store, _KIND, id, change)
+
+
+def withdraw(
+    approvals: Approvals, whose: Callable[[SessionInfo], bool], *, everywhere: bool = False
+) -> None:
+    """Close some sessions' requests, so that no answer from before a stop outlives it."""
+    for id in list(approvals._store.items(_KIND) if everywhere else approvals._opened_here):
+        approvals._withdraw(id, whose)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreApprover:
+    """Leaves each request in the gate's store, for `gate.approvals` or the command line.
+
+    With `wait=False` the call raises `ApprovalPending` in place of waiting. `answer` delivers
+    what a framework's own pause collected: it counts only for a call that paused with the very
+    same ids and arguments.
+    """
+
+    wait: bool = True
+    answer: Answer | None = None
+
+    def __call__(self, request: Request) -> Answer:
+        approvals = request._approvals
+        if approvals is None:
+            raise ValueError("a StoreApprover works only as a gate's approver")
+        if request._pause_until is None or (self.wait and self.answer is None):
+            return _wait(approvals, request)
+        if self.answer is None:
+            approvals._open(replace(request, deadline=request._pause_until))
+        else:
+            approvals.answer(request.id, self.answer)
+        if answer := approvals._take(request.id):
+            return answer
+        reason = f"The call has not run: it waits for approval. {request.decision.reason}"
+        decision = replace(request.decision, reason=reason, rule="approval.pending")
+        raise ApprovalPending(decision, request.id, request.call.id, request.session.id)
+
+
+def _wait(approvals: Approvals, request: Request) -> Answer:
+    approvals._open(request)
+    seen = None
+    while True:
+        if (revision := approvals._store.revision()) != seen:
+            seen = revision
+            if answer := approvals._take(request.id):
+                return answer
+        if request.withdrawn.wait(_POLL_SECONDS):
+            approvals._withdraw(request.id)
+            raise unapproved("withdrawn")
+
+
+def _is(record: Record, state: str) -> bool:
+    return bool(record["state"] == state and time.time() < record["deadline"])
+
+
+def _closed(record: Record, state: str) -> Record:
+    return {"state": state, "deadline": record["deadline"]}
+
+
+def _record(request: Request) -> Record:
+    return {
+        "state": "pending",
+        "deadline": request.deadline.timestamp(),
+        "call": asdict(request.call),
+        "session": asdict(request.session),
+        "decision": asdict(request.decision),
+        "preview": request.preview,
+        "options": [option.choice for option in request.options],
+        "would_allow": request.would_allow,
+        "would_deny": request.would_deny,
+    }
+
+
+def _request(id: str, record: Record) -> Request:
+    decision = record["decision"]
+    findings = tuple(Finding(**finding) for finding in decision["findings"])
+    return Request(
+        id=id,
+        call=ToolCall(**record["call"]),
+        session=SessionInfo(**record["session"]),
+        decision=Decision(**{**decision, "verdict": Verdict.ASK, "findings": findings}),
+        preview=record["preview"],
+        options=tuple(Answer(choice) for choice in record["options"]),
+        deadline=datetime.fromtimestamp(record["deadline"], UTC),
+        would_allow=tuple(record["would_allow"]),
+        would_deny=tuple(record["would_deny"]),
+    )

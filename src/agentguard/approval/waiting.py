@@ -1,0 +1,85 @@
+"""Waiting for an approver, sync or async, until it answers, time runs out or a stop comes."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+
+from agentguard.approval.answers import Answer, Approver, Request
+from agentguard.approval.refusals import unapproved
+from agentguard.core.errors import Blocked
+
+
+class Wait:
+    """One request on its way to an approver. Whatever settles it first is final."""
+
+    def __init__(self, approver: Approver, request: Request) -> None:
+        self._approver = approver
+        self._request = request
+        self._outcome: Future[Answer | Blocked] = Future()
+
+    def settle(self, outcome: Answer | Blocked) -> None:
+        with suppress(InvalidStateError):
+            self._outcome.set_result(outcome)
+
+    def block(self) -> Answer | Blocked:
+        self._start(None)
+        try:
+            return self._outcome.result(self._request.seconds_left)
+        except TimeoutError:
+            return unapproved("timeout")
+        finally:
+            self._close()
+
+    async def suspend(self) -> Answer | Blocked:
+        self._start(asyncio.get_running_loop())
+        try:
+            async with asyncio.timeout(self._request.seconds_left):
+                return await asyncio.wrap_future(self._outcome)
+        except TimeoutError:
+            return unapproved("timeout")
+        finally:
+            self._close()
+
+    def _close(self) -> None:
+        self._outcome.cancel()
+        self._request.withdrawn.set()
+
+    def _start(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        # A daemon thread of its own: an approver that never returns must hold up neither the
+        # deadline, nor a shared pool, nor the program's exit.
+        if not self._outcome.done():
+            run = contextvars.copy_context().run
+            threading.Thread(target=run, args=(self._ask, loop), daemon=True).start()
+
+    def _ask(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        try:
+            answer: object = self._approver(self._request)
+            if inspect.isawaitable(answer):
+                waiting = self._await(answer)
+                if loop is None:
+                    answer = asyncio.run(waiting)
+                else:
+                    answer = asyncio.run_coroutine_threadsafe(waiting, loop).result()
+            if not isinstance(answer, Answer):
+                raise TypeError(f"the approver returned {type(answer).__name__}, not an Answer")
+            self.settle(answer if self._request.seconds_left else unapproved("timeout"))
+        except Blocked as blocked:
+            self.settle(blocked)
+        except BaseException as error:
+            self.settle(unapproved("failed", f"({type(error).__name__}: {error})"))
+
+    async def _await(self, answer: Awaitable[object]) -> object:
+        task, loop = asyncio.ensure_future(answer), asyncio.get_running_loop()
+
+        def cancel(_: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed, and the task with it.
+                loop.call_soon_threadsafe(task.cancel)
+
+        self._outcome.add_done_callback(cancel)
+        return await task

@@ -1,0 +1,109 @@
+"""Walking the values that tools take and return, whatever holds them."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
+from typing import Any
+
+SEQUENCES = (list, tuple, set, frozenset)
+_SCALARS = (bool, int, float, type(None))
+
+
+def fields_of(value: object) -> Mapping[Any, Any] | None:
+    """The named parts of a mapping, dataclass, named tuple or pydantic model; else None."""
+    if isinstance(value, Mapping):
+        return value
+    kind = type(value)
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
+    if hasattr(kind, "__pydantic_fields__"):
+        return {**vars(value), **(getattr(value, "__pydantic_extra__", None) or {})}
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return dict(zip(kind._fields, value, strict=True))  # type: ignore[attr-defined]
+    return None
+
+
+def with_fields(value: Any, changes: Mapping[Any, Any]) -> Any:
+    """A copy of `value` with some named parts replaced. The original is left alone."""
+    if isinstance(value, Mapping):
+        return {**value, **changes}
+    if hasattr(type(value), "__pydantic_fields__"):
+        return value.model_copy(update=changes)
+    if isinstance(value, tuple):
+        return value._replace(**changes)  # type: ignore[attr-defined]
+    value = copy.copy(value)
+    for name, part in changes.items():
+        object.__setattr__(value, name, part)
+    return value
+
+
+def with_items(value: Any, items: list[Any]) -> Any:
+    """`items` in the same kind of sequence as `value`."""
+    return next(kind for kind in SEQUENCES if isinstance(value, kind))(items)
+
+
+def map_text(value: Any, change: Callable[[str, object], str], name: object = None) -> Any:
+    """`value` with `change(text, name of its field)` applied to each string in it.
+
+    What does not change is not copied, so a clean result is handed back as the same object.
+    """
+    if isinstance(value, str):
+        changed = change(value, name)
+        return value if changed == value else changed
+    if isinstance(value, _SCALARS):
+        return value
+    if isinstance(value, bytes):
+        text = value.decode("latin-1")
+        return value if (changed := change(text, name)) == text else changed.encode("latin-1")
+    if (fields := fields_of(value)) is not None:
+        parts = ((key, old, map_text(old, change, key)) for key, old in fields.items())
+        changes = {key: new for key, old, new in parts if new is not old}
+        return with_fields(value, changes) if changes else value
+    if isinstance(value, SEQUENCES):
+        items = [map_text(item, change, name) for item in value]
+        if any(new is not old for new, old in zip(items, value, strict=True)):
+            return with_items(value, items)
+    return value
+
+
+def texts(value: object) -> Iterator[str]:
+    """Every string in `value`, the keys of mappings too."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, bytes):
+        yield value.decode("latin-1")
+    elif (fields := fields_of(value)) is not None:
+        yield from texts([*fields, *fields.values()])
+    elif isinstance(value, SEQUENCES):
+        for item in value:
+            yield from texts(item)
+
+
+def plain(value: object, change: Callable[[str, object], str], name: object = None) -> Any:
+    """`value` as JSON data, with `change(text, name of its field)` applied to each string."""
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, str):
+        return change(value, name)
+    if isinstance(value, _SCALARS):
+        # JSON has no NaN and no infinity.
+        return str(value) if isinstance(value, float) and value - value else value
+    if (fields := fields_of(value)) is not None:
+        return {change(str(key), None): plain(part, change, key) for key, part in fields.items()}
+    if isinstance(value, SEQUENCES):
+        items = [plain(item, change, name) for item in value]
+        return sorted(items, key=repr) if isinstance(value, set | frozenset) else items
+    return change(str(os.fspath(value) if isinstance(value, os.PathLike) else value), name)
+
+
+def fingerprint(*values: object) -> str:
+    """A name for exactly these values that is the same in every process."""
+    import hashlib
+    import json
+
+    text = json.dumps(plain(values, lambda text, _: text), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -1,0 +1,47 @@
+"""Records as JSON, changed atomically."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from agentguard.core.errors import StoreError
+from agentguard.store.protocol import Store
+
+Record: TypeAlias = dict[str, Any]
+
+
+def read(store: Store, kind: str, key: str) -> Record | None:
+    text = store.get(kind, key)
+    return None if text is None else _parse(kind, text)
+
+
+def read_all(store: Store, kind: str) -> dict[str, Record]:
+    return {key: _parse(kind, text) for key, text in store.items(kind).items()}
+
+
+def update(
+    store: Store, kind: str, key: str, change: Callable[[Record | None], Record | None]
+) -> Record | None:
+    """Apply `change`, again if another writer came between. Returns the record that it replaced."""
+    while True:
+        text = store.get(kind, key)
+        old = None if text is None else _parse(kind, text)
+        new = change(old)
+        if new == old or store.swap(kind, key, text, None if new is None else json.dumps(new)):
+            return old
+
+
+def prune(store: Store, kind: str, stale: Callable[[Record], bool]) -> None:
+    for key, text in store.items(kind).items():
+        if stale(_parse(kind, text)):
+            store.swap(kind, key, text, None)
+
+
+def _parse(kind: str, text: str) -> Record:
+    try:
+        record: Record = json.loads(text)
+    except ValueError as error:
+        raise StoreError(f"a {kind} record in the store is damaged: {error}") from error
+    return record
