@@ -1,0 +1,104 @@
+"""Following a path to where it leads.
+
+`os.path.realpath` is not used on POSIX. Before Python 3.13 it stops resolving at a loop of links,
+so that `loop/../link/file` seems to stay in a folder that it leaves. It is also twice as slow.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+from stat import S_IFLNK
+from typing import NamedTuple
+
+WINDOWS = os.name == "nt"
+MAX_LINKS = 40
+_KIND = 0o170000
+
+
+class Resolved(NamedTuple):
+    path: str
+    kind: int
+    """The file type bits of what is there, or 0 for nothing."""
+    aliases: tuple[str, ...] = ()
+    """How the path read before each link was followed."""
+    link: str | None = None
+    """Where the last name itself lies, if it is a link."""
+
+
+def _resolve_posix(path: str) -> Resolved:
+    """Resolve an absolute path, which need not exist. Raises OSError if that cannot be done."""
+    pending = path.split("/")[::-1]
+    here, kind, link = "", 0, None
+    aliases: tuple[str, ...] = ()
+    while pending:
+        name = pending.pop()
+        if not name or name == ".":
+            continue
+        step = here.rpartition("/")[0] if name == ".." else f"{here}/{name}"
+        try:
+            kind = os.lstat(step or "/").st_mode & _KIND
+        except (FileNotFoundError, NotADirectoryError):
+            kind = 0
+        if kind != S_IFLNK:
+            here = step
+            continue
+        if len(aliases) == MAX_LINKS:
+            raise OSError(errno.ELOOP, "it goes through a loop of links")
+        if here.startswith("/proc/"):
+            raise OSError(errno.EINVAL, "it leads somewhere else for each process")
+        aliases += (os.path.normpath("/".join([step, *reversed(pending)])),)
+        if link is None and all(rest in ("", ".") for rest in pending):
+            link = step
+        target = os.readlink(step)
+        pending += target.split("/")[::-1]
+        here, kind = "" if target.startswith("/") else here, 0o040000
+    return Resolved(here, kind, aliases, link) if here else Resolved("/", 0o040000, aliases, link)
+
+
+def _resolve_windows(path: str) -> Resolved:
+    """Windows applies `..` before it follows links, and `realpath` also undoes short names."""
+    spelled = os.path.abspath(path)
+    real = os.path.realpath(spelled)
+    try:
+        kind = os.stat(real).st_mode & _KIND
+    except (FileNotFoundError, NotADirectoryError):
+        kind = 0
+    folder, name = os.path.split(spelled)
+    link = os.path.join(os.path.realpath(folder), name) if os.path.islink(spelled) else None
+    return Resolved(real, kind, () if real == spelled else (spelled,), link)
+
+
+resolve = _resolve_windows if WINDOWS else _resolve_posix
+
+
+def absolute(path: str, start: str) -> str:
+    """`path` from `start`, with `~` expanded and `..` left for the resolver."""
+    if path.startswith("~"):
+        path = os.path.expanduser(path)
+    if WINDOWS:
+        return os.path.join(start, path)
+    return path if path.startswith("/") else f"{start.rstrip('/')}/{path}"
+
+
+def slashed(path: str) -> str:
+    """An absolute path as `/a/b/`, so that a test of its start respects whole names."""
+    if WINDOWS:
+        path = "/" + path.replace("\\", "/").lstrip("/")
+    return path if path.endswith("/") else path + "/"
+
+
+def comparable(path: str) -> str:
+    """`slashed`, and equal for two spellings that the platform always takes as the same."""
+    return slashed(path).lower() if WINDOWS else slashed(path)
+
+
+def fold(text: str) -> str:
+    """Equal for names that a case-insensitive file system may take as the same."""
+    if text.isascii():
+        return text.lower()
+    import unicodedata
+
+    # HFS+ also passes over invisible formatting characters.
+    visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())

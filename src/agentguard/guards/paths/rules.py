@@ -1,0 +1,142 @@
+"""What may be done at an absolute path, going by its name alone. No I/O after construction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from agentguard.core.decision import Finding, Verdict
+from agentguard.core.errors import PolicyError
+from agentguard.core.text import quoted
+from agentguard.guards.paths import names
+from agentguard.guards.paths.patterns import PathPatterns
+from agentguard.guards.paths.resolve import comparable, fold, slashed
+from agentguard.guards.paths.wildcards import Glob, GlobSet
+
+_COMPANIONS = ("/", ".", "-wal/", "-shm/", "-journal/")
+_LIFT = "Do without it, or ask the operator to list it under `paths.exceptions`."
+
+
+def denial(path: str, why: str, rule: str) -> Finding:
+    return Finding(Verdict.DENY, f"{quoted(path)} {why}", f"path.{rule}")
+
+
+@cache
+def _built_in(patterns: tuple[str, ...]) -> GlobSet:
+    return GlobSet(
+        Glob(p, (p if p[0] == "/" else f"**/{p}").strip("/").split("/"), below=p.endswith("/"))
+        for p in patterns
+    )
+
+
+class Rules:
+    """The roots, the operator's patterns and the built-in names."""
+
+    def __init__(
+        self,
+        root: str,
+        *,
+        roots: Sequence[str],
+        read_only_roots: Sequence[str],
+        deny: Iterable[str],
+        read_only: Iterable[str],
+        exceptions: Iterable[str],
+        protect: Iterable[str],
+    ) -> None:
+        """`root` is the workspace as it was given. `roots` are resolved, and start with it."""
+        every = (*roots, *read_only_roots)
+        self._deny = PathPatterns(deny, root, roots=every)
+        self._read_only = PathPatterns(read_only, root, roots=every)
+        self._exceptions = PathPatterns(
+            exceptions, root, roots=every, ignore_case=False, grants=True
+        )
+        self._denies, self._limits = bool(self._deny), bool(self._read_only)
+        for patterns in (self._deny, self._read_only):
+            _refuse_ambiguous(patterns.match(roots[0]), roots[0])
+        # The innermost root decides, and read-only wins a tie.
+        self._roots = sorted(
+            [(comparable(folder), False) for folder in read_only_roots]
+            + [(comparable(folder), True) for folder in roots],
+            key=lambda pair: -len(pair[0]),
+        )
+        self._frozen = tuple(fold(slashed(folder)) for folder in read_only_roots)
+        self._protect = tuple(fold(slashed(file)) for file in protect)
+        self._companions = tuple(file[:-1] + end for file in self._protect for end in _COMPANIONS)
+        self._secret = _built_in(names.SECRET)
+
+    def writable(self, path: str) -> bool | None:
+        """Whether the root that holds `path` can be written. None outside every root."""
+        key = comparable(path)
+        for root, writable in self._roots:
+            if key.startswith(root):
+                # Another case of the same letters may well be the read-only folder.
+                return writable and not (self._frozen and self._frozen_within(root, key))
+        return None
+
+    def _frozen_within(self, root: str, key: str) -> bool:
+        return any(len(f) > len(root) and fold(key).startswith(f) for f in self._frozen)
+
+    def is_root(self, path: str) -> bool:
+        return any(comparable(path) == root for root, _ in self._roots)
+
+    def objection(self, path: str, write: bool, *, built_in: bool = True) -> Finding | None:
+        """Why `path` is off limits, wherever the roots are."""
+        key = fold(slashed(path))
+        if write and key.startswith(self._companions):
+            return denial(path, "is one of the guard's own files. Leave it as it is.", "guard_file")
+        found = None
+        if self._denies and (pattern := self._deny.match(path)):
+            found = denial(path, f"is denied by the pattern {quoted(pattern)}. {_LIFT}", "denied")
+        elif built_in and (glob := self._secret.first(key)) and not _public(key):
+            why = f"may hold secrets (it matches {quoted(glob.source)}). {_LIFT}"
+            found = denial(path, why, "protected")
+        elif built_in and write and _built_in(names.READ_ONLY).first(key):
+            why = f"makes code run later or sets permissions, so it is read-only. {_LIFT}"
+            found = denial(path, why, "write_protected")
+        if found and not self.excepted(path):
+            return found
+        if write and self._limits and (pattern := self._read_only.match(path)):
+            why = f"is read-only by the pattern {quoted(pattern)}. Write somewhere else."
+            return denial(path, why, "read_only")
+        return None
+
+    def excepted(self, path: str) -> bool:
+        return self._exceptions.matches(path)
+
+    def may_hold_readable(self, folder: str) -> bool:
+        return not self.objection(folder, False) or self._exceptions.reaches(folder)
+
+    def pinned(self, path: str) -> Finding | None:
+        """Why a folder or link cannot be moved or deleted, whatever is in it just now."""
+        key = fold(slashed(path))
+        if any(file.startswith(key) for file in self._protect):
+            return denial(path, "holds the guard's own files. Name the files in it.", "guard_file")
+        if any(folder.startswith(key) for folder in self._frozen):
+            return denial(path, "holds a read-only folder. Name the files in it.", "read_only")
+        if key[:-1].rpartition("/")[2] in names.HOLDERS and not self.excepted(path):
+            why = "is where hooks and permissions are kept, so it cannot be replaced or removed."
+            return denial(path, why, "write_protected")
+        return None
+
+    def reaches(self, folder: str, write: bool) -> bool:
+        """Whether one of the operator's patterns could match under `folder`."""
+        return self._deny.reaches(folder) or (write and self._read_only.reaches(folder))
+
+
+def _public(key: str) -> bool:
+    return (
+        _built_in(names.PUBLIC).first(key) is not None
+        and _built_in(names.NEVER_PUBLIC).first(key) is None
+        and _built_in(tuple(p for p in names.SECRET if p.endswith("/"))).first(key) is None
+    )
+
+
+def _refuse_ambiguous(pattern: str | None, root: str) -> None:
+    """`/tmp` as in a .gitignore would, read as an absolute path, cover a workspace in /tmp."""
+    text = str(pattern).strip()
+    if text.startswith("/") and text.strip("/") and "/" not in text[1:].rstrip("/*"):
+        raise PolicyError(
+            f"The path pattern {quoted(text)} also covers the whole workspace, {quoted(root)}. "
+            f"Write {quoted('.' + text)} for the folder inside it, or {quoted('/' + text)} "
+            "for the absolute path."
+        )

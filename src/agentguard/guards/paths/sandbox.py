@@ -1,0 +1,237 @@
+"""`PathSandbox`: its settings, its verdicts, and the file operations that obey them."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from stat import S_IFDIR, S_IFREG
+from typing import IO, Any, Literal, TypeAlias
+
+from agentguard.core.actions import Action, PathAction, Read, Write
+from agentguard.core.calls import Context
+from agentguard.core.decision import Decision, Finding, Verdict, settle
+from agentguard.core.errors import Blocked, InputTooLarge, PolicyError
+from agentguard.core.text import quoted, suggestion
+from agentguard.guards.paths import descend, names, trees
+from agentguard.guards.paths.locate import Located, Locator, malformed
+from agentguard.guards.paths.resolve import Resolved, absolute, resolve
+from agentguard.guards.paths.rules import Rules, denial
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+
+class PathSandbox:
+    """Keeps reads and writes inside a workspace, and away from secrets and hooks.
+
+    `check` and `judge` give a verdict on the tree as it is now. `open` and the other operations
+    also hold while another process swaps links about.
+
+    Limits: it goes by names, so it does not see a hard link or a copy of a secret, nor what a
+    program opens by itself.
+    """
+
+    write_protected_paths = names.WRITE_PROTECTED_PATHS
+
+    def __init__(
+        self,
+        root: StrPath,
+        *,
+        roots: Iterable[StrPath] = (),
+        read_only_roots: Iterable[StrPath] = (),
+        deny: Iterable[str] = (),
+        read_only: Iterable[str] = (),
+        exceptions: Iterable[str] = (),
+        protect: Iterable[StrPath] = (),
+        outside: Literal["ask", "deny"] = "ask",
+        unsafe_disable: bool = False,
+    ) -> None:
+        if outside not in ("ask", "deny"):
+            hint = suggestion(str(outside), ("ask", "deny"))
+            raise PolicyError(f"outside cannot be {quoted(str(outside))}. {hint}")
+        if not isinstance(unsafe_disable, bool):
+            raise PolicyError(f"unsafe_disable is True or False, not {unsafe_disable!r}")
+        start = "/" if isinstance(root, StrPathTypes) and os.path.isabs(root) else os.getcwd()
+        (workspace,) = _places("The workspace", [root], start)
+        if workspace.kind not in (0, S_IFDIR):
+            raise PolicyError(f"The workspace {quoted(workspace.path)} is not a folder.")
+        self.root = workspace.path
+        self.roots = tuple(place.path for place in _places("The root", roots, self.root))
+        self.read_only_roots = tuple(
+            place.path for place in _places("The read-only root", read_only_roots, self.root)
+        )
+        protected = _places("The protected file", protect, self.root)
+        self.protected_files = tuple(place.path for place in protected)
+        self.disabled = unsafe_disable
+        given = workspace.aliases[0] if workspace.aliases else self.root
+        self._rules = Rules(
+            given if resolve(given).path == self.root else self.root,
+            roots=(self.root, *self.roots),
+            read_only_roots=self.read_only_roots,
+            deny=deny,
+            read_only=read_only,
+            exceptions=exceptions,
+            protect=[name for place in protected for name in (place.path, *place.aliases)],
+        )
+        self._locator = Locator(self.root, self._rules, Verdict(outside), unsafe_disable)
+
+    def __repr__(self) -> str:
+        return f"PathSandbox({self.root!r}{', unsafe_disable=True' if self.disabled else ''})"
+
+    def check(self, path: StrPath, access: Literal["read", "write"] = "read") -> Decision:
+        """Whether `path` may be read or written. A relative path starts at the workspace."""
+        if access not in ("read", "write"):
+            why = 'is not a kind of access: use "read" or "write".'
+            return settle([denial(str(access), why, "invalid")])
+        action = (Read if access == "read" else Write)(path)  # type: ignore[arg-type]
+        return settle([self.locate(action).finding])
+
+    def judge(self, action: Action, context: Context | None = None, /) -> Finding | None:
+        return self.locate(action).finding if isinstance(action, PathAction) else None
+
+    def locate(self, action: PathAction) -> Located:
+        """Where a `Read` or `Write` leads, together with the objection to it."""
+        return self._locator.locate(action)
+
+    def access(self, path: str) -> Literal["write", "read", "none"]:
+        """The most that may be done at a resolved absolute path, going by its name alone."""
+        if self.disabled:
+            return "write"
+        writable = self._rules.writable(path)
+        if writable and not self._rules.objection(path, True):
+            return "write"
+        return "none" if writable is None or self._rules.objection(path, False) else "read"
+
+    def open(
+        self,
+        path: StrPath,
+        mode: str = "r",
+        buffering: int = -1,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> IO[Any]:
+        """Like the built-in `open`, with UTF-8 as the default. Raises `Blocked` to refuse."""
+        real = self._reach(Read if set(mode).isdisjoint("wax+") else Write, path)
+        if encoding is None and "b" not in mode:
+            encoding = "utf-8"
+        opener = None if self.disabled else descend.open_file
+        return builtins.open(real, mode, buffering, encoding, errors, newline, opener=opener)
+
+    def listdir(self, path: StrPath = ".") -> list[str]:
+        """The names in a folder, sorted. Those of protected files are among them."""
+        return [name for name, _ in descend.entries(self._reach(Read, path))]
+
+    def walk(self, path: StrPath = ".") -> Iterator[str]:
+        """The absolute path of each readable file at or under `path`, in a fixed order.
+
+        Links to folders are not entered, and whatever cannot be read is passed over.
+        """
+        top = self._reach(Read, path)
+        if descend.kind(top) != S_IFDIR:
+            return iter([top])
+        return self._files(top, absolute(os.fspath(path), self.root))
+
+    def mkdir(self, path: StrPath, *, parents: bool = False, exist_ok: bool = False) -> None:
+        """Make a folder, as `pathlib.Path.mkdir` does."""
+        real = self._reach(Write, path)
+        missing = [real]
+        while parents and not os.path.lexists(above := os.path.dirname(missing[-1])):
+            missing.append(self._reach(Write, above))
+        for folder in reversed(missing):
+            try:
+                descend.make_folder(folder)
+            except FileExistsError:
+                if (folder == real and not exist_ok) or descend.kind(folder) != S_IFDIR:
+                    raise
+
+    def rename(self, source: StrPath, target: StrPath) -> None:
+        """Move a file, link or folder, as `os.replace` does. A link is moved, not followed."""
+        old, new = self._entry(source, recursive=True), self._entry(target, recursive=True)
+        if old.kind == S_IFDIR and not self.disabled:
+            try:
+                # What is harmless where it lies may be a hook where it lands.
+                for path, installed in trees.contents(old.path, trees.MAX_ENTRIES, bool):
+                    landing = new.path + path[len(old.path) :]
+                    _require(self._rules.objection(landing, True, built_in=not installed))
+            except InputTooLarge as error:
+                _require(denial(old.path, f"has over {error}. Move less at once.", "too_many"))
+        descend.rename(old.path, new.path)
+
+    def remove(self, path: StrPath, *, recursive: bool = False) -> None:
+        """Delete a file, a link or an empty folder; with `recursive`, a folder and all in it."""
+        descend.remove(self._entry(path, recursive=recursive).path, recursive=recursive)
+
+    def _reach(self, kind: type[PathAction], path: StrPath) -> str:
+        action = kind(path)  # type: ignore[arg-type]
+        located = self.locate(action)
+        _require(located.finding)
+        if not located.paths:  # Only when disabled.
+            return absolute(action.path, self.root)
+        return located.paths[0]
+
+    def _entry(self, path: StrPath, *, recursive: bool) -> Resolved:
+        """The place of a name that may be moved or deleted, even if it is a link to elsewhere."""
+        action = Write(path, recursive=recursive)  # type: ignore[arg-type]
+        _require(malformed(action.path))
+        folder, name = os.path.split(absolute(action.path, self.root).rstrip("/" + os.sep))
+        if name in ("", ".", ".."):
+            _require(denial(action.path, "does not end in a name. Name the folder.", "invalid"))
+        located = self.locate(Read(folder))
+        if not located.paths:
+            _require(located.finding)
+        real, *aliases = (os.path.join(f, name) for f in located.paths + located.names or [folder])
+        kind = 0
+        with suppress(FileNotFoundError):
+            kind = descend.kind(real)
+        found = Resolved(real, kind, tuple(aliases))
+        _require(self._locator.objection(action, found))
+        if not self.disabled:
+            if self._rules.is_root(real):
+                _require(denial(real, "is a root of the sandbox. Name what is in it.", "root"))
+            _require(self._rules.pinned(real))
+        return found
+
+    def _files(self, top: str, spelled: str) -> Iterator[str]:
+        pending = [""]
+        while pending:
+            folder, inner = pending.pop(), []
+            with suppress(OSError):
+                for name, is_folder in descend.entries(os.path.normpath(os.path.join(top, folder))):
+                    relative = os.path.join(folder, name)
+                    if is_folder:
+                        inner.append(relative)
+                    elif self._readable(os.path.join(spelled, relative)):
+                        yield os.path.join(top, relative)
+            pending += (
+                relative
+                for relative in reversed(inner)
+                if self.disabled or self._rules.may_hold_readable(os.path.join(top, relative))
+            )
+
+    def _readable(self, path: str) -> bool:
+        with suppress(OSError):
+            return descend.kind(self._reach(Read, path)) == S_IFREG
+        return False
+
+
+StrPathTypes = (str, os.PathLike)
+
+
+def _require(finding: Finding | None) -> None:
+    if finding:
+        raise Blocked(settle([finding]))
+
+
+def _places(what: str, paths: Iterable[StrPath], start: str) -> list[Resolved]:
+    places = []
+    for path in [paths] if isinstance(paths, StrPathTypes) else paths:
+        text = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if finding := malformed(text):
+            raise PolicyError(f"{what} {finding.reason}")
+        try:
+            places.append(resolve(absolute(text, start)))
+        except (OSError, ValueError) as error:
+            raise PolicyError(f"{what} {quoted(text)} cannot be followed: {error}") from None
+    return places

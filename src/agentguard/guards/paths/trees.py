@@ -1,0 +1,83 @@
+"""The many paths behind one: what a shell pattern expands to, and what a folder holds."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from agentguard.core.errors import InputTooLarge
+from agentguard.guards.paths import names
+from agentguard.guards.paths.wildcards import TOKEN, fixed, name_regex, spelled
+
+MAX_MATCHES = 10_000
+MAX_ENTRIES = 200_000
+
+
+def expand(pattern: str, start: str, *, parents: bool) -> list[str]:
+    """What bash would make of `pattern` in the folder `start`; nothing if it matches nothing.
+
+    Before bash 5.2, `.*` also matches `..`. That is counted on the way to a file, and at the end
+    with `parents`.
+    """
+    found, seen = [start], 0
+    parts = [part for part in pattern.split("/") if part]
+    for index, part in enumerate(parts, 1):
+        if (name := spelled(part)) is not None:
+            found = [os.path.join(folder, name) for folder in found]
+            continue
+        matches = _matcher(part)
+        extra = [".."] if parents or index < len(parts) else []
+        folders, found = found, []
+        for folder in folders:
+            for name in _listing(folder, extra):
+                seen += 1
+                if matches(name):
+                    found.append(os.path.join(folder, name))
+                if seen > MAX_ENTRIES or len(found) > MAX_MATCHES:
+                    raise InputTooLarge(f"{MAX_MATCHES:,} matches or {MAX_ENTRIES:,} names")
+    return sorted(filter(os.path.isdir if pattern.endswith("/") else os.path.lexists, found))
+
+
+def _matcher(part: str) -> Callable[[str], bool]:
+    regex, dotted = re.compile(name_regex(part)), part.startswith((".", "[.]"))
+    return lambda name: (dotted or name[0] != ".") and regex.match(name + "/") is not None
+
+
+def _listing(folder: str, extra: list[str]) -> Iterator[str]:
+    try:
+        with os.scandir(folder) as entries:
+            yield from (entry.name for entry in entries)
+    except OSError:  # The shell, too, passes over what it cannot list.
+        return
+    yield from extra
+
+
+def aims(pattern: str) -> Iterator[str]:
+    """`pattern` with each well-known secret name that one of its parts plainly spells out."""
+    parts = pattern.split("/")
+    for index, part in enumerate(parts):
+        letters = sum(fixed(token) is not None for token in TOKEN.findall(part))
+        if letters >= (2 if part.startswith(".") else 3) and spelled(part) != part:
+            for name in filter(_matcher(part.lower()), names.AIMED_AT):
+                yield "/".join([*parts[:index], name, *parts[index + 1 :]])
+
+
+def contents(folder: str, limit: int, enter: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
+    """Each path under `folder`, nearest first, and whether it is part of installed code.
+
+    Links are not followed, and installed code is passed over unless `enter` wants it.
+    """
+    queue, seen = deque([(folder, os.path.basename(folder) in names.DEPENDENCIES)]), 0
+    while queue:
+        folder, installed = queue.popleft()
+        if installed and not enter(folder):
+            continue
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if (seen := seen + 1) > limit:
+                    raise InputTooLarge(f"{limit:,} files")
+                yield entry.path, installed
+                if entry.is_dir(follow_symlinks=False):
+                    queue.append((entry.path, installed or entry.name in names.DEPENDENCIES))

@@ -1,0 +1,141 @@
+"""Matching wildcards, in time bounded by the pattern's length times the path's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+TOKEN = re.compile(r"\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|[^\]/])*+\]|.", re.DOTALL)
+"""Stars, a set in brackets, or one character."""
+
+_MEMBER = re.compile(r"\[:([a-z]+):\]|(.)-(.)|.", re.DOTALL)
+_CLASSES = {
+    "alnum": r"^\W_",
+    "alpha": r"^\W\d_",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": r"^\x00-\x20\x7f",
+    "lower": "a-z",
+    "print": r"^\x00-\x1f\x7f",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r"\s",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+def is_wild(name: str) -> bool:
+    return "*" in name or "?" in name or "[" in name
+
+
+def literal(name: str) -> str:
+    """The pattern that matches just `name`."""
+    return re.sub(r"[*?\[{$%,\\\x00-\x1f\x7f]|\s\Z|\A\s", r"[\g<0>]", name)
+
+
+def fixed(token: str) -> str | None:
+    """The one character that a token stands for, if there is only one."""
+    if len(token) == 3 and token[0] == "[":
+        return token[1]
+    return token if len(token) == 1 and token not in "*?" else None
+
+
+def spelled(name: str) -> str | None:
+    """The one name that a pattern matches, if there is only one."""
+    if not is_wild(name):
+        return name
+    characters = [fixed(token) for token in TOKEN.findall(name)]
+    return None if None in characters else "".join(filter(None, characters))
+
+
+def _set(token: str) -> str:
+    negated = token[1] in "!^"
+    members = ["(?!)"]
+    for member in _MEMBER.finditer(token[1 + negated : -1]):
+        named, low, high = member.groups()
+        if named:
+            if named not in _CLASSES:
+                raise ValueError(f"[:{named}:] is not a class of characters")
+            members.append(f"[{_CLASSES[named]}]")
+        elif not low:
+            members.append(re.escape(member[0]))
+        elif low <= high:
+            members.append(f"[{re.escape(low)}-{re.escape(high)}]")
+    return f"(?{'!' if negated else '='}{'|'.join(members)})[^/]"
+
+
+def name_regex(name: str) -> str:
+    """The regular expression for one name and the `/` after it."""
+    runs = [""]
+    for token in TOKEN.findall(name):
+        if token[0] == "*":
+            runs.append("")
+        elif token == "?":
+            runs[-1] += "[^/]"
+        else:
+            runs[-1] += re.escape(token) if len(token) == 1 else _set(token)
+    runs[-1] += "/"
+    # The earliest place for each run is always a right one, so none is ever tried again.
+    return runs[0] + "".join(f"(?>[^/]*?{run})" for run in runs[1:])
+
+
+class Glob:
+    """Names in a row, with `**` for any number of folders. Paths are given as `/a/b/`."""
+
+    def __init__(self, source: str, names: Sequence[str], *, below: bool = True) -> None:
+        self.source = source
+        self.names = (*names[:-1], "*") if names and names[-1] == "**" else tuple(names)
+        self._below = below  # Whether it also covers what lies under a match.
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        runs = [""]
+        for name in self.names:
+            if name == "**":
+                runs.append("")
+            else:
+                runs[-1] += name_regex(name)
+        runs[-1] += "" if self._below else r"\Z"
+        return re.compile("/" + runs[0] + "".join(f"(?>(?:[^/]*+/)*?{run})" for run in runs[1:]))
+
+    def reaches(self, folder: str) -> bool:
+        """Whether anything under `folder` could match."""
+        for pattern, name in zip(self.names, folder.split("/")[1:-1], strict=False):
+            if pattern == "**":
+                break
+            if not re.match(name_regex(pattern), name + "/"):
+                return False
+        return True
+
+
+class GlobSet:
+    """Many globs, indexed by the text that they need, so that few are compiled or tried."""
+
+    def __init__(self, globs: Iterable[Glob]) -> None:
+        self.globs = tuple(globs)
+        self._by_name: dict[str, list[Glob]] = {}
+        self._by_text: dict[str, list[Glob]] = {}
+        for glob in self.globs:
+            if whole := [name for name in glob.names if not is_wild(name)]:
+                self._by_name.setdefault(whole[-1], []).append(glob)
+            else:
+                tokens = TOKEN.findall("/".join(glob.names[-1:]))
+                runs = "".join(fixed(token) or "\0" for token in tokens).split("\0")
+                self._by_text.setdefault(max(runs, key=len), []).append(glob)
+
+    def first(self, path: str) -> Glob | None:
+        """A glob that matches `path`."""
+        if self._by_name:
+            for name in path.split("/"):
+                if name in self._by_name:
+                    for glob in self._by_name[name]:
+                        if glob.regex.match(path):
+                            return glob
+        for text in self._by_text:
+            if text in path:
+                for glob in self._by_text[text]:
+                    if glob.regex.match(path):
+                        return glob
+        return None
