@@ -1,0 +1,1 @@
+"""Run commands under a policy that the kernel enforces."""
