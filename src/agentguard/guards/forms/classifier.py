@@ -1,0 +1,170 @@
+"""From a form's description to its kind and decision, and the guard built on that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+
+from agentguard.core.actions import Action, Submit
+from agentguard.core.calls import Context
+from agentguard.core.decision import Decision, Finding, Verdict, refusal
+from agentguard.core.text import quoted
+from agentguard.guards.forms import safety
+from agentguard.guards.forms.description import Control, Description, load
+from agentguard.guards.forms.kinds import Kind, kind_of
+from agentguard.guards.forms.sending import Sending, effective_method, resolve, sending
+from agentguard.guards.forms.signs import Sign, read_signs
+from agentguard.guards.forms.words import is_processor
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Form:
+    """A classified form. Pass it to a gate or to `judge` as `Submit(form)`."""
+
+    kind: Kind
+    method: str
+    """Upper case, after the submitter's `formmethod` and a field such as `_method`."""
+    action: str
+    """The destination, without the fields' values. Absolute when the page's URL was given."""
+    decision: Decision
+    payment: bool = False
+    """It has card or bank fields, or involves a payment processor."""
+    sensitive: bool = False
+    """It is a payment, or takes a password, a file, a one-time code or a like secret."""
+
+
+class FormClassifier:
+    """Tells a harmless search from every other form.
+
+    Only a GET form with signs of being a search, and none of being more, is allowed.
+
+    Limits: it believes the page. A server can do anything with a form that looks like a search,
+    and scripts can change a form or send its values elsewhere.
+    """
+
+    def classify(self, html: str | bytes, *, url: str | None = None) -> list[Form]:
+        """The forms of a page, in order. Give it the page as served, before any sanitizing.
+
+        A form's method and destination are those of its default button, the one that Enter
+        presses. Raises `InputTooLarge` past the limits of size, depth and number of controls.
+        """
+        from agentguard.guards.forms.reader import read_forms
+
+        return [_classify(form, form.submitters) for form in read_forms(html, url)]
+
+    def classify_live(self, description: Mapping[str, object], /) -> Form:
+        """One form of a running page, as it is being sent.
+
+        `description` is the JSON that `live_script()` returns:
+
+        - `url`: the document's URL, and optionally `base`: its base URL.
+        - `attributes`: the form's attributes, as written.
+        - `controls`: those that the form owns, in order. Each has `tag` and `attributes`, and
+          optionally `label` (a button's is its content) and `options` (a menu's values).
+        - `submitter`: the index in `controls` of the button that sends it, or None for no button.
+        - Optionally `text` (the form's own), `in_search` (it lies in a search landmark) and
+          `embeds` (the addresses of its frames and scripts).
+
+        The other buttons do not count against the one that was pressed. A description of any
+        other shape is denied.
+        """
+        try:
+            form, submitter = load(description)
+        except TypeError as error:
+            decision = refusal(f"The form could not be read: {error}.", "form.unreadable")
+            return Form(kind="other", method="POST", action="", decision=decision)
+        return _classify(form, (submitter,) if submitter else ())
+
+    @staticmethod
+    def live_script() -> str:
+        """JavaScript for a function `(form, submitter) => description`, for `classify_live`.
+
+        It leaves out what was typed. Run it in an isolated world if the page may be hostile.
+        """
+        return files(__package__).joinpath("describe.js").read_text("utf-8")
+
+    def judge(self, action: Action, context: Context, /) -> Finding | None:
+        """Object to sending any form but a safe search. The host is the domain matcher's to judge."""
+        if not isinstance(action, Submit) or action.form.decision.allowed:
+            return None
+        decision = action.form.decision
+        waivable = decision.verdict == Verdict.ASK and all(f.waivable for f in decision.findings)
+        return Finding(decision.verdict, decision.reason, decision.rule, waivable)
+
+
+def _classify(form: Description, submitters: tuple[Control, ...]) -> Form:
+    """Judge a form that any of `submitters` may send, the first being the default."""
+    default = submitters[0] if submitters else None
+    sendings = [sending(form, submitter) for submitter in submitters or (None,)]
+    # Without a submit button, a plain one that a script listens to says what the form is for.
+    buttons = submitters or form.submitters or [c for c in form.controls if c.type == "button"]
+    signs = read_signs(form, buttons, sendings[0])
+    supporting, opposing = safety.for_search(form, signs), safety.against_search(form, signs)
+    secrets = [sign.evidence for sign in safety.matching(signs, safety.SENSITIVE)]
+    kind = "search" if supporting and not opposing and not secrets else kind_of(form, signs)
+    payment = _payment(form, signs, sendings, kind)
+    if payment and kind != "registration":
+        kind = "order"
+    method = effective_method(form, default, sendings[0])
+
+    def objections() -> Iterator[tuple[str, str]]:
+        if payment:
+            yield "payment", f"it takes a payment ({_listed(payment)})"
+        elif secrets:
+            yield "sensitive", f"it takes something sensitive ({_listed(secrets)})"
+        if method != "GET":
+            yield "method", f"its method is {method}"
+        elif fields := list(safety.method_fields(_may_be_sent(form, submitters))):
+            yield "method", fields[0]
+        if fault := safety.bad_destination(sendings[0].address):
+            yield "destination", fault
+        if stray := next(filter(None, (safety.strays(s, sendings[0]) for s in sendings[1:])), None):
+            yield "submitter", stray
+        if not form.complete:
+            yield "unreadable", "the markup is too broken to tell which fields it owns"
+        if opposing:
+            yield "not_search", f"it shows signs of doing more ({_listed(opposing)})"
+        elif not supporting:
+            yield "not_search", "nothing marks it as a search"
+
+    return Form(
+        kind=kind,
+        method=method,
+        action=sendings[0].address.text,
+        decision=_decide(kind, list(objections()), supporting),
+        payment=bool(payment),
+        sensitive=bool(payment or secrets),
+    )
+
+
+def _may_be_sent(form: Description, submitters: tuple[Control, ...]) -> list[Control]:
+    return [*submitters, *(control for control in form.controls if not control.is_button)]
+
+
+def _payment(
+    form: Description, signs: list[Sign], sendings: list[Sending], kind: Kind
+) -> list[str]:
+    evidence = safety.for_payment(signs)
+    # A processor's own site has searches and logins like any other.
+    at_home = form.url is not None and is_processor(resolve(form.url, None).host)
+    if not at_home or kind in ("order", "other"):
+        evidence += [f"the processor {quoted(host)}" for host in safety.processors(form, sendings)]
+    return evidence
+
+
+def _decide(kind: Kind, objections: list[tuple[str, str]], supporting: list[str]) -> Decision:
+    if not objections:
+        reason = f"A GET search with nothing sensitive ({_listed(supporting)})."
+        return Decision(Verdict.ALLOW, reason, "form.safe_search")
+    subject = "This form" if kind == "other" else f"This {kind.replace('_', ' ')} form"
+    findings = [
+        Finding(Verdict.ASK, f"{subject} is not a safe search: {why}.", f"form.{rule}", True)
+        for rule, why in objections
+    ]
+    reason = f"{subject} is not a safe search: {'; '.join(why for _, why in objections)}."
+    return Decision(Verdict.ASK, reason, findings[0].rule, tuple(findings))
+
+
+def _listed(evidence: list[str]) -> str:
+    return ", ".join(list(dict.fromkeys(evidence))[:2])

@@ -1,0 +1,144 @@
+"""The signs in a form: what its words mean, and where they stand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+from urllib.parse import unquote
+
+from agentguard.core.text import quoted
+from agentguard.guards.forms.description import Control, Description
+from agentguard.guards.forms.sending import Sending
+from agentguard.guards.forms.words import MAX_TEXT, is_named, meanings, plain
+
+Place: TypeAlias = Literal[
+    "form",  # the form's own id, name, class or title
+    "destination",
+    "folder",  # a part of the destination's path that a later part outranks
+    "button",  # what a button says, or sends
+    "command",  # the value of a field such as `action`
+    "name",  # a field's name, type or purpose
+    "label",  # what is said of a field
+    "hidden",  # a hidden field's name
+    "style",  # a control's class or image
+    "caption",  # the form's text, when it is only a few words
+    "text",
+]
+
+# In "Search contacts" these say what is looked for, not what the form does.
+_TOPICS = {"contact", "mailing_list", "email", "phone", "person", "money", "card_name"}
+_TYPES = {"password": "password", "email": "email", "tel": "phone", "file": "file"}
+_PURPOSES = {
+    "current-password": "password",
+    "new-password": "password",
+    "one-time-code": "code",
+    "email": "email",
+    "tel": "phone",
+    "username": "username",
+}
+
+
+@dataclass(frozen=True)
+class Sign:
+    meaning: str
+    place: Place
+    evidence: str
+    control: Control | None = None
+    word: str = ""
+
+
+def read_signs(form: Description, buttons: Iterable[Control], sent: Sending) -> list[Sign]:
+    """Every sign in the form, its fields, these buttons and this destination."""
+    signs: list[Sign] = []
+    for control in form.controls:
+        if not control.is_button:
+            signs += _field(control)
+    for button in buttons:
+        signs += _button(button)
+    signs += destination_signs(sent)
+    if form.in_search or "search" in form.attributes.get("role", "").lower().split():
+        signs.append(Sign("search", "form", "the role `search`"))
+    signs += _own_words(form)
+    return signs
+
+
+def _own_words(form: Description) -> Iterator[Sign]:
+    for attribute in ("id", "name", "aria-label", "title"):
+        yield from _words(form.attributes.get(attribute, ""), "form", f"the form's {attribute}")
+    for name in form.attributes.get("class", "")[:MAX_TEXT].split():
+        # The verb in a class such as `enable-tooltips` is said to a script.
+        names_form = "form" in name.lower() or (name.isalpha() and name.islower())
+        for sign in _words(name, "form", "the form's class"):
+            if names_form or sign.meaning != "change":
+                yield sign
+    yield from _words(form.attributes.get("onsubmit", ""), "style", "the form's handler")
+    caption = len(form.text.split()) <= 6
+    yield from _words(form.text, "caption" if caption else "text", "the form's text")
+
+
+def destination_signs(sent: Sending) -> Iterator[Sign]:
+    if not sent.address.readable:
+        return
+    parts = [unquote(part) for part in sent.address.parts[1].split("/") if part]
+    for number, part in enumerate(parts, 1):
+        # A long part is the title of an article or a product, unless the form itself names it.
+        if sent.stated or len(plain(part).split()) <= 3:
+            place: Place = "destination" if sent.stated and number == len(parts) else "folder"
+            for sign in _words(part, place, "the destination"):
+                if sent.stated or sign.meaning == "change":
+                    yield sign
+    if not sent.stated:
+        return
+    if sent.address.host.count(".") > 1:
+        subdomain = sent.address.host.partition(".")[0]
+        yield from (s for s in _words(subdomain, "folder", "the host") if s.meaning == "search")
+    for name, value in sent.address.parameters:
+        yield from _words(name, "hidden", "the destination")
+        if is_named(name, "command"):
+            yield from _words(value, "command", "the destination")
+
+
+def _field(field: Control) -> Iterator[Sign]:
+    called = field.name or field.get("id")
+    where = f"the field {quoted(called, 40)}" if called else "a field"
+    if is_named(field.name, "command"):
+        for value in (field.get("value"), *field.options):
+            yield from _words(value, "command", where, field)
+    if field.type == "hidden":
+        yield from _words(field.name, "hidden", "a hidden field's name", field)
+        if len(value := field.get("value")) <= 24 and "arrange" not in meanings(field.name):
+            yield from (s for s in _words(value, "command", where) if s.meaning == "change")
+        return
+    if meaning := _TYPES.get(field.type):
+        yield Sign(meaning, "name", f"{where} of type `{field.type}`", field)
+    for purpose in field.get("autocomplete").lower().split():
+        if meaning := "card" if purpose.startswith("cc-") else _PURPOSES.get(purpose):
+            yield Sign(meaning, "name", f"{where} for {quoted(purpose, 40)}", field)
+    if field.type == "search" or field.get("role") == "searchbox":
+        yield Sign("search", "name", f"{where} of type `search`", field)
+    elif field.is_typed and field.type != "number" and is_named(field.name, "query"):
+        yield Sign("search", "name", where, field)
+    for attribute in ("name", "id", "data-stripe", "data-braintree-name"):
+        yield from _words(field.get(attribute), "name", where, field)
+    for text in (field.label, *map(field.get, ("placeholder", "aria-label", "title"))):
+        yield from _words(text, "label", f"the label of {where}", field)
+    yield from _words(field.get("class"), "style", f"the class of {where}", field)
+    if field.type in ("text", "search"):
+        # Older pages put their prompt in the value. It may also be typed text, so is not quoted.
+        for meaning in meanings(field.get("value")).keys() & {"search", "email"}:
+            yield Sign(meaning, "label", f"the prompt in {where}", field)
+
+
+def _button(button: Control) -> Iterator[Sign]:
+    for text in (button.label, *map(button.get, ("value", "aria-label", "title", "alt", "name"))):
+        yield from _words(text, "button", "a button", button)
+    for text in (button.get("id"), button.get("class"), button.get("src").rpartition("/")[2]):
+        yield from _words(text, "style", "a button's markup", button)
+
+
+def _words(text: str, place: Place, where: str, control: Control | None = None) -> Iterator[Sign]:
+    found = meanings(text) if text else {}
+    for meaning, word in found.items():
+        if place == "text" or not ("search" in found and meaning in _TOPICS):
+            yield Sign(meaning, place, f"{quoted(word, 30)} in {where}", control, word)
