@@ -1,0 +1,105 @@
+"""`agentguard serve`: host guarded tools for paired agents."""
+
+from __future__ import annotations
+
+import logging
+import os
+import pkgutil
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from agentguard.cli import _options
+from agentguard.cli._channel import channel_errors, operator_option, secret_option
+from agentguard.cli._options import Misuse
+from agentguard.core.text import printable, quoted
+
+if TYPE_CHECKING:
+    from agentguard.channel import Server
+
+
+@click.command()
+@click.option("--tools", metavar="MODULE:NAME", required=True, help="A list of functions to host.")
+@click.option("--socket", metavar="PATH", help="Listen on this unix socket.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="Listen on this loopback port. Default: a free one.",
+)
+@operator_option
+@secret_option
+@_options.policy_option
+@_options.workspace_option
+@_options.store_option
+@_options.audit_option
+@channel_errors()
+def command(
+    tools: str,
+    socket: str | None,
+    port: int | None,
+    operator: Path,
+    secret_in: Literal["keyring", "file"],
+    policy: str | None,
+    workspace: str | None,
+    store: str | None,
+    audit: str | None,
+) -> None:
+    """Host guarded tools for the agents that `agentguard pair` admits.
+
+    A call that needs approval waits in the store if there is one, or else asks at this terminal.
+    """
+    import asyncio
+
+    from agentguard.approval import StoreApprover, TerminalApprover
+    from agentguard.audit import JsonlSink
+    from agentguard.channel import Server
+    from agentguard.gate import Gate
+
+    if socket is not None and port is not None:
+        raise click.UsageError("Give --socket or --port, not both.")
+    terminal = TerminalApprover() if sys.stdin.isatty() else None
+    gate = Gate(
+        _options.load_policy(policy, workspace),
+        approver=StoreApprover(wait=True) if store else terminal,
+        audit=JsonlSink(audit) if audit else None,
+        store=store,
+    )
+    server = Server(
+        gate, _load(tools), operator=operator, socket=socket, port=port or 0, secret_in=secret_in
+    )
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("agentguard.channel").setLevel(logging.INFO)
+    asyncio.run(_serve(server, operator))
+
+
+def _load(name: str) -> list[Any]:
+    # Last, so that a file in the workspace cannot stand in for an installed module.
+    sys.path.append(os.getcwd())
+    try:
+        tools = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise Misuse(f"--tools {quoted(name)} cannot be loaded: {printable(str(error))}") from error
+    finally:
+        sys.path.remove(os.getcwd())
+    if not isinstance(tools, list | tuple) or not tools:
+        raise Misuse(f"--tools {quoted(name)} is not a list of functions. Write MODULE:NAME.")
+    return list(tools)
+
+
+async def _serve(server: Server, operator: Path) -> None:
+    import asyncio
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with server:
+        where = (
+            f"loopback port {server.address}" if isinstance(server.address, int) else server.address
+        )
+        click.echo(printable(f"Listening on {where}. The operator file is {operator}."))
+        await stop.wait()
+        for number in (signal.SIGINT, signal.SIGTERM):  # A second signal ends a stuck tool too.
+            signal.signal(number, signal.SIG_DFL)
