@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from stat import S_IFDIR, S_IFLNK, S_IFREG
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from agentguard.core.actions import PathAction, Write
 from agentguard.core.decision import Finding, Verdict, settle
@@ -20,6 +21,7 @@ from agentguard.guards.paths.wildcards import spelled
 MAX_LENGTH = 4096
 _GLANCE = 2_000  # How far a folder outside the roots is searched: it is objected to in any case.
 _ORDINARY = (0, S_IFREG, S_IFDIR, S_IFLNK)
+_Searches: TypeAlias = tuple[trees.Search, trees.Search]
 
 
 class Located(NamedTuple):
@@ -52,10 +54,18 @@ def _strictest(findings: Iterable[Finding | None]) -> Finding | None:
     return next((f for f in decision.findings if f.reason == decision.reason), None)
 
 
+def _searches() -> _Searches:
+    """One for folders outside the roots, and one for those inside."""
+    return trees.Search(_GLANCE), trees.Search()
+
+
 class Locator:
     """Looks at the file system, and holds what it finds to the rules."""
 
-    def __init__(self, root: str, rules: Rules, outside: Verdict, disabled: bool) -> None:
+    def __init__(
+        self, root: str, rules: Rules, guard_files: Sequence[str], outside: Verdict, disabled: bool
+    ) -> None:
+        self._guard_files = guard_files
         self._root, self._rules, self._outside, self._disabled = root, rules, outside, disabled
 
     def locate(self, action: PathAction) -> Located:
@@ -67,7 +77,11 @@ class Locator:
         elif finding := malformed(path):
             located = Located((), (), finding)
         elif self._foreign(path):
-            finding = self._by_spelling(action, path) or self._beyond(action, path)
+            finding = (
+                self._by_spelling(action, path)
+                or self._aimed(action, path)
+                or self._beyond(action, path)
+            )
             located = Located((), (), finding)
         elif action.glob:
             located = self._many(action)
@@ -80,7 +94,7 @@ class Locator:
             return windows.is_share(path) and self._rules.writable(os.path.abspath(path)) is None
         return windows.is_absolute(path)
 
-    def _one(self, action: PathAction, path: str) -> Located:
+    def _one(self, action: PathAction, path: str, searches: _Searches | None = None) -> Located:
         try:
             found = resolve(absolute(path, self._root))
         except (OSError, ValueError) as error:
@@ -88,18 +102,20 @@ class Locator:
             if action.inferred and not isinstance(error, ValueError):
                 return self._unknown(action, why)
             return Located((), (), denial(path, f"{why}. Use another path.", "unresolved"))
-        finding = self.objection(action, found)
+        finding = self.objection(action, found, searches)
         if "\\" in path or ":" in path or ". " in path or "./" in path or path[-1] in ". ":
             finding = _strictest([finding, self._as_windows_reads(action, path)])
         return Located((found.path,), found.aliases, finding)
 
-    def objection(self, action: PathAction, found: Resolved) -> Finding | None:
+    def objection(
+        self, action: PathAction, found: Resolved, searches: _Searches | None = None
+    ) -> Finding | None:
         """The objection to doing `action` at one resolved place."""
         rules, write, path = self._rules, isinstance(action, Write), found.path
         if self._disabled:
             return None
         for name in (path, *found.aliases):
-            if finding := rules.objection(name, write):
+            if finding := rules.objection(name, write, folder=found.kind == S_IFDIR):
                 return finding
         writable = rules.writable(path)
         if found.kind not in _ORDINARY and (writable is not None or not action.inferred):
@@ -110,7 +126,9 @@ class Locator:
         if write and (own := self._replacing(action, found)):
             finding = _strictest([finding, own])
         if action.recursive and found.kind == S_IFDIR and not (finding and not finding.waivable):
-            finding = _strictest([finding, self._within(action, found, writable is not None)])
+            inside = writable is not None
+            held = self._within(action, found, inside, (searches or _searches())[inside])
+            finding = _strictest([finding, held])
         return finding
 
     def _replacing(self, action: PathAction, found: Resolved) -> Finding | None:
@@ -120,6 +138,9 @@ class Locator:
         whole = action.recursive or (found.kind != S_IFDIR and found.path[-4:].lower() == ".git")
         if whole and (finding := rules.pinned(found.path)):
             return finding
+        if found.kind == S_IFREG and self._guard_files and self._is_guard_file(found.path):
+            why = "is a hard link to one of the guard's own files. Leave it as it is."
+            return denial(found.path, why, "guard_file")
         if link is None or (rules.is_root(found.path) and not action.recursive):
             return None
         writable = rules.writable(link)
@@ -127,28 +148,44 @@ class Locator:
             return denial(link, "is in a read-only folder. Write somewhere else.", "read_only")
         return rules.pinned(link) or (None if writable else self._beyond(action, link))
 
-    def _within(self, action: PathAction, found: Resolved, inside: bool) -> Finding | None:
-        rules, write, top = self._rules, isinstance(action, Write), found.path
+    def _is_guard_file(self, path: str) -> bool:
+        with suppress(OSError):
+            if os.stat(path).st_nlink > 1:
+                files = filter(os.path.exists, self._guard_files)
+                return any(os.path.samefile(path, file) for file in files)
+        return False
+
+    def _within(
+        self, action: PathAction, found: Resolved, inside: bool, search: trees.Search
+    ) -> Finding | None:
         doubt = None
         try:
-            limit = trees.MAX_ENTRIES if inside else _GLANCE
-            for path, installed in trees.contents(top, limit, lambda f: rules.reaches(f, write)):
-                for name in (top, *found.aliases):
-                    spelling = path if name is top else name + path[len(top) :]
-                    if not (held := rules.objection(spelling, write, built_in=not installed)):
-                        continue
-                    reason = f"{quoted(action.path)} cannot be taken whole: {held.reason}"
-                    if held.rule != "path.write_protected" or rules.is_root(top):
-                        return Finding(Verdict.DENY, reason, held.rule)
-                    # Deleting a clone is ordinary and copying over its hooks is not, and from
-                    # here the two look the same.
-                    doubt = doubt or self._doubt(action, reason, held.rule, waivable=True)
+            for held in self._held(found, isinstance(action, Write), search):
+                reason = f"{quoted(action.path)} cannot be taken whole: {held.reason}"
+                if held.rule != "path.write_protected" or self._rules.is_root(found.path):
+                    return Finding(Verdict.DENY, reason, held.rule)
+                # Deleting a clone is ordinary and copying over its hooks is not, and from here
+                # the two look the same.
+                doubt = doubt or self._doubt(action, reason, held.rule)
         except (InputTooLarge, OSError) as error:
             if inside:
-                why = f"it has over {error}" if isinstance(error, InputTooLarge) else error
-                reason = f"{quoted(top)} cannot be searched for protected files ({why})."
+                reason = f"{quoted(found.path)} cannot be searched for protected files ({error})."
                 return self._doubt(action, f"{reason} Name smaller folders.", "path.too_many")
         return doubt
+
+    def _held(self, found: Resolved, write: bool, search: trees.Search) -> Iterator[Finding]:
+        """The objections to the things in a folder."""
+        rules, top = self._rules, found.path
+        entries = search.contents(top, rules.is_installed(top), lambda f: rules.reaches(f, write))
+        for entry, installed in entries:
+            spellings = [entry.path, *(name + entry.path[len(top) :] for name in found.aliases)]
+            if not write and entry.is_symlink():  # `zip -r` and `cp -rL` read what it leads to.
+                with suppress(OSError):
+                    spellings.append(resolve(entry.path).path)
+            folder = entry.is_dir(follow_symlinks=False)
+            for spelling in spellings:
+                if held := rules.objection(spelling, write, folder=folder, built_in=not installed):
+                    yield held
 
     def _many(self, action: PathAction) -> Located:
         pattern = action.path.replace("\\", "/") if WINDOWS else action.path
@@ -156,7 +193,6 @@ class Locator:
         head = head[: head.rfind("/") + 1]
         start, rest = absolute(head or ".", self._root), pattern[len(head) :]
         try:
-            aimed = [self._by_spelling(action, aim) for aim in trees.aims(pattern)]
             matches = trees.expand(rest, start, parents=action.recursive)
             if "\\" in rest:
                 matches += trees.expand(rest.replace("\\", "/"), start, parents=False)
@@ -167,11 +203,12 @@ class Locator:
             return self._unknown(action, f"cannot be expanded ({error})")
         # The shell passes on a pattern that matches nothing as it stands.
         unmatched = "/".join(spelled(part) or part for part in pattern.split("/"))
-        each = [self._one(action, path) for path in matches or [unmatched]]
+        searches = _searches()
+        each = [self._one(action, path, searches) for path in matches or [unmatched]]
         return Located(
             tuple(dict.fromkeys(path for one in each for path in one.paths)),
             tuple(dict.fromkeys(name for one in each for name in one.names)),
-            _strictest([*(one.finding for one in each), *aimed]),
+            _strictest([*(one.finding for one in each), self._aimed(action, pattern)]),
         )
 
     def _as_windows_reads(self, action: PathAction, path: str) -> Finding | None:
@@ -188,11 +225,19 @@ class Locator:
         spelling = os.path.normpath(absolute(windows.plain(path), self._root))
         return self._rules.objection(spelling, isinstance(action, Write))
 
+    def _aimed(self, action: PathAction, pattern: str) -> Finding | None:
+        with suppress(ValueError):
+            aims = trees.aims(pattern.replace("\\", "/"))
+            return next(filter(None, (self._by_spelling(action, aim) for aim in aims)), None)
+        return None
+
     def _unknown(self, action: PathAction, why: str) -> Located:
         text = re.sub("[\"'\0]", "", action.path[-MAX_LENGTH:])
         reason = f"The path {quoted(action.path)} {why}. Spell it out."
-        finding = self._by_spelling(action, text) or self._doubt(
-            action, reason, "path.unknown", waivable=True
+        finding = (
+            self._by_spelling(action, text)
+            or self._aimed(action, text)
+            or self._doubt(action, reason, "path.unknown", waivable=True)
         )
         return Located((), (), finding)
 

@@ -1,8 +1,7 @@
 """The built-in protected names.
 
 Each is a lower-case pattern that holds at any depth. One that ends in `/` covers a folder with
-all that is in it. Any other covers only the thing so named, which leaves the inside of a virtual
-environment called `.env` open.
+all that is in it. Any other is about files, which leaves a virtual environment called `.env` open.
 """
 
 
@@ -11,7 +10,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 SECRET = _words("""
-    .env .env.* .env-* .env_* .env~ *.env .dev.vars
+    .env .env.* .env-* .env_* .env~ *.env .env/* .envs/ .dev.vars
 
     .ssh/ .gnupg/ id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key
     *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keytab
@@ -38,13 +37,17 @@ SECRET = _words("""
 PUBLIC = _words("""
     *.example *.sample *.template *.tmpl *.dist .env.defaults .env.schema .env.d.ts
     example.env sample.env template.env *.example.env *.sample.env *.pub
+    .env/pyvenv.cfg .env/.gitignore .env/cachedir.tag .env/.lock .env/lib64
     *cert*.pem *crt*.pem *chain*.pem *bundle*.pem *public*.pem pub*.pem *[._-]pub.pem
     ca.pem ca[._-]*.pem *[._-]ca.pem rootca.pem roots.pem *csr.pem *crl.pem dhparam*.pem
     public.key *[._-]public.key *[._-]pub.key
 """)
 """File names that only look like a secret's. They lift nothing inside a secret folder."""
 
-NEVER_PUBLIC = _words("*priv*.pem *key*cert*.pem *cert*key*.pem *ca*key*.pem *bundle*key*.pem")
+NEVER_PUBLIC = _words("""
+    *priv*.pem *key*cert*.pem *cert*key*.pem *key*crt*.pem *crt*key*.pem *ca*key*.pem
+    *key*ca.pem *bundle*key*.pem *key*bundle*.pem *chain*key*.pem *key*chain*.pem
+""")
 
 READ_ONLY = _words("""
     .git/config .git/config.worktree .git/commondir .git/hooks/ .git/info/attributes
@@ -74,6 +77,9 @@ WRITE_PROTECTED_PATHS = tuple(name.rstrip("/") for name in READ_ONLY if "*" not 
 
 HOLDERS = frozenset(_words(".git .hg .claude .codex .gemini .cursor .vscode .windsurf .roo .kiro"))
 """Folders that cannot be replaced whole, since that would plant the read-only files in them."""
+
+OFTEN_LINKED = _words(".env .env.local .git/hooks .git/hooks/pre-commit .claude .mcp.json")
+"""Where one of these in the workspace is a link, its target is protected in the same way."""
 
 AIMED_AT = _words(".env .env.local .env.production .ssh .aws .netrc .pgpass id_rsa id_ed25519")
 """A shell pattern that spells part of one of these is refused even where it matches nothing."""

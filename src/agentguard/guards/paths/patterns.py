@@ -70,8 +70,8 @@ class PathPatterns:
                 anywhere.append(self._glob(pattern, ["**", text.rstrip("/")]))
             anchored += (self._glob(pattern, names) for names in self._readings(text))
         self._anywhere, self._anchored = GlobSet(anywhere), GlobSet(anchored)
-        bases = {self._key(base) for base in (self._root, self._given, *roots)}
-        self._bases = sorted(bases, key=len)
+        bases = (self._root, self._given, *sorted(roots, key=len))
+        self._bases = tuple(dict.fromkeys(self._key(base) for base in bases))
 
     def __bool__(self) -> bool:
         return bool(self._anywhere.globs or self._anchored.globs)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 
 from agentguard.core.decision import Finding, Verdict
@@ -10,10 +12,11 @@ from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
 from agentguard.guards.paths import names
 from agentguard.guards.paths.patterns import PathPatterns
-from agentguard.guards.paths.resolve import comparable, fold, slashed
+from agentguard.guards.paths.resolve import comparable, fold, resolve, slashed
 from agentguard.guards.paths.wildcards import Glob, GlobSet
 
 _COMPANIONS = ("/", ".", "-wal/", "-shm/", "-journal/")
+_SECRET_FOLDERS = tuple(name for name in names.SECRET if name.endswith("/"))
 _LIFT = "Do without it, or ask the operator to list it under `paths.exceptions`."
 
 
@@ -60,9 +63,15 @@ class Rules:
             key=lambda pair: -len(pair[0]),
         )
         self._frozen = tuple(fold(slashed(folder)) for folder in read_only_roots)
-        self._protect = tuple(fold(slashed(file)) for file in protect)
+        self._protect = [fold(slashed(file)) for file in protect]
         self._companions = tuple(file[:-1] + end for file in self._protect for end in _COMPANIONS)
+        self._hidden: set[str] = set()
+        self._linked = tuple(_linked(roots[0]))
         self._secret = _built_in(names.SECRET)
+
+    def hide(self, path: str) -> None:
+        self._hidden.add(key := fold(slashed(path)))
+        self._protect.append(key)
 
     def writable(self, path: str) -> bool | None:
         """Whether the root that holds `path` can be written. None outside every root."""
@@ -79,20 +88,21 @@ class Rules:
     def is_root(self, path: str) -> bool:
         return any(comparable(path) == root for root, _ in self._roots)
 
-    def objection(self, path: str, write: bool, *, built_in: bool = True) -> Finding | None:
+    def objection(
+        self, path: str, write: bool, *, folder: bool = False, built_in: bool = True
+    ) -> Finding | None:
         """Why `path` is off limits, wherever the roots are."""
         key = fold(slashed(path))
-        if write and key.startswith(self._companions):
-            return denial(path, "is one of the guard's own files. Leave it as it is.", "guard_file")
+        if key in self._hidden or (write and key.startswith(self._companions)):
+            return denial(path, "is one of the guard's own files. Leave it alone.", "guard_file")
         found = None
         if self._denies and (pattern := self._deny.match(path)):
             found = denial(path, f"is denied by the pattern {quoted(pattern)}. {_LIFT}", "denied")
-        elif built_in and (glob := self._secret.first(key)) and not _public(key):
-            why = f"may hold secrets (it matches {quoted(glob.source)}). {_LIFT}"
-            found = denial(path, why, "protected")
-        elif built_in and write and _built_in(names.READ_ONLY).first(key):
-            why = f"makes code run later or sets permissions, so it is read-only. {_LIFT}"
-            found = denial(path, why, "write_protected")
+        elif built_in:
+            found = self._by_name(path, key, write, folder)
+            for target, name in self._linked:
+                if not found and key.startswith(target):
+                    found = self._by_name(path, name + key[len(target) :], write, folder)
         if found and not self.excepted(path):
             return found
         if write and self._limits and (pattern := self._read_only.match(path)):
@@ -100,11 +110,27 @@ class Rules:
             return denial(path, why, "read_only")
         return None
 
+    def _by_name(self, path: str, key: str, write: bool, folder: bool) -> Finding | None:
+        glob = (_built_in(_SECRET_FOLDERS) if folder else self._secret).first(key)
+        if glob and not _public(key):
+            why = f"may hold secrets (it matches {quoted(glob.source)}). {_LIFT}"
+            return denial(path, why, "protected")
+        if write and _built_in(names.READ_ONLY).first(key):
+            why = f"makes code run later or sets permissions, so it is read-only. {_LIFT}"
+            return denial(path, why, "write_protected")
+        return None
+
     def excepted(self, path: str) -> bool:
         return self._exceptions.matches(path)
 
+    def is_installed(self, path: str) -> bool:
+        """Whether `path` is, or lies in, a folder of installed code."""
+        key = comparable(path)
+        root = next((root for root, _ in self._roots if key.startswith(root)), "")
+        return not names.DEPENDENCIES.isdisjoint(key[len(root) :].split("/"))
+
     def may_hold_readable(self, folder: str) -> bool:
-        return not self.objection(folder, False) or self._exceptions.reaches(folder)
+        return not self.objection(folder, False, folder=True) or self._exceptions.reaches(folder)
 
     def pinned(self, path: str) -> Finding | None:
         """Why a folder or link cannot be moved or deleted, whatever is in it just now."""
@@ -119,15 +145,26 @@ class Rules:
         return None
 
     def reaches(self, folder: str, write: bool) -> bool:
-        """Whether one of the operator's patterns could match under `folder`."""
+        """Whether an operator's pattern, or a hidden file, could match under `folder`."""
+        if any(file.startswith(fold(slashed(folder))) for file in tuple(self._hidden)):
+            return True
         return self._deny.reaches(folder) or (write and self._read_only.reaches(folder))
+
+
+def _linked(root: str) -> Iterator[tuple[str, str]]:
+    """Where each protected name that is a link leads, and the name."""
+    for name in names.OFTEN_LINKED:
+        path = os.path.join(root, name)
+        with suppress(OSError):
+            if os.path.islink(path):
+                yield fold(slashed(resolve(path).path)), fold(slashed(path))
 
 
 def _public(key: str) -> bool:
     return (
         _built_in(names.PUBLIC).first(key) is not None
         and _built_in(names.NEVER_PUBLIC).first(key) is None
-        and _built_in(tuple(p for p in names.SECRET if p.endswith("/"))).first(key) is None
+        and _built_in(_SECRET_FOLDERS).first(key) is None
     )
 
 

@@ -52,7 +52,7 @@ class PathSandbox:
             raise PolicyError(f"outside cannot be {quoted(str(outside))}. {hint}")
         if not isinstance(unsafe_disable, bool):
             raise PolicyError(f"unsafe_disable is True or False, not {unsafe_disable!r}")
-        start = "/" if isinstance(root, StrPathTypes) and os.path.isabs(root) else os.getcwd()
+        start = "/" if isinstance(root, str | os.PathLike) and os.path.isabs(root) else os.getcwd()
         (workspace,) = _places("The workspace", [root], start)
         if workspace.kind not in (0, S_IFDIR):
             raise PolicyError(f"The workspace {quoted(workspace.path)} is not a folder.")
@@ -74,7 +74,9 @@ class PathSandbox:
             exceptions=exceptions,
             protect=[name for place in protected for name in (place.path, *place.aliases)],
         )
-        self._locator = Locator(self.root, self._rules, Verdict(outside), unsafe_disable)
+        self._locator = Locator(
+            self.root, self._rules, self.protected_files, Verdict(outside), unsafe_disable
+        )
 
     def __repr__(self) -> str:
         return f"PathSandbox({self.root!r}{', unsafe_disable=True' if self.disabled else ''})"
@@ -94,14 +96,22 @@ class PathSandbox:
         """Where a `Read` or `Write` leads, together with the objection to it."""
         return self._locator.locate(action)
 
-    def access(self, path: str) -> Literal["write", "read", "none"]:
+    def access(self, path: str, *, folder: bool = False) -> Literal["write", "read", "none"]:
         """The most that may be done at a resolved absolute path, going by its name alone."""
         if self.disabled:
             return "write"
         writable = self._rules.writable(path)
-        if writable and not self._rules.objection(path, True):
+        if writable and not self._rules.objection(path, True, folder=folder):
             return "write"
-        return "none" if writable is None or self._rules.objection(path, False) else "read"
+        hidden = writable is None or self._rules.objection(path, False, folder=folder)
+        return "none" if hidden else "read"
+
+    def hide(self, path: StrPath) -> None:
+        """From now on, refuse to read, write or move this file. No exception lifts that."""
+        (place,) = _places("The hidden file", [path], self.root)
+        for name in (place.path, *place.aliases):
+            self._rules.hide(name)
+        self.protected_files += (place.path,)
 
     def open(
         self,
@@ -150,13 +160,7 @@ class PathSandbox:
         """Move a file, link or folder, as `os.replace` does. A link is moved, not followed."""
         old, new = self._entry(source, recursive=True), self._entry(target, recursive=True)
         if old.kind == S_IFDIR and not self.disabled:
-            try:
-                # What is harmless where it lies may be a hook where it lands.
-                for path, installed in trees.contents(old.path, trees.MAX_ENTRIES, bool):
-                    landing = new.path + path[len(old.path) :]
-                    _require(self._rules.objection(landing, True, built_in=not installed))
-            except InputTooLarge as error:
-                _require(denial(old.path, f"has over {error}. Move less at once.", "too_many"))
+            self._check_landing(old.path, new.path)
         descend.rename(old.path, new.path)
 
     def remove(self, path: StrPath, *, recursive: bool = False) -> None:
@@ -193,6 +197,21 @@ class PathSandbox:
             _require(self._rules.pinned(real))
         return found
 
+    def _check_landing(self, old: str, new: str) -> None:
+        """What is harmless where it lies may be a hook where it lands."""
+        rules = self._rules
+        entries = trees.Search().contents(old, rules.is_installed(old), lambda _: True)
+        try:
+            for entry, installed in entries:
+                landing, folder = new + entry.path[len(old) :], entry.is_dir(follow_symlinks=False)
+                # Installed code may keep the test keys that it ships, but not bring hooks along.
+                found = rules.objection(landing, True, folder=folder)
+                if found and installed and rules.objection(entry.path, True, folder=folder):
+                    found = rules.objection(landing, True, built_in=False)
+                _require(found)
+        except InputTooLarge as error:
+            _require(denial(old, f"cannot be searched ({error}). Move less at once.", "too_many"))
+
     def _files(self, top: str, spelled: str) -> Iterator[str]:
         pending = [""]
         while pending:
@@ -216,9 +235,6 @@ class PathSandbox:
         return False
 
 
-StrPathTypes = (str, os.PathLike)
-
-
 def _require(finding: Finding | None) -> None:
     if finding:
         raise Blocked(settle([finding]))
@@ -226,7 +242,7 @@ def _require(finding: Finding | None) -> None:
 
 def _places(what: str, paths: Iterable[StrPath], start: str) -> list[Resolved]:
     places = []
-    for path in [paths] if isinstance(paths, StrPathTypes) else paths:
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         text = os.fspath(path) if isinstance(path, os.PathLike) else path
         if finding := malformed(text):
             raise PolicyError(f"{what} {finding.reason}")

@@ -6,9 +6,11 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from agentguard.core.errors import InputTooLarge
 from agentguard.guards.paths import names
+from agentguard.guards.paths.resolve import WINDOWS
 from agentguard.guards.paths.wildcards import TOKEN, fixed, name_regex, spelled
 
 MAX_MATCHES = 10_000
@@ -26,22 +28,27 @@ def expand(pattern: str, start: str, *, parents: bool) -> list[str]:
     for index, part in enumerate(parts, 1):
         if (name := spelled(part)) is not None:
             found = [os.path.join(folder, name) for folder in found]
+            _bound(seen := seen + len(found), found)
             continue
         matches = _matcher(part)
         extra = [".."] if parents or index < len(parts) else []
         folders, found = found, []
         for folder in folders:
             for name in _listing(folder, extra):
-                seen += 1
                 if matches(name):
                     found.append(os.path.join(folder, name))
-                if seen > MAX_ENTRIES or len(found) > MAX_MATCHES:
-                    raise InputTooLarge(f"{MAX_MATCHES:,} matches or {MAX_ENTRIES:,} names")
+                _bound(seen := seen + 1, found)
     return sorted(filter(os.path.isdir if pattern.endswith("/") else os.path.lexists, found))
 
 
+def _bound(seen: int, found: list[str]) -> None:
+    if seen > MAX_ENTRIES or len(found) > MAX_MATCHES:
+        raise InputTooLarge(f"{MAX_MATCHES:,} matches or {MAX_ENTRIES:,} names")
+
+
 def _matcher(part: str) -> Callable[[str], bool]:
-    regex, dotted = re.compile(name_regex(part)), part.startswith((".", "[.]"))
+    regex = re.compile(name_regex(part), re.IGNORECASE if WINDOWS else 0)
+    dotted = part.startswith((".", "[.]"))
     return lambda name: (dotted or name[0] != ".") and regex.match(name + "/") is not None
 
 
@@ -64,20 +71,29 @@ def aims(pattern: str) -> Iterator[str]:
                 yield "/".join([*parts[:index], name, *parts[index + 1 :]])
 
 
-def contents(folder: str, limit: int, enter: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
-    """Each path under `folder`, nearest first, and whether it is part of installed code.
+class Search:
+    """Goes through folders, within one limit however many of them an action names."""
 
-    Links are not followed, and installed code is passed over unless `enter` wants it.
-    """
-    queue, seen = deque([(folder, os.path.basename(folder) in names.DEPENDENCIES)]), 0
-    while queue:
-        folder, installed = queue.popleft()
-        if installed and not enter(folder):
-            continue
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if (seen := seen + 1) > limit:
-                    raise InputTooLarge(f"{limit:,} files")
-                yield entry.path, installed
-                if entry.is_dir(follow_symlinks=False):
-                    queue.append((entry.path, installed or entry.name in names.DEPENDENCIES))
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = self._left = limit or MAX_ENTRIES
+
+    def contents(
+        self, top: str, installed: bool, enter: Callable[[str], bool]
+    ) -> Iterator[tuple[os.DirEntry[str], bool]]:
+        """Each entry under `top`, nearest first, and whether it is part of installed code.
+
+        Links are not followed, and installed code is passed over unless `enter` wants it.
+        """
+        queue = deque([(top, installed)])
+        while queue:
+            folder, installed = queue.popleft()
+            if installed and not enter(folder):
+                continue
+            with suppress(FileNotFoundError), os.scandir(folder) as entries:
+                for entry in entries:
+                    self._left -= 1
+                    if self._left < 0:
+                        raise InputTooLarge(f"it has over {self._limit:,} files")
+                    yield entry, installed
+                    if entry.is_dir(follow_symlinks=False):
+                        queue.append((entry.path, installed or entry.name in names.DEPENDENCIES))

@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-TOKEN = re.compile(r"\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|[^\]/])*+\]|.", re.DOTALL)
+TOKEN = re.compile(
+    r"\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\[[.=][^\]/]{1,20}[.=]\]|[^\]/])*+\]|.", re.DOTALL
+)
 """Stars, a set in brackets, or one character."""
 
 _MEMBER = re.compile(r"\[:([a-z]+):\]|(.)-(.)|.", re.DOTALL)
@@ -51,6 +53,8 @@ def spelled(name: str) -> str | None:
 
 
 def _set(token: str) -> str:
+    if re.search(r"\[[.=].+[.=]\]", token[1:-1]):
+        return "[^/]"  # What `[[=e=]]` and `[[.e.]]` match depends on the locale.
     negated = token[1] in "!^"
     members = ["(?!)"]
     for member in _MEMBER.finditer(token[1 + negated : -1]):
