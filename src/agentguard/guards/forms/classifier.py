@@ -13,7 +13,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.forms import safety
 from agentguard.guards.forms.description import Control, Description, load
 from agentguard.guards.forms.kinds import Kind, kind_of
-from agentguard.guards.forms.sending import Sending, effective_method, resolve, sending
+from agentguard.guards.forms.sending import Sending, effective_method, resolve, ways_to_send
 from agentguard.guards.forms.signs import Sign, read_signs
 from agentguard.guards.forms.words import is_processor
 
@@ -85,7 +85,7 @@ class FormClassifier:
         return files(__package__).joinpath("describe.js").read_text("utf-8")
 
     def judge(self, action: Action, context: Context, /) -> Finding | None:
-        """Object to sending any form but a safe search. The host is the domain matcher's to judge."""
+        """Object to any form but a safe search. Its host is the domain matcher's to judge."""
         if not isinstance(action, Submit) or action.form.decision.allowed:
             return None
         decision = action.form.decision
@@ -96,7 +96,7 @@ class FormClassifier:
 def _classify(form: Description, submitters: tuple[Control, ...]) -> Form:
     """Judge a form that any of `submitters` may send, the first being the default."""
     default = submitters[0] if submitters else None
-    sendings = [sending(form, submitter) for submitter in submitters or (None,)]
+    sendings = ways_to_send(form, submitters)
     # Without a submit button, a plain one that a script listens to says what the form is for.
     buttons = submitters or form.submitters or [c for c in form.controls if c.type == "button"]
     signs = read_signs(form, buttons, sendings[0])

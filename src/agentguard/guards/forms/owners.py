@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from agentguard.guards.forms.description import check_count
 from agentguard.guards.html.parser import Element, parse
 
 TAGS = ("form", "input", "button", "select", "textarea")
@@ -23,6 +24,8 @@ def open_forms(source: str, elements: Sequence[Element]) -> dict[Element, Elemen
 
     `elements` are all those of `TAGS` in the tree of `source`, in order.
     """
+    if _MARK in source.lower():
+        return None  # The page could pass its own marks off as ours.
     marked = parse(_TAG.sub(_mark, source), scripting=True)
     twins = marked.select(",".join(TAGS))
     if [twin.tag for twin in twins] != [element.tag for element in elements]:
@@ -33,12 +36,13 @@ def open_forms(source: str, elements: Sequence[Element]) -> dict[Element, Elemen
         if not _in_template(twin) and twin.namespace.value == "html"
     ]
     ends = marked.select(f"link[{_MARK}]")
+    check_count(len(ends))
     events += [(end.attr(_MARK), None) for end in ends if not _in_template(end)]
-    if not all(place and place.isascii() and place.isdecimal() for place, _ in events):
+    if not all(place for place, _ in events):
         return None
     owners: dict[Element, Element] = {}
     form = None
-    for _, element in sorted(events, key=lambda event: (event[0] or "").zfill(10)):
+    for _, element in sorted(events, key=lambda event: int(event[0] or 0)):
         if element is None or element.tag == "form":
             form = element
         elif form is not None:

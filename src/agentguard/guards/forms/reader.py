@@ -14,6 +14,7 @@ from agentguard.guards.html.parser import Document, Element, Namespace, Node, Te
 
 _UNSPOKEN = {"script", "style", "select", "textarea", "template", "noscript"}
 _MAX_LABELS = 8
+_MAX_NODES = 2000
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,9 @@ def _within(node: Node, outer: _Setting) -> _Setting:
 
 def _words(element: Element) -> Iterator[str]:
     stack = [iter(element)]
-    while stack:
+    for _ in range(_MAX_NODES):
+        if not stack:
+            return
         node = next(stack[-1], None)
         if node is None:
             stack.pop()

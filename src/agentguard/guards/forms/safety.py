@@ -66,7 +66,7 @@ def against_search(form: Description, signs: list[Sign]) -> list[str]:
     evidence = [sign.evidence for sign in matching(signs, _AGAINST) if not _narrows(sign, stay)]
     queries = {id(s.control) for s in signs if s.meaning == "search" and s.place == "name"}
     evidence += [
-        f"the text area {quoted(control.name, 40)}"
+        f"the text area {quoted(control.name, 40)}" if control.name else "a text area"
         for control in form.controls
         if control.type == "textarea" and id(control) not in queries
     ]

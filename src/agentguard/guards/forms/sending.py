@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
@@ -36,7 +37,7 @@ class Address:
     @property
     def parts(self) -> tuple[str, str, str]:
         """The scheme with the authority, the path, and the query with its `?`."""
-        match = _PARTS.match(self.text)
+        match = _PARTS.match(self.text[:MAX_URL])
         assert match  # Every part is optional.
         return match[1], match[2], match[3] or ""
 
@@ -53,16 +54,25 @@ class Sending:
     """The form names its destination, and does not just go to the page's own address."""
 
 
-def sending(form: Description, submitter: Control | None) -> Sending:
-    """The method on the wire and the destination, with the submitter's overrides."""
-    overrides = submitter.attributes if submitter else {}
-    method = overrides.get("formmethod", form.attributes.get("method", "")).lower()
-    action = overrides.get("formaction", form.attributes.get("action", "")).strip(" \t\n\f\r")
+def ways_to_send(form: Description, submitters: Sequence[Control]) -> list[Sending]:
+    """Each method on the wire and destination that the submitters lead to, in their order."""
+    own_method, own_action = _method(form.attributes.get("method")), form.attributes.get("action")
+    ways = dict.fromkeys(
+        (
+            _method(overrides["formmethod"]) if "formmethod" in overrides else own_method,
+            overrides.get("formaction", own_action or ""),
+        )
+        for overrides in [submitter.attributes for submitter in submitters] or [{}]
+    )
     page = None if form.url is None else _absolute(form.url)
-    # An empty action means the page itself, whatever `<base>` says.
-    address = resolve(action, _base(form, page)) if action else page or Address("")
-    stated = bool(action) and not action.startswith("#")
-    return Sending(method.upper() if method in ("post", "dialog") else "GET", address, stated)
+    base = _base(form, page)
+    sendings = []
+    for method, written in ways:
+        action = written.strip(" \t\n\f\r")
+        # An empty action means the page itself, whatever `<base>` says.
+        address = resolve(action, base) if action else page or Address("")
+        sendings.append(Sending(method, address, stated=action[:1] not in ("", "#")))
+    return sendings
 
 
 def effective_method(form: Description, submitter: Control | None, sent: Sending) -> str:
@@ -132,3 +142,7 @@ def _is_sent(control: Control, submitter: Control | None) -> bool:
         return control is submitter
     unchecked = control.type in ("checkbox", "radio") and "checked" not in control.attributes
     return not unchecked and "disabled" not in control.attributes
+
+
+def _method(written: str | None) -> str:
+    return written.upper() if written and written.lower() in ("post", "dialog") else "GET"

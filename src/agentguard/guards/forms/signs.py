@@ -26,6 +26,7 @@ Place: TypeAlias = Literal[
     "text",
 ]
 
+_MAX_PARTS = 64
 # In "Search contacts" these say what is looked for, not what the form does.
 _TOPICS = {"contact", "mailing_list", "email", "phone", "person", "money", "card_name"}
 _TYPES = {"password": "password", "email": "email", "tel": "phone", "file": "file"}
@@ -80,7 +81,7 @@ def _own_words(form: Description) -> Iterator[Sign]:
 def destination_signs(sent: Sending) -> Iterator[Sign]:
     if not sent.address.readable:
         return
-    parts = [unquote(part) for part in sent.address.parts[1].split("/") if part]
+    parts = [unquote(part) for part in sent.address.parts[1].rsplit("/", _MAX_PARTS) if part]
     for number, part in enumerate(parts, 1):
         # A long part is the title of an article or a product, unless the form itself names it.
         if sent.stated or len(plain(part).split()) <= 3:
@@ -93,7 +94,7 @@ def destination_signs(sent: Sending) -> Iterator[Sign]:
     if sent.address.host.count(".") > 1:
         subdomain = sent.address.host.partition(".")[0]
         yield from (s for s in _words(subdomain, "folder", "the host") if s.meaning == "search")
-    for name, value in sent.address.parameters:
+    for name, value in sent.address.parameters[:_MAX_PARTS]:
         yield from _words(name, "hidden", "the destination")
         if is_named(name, "command"):
             yield from _words(value, "command", "the destination")
@@ -103,7 +104,7 @@ def _field(field: Control) -> Iterator[Sign]:
     called = field.name or field.get("id")
     where = f"the field {quoted(called, 40)}" if called else "a field"
     if is_named(field.name, "command"):
-        for value in (field.get("value"), *field.options):
+        for value in (field.get("value"), *field.options[:_MAX_PARTS]):
             yield from _words(value, "command", where, field)
     if field.type == "hidden":
         yield from _words(field.name, "hidden", "a hidden field's name", field)
@@ -119,8 +120,10 @@ def _field(field: Control) -> Iterator[Sign]:
         yield Sign("search", "name", f"{where} of type `search`", field)
     elif field.is_typed and field.type != "number" and is_named(field.name, "query"):
         yield Sign("search", "name", where, field)
-    for attribute in ("name", "id", "data-stripe", "data-braintree-name"):
-        yield from _words(field.get(attribute), "name", where, field)
+    # Drupal starts the id of every control with `edit-`.
+    names = field.name, field.get("id").removeprefix("edit-")
+    for text in (*names, field.get("data-stripe"), field.get("data-braintree-name")):
+        yield from _words(text, "name", where, field)
     for text in (field.label, *map(field.get, ("placeholder", "aria-label", "title"))):
         yield from _words(text, "label", f"the label of {where}", field)
     yield from _words(field.get("class"), "style", f"the class of {where}", field)
