@@ -19,25 +19,33 @@ _LINK = (
     r"|[\"'], ?(?=[\"'])"  # setenv("NAME", "value")
     r"|\"[ ]value=|\n[ ]{1,40}value:[ ]"  # a name and a value as fields, in XML or YAML
     r"|>"
-    r"|[ ](?=\S)"
+    r"|[ ](?!-)"
     r")(?=\S)"
 )
 _QUOTED = (
     r"(?:[bru]|@)?(?:"
     r'\\"((?:[^"\\\n]|\\[^"\n]){1,4096}+)\\"'
-    r'|"{1,3}+(?<![^"]"")((?:[^"\\\n]|\\.){1,4096}+)(?:"|\Z)'
+    r'|"(?:"")?((?:[^"\\\n]|\\.){1,4096}+)(?:"|\Z)'
     r"|'((?:[^'\\\n]|\\.){1,4096}+)(?:'|\Z)"
     r"|`([^`\s]{1,4096}+)`)"
 )
-_BARE = r"[^\s\"'`\\<]{1,4096}+"
-_NEXT_FIELD = r"[&;,](?:amp;)?[\w.-]{1,40}="
+_NEXT_FIELD = r"[&,?](?:amp;)?[\w.-]{1,40}+=|&(?:&|quot;|[lg]t;|#\d\d;)"
+# It stops at a shell's operators, so that redacting it does not take the next command along.
+_BARE = rf"(?:[^\s\"'`\\<>|;&,?]++|(?!{_NEXT_FIELD})[&,?])++"
+_BARE_IN_CODE = rf"(?:[^\s\"'`\\<>|;&,?]++|(?!{_NEXT_FIELD})[&?])++"
 _CODE = (
     r"[-+*&!~@]{0,2}[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*)*[(\[].*"  # a call or index
     r"|[-+*&!~@]{0,2}[A-Za-z_$][\w$]{0,30}(?:(?:\??\.|->|::)[A-Za-z_$][a-zA-Z_$]*\d{0,3})+!?"
     r"|[(\[{|>].*|/.*/[a-z]*|.*[(\[{]"
 )
 _VARIABLE = r"[-*&!]{0,2}[A-Za-z_]+(?:(?:8|16|32|64|256)[A-Za-z_]*)?[?!:.]?|\w*_[A-Za-z]+_?\d?"
+_LINE_END = r"[ \t]*(?:[\r\n#]|\\n|\Z)"
 _DECLARES = ("ENV ", "setenv ", "setx ", "set ", "-x ", "-gx ")
+# A form's label in a message catalogue. Words that are not ASCII are all taken for that.
+_TRANSLATIONS = frozenset(
+    {"adgangskode", "contrasenya", "geslo", "heslo", "kennwort", "lozinka", "parola", "parool"}
+    | {"passord", "passwort", "salasana", "senha", "wachtwoord"}
+)
 _LABEL_WORDS = frozenset(
     {"key", "apikey", "token", "secret", "pass", "password", "passwd", "passphrase", "pwd", "pw"}
 )
@@ -65,22 +73,28 @@ def _style(text: str, start: int, key: str, link: str) -> str | None:
     """What a value without quotes is here.
 
     "literal": always text, as in a shell. "config": text if it ends the line. "code": maybe a
-    variable. "pair": one of a list, where only a generated value counts. None: no assignment.
+    variable. "element": text up to a closing tag. "pair": one of a list, where only a generated
+    value counts. None: this is no assignment.
     """
     lead = text[max(0, start - 40) : start]
+    if link == ":" and lead.endswith(("{{", "{{ ", ":")):
+        return None  # `{{secret:name}}`, or one part of an ARN
     if link == " ":
-        is_setting = key.startswith("-") or (lead.endswith(_DECLARES) and "_" in key)
-        return "literal" if is_setting else None
+        # With one dash, `-ppassword` is the option `-p` and its value.
+        is_flag = key.startswith("-") and not compiled(r"-\wpassword").match(key)
+        return "literal" if is_flag or (lead.endswith(_DECLARES) and "_" in key) else None
     if link == ">":
-        return "literal" if lead.endswith("<") else None
+        return "element" if lead.endswith("<") else None
     if link[1:2] == ",":
         return "pair"
+    if link.startswith('" v') and lead.endswith('name="') and "token" in key.lower():
+        return None  # a form's guard against forgery, which whoever sends the form needs
     line = lead.rpartition("\n")[2]
     if link == "=":
         if key.isupper() or key.startswith("-") or line[-1:] in ("?", "&", ";"):
             return "literal"
         return "literal" if compiled(r"[\w.]*").fullmatch(line) else "code"
-    starts_line = not line.strip(" \t-")
+    starts_line = not line.strip(" \t-+#:|0123456789")  # also in a diff or a numbered listing
     return "config" if link.strip().endswith(":") and (starts_line or "value" in link) else "code"
 
 
@@ -92,39 +106,42 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
         if _is_secret(value, name) and (style != "pair" or is_random(value, 16)):
             return Secret(name.kind, *span), span[1]
         return None, start
-    if not (bare := compiled(_BARE).match(text, start)):
+    if not (bare := compiled(_BARE_IN_CODE if style == "code" else _BARE).match(text, start)):
         return None, start
     whole = bare[0]
-    if field := compiled(_NEXT_FIELD).search(whole):
-        whole = whole[: field.start()]
-    value = whole.rstrip(",;)]}.")
+    value = whole.rstrip(",;:)]}.")
     end = start + len(value)
     after = text[end : end + 40]
     if _is_secret(value, name) and not is_stand_in(whole) and _is_text(value, after, style):
         return Secret(name.kind, start, end), end
+    # Its end may be the next name, but reading all of it again for each name would be quadratic.
     return None, max(start, end - MAX_NAME)
 
 
 def _is_text(value: str, after: str, style: str) -> bool:
     """Whether a value without quotes is the thing itself rather than code that yields it."""
-    if compiled(_CODE).fullmatch(value):
+    if style == "element":
+        return after.startswith("</")
+    if compiled(_CODE).fullmatch(value[:200]):
         return False
     in_call = after[:1] in (",", ")")
     if style == "literal" and not in_call:
         return True
-    if not compiled(_VARIABLE).fullmatch(value):
-        return len(value) >= 6
     if is_random(value, 20):
         return True
-    ends_line = compiled(r"[ \t]*(?:[\r\n#]|\\n|\Z)").match(after) is not None
-    return style == "config" and ends_line and value.isalpha() and value.islower()
+    ends_line = compiled(_LINE_END).match(after) is not None
+    if not compiled(_VARIABLE).fullmatch(value[:200]):
+        return len(value) >= (6 if ends_line else 7)
+    if style != "config" or not ends_line or not value.isalpha():
+        return False
+    return value.islower() or (len(value) >= 12 and not is_wordy(value))
 
 
 def _is_secret(value: str, name: Name) -> bool:
     if len(value) < 4 or is_stand_in(value):
         return False
     if not name.sure:
-        return is_random(value, 16)
+        return is_random(value, 16) and compiled(r"[\w+/=.~:|-]+").fullmatch(value) is not None
     if name.kind == "password":
         return is_password(value)
     if is_random(value, 8):
@@ -133,7 +150,9 @@ def _is_secret(value: str, name: Name) -> bool:
         return False
     if is_wordy(value):  # the name of a setting or header, unless someone made it up
         return compiled(r"\d{3}").search(value) is not None
-    return not _is_label(value) and (len(value) >= 10 or not value.isalpha())
+    if _is_label(value) or value.startswith("."):
+        return False
+    return len(value) >= 10 or not value.isalpha()
 
 
 def is_password(value: str) -> bool:
@@ -142,13 +161,12 @@ def is_password(value: str) -> bool:
         return False
     if " " in value:
         return _is_passphrase(value)
-    # A capitalised or accented word is nearly always the translation of a form's label.
-    is_caption = value.rstrip(":").isalpha() and (value.istitle() or not value.isascii())
-    return not is_caption
+    word = value.rstrip(":").lower()
+    return word not in _TRANSLATIONS and (word.isascii() or not word.isalpha())
 
 
 def _is_passphrase(value: str) -> bool:
-    if value != value.strip() or not value.isascii():
+    if value != value.strip() or not compiled(r"[\w !@#%^*.-]+").fullmatch(value):
         return False
     if compiled(r"[a-z]{3,}(?: [a-z]{3,}){3,}").fullmatch(value):
         return {"the", "not", "must", "for", "and"}.isdisjoint(value.split())

@@ -31,16 +31,17 @@ PASS_OWNERS = _set(
 )
 # Tokens of paging, parsing, language models and the like, which grant nothing.
 OTHER_TOKENS = _set(
-    """bos cancel cancellation cls continuation csrf current cursor design end eos first idempotency
-    last mask max min next num pad page pagination per prev previous resume sep special start stop
-    sync unk xsrf"""
+    """bos cancel cancellation cls continuation current cursor design end eos first idempotency
+    last mask max min next num pad page pagination per prev previous request resume sep special
+    start stop sync unk"""
 )
 # A name that starts with one of these is a switch or an action.
 SWITCHES = _set(
     """allow ask change check enable forgot forgotten has hide include invalid is lost missing
     need needs no prompt remember require requires reset show skip use uses with wrong"""
 )
-PUBLIC = _set("public publishable pub")
+# Wherever one of these stands in a name, the value is meant to be seen.
+PUBLIC = _set("authenticity csrf pub public publishable xsrf")
 # These may follow without changing the meaning, as in `password_confirmation`.
 TRAILERS = _set("again b base confirm confirmation dev hex plain prod raw repeat str string value")
 PERSONAL = ("ssn", "cvv", "cvc", "cardnumber", "creditcard", "socialsecuritynumber")

@@ -52,7 +52,8 @@ class Number(NamedTuple):
 
 NUMBERS = (
     Number("chinese_id", r"\d{17}[\dXx]", _is_chinese_id),
-    Number("card_number", r"\d{14,19}", _is_card),
+    Number("card_number", r"\d{14,16}", _is_card),
+    Number("card_number", r"\d{19}", _is_card, r"(?i)card|\bpan\b|\u5361"),  # or a 64-bit integer
     Number("card_number", r"\d{4}([ -])\d{4}\1\d{4}\1\d{4}\1\d{3}", _is_card),
     Number("card_number", r"\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5})", _is_card),
     Number("us_ssn", r"\d{3}-\d\d-\d{4}", _is_ssn),
@@ -60,7 +61,7 @@ NUMBERS = (
 )
 # Part of something longer: a fraction, a path, a name, a sum; or some other thing's id.
 _JOINED_BEFORE = (
-    r"(?:[_/#+*]|[\w)]-|[\d (\[=-]\.|(?:\b[Ii]d|_id|Id|ID)s?[\\\"']{0,2} ?[:=] ?[\\\"']{0,2})\Z"
+    r"(?:[_/+*]|[\w)]-|[\d (\[=-]\.|(?:\b[Ii]d|_id|Id|ID)s?[\\\"']{0,2} ?[:=] ?[\\\"']{0,2})\Z"
 )
 _JOINED_AFTER = r"\w|[-./]\w"
 
@@ -92,7 +93,9 @@ def _stands_alone(text: str, start: int, end: int, number: Number) -> bool:
     before = text[max(0, start - 32) : start]
     if number.label and not compiled(number.label).search(before):
         return False
-    if " " in text[start:end] and compiled(r"\d{4} \Z").search(before):  # a row of a table
+    if " " in text[start:end] and compiled(r"(?<![\d-])\d{4} \Z").search(
+        before
+    ):  # a row of a table
         return False
     joined = compiled(_JOINED_BEFORE).search(before)
     # An id number may well be called an id.

@@ -35,11 +35,12 @@ class Phrase(NamedTuple):
     pattern: str
     confirm: Callable[[str], bool] = is_password
     flag: str = ""
-    """An option whose case matters, which the pattern's first group must spell."""
+    """An option or keyword whose case matters, which the pattern's first group must spell."""
 
 
 _ARGUMENT = r"""(?:'([^'\n]{3,200}+)'|"([^"\n]{3,200}+)"|([^\s'"`;|&)\\-][^\s'"`;|&)\\]{2,200}+))"""
 _OPTIONS = r"(?:[^\n|;&]|(?<=\\)\n){0,300}?"
+_SQL_PASSWORD = r"(?:with \w{1,40} )?by ['\"]([^'\"\n]{3,200}+)['\"]"
 _TOKEN = r"([\w.~+/|:-]{7,}[\w+/-]=*)"
 
 # By a word that the text must hold. Each pattern starts with a literal, which is what `re`
@@ -61,7 +62,8 @@ PHRASES = {
     "auth": (
         Phrase(
             "token",
-            rf"authorization[\\\"'\]]{{0,3}} ?[:=] ?[\\\"']{{0,2}}(?:token|bot|api-?key|key) {_TOKEN}",
+            r"authorization[\\\"'\]]{0,3} ?[:=] ?[\\\"']{0,2}"
+            rf"(?:token|bot|api-?key|key) {_TOKEN}",
             _is_token,
         ),
     ),
@@ -82,11 +84,12 @@ PHRASES = {
     ),
     "mysql": (Phrase("password", rf"mysql[a-z]{{0,6}}(?= ){_OPTIONS} (-p){_ARGUMENT}", flag="-p"),),
     "login ": (
-        Phrase("password", rf"login(?= ){_OPTIONS} (-p) {_ARGUMENT}", flag="-p"),
+        Phrase("password", rf"login(?<=\w login)(?= ){_OPTIONS} (-p) {_ARGUMENT}", flag="-p"),
         Phrase("password", r"login (?<![^\s]login )\S{1,100}+\s{1,9}password (\S{4,200}+)(?! \w)"),
     ),
     "identified ": (
-        Phrase("password", r"identified (?:with \w{1,40} )?by ['\"]([^'\"\n]{3,200}+)['\"]"),
+        Phrase("password", rf"(identified) {_SQL_PASSWORD}", flag="IDENTIFIED"),
+        Phrase("password", rf"identified(?<=['\"`] identified) {_SQL_PASSWORD}"),
     ),
     "pass": (
         Phrase("password", rf"sshpass (-p) ?{_ARGUMENT}", flag="-p"),

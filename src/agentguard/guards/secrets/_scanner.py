@@ -48,7 +48,8 @@ class SecretScanner:
         for _ in range(_MAX_PASSES):
             if not (found := self.find(text)):
                 break
-            pieces, position = [], 0
+            pieces: list[str] = []
+            position = 0
             for kind, start, end in found:
                 pieces += (text[position:start], f"[REDACTED:{kind}]")
                 position = end

@@ -14,7 +14,9 @@ from agentguard.guards.secrets._values import is_masked, is_wordy
 
 
 def _is_generated(body: str) -> bool:
-    return not is_masked(body) and not is_wordy(body)
+    # Noise can pass for camelCase by chance, so a phrase must show more than that.
+    is_phrase = body.count("-") + body.count("_") >= 2 or "your" in body.lower()
+    return not is_masked(body) and not (is_phrase and is_wordy(body))
 
 
 def _is_jwt(body: str) -> bool:
@@ -43,7 +45,7 @@ TOKENS = (
     Token("anthropic_key", "sk-ant-", r"[\w-]{20,}"),
     Token("atlassian_token", "ATATT3", r"[\w=-]{40,}"),
     Token("aws_access_key", "AKIA ASIA ABIA ACCA", "[A-Z0-9]{16}" + END),
-    Token("aws_bedrock_key", "ABSKQmVkcm9ja", "[A-Za-z0-9+/]{40,}=*"),
+    Token("aws_bedrock_key", "ABSKQmVkcm9ja0FQSUtleS", "[A-Za-z0-9+/]{40,}=*"),
     Token("databricks_token", "dapi", r"[a-f0-9]{32}(?:-\d)?" + END),
     Token("digitalocean_token", "dop_v1_ doo_v1_ dor_v1_", "[a-f0-9]{64}"),
     Token("docker_token", "dckr_pat_ dckr_oat_", r"[\w-]{24,}"),

@@ -1,0 +1,203 @@
+"""Made-up secrets in their issuers' formats, and the places where secrets turn up."""
+
+import base64
+import json
+import string
+from itertools import pairwise
+
+ALNUM = string.ascii_letters + string.digits
+URLSAFE = ALNUM + "-_"
+BASE64 = ALNUM + "+/"
+HEX = "0123456789abcdef"
+BASE32 = string.ascii_uppercase + "234567"
+
+# Each part is literal text, or an alphabet and a length.
+FORMATS = [
+    ("age_key", "AGE-SECRET-KEY-1", (BASE32, 58)),
+    ("alibaba_key", "LTAI", (ALNUM, 20)),
+    ("anthropic_key", "sk-ant-api03-", (URLSAFE, 93), "AA"),
+    ("api_key", "sk-", (ALNUM, 48)),
+    ("api_key", "sk-", (HEX, 32)),
+    ("atlassian_token", "ATATT3", (URLSAFE, 177), "=", (HEX, 8)),
+    ("aws_access_key", "AKIA", (BASE32, 16)),
+    ("aws_access_key", "ASIA", (BASE32, 16)),
+    ("aws_bedrock_key", "ABSKQmVkcm9ja0FQSUtleS", (BASE64, 118), "="),
+    ("databricks_token", "dapi", (HEX, 32)),
+    ("digitalocean_token", "dop_v1_", (HEX, 64)),
+    ("docker_token", "dckr_pat_", (URLSAFE, 27)),
+    ("doppler_token", "dp.st.dev.", (ALNUM, 43)),
+    ("github_token", "ghp_", (ALNUM, 36)),
+    ("github_token", "github_pat_", (ALNUM, 22), "_", (ALNUM, 59)),
+    ("gitlab_token", "glpat-", (URLSAFE, 20)),
+    ("google_key", "AIza", (URLSAFE, 35)),
+    ("google_token", "ya29.", (URLSAFE, 160)),
+    ("grafana_token", "glsa_", (ALNUM, 32), "_", (HEX, 8)),
+    ("groq_key", "gsk_", (ALNUM, 52)),
+    ("huggingface_token", "hf_", (string.ascii_letters, 34)),
+    ("jwt", "eyJhbGciOiJIUzI1NiJ9", ".eyJ", (URLSAFE, 60), ".", (URLSAFE, 43)),
+    ("langsmith_key", "lsv2_pt_", (HEX, 32), "_", (HEX, 10)),
+    ("linear_key", "lin_api_", (ALNUM, 40)),
+    ("notion_token", "ntn_", (ALNUM, 46)),
+    ("npm_token", "npm_", (ALNUM, 36)),
+    ("onepassword_token", "ops_eyJ", (ALNUM, 300)),
+    ("openai_key", "sk-proj-", (URLSAFE, 156)),
+    ("openrouter_key", "sk-or-v1-", (HEX, 64)),
+    ("perplexity_key", "pplx-", (ALNUM, 48)),
+    ("pinecone_key", "pcsk_", (ALNUM, 6), "_", (ALNUM, 63)),
+    ("postman_key", "PMAK-", (HEX, 24), "-", (HEX, 34)),
+    ("pypi_token", "pypi-AgE", (URLSAFE, 150)),
+    ("replicate_token", "r8_", (ALNUM, 37)),
+    ("rubygems_key", "rubygems_", (HEX, 48)),
+    ("sendgrid_key", "SG.", (URLSAFE, 22), ".", (URLSAFE, 43)),
+    ("sentry_token", "sntryu_", (HEX, 64)),
+    ("shopify_token", "shpat_", (HEX, 32)),
+    ("slack_token", "xoxb-", (string.digits, 12), "-", (string.digits, 13), "-", (ALNUM, 24)),
+    ("square_token", "sq0atp-", (URLSAFE, 22)),
+    ("stripe_key", "sk_live_", (ALNUM, 24)),
+    ("supabase_key", "sbp_", (HEX, 40)),
+    ("tailscale_key", "tskey-auth-", (ALNUM, 17), "-", (ALNUM, 32)),
+    ("tavily_key", "tvly-", (ALNUM, 32)),
+    ("vault_token", "hvs.", (ALNUM, 24)),
+    ("xai_key", "xai-", (ALNUM, 80)),
+]
+ANYWHERE = [
+    "%s",
+    "Use %s for now",
+    "x = '%s'",
+    '{"note": "one\\n%s\\ntwo"}',
+    "https://a.example/?q=%s&b=1",
+    "q%%3D%s ",
+    "\x1b[31m%s\x1b[0m",
+    "İß密钥是%s。",
+]
+PASSWORD_PLACES = [
+    "DB_PASSWORD=%s",
+    "export PGPASSWORD='%s'",
+    'password = "%s"',
+    'password: str = "%s"',
+    'connect(user="app", passwd="%s")',
+    'settings["PASSWORD"] = "%s"',
+    '{"user": "app", "password": "%s"}',
+    '"{\\"password\\": \\"%s\\"}"',
+    "db:\n  password: %s\n  port: 5432",
+    "[db]\r\npassword = %s\r\n",
+    "spring.datasource.password=%s",
+    "'password' => '%s',",
+    'dbPassword := "%s"',
+    "<password>%s</password>",
+    '<add key="SmtpPassword" value="%s"/>',
+    "- name: DB_PASSWORD\n  value: %s\n",
+    "ENV ADMIN_PASSWORD %s",
+    "Server=db;Uid=app;Pwd=%s;Database=main",
+    "tool --password %s --verbose",
+    "tool --db-password=%s",
+    "postgres://app:%s@db.example/main",
+    "redis://:%s@cache.example:6379",
+    "curl -s -u 'app:%s' https://a.example",
+    "mysql -u root -p'%s' main",
+    "sshpass -p '%s' ssh a.example",
+    "docker login -u app -p '%s'",
+    "machine a.example login app password %s",
+    "CREATE USER app IDENTIFIED BY '%s';",
+    "ALTER ROLE app WITH PASSWORD '%s';",
+]
+KEY_PLACES = [
+    "API_KEY=%s",
+    "STRIPE_KEY=%s",
+    "aws_secret_access_key = %s",
+    'SECRET_KEY = "%s"',
+    '{"clientSecret":"%s"}',
+    "token: %s",
+    "//registry.example/:_authToken=%s",
+    'os.environ.setdefault("SERVICE_TOKEN", "%s")',
+    "https://a.example/v1?access_token=%s&page=2",
+    "tool --api-key %s",
+    "curl -H 'X-Api-Key: %s' https://a.example",
+    "Authorization: Bearer %s",
+    '{"Authorization": "token %s"}',
+]
+
+
+def noise(rng, alphabet, length):
+    return "".join(rng.choices(alphabet, k=length))
+
+
+def token(rng, parts):
+    return "".join(part if isinstance(part, str) else noise(rng, *part) for part in parts)
+
+
+def password(rng):
+    """As a person would choose it, or as a password manager would."""
+    if rng.random() < 0.5:
+        word = rng.choice(["Summer", "dragon", "Tr0ub4dor", "blueHorse", "hunter", "Falcon"])
+        return f"{word}{rng.randrange(10, 3000)}{rng.choice(['', '!', '#', '$'])}"
+    return noise(rng, ALNUM + "!#%^*_-", rng.randrange(12, 25))
+
+
+def key(rng):
+    return noise(rng, rng.choice([HEX, ALNUM, URLSAFE, BASE64]), rng.choice([24, 32, 40, 64]))
+
+
+def card(rng):
+    prefix, length = rng.choice(
+        [("4", 16), ("51", 16), ("2221", 16), ("37", 15), ("6011", 16), ("62", 16), ("3530", 16)]
+    )
+    body = prefix + noise(rng, string.digits, length - len(prefix) - 1)
+    doubled = str.maketrans("0123456789", "0246813579")
+    total = sum(map(int, body[::-2].translate(doubled) + body[-2::-2]))
+    number = body + str(-total % 10)
+    cuts = (0, 4, 10, 15) if length == 15 else (0, 4, 8, 12, 16)
+    groups = (number[start:end] for start, end in pairwise(cuts))
+    return rng.choice(["", " ", "-"]).join(groups)
+
+
+def ssn(rng):
+    return f"{rng.randrange(1, 666):03}-{rng.randrange(1, 100):02}-{rng.randrange(1, 10000):04}"
+
+
+def chinese_id(rng):
+    born = f"{rng.randrange(1940, 2020)}{rng.randrange(1, 13):02}{rng.randrange(1, 29):02}"
+    body = rng.choice(["110105", "440304", "510107"]) + born + noise(rng, string.digits, 3)
+    weights = (7, 9, 10, 5, 8, 4, 2, 1, 6, 3, 7, 9, 10, 5, 8, 4, 2)
+    return body + "10X98765432"[sum(int(d) * w for d, w in zip(body, weights, strict=True)) % 11]
+
+
+def private_key(rng, label="RSA PRIVATE KEY"):
+    body = base64.b64encode(rng.randbytes(rng.randrange(300, 700))).decode()
+    lines = [body[index : index + 64] for index in range(0, len(body), 64)]
+    return "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----"])
+
+
+def planted(rng):
+    """One of each format and place, as (group, text, the secret in it)."""
+    for _, *parts in FORMATS:
+        value = token(rng, parts)
+        yield "prefixed tokens", rng.choice(ANYWHERE) % value, value
+    for group, make, places in [
+        ("passwords", password, PASSWORD_PLACES),
+        ("unprefixed keys", key, KEY_PLACES),
+        ("card numbers", card, ANYWHERE),
+        ("US SSNs", ssn, ANYWHERE),
+        ("Chinese ids", chinese_id, ANYWHERE),
+    ]:
+        for place in places:
+            value = make(rng)
+            yield group, place % value, value
+    block = private_key(rng)
+    for text in (block, json.dumps(block), block[:250]):
+        yield "private keys", text, block.splitlines()[2]
+
+
+def is_covered(scanner, text, value):
+    start = text.rindex(value)
+    return any(s.start <= start and start + len(value) <= s.end for s in scanner.find(text))
+
+
+# Repeated, each of these keeps some pattern starting again and never finishing.
+HOSTILE = [
+    "a", "0", "0000 ", "0000-", "eyJ-", "sk-", "AKIA-", "SG.aaaaaaaaaaaaaaaaaaaaaa", "key", "pass",
+    "password=", "password=(", "password='", 'password=\\"', "token=a,", "secret: ", "password=x&",
+    "password=\"{{", "://", "://a:", "://a:@", "bearer ", "basic ", "curl ", "mysql ", "a login ",
+    "cookie: a=b; ", "hooks/", "private-lines: 1 ", "-----BEGIN " + "PRIVATE KEY-----\n",
+    "-----END " + "PRIVATE KEY-----\n", "password=hunter22 ", "\\n", " ", "é",
+]  # fmt: skip
