@@ -128,6 +128,8 @@ CLEAN = [
     "def login(password: str, token: Optional[str] = None, authkey=None):",
     "    password: str\n    api_key: SecretStr\n    secret: Uint8Array\n",
     "    password: The user's password.",
+    "def sign(self, private_key: ed25519.Ed25519PrivateKey, secret: X448Secret):",
+    "Pass api_key or set OPENAI_API_KEY environment variable.",
     "if password == 'hunter2':",
     "const token = await auth.getToken();",
     "{password:e,rawPassword:t,signed:n,strength:r2}",

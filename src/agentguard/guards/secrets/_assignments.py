@@ -39,8 +39,9 @@ _CODE = (
     r"|[(\[{|>].*|/.*/[a-z]*|.*[(\[{]"
 )
 _VARIABLE = r"[-*&!]{0,2}[A-Za-z_]+(?:(?:8|16|32|64|256)[A-Za-z_]*)?[?!:.]?|\w*_[A-Za-z]+_?\d?"
+_NAMED_FOR_SECRET = r"[A-Za-z_][\w.]*(?:Key|Token|Secret|Password|_key|_token|_secret|_password)"
 _LINE_END = r"[ \t]*(?:[\r\n#]|\\n|\Z)"
-_DECLARES = ("ENV ", "setenv ", "setx ", "set ", "-x ", "-gx ")
+_DECLARES = ("ENV ", "setenv ", "setx ", "-x ", "-gx ")
 # A form's label in a message catalogue. Words that are not ASCII are all taken for that.
 _TRANSLATIONS = frozenset(
     {"adgangskode", "contrasenya", "geslo", "heslo", "kennwort", "lozinka", "parola", "parool"}
@@ -109,7 +110,7 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
     if not (bare := compiled(_BARE_IN_CODE if style == "code" else _BARE).match(text, start)):
         return None, start
     whole = bare[0]
-    value = whole.rstrip(",;:)]}.")
+    value = whole.rstrip(",:&)]}.")
     end = start + len(value)
     after = text[end : end + 40]
     if _is_secret(value, name) and not is_stand_in(whole) and _is_text(value, after, style):
@@ -127,6 +128,8 @@ def _is_text(value: str, after: str, style: str) -> bool:
     in_call = after[:1] in (",", ")")
     if style == "literal" and not in_call:
         return True
+    if compiled(_NAMED_FOR_SECRET).fullmatch(value[:200]):
+        return False
     if is_random(value, 20):
         return True
     ends_line = compiled(_LINE_END).match(after) is not None

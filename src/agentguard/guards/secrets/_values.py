@@ -58,7 +58,7 @@ def is_wordy(value: str) -> bool:
 def is_stand_in(value: str) -> bool:
     """It stands for a secret that is kept elsewhere, or for none."""
     value = value[:_ENOUGH]
-    if value.lower() in NOT_VALUES or not compiled(r"[A-Za-z0-9]").search(value):
+    if value.lower().removesuffix("?") in NOT_VALUES or not compiled(r"[A-Za-z0-9]").search(value):
         return True
     if is_masked(value) or compiled(_REFERENCE).search(value):
         return True
