@@ -167,3 +167,8 @@ def test_past_the_bounds(ws, box, monkeypatch):
     assert outcome(box, Write, "many/*", recursive=True, glob=True) == "ask too_many"
     assert not box.judge(Write("many", recursive=True, inferred=True)).waivable
     assert box.judge(Write("many", recursive=True)).verdict == "deny"
+
+
+def test_a_pattern_with_too_many_wildcards(box):
+    assert outcome(box, Read, "[[." * 1300, glob=True) == "deny too_many"
+    assert outcome(box, Read, "[[." * 1300, unknown=True) == "ask unknown"

@@ -138,7 +138,7 @@ class Locator:
         whole = action.recursive or (found.kind != S_IFDIR and found.path[-4:].lower() == ".git")
         if whole and (finding := rules.pinned(found.path)):
             return finding
-        if found.kind == S_IFREG and self._guard_files and self._is_guard_file(found.path):
+        if found.kind == S_IFREG and found.shared and self._is_guard_file(found.path):
             why = "is a hard link to one of the guard's own files. Leave it as it is."
             return denial(found.path, why, "guard_file")
         if link is None or (rules.is_root(found.path) and not action.recursive):
@@ -150,9 +150,8 @@ class Locator:
 
     def _is_guard_file(self, path: str) -> bool:
         with suppress(OSError):
-            if os.stat(path).st_nlink > 1:
-                files = filter(os.path.exists, self._guard_files)
-                return any(os.path.samefile(path, file) for file in files)
+            files = filter(os.path.exists, self._guard_files)
+            return any(os.path.samefile(path, file) for file in files)
         return False
 
     def _within(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
-from stat import S_IFLNK
+from stat import S_IFDIR, S_IFLNK
 from typing import NamedTuple
 
 WINDOWS = os.name == "nt"
@@ -24,12 +24,14 @@ class Resolved(NamedTuple):
     """How the path read before each link was followed."""
     link: str | None = None
     """Where the last name itself lies, if it is a link."""
+    shared: bool = False
+    """What is there has more than one hard link."""
 
 
 def _resolve_posix(path: str) -> Resolved:
     """Resolve an absolute path, which need not exist. Raises OSError if that cannot be done."""
     pending = path.split("/")[::-1]
-    here, kind, link = "", 0, None
+    here, kind, link, status = "", 0, None, None
     aliases: tuple[str, ...] = ()
     while pending:
         name = pending.pop()
@@ -37,7 +39,8 @@ def _resolve_posix(path: str) -> Resolved:
             continue
         step = here.rpartition("/")[0] if name == ".." else f"{here}/{name}"
         try:
-            kind = os.lstat(step or "/").st_mode & _KIND
+            status = os.lstat(step or "/")
+            kind = status.st_mode & _KIND
         except (FileNotFoundError, NotADirectoryError):
             kind = 0
         if kind != S_IFLNK:
@@ -52,8 +55,9 @@ def _resolve_posix(path: str) -> Resolved:
             link = step
         target = os.readlink(step)
         pending += target.split("/")[::-1]
-        here, kind = "" if target.startswith("/") else here, 0o040000
-    return Resolved(here, kind, aliases, link) if here else Resolved("/", 0o040000, aliases, link)
+        here, kind = "" if target.startswith("/") else here, S_IFDIR
+    shared = status is not None and status.st_nlink > 1
+    return Resolved(here or "/", kind if here else S_IFDIR, aliases, link, shared)
 
 
 def _resolve_windows(path: str) -> Resolved:
@@ -61,12 +65,13 @@ def _resolve_windows(path: str) -> Resolved:
     spelled = os.path.abspath(path)
     real = os.path.realpath(spelled)
     try:
-        kind = os.stat(real).st_mode & _KIND
+        status = os.stat(real)
+        kind, shared = status.st_mode & _KIND, status.st_nlink > 1
     except (FileNotFoundError, NotADirectoryError):
-        kind = 0
+        kind, shared = 0, False
     folder, name = os.path.split(spelled)
     link = os.path.join(os.path.realpath(folder), name) if os.path.islink(spelled) else None
-    return Resolved(real, kind, () if real == spelled else (spelled,), link)
+    return Resolved(real, kind, () if real == spelled else (spelled,), link, shared)
 
 
 resolve = _resolve_windows if WINDOWS else _resolve_posix

@@ -67,7 +67,8 @@ class Rules:
         self._companions = tuple(file[:-1] + end for file in self._protect for end in _COMPANIONS)
         self._hidden: set[str] = set()
         self._linked = tuple(_linked(roots[0]))
-        self._secret = _built_in(names.SECRET)
+        self._secret, self._settings = _built_in(names.SECRET), _built_in(names.READ_ONLY)
+        self._secret_folders = _built_in(_SECRET_FOLDERS)
 
     def hide(self, path: str) -> None:
         self._hidden.add(key := fold(slashed(path)))
@@ -111,11 +112,11 @@ class Rules:
         return None
 
     def _by_name(self, path: str, key: str, write: bool, folder: bool) -> Finding | None:
-        glob = (_built_in(_SECRET_FOLDERS) if folder else self._secret).first(key)
+        glob = (self._secret_folders if folder else self._secret).first(key)
         if glob and not _public(key):
             why = f"may hold secrets (it matches {quoted(glob.source)}). {_LIFT}"
             return denial(path, why, "protected")
-        if write and _built_in(names.READ_ONLY).first(key):
+        if write and self._settings.first(key):
             why = f"makes code run later or sets permissions, so it is read-only. {_LIFT}"
             return denial(path, why, "write_protected")
         return None

@@ -13,6 +13,7 @@ from agentguard.guards.paths import names
 from agentguard.guards.paths.resolve import WINDOWS
 from agentguard.guards.paths.wildcards import TOKEN, fixed, name_regex, spelled
 
+MAX_WILDCARDS = 200
 MAX_MATCHES = 10_000
 MAX_ENTRIES = 200_000
 
@@ -24,7 +25,7 @@ def expand(pattern: str, start: str, *, parents: bool) -> list[str]:
     with `parents`.
     """
     found, seen = [start], 0
-    parts = [part for part in pattern.split("/") if part]
+    parts = [part for part in _parts(pattern) if part]
     for index, part in enumerate(parts, 1):
         if (name := spelled(part)) is not None:
             found = [os.path.join(folder, name) for folder in found]
@@ -39,6 +40,12 @@ def expand(pattern: str, start: str, *, parents: bool) -> list[str]:
                     found.append(os.path.join(folder, name))
                 _bound(seen := seen + 1, found)
     return sorted(filter(os.path.isdir if pattern.endswith("/") else os.path.lexists, found))
+
+
+def _parts(pattern: str) -> list[str]:
+    if sum(map(pattern.count, "*?[")) > MAX_WILDCARDS:
+        raise InputTooLarge(f"{MAX_WILDCARDS} wildcards")
+    return pattern.split("/")
 
 
 def _bound(seen: int, found: list[str]) -> None:
@@ -63,7 +70,7 @@ def _listing(folder: str, extra: list[str]) -> Iterator[str]:
 
 def aims(pattern: str) -> Iterator[str]:
     """`pattern` with each well-known secret name that one of its parts plainly spells out."""
-    parts = pattern.split("/")
+    parts = _parts(pattern)
     for index, part in enumerate(parts):
         letters = sum(fixed(token) is not None for token in TOKEN.findall(part))
         if letters >= (2 if part.startswith(".") else 3) and spelled(part) != part:

@@ -131,7 +131,7 @@ class GlobSet:
 
     def first(self, path: str) -> Glob | None:
         """A glob that matches `path`."""
-        if self._by_name:
+        if self._by_name:  # Saves the split.
             for name in path.split("/"):
                 if name in self._by_name:
                     for glob in self._by_name[name]:
