@@ -28,11 +28,13 @@ def cost(root):
         Write(name),
         f"{root}/{name}",
     )
+    new = Write("src/pkg/sub/new.py")
     times = interleave(
         {
             "os.path.realpath alone": lambda: os.path.realpath(whole),
             "locate a read": lambda: box.locate(read),
             "locate a write": lambda: box.locate(write),
+            "locate a write to a new file": lambda: box.locate(new),
             "open and close": lambda: box.open(name, "rb").close(),
             "build a sandbox": lambda: PathSandbox(root, **settings),
         },

@@ -59,7 +59,10 @@ CASES = [
 ]
 
 
-def test_each_kind_of_path(box):
+@pytest.mark.parametrize("shortcut", [True, False])
+def test_each_kind_of_path(box, monkeypatch, shortcut):
+    if not shortcut:
+        monkeypatch.setattr("agentguard.guards.paths.resolve._LOOK", 0)
     assert {path: rules(box, path) for path, _ in CASES} == dict(CASES)
 
 

@@ -1,19 +1,21 @@
 """Following a path to where it leads.
 
 `os.path.realpath` is not used on POSIX. Before Python 3.13 it stops resolving at a loop of links,
-so that `loop/../link/file` seems to stay in a folder that it leaves. It is also twice as slow.
+so that `loop/../link/file` seems to stay in a folder that it leaves.
 """
 
 from __future__ import annotations
 
 import errno
 import os
+import sys
 from stat import S_IFDIR, S_IFLNK
 from typing import NamedTuple
 
 WINDOWS = os.name == "nt"
 MAX_LINKS = 40
 _KIND = 0o170000
+_LOOK = os.O_PATH | os.O_NOFOLLOW if sys.platform == "linux" else 0
 
 
 class Resolved(NamedTuple):
@@ -28,8 +30,26 @@ class Resolved(NamedTuple):
     """What is there has more than one hard link."""
 
 
+def _already_resolved(path: str) -> Resolved | None:
+    """Linux can say at once, at any depth, that a path exists and is its own real name."""
+    try:
+        descriptor = os.open(path, _LOOK)  # Opens no device and waits for no pipe.
+        try:
+            real, status = os.readlink(f"/proc/self/fd/{descriptor}"), os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+    kind = status.st_mode & _KIND
+    if real != path or kind == S_IFLNK:
+        return None
+    return Resolved(path, kind, (), None, status.st_nlink > 1)
+
+
 def _resolve_posix(path: str) -> Resolved:
     """Resolve an absolute path, which need not exist. Raises OSError if that cannot be done."""
+    if _LOOK and (found := _already_resolved(path)):
+        return found
     pending = path.split("/")[::-1]
     here, kind, link, status = "", 0, None, None
     aliases: tuple[str, ...] = ()
