@@ -2,7 +2,14 @@
 
 import json
 
+from click.testing import CliRunner
+
 from agentguard.audit import JsonlSink
+from agentguard.cli import main
+
+
+def audit(*words, **options):
+    return CliRunner().invoke(main, ["audit", *map(str, words)], catch_exceptions=False, **options)
 
 
 def event(number, **changes):

@@ -59,6 +59,7 @@ class Chain:
     """Seals and checks records, with HMAC-SHA-256 if there is a key and SHA-256 if not."""
 
     def __init__(self, key: bytes | str | None = None) -> None:
+        self.keyed = key is not None
         self._mac = None
         algorithm = "sha256"
         if key is not None:

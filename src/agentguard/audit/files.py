@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from agentguard.audit.chain import NO_HASH, TRAILER_ROOM, Link, LogError, link_of
+from agentguard.audit.events import EVENT_VERSION
 
 CURSOR_VERSION = 1
+FRAGMENT_KEPT = 65536
 _BLOCK = 4096
 
 
@@ -67,6 +69,17 @@ def link_at(file: BinaryIO, end: int) -> Link | None:
 def last_link(file: BinaryIO, end: int) -> Link | None:
     """The link of the last record before `end`."""
     return next(filter(None, (link_at(file, at) for at in line_ends(file, end))), None)
+
+
+def could_be_torn(fragment: bytes) -> bool:
+    """Whether a file's only content may be the start of a record, and not someone's data."""
+    try:
+        json.loads(fragment)
+    except ValueError:
+        # A short one is kept whole, so a wrong guess loses nothing. Power cuts leave NULs.
+        start = b'{"' if len(fragment) < FRAGMENT_KEPT else b'{"version":%d,' % EVENT_VERSION
+        return start.startswith(fragment.strip(b"\0")[: len(start)])
+    return False
 
 
 def load_cursor(path: str) -> Cursor:

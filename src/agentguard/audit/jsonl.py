@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import threading
@@ -15,8 +14,6 @@ from agentguard.audit.chain import MAX_RECORD, NO_HASH, TRAILER_ROOM, Chain, Lin
 from agentguard.audit.events import EVENT_VERSION, Event
 from agentguard.audit.locking import LogLock
 from agentguard.core.errors import InputTooLarge
-
-_FRAGMENT_KEPT = 65536
 
 
 class JsonlSink:
@@ -48,7 +45,7 @@ class JsonlSink:
         self._fsync = fsync
         self._max_bytes = max_bytes
         self._keep = keep
-        # The file's inode and size, and the last record's number and hash, as last seen. One
+        # The file's opening and size, and the last record's number and hash, as last seen. One
         # value, so that an interrupt cannot leave it half changed.
         self._head = (-1, -1, 0, NO_HASH)
         self._log = LogLock(self._path)
@@ -110,13 +107,13 @@ class JsonlSink:
                 self._writing = False
 
     def _write(self, data: bytes) -> None:
-        inode, size, seq, prev = self._head
+        opening, size, seq, prev = self._head
         line, digest = self._chain.seal(data, seq + 1, prev)
         file = self._log.file
         written = file.write(line)
         while written < len(line):  # On a full disk, the second try raises the cause.
             written += file.write(line[written:])
-        self._head = (inode, size + written, seq + 1, digest)
+        self._head = (opening, size + written, seq + 1, digest)
         if self._fsync:
             os.fsync(file.fileno())
 
@@ -128,7 +125,7 @@ class JsonlSink:
         note = {"version": EVENT_VERSION, "id": os.urandom(16).hex(), "time": now}
         self._write(to_json({**note, "kind": "log", "outcome": outcome, **details}).encode())
 
-    def _catch_up(self, inode: int, size: int) -> None:
+    def _catch_up(self, opening: int, size: int) -> None:
         """Find the head of a file that another writer may have changed, or died in."""
         file = self._log.file
         whole = next(files.line_ends(file, size), 0)
@@ -139,10 +136,10 @@ class JsonlSink:
         fragment = b""
         if whole < size:
             file.seek(whole)
-            fragment = file.read(_FRAGMENT_KEPT)
+            fragment = file.read(files.FRAGMENT_KEPT)
         older = []
         if link is None:
-            if whole or not _could_be_torn(fragment):
+            if whole or not files.could_be_torn(fragment):
                 raise LogError(f"{self._path} holds something other than an audit log")
             older = files.rotated(self._path)
             link = self._last_rotated(older[-1]) if older else None
@@ -154,7 +151,7 @@ class JsonlSink:
         seq, digest = self._head[2:]
         if link and link.seq >= seq:
             seq, digest = link.seq, link.hash
-        self._head = (inode, whole, seq, digest)
+        self._head = (opening, whole, seq, digest)
         if fragment:  # It moves into a record, so that every line of the log stays JSON.
             file.truncate(whole)
             self._note("torn", fragment=fragment.decode("latin-1"))
@@ -196,16 +193,6 @@ class JsonlSink:
                 os.fsync(folder)
             finally:
                 os.close(folder)
-
-
-def _could_be_torn(fragment: bytes) -> bool:
-    """Whether a file's only content may be the start of a record, and not someone's data."""
-    try:
-        json.loads(fragment)
-    except ValueError:
-        start = fragment.strip(b"\0")[:11]
-        return b'{"version":'.startswith(start) or b'"kind":' in fragment
-    return False
 
 
 _sinks: weakref.WeakSet[JsonlSink] = weakref.WeakSet()

@@ -1,4 +1,8 @@
-"""Holding a log's current file, to the exclusion of other processes."""
+"""Holding a log's current file, to the exclusion of other processes.
+
+`acquire` waits for the lock, and returns a number for this opening of `file`, and its size. While
+both stay the same, nobody else has written. An inode number would not do: they are used again.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,12 @@ import os
 import stat
 import sys
 from io import FileIO
+from itertools import count
 
 from agentguard.audit.chain import LogError
 from agentguard.audit.files import open_private
+
+_openings = count()
 
 
 def _open(path: str) -> FileIO:
@@ -29,14 +36,12 @@ class PortableLock:
         self._path = path
 
     def acquire(self) -> tuple[int, int]:
-        """Wait for the lock. Returns the inode and size of `file`, which is then open."""
         from filelock import FileLock
 
         self._lock = FileLock(f"{self._path}.lock", mode=0o600)
         self._lock.acquire(poll_interval=0.002)
         self.file = _open(self._path)
-        found = os.fstat(self.file.fileno())
-        return found.st_ino, found.st_size
+        return next(_openings), os.fstat(self.file.fileno()).st_size
 
     def release(self) -> None:
         self.close()
@@ -67,16 +72,16 @@ else:
             self._inode: int | None = None
 
         def acquire(self) -> tuple[int, int]:
-            """Wait for the lock. Returns the inode and size of `file`, which is then open."""
             while True:
                 if self._inode is None:
                     self.file = _open(self._path)
+                    self._opening = next(_openings)
                     self._inode = os.fstat(self.file.fileno()).st_ino
                 flock(self.file, LOCK_EX)
                 try:
                     found = os.stat(self._path)
                     if found.st_ino == self._inode:
-                        return found.st_ino, found.st_size
+                        return self._opening, found.st_size
                 except FileNotFoundError:
                     pass
                 self.release()  # It was rotated away since it was opened.

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from logging import Logger
 
 # Outcomes that an operator should notice. Exports give them a higher severity too.
-ALARMING = frozenset({"blocked", "withheld", "rejected", "torn"})
+_ALARMING = frozenset({"blocked", "withheld", "rejected", "torn"})
 
 
 def is_alarming(kind: object, outcome: object) -> bool:
-    return kind == "stop" or str(outcome) in ALARMING
+    return kind == "stop" or str(outcome) in _ALARMING
 
 
 class MemorySink:

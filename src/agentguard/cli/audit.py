@@ -1,0 +1,257 @@
+"""`agentguard audit`: check, read, replay and ship the audit log."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import time
+from collections import deque
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from typing import Any, BinaryIO
+
+import click
+
+from agentguard.audit import formats
+from agentguard.audit.chain import to_json
+from agentguard.audit.forward import Forwarder, NotDelivered, Paused, set_paused
+from agentguard.audit.reading import Reader
+from agentguard.audit.verify import Report, verify
+from agentguard.cli._audit_show import filters, open_log, print_record, records, selected, warn
+from agentguard.cli._options import Misuse, load_policy, store_option, workspace_option
+from agentguard.core.text import printable
+from agentguard.store import open_store
+
+_KEY = "AGENTGUARD_AUDIT_KEY"
+_AUTHORIZATION = "AGENTGUARD_SIEM_AUTHORIZATION"
+_FILE = click.Path(exists=True, dir_okay=False)
+_SECONDS = click.FloatRange(0, 3600)
+
+log_argument = click.argument("log")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, an object a line.")
+format_option = click.option(
+    "--format",
+    type=click.Choice(list(formats.FORMATS), case_sensitive=False),
+    default="ecs",
+    show_default=True,
+)
+size_option = click.option(
+    "--max-size",
+    type=click.IntRange(min=formats.MIN_SIZE),
+    default=formats.MAX_SIZE,
+    show_default=True,
+    help="Cut long values so that no event takes more bytes than this.",
+)
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Such as from `| head`: click ends quietly.
+        except (OSError, ValueError) as error:
+            raise Misuse(printable(str(error), keep="\n")) from error
+
+
+@click.group("audit", cls=_Group)
+def command() -> None:
+    """Check, read, replay and ship the audit log."""
+
+
+@command.command("verify")
+@log_argument
+@click.option("--key-file", type=click.File("rb"), help=f"The log's key. Or set {_KEY}.")
+@click.option("--expect", metavar="HASH", help="An earlier head, which the log must still hold.")
+@click.option(
+    "--start",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="The first record that must be there, if you have moved older files away.",
+)
+@json_option
+def verify_log(
+    log: str, key_file: BinaryIO | None, expect: str | None, start: int, as_json: bool
+) -> None:
+    """Check the chain of LOG and its rotated files. Exits 1 if it is broken."""
+    open_log(log)
+    if expect is not None and not re.fullmatch("[0-9a-f]{64}", expect := expect.strip().lower()):
+        raise Misuse("--expect takes the 64 hex digits that `audit verify` printed as the head.")
+    key = key_file.read() if key_file else os.environ.get(_KEY)
+    report = verify(log, key=key, expect=expect, start=start)
+    if not os.path.exists(log):
+        warn(f"{log} itself is missing, so only its rotated files were checked.")
+    if as_json:
+        click.echo(to_json({"valid": not report.fault, **asdict(report)}))
+    else:
+        for line in _describe(report):
+            click.echo(printable(line))
+    sys.exit(1 if report.fault else 0)
+
+
+def _describe(report: Report) -> list[str]:
+    span = f"{report.records} records ({report.first} to {report.last})"
+    if report.fault:
+        return [f"BROKEN: {report.message}"] + [f"Before it, {span} hold."] * bool(report.records)
+    lines = [f"Valid: {span}." if report.records else "Valid, but the log is empty."]
+    if report.mended:
+        lines.append(f"Lines torn by a writer that died, and recorded as such: {report.mended}.")
+    if report.torn:
+        lines.append(f"The last line is torn ({report.torn} bytes): its writer did not finish.")
+    return [*lines, f"Head: {report.head}"]
+
+
+@command.command()
+@log_argument
+@filters
+@json_option
+def show(log: str, as_json: bool, **chosen: Any) -> None:
+    """Print the records of LOG and its rotated files."""
+    for record in selected(records(open_log(log)), **chosen):
+        print_record(record, as_json=as_json)
+
+
+@command.command()
+@log_argument
+@click.option("-n", "--lines", type=click.IntRange(min=0), default=10, show_default=True)
+@click.option("-f", "--follow", is_flag=True, help="Go on printing records as they come.")
+@filters
+@json_option
+def tail(log: str, lines: int, follow: bool, as_json: bool, **chosen: Any) -> None:
+    """Print the last records of LOG."""
+    open_log(log)
+    # Most tails lie in the last few records, and a log may have millions.
+    back = 1 << 20
+    while True:
+        reader = Reader(log)
+        skipped = reader.skip_to_last(back)
+        last = deque(selected(records(reader, following=follow), **chosen), maxlen=lines)
+        if len(last) == lines or not skipped:
+            break
+        back *= 64
+    for record in last:
+        print_record(record, as_json=as_json)
+    while follow:
+        time.sleep(0.2)
+        for record in selected(records(reader, following=True), **chosen):
+            print_record(record, as_json=as_json)
+
+
+@command.command()
+@log_argument
+@click.option("--policy", metavar="FILE", required=True, help="The policy to try.")
+@workspace_option
+@filters
+@json_option
+def replay(log: str, policy: str, workspace: str | None, as_json: bool, **chosen: Any) -> None:
+    """List the calls in LOG whose verdict would change. Exits 1 if there are any."""
+    from agentguard.cli._audit_replay import print_changes
+
+    found = selected(records(open_log(log)), **chosen)
+    changes = print_changes(found, load_policy(policy, workspace), log, as_json=as_json)
+    sys.exit(1 if changes else 0)
+
+
+@command.command()
+@log_argument
+@format_option
+@size_option
+@filters
+def export(log: str, format: str, max_size: int, **chosen: Any) -> None:
+    """Print LOG for a SIEM, an event a line, as `forward` sends it."""
+    output = sys.stdout.buffer
+    for record in selected(records(open_log(log)), **chosen):
+        output.write(formats.export(record, format, max_size=max_size) + b"\n")
+    output.flush()
+
+
+@command.command()
+@log_argument
+@click.option("--to", metavar="URL", required=True, help="tcp://, tls://, http:// or https://")
+@format_option
+@size_option
+@store_option
+@click.option("--once", is_flag=True, help="Send what is there and exit: 1 if failed, 3 if paused.")
+@click.option("--name", help="Names the cursor. By default it goes by the collector's address.")
+@click.option("--batch", type=click.IntRange(min=1), help="Events at a time: 20000, or HTTP 500.")
+@click.option(
+    "--settle",
+    type=_SECONDS,
+    default=2,
+    show_default=True,
+    help="Seconds that a syslog collector must stay up after reading a batch.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 3600, min_open=True),
+    default=30,
+    show_default=True,
+    help="Seconds to wait for a silent collector.",
+)
+@click.option(
+    "--framing",
+    type=click.Choice(["lines", "octets"]),
+    help="How syslog messages are parted: by default, lines for tcp and octet counts for tls.",
+)
+@click.option("--ca", type=_FILE, help="Trust these certificates in place of the system's.")
+@click.option("--certificate", type=_FILE, help="A client certificate and its key, in one file.")
+@click.option(
+    "--authorization-file",
+    type=click.File(encoding="utf-8-sig"),
+    help=f"Holds the HTTP Authorization header's value. Or set {_AUTHORIZATION}.",
+)
+def forward(
+    log: str, to: str, store: str | None, once: bool, name: str | None, **options: Any
+) -> None:
+    """Send LOG to a collector, at least once, from where the last run left off."""
+    from agentguard.audit.collectors import Options, collector_at
+
+    if once:
+        open_log(log)
+    elif not Reader(log).exists():
+        warn(f"Waiting for {log}, which does not exist yet.")
+    batch, file = options.pop("batch"), options.pop("authorization_file")
+    inherited = os.environ.get(_AUTHORIZATION, "") if to.lower().startswith("http") else ""
+    authorization = (file.read() if file else inherited).strip()
+    collector = collector_at(to, Options(authorization=authorization, **options))
+    with ExitStack() as stack:
+        central = stack.enter_context(closing(open_store(store))) if store else None
+        forwarder = Forwarder(log, collector, name=name, batch=batch, store=central, say=warn)
+        try:
+            forwarder.run(once=once)
+        except Paused as pause:
+            warn(str(pause))
+            sys.exit(3)
+        except NotDelivered as error:
+            warn(f"Not sent, and still queued: {error}")
+            sys.exit(1)
+        finally:
+            click.echo(f"Sent {forwarder.sent} events.")
+
+
+@command.command()
+@store_option
+@click.option("--reason", default="", help="Shown by each forwarder.")
+def pause(store: str | None, reason: str) -> None:
+    """Pause every forwarder that uses this store. Events stay queued."""
+    _set_paused(store, True, reason)
+    click.echo("Export is paused. Events stay queued until `agentguard audit resume`.")
+
+
+@command.command()
+@store_option
+def resume(store: str | None) -> None:
+    """Let the forwarders that use this store send again."""
+    _set_paused(store, False)
+    click.echo("Export is on.")
+
+
+def _set_paused(location: str | None, paused: bool, reason: str = "") -> None:
+    if not location:
+        raise Misuse("Give the forwarders' store, with --store or AGENTGUARD_STORE.")
+    if "://" not in location and not os.path.exists(os.path.expanduser(location)):
+        raise Misuse(f"There is no store at {printable(location)}, so no forwarder uses it.")
+    with closing(open_store(location)) as store:
+        set_paused(store, paused, reason=reason)
