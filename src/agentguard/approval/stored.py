@@ -95,6 +95,10 @@ class Approvals:
         records.update(self._store, _KIND, id, change)
 
 
+def was_asked(approvals: Approvals, id: str) -> bool:
+    return approvals._store.get(_KIND, id) is not None
+
+
 def withdraw(
     approvals: Approvals, whose: Callable[[SessionInfo], bool], *, everywhere: bool = False
 ) -> None:

@@ -103,7 +103,10 @@ class _Prompt:
                 name, value = name.strip(), value.strip()
                 was_text = isinstance(step["arguments"].get(name, ""), str)
                 try:
-                    arguments = {**step["arguments"], name: value if was_text else json.loads(value)}
+                    arguments = {
+                        **step["arguments"],
+                        name: value if was_text else json.loads(value),
+                    }
                 except ValueError:
                     self._say("  That argument is not text: give its value as JSON.\n")
                     continue

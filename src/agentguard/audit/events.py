@@ -19,11 +19,14 @@ class Event(TypedDict, total=False):
     time: Required[str]
     """RFC 3339, in UTC, to the microsecond."""
     kind: Required[
-        Literal["decision", "result", "action", "plan", "stop", "resume", "policy", "usage"]
+        Literal[
+            "decision", "result", "action", "plan", "stop", "resume", "policy", "usage", "channel"
+        ]
     ]
     session: str
     agent: str
     user: str
+    chat: str
     call_id: str
     tool: str
     arguments: dict[str, Any]
@@ -43,6 +46,7 @@ class Event(TypedDict, total=False):
     answered_by: str
     remembered: list[str]
     error: str
+    """What the tool raised, or what blocked a call that the policy did not deny."""
     duration_ms: float
     tokens: dict[str, int]
     """`input` and `output`: the model's use in this session so far."""

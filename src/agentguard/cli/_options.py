@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
 if TYPE_CHECKING:
+    from agentguard.approval import Approver
+    from agentguard.audit import AuditSink
+    from agentguard.gate import Gate
     from agentguard.policy import Policy
 
 
@@ -42,6 +46,27 @@ def load_policy(path: str | None, workspace: str | None = None) -> Policy:
 
     changes = {} if workspace is None else {"workspace": workspace}
     return Policy(**changes) if path is None else Policy.load(path, **changes)
+
+
+def open_gate(
+    policy: Policy,
+    *,
+    store: str | None = None,
+    audit: str | None = None,
+    approver: Approver | None = None,
+    sinks: Iterable[AuditSink] = (),
+) -> Gate:
+    """A gate for `--store` and `--audit`. AGENTGUARD_AUDIT_KEY keys the log's chain."""
+    from agentguard.gate import Gate
+
+    if audit is not None:
+        from agentguard.audit import JsonlSink
+
+        try:
+            sinks = [JsonlSink(audit, key=os.environ.get("AGENTGUARD_AUDIT_KEY") or None), *sinks]
+        except OSError as error:
+            raise Misuse(f"the audit log cannot be opened: {error}") from error
+    return Gate(policy, store=store, audit=sinks, approver=approver)
 
 
 @contextmanager

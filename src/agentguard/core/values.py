@@ -11,6 +11,7 @@ from typing import Any
 
 SEQUENCES = (list, tuple, set, frozenset)
 _SCALARS = (bool, int, float, type(None))
+_CARD_SIZED = 10**12
 
 
 def fields_of(value: object) -> Mapping[Any, Any] | None:
@@ -23,7 +24,7 @@ def fields_of(value: object) -> Mapping[Any, Any] | None:
     if hasattr(kind, "__pydantic_fields__"):
         return {**vars(value), **(getattr(value, "__pydantic_extra__", None) or {})}
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
-        return dict(zip(kind._fields, value, strict=True))  # type: ignore[attr-defined]
+        return dict(zip(kind._fields, value, strict=True))
     return None
 
 
@@ -89,6 +90,8 @@ def plain(value: object, change: Callable[[str, object], str], name: object = No
         value = value.value
     if isinstance(value, str):
         return change(value, name)
+    if type(value) is int and value >= _CARD_SIZED:
+        return value if (changed := change(text := str(value), name)) == text else changed
     if isinstance(value, _SCALARS):
         # JSON has no NaN and no infinity.
         return str(value) if isinstance(value, float) and value - value else value

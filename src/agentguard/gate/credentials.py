@@ -1,0 +1,109 @@
+"""Filling secrets in after a call is approved, and taking them out of all that comes back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.values import map_text
+from agentguard.policy.deciding import Assessment
+from agentguard.policy.model import Policy
+from agentguard.policy.references import REFERENCE
+
+_SHORTEST = 4
+"""A shorter value is not scrubbed: it would be found in all ordinary text."""
+
+
+def filled(found: Assessment, policy: Policy, known: dict[str, str]) -> Mapping[str, Any]:
+    """The arguments with their references replaced. `known` learns each value that is used."""
+    from urllib.parse import quote
+
+    values = {name: _look_up(name, policy.secrets[name].source, known) for name in found.secrets}
+    # Under its own value too, so that one which has since been replaced is still scrubbed.
+    known.update({f"{name}\0{value}": value for name, value in values.items()})
+    urls = {getattr(effect.action, "url", None) for effect in found.effects}
+
+    def fill(text: str, _: object) -> str:
+        spell = (lambda value: quote(value, safe="")) if text in urls else str
+        return REFERENCE.sub(lambda m: spell(values[m[1]]) if m[1] in values else m[0], text)
+
+    arguments: Mapping[str, Any] = map_text(dict(found.arguments), fill)
+    return arguments
+
+
+def _look_up(name: str, source: str, known: Mapping[str, str]) -> str:
+    kind, _, place = source.partition(":")
+    try:
+        if kind == "keyring":
+            import keyring
+
+            service, _, account = place.rpartition("/")
+            value = keyring.get_password(service, account)
+        else:
+            value = os.environ.get(place) if kind == "env" else known.get(name)
+        cause = "it is not set"
+    except Exception as error:
+        value, cause = None, f"{type(error).__name__}: {error}"
+    if not value:
+        reason = f"The secret `{name}` cannot be had from `{source}` ({cause}). Tell the operator."
+        raise Blocked(refusal(reason, "secret.unavailable"))
+    return value
+
+
+class Scrubber:
+    """Puts the reference back wherever a known value stands, plain or commonly encoded."""
+
+    def __init__(self, policy: Policy, known: dict[str, str]) -> None:
+        values = [(key.partition("\0")[0], value) for key, value in known.copy().items()]
+        for name, secret in policy.secrets.items():
+            if secret.source.startswith("env:"):
+                values.append((name, os.environ.get(secret.source[4:], "")))
+        forms = {
+            form: f"{{{{secret:{name}}}}}"
+            for name, value in values
+            if len(value) >= _SHORTEST
+            for form in _spellings(value)
+        }
+        self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))
+
+    def text(self, text: str) -> str:
+        for form, reference in self._forms:
+            text = text.replace(form, reference)
+        return text
+
+    def shows(self, value: object) -> bool:
+        shown = f"{value!s} {value!r}"
+        return any(form in shown for form, _ in self._forms)
+
+    def error(self, error: BaseException) -> BaseException:
+        """The same error without the values or, if it cannot be had so, a stand-in."""
+        import traceback
+
+        chain: list[BaseException] = [error]
+        for link in chain:
+            chain += [e for e in (link.__cause__, link.__context__) if e and e not in chain]
+            link.args = map_text(link.args, lambda text, _: self.text(text))
+        if not self.shows(["".join(traceback.format_exception(error)), chain]):
+            return error
+        return RuntimeError(self.text(f"{type(error).__name__}: {error}"))
+
+
+def _spellings(value: str) -> set[str]:
+    import base64
+    import html
+    import json
+    from urllib.parse import quote, quote_plus
+
+    data = value.encode(errors="replace")
+    forms = {value, quote(data), quote(data, safe=""), quote_plus(data), html.escape(value)}
+    forms |= {json.dumps(value)[1:-1], repr(value)[1:-1], data.hex(), data.decode("latin-1")}
+    # In base64 at each of its three alignments, as in a Basic header, less the mixed-in edges.
+    for shift, edge in enumerate((0, 2, 3)):
+        encoded = base64.b64encode(bytes(shift) + data).decode()
+        middle = encoded[edge : (shift + len(data)) * 4 // 3]
+        if len(middle) >= 2 * _SHORTEST:
+            forms |= {middle, middle.replace("+", "-").replace("/", "_")}
+    return forms

@@ -1,0 +1,220 @@
+"""`@guarded`: a function that goes through the gate whoever calls it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from dataclasses import fields
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
+
+from agentguard.approval.terminal import TerminalApprover
+from agentguard.core.actions import Dialect
+from agentguard.core.calls import Names, Returns, ToolSpec
+from agentguard.core.decision import Verdict, refusal
+from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
+from agentguard.core.text import quoted, suggestion
+from agentguard.core.values import fingerprint
+from agentguard.gate import frames, streams
+from agentguard.gate.asking import adrive, drive
+from agentguard.gate.gate import Gate, ImplicitGate
+from agentguard.gate.signatures import Signature
+from agentguard.gate.tools import MARK, GuardedTool, normalized
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _SpecKeys(TypedDict, total=False):
+    reads: Names
+    writes: Names
+    runs: Names
+    fetches: Names
+    no_secrets: Names
+    cwd: str
+    method: str
+    body: str
+    dialect: Dialect
+    confined: bool
+    recursive: bool
+    category: str
+    verdict: Verdict | Literal["allow", "ask", "deny"]
+    returns: Returns
+    untrusted: bool
+    private: bool
+
+
+@overload
+def guarded(
+    function: F,
+    /,
+    *,
+    gate: Gate | None = None,
+    name: str | None = None,
+    on_blocked: Literal["raise", "return"] = "raise",
+    **spec: Unpack[_SpecKeys],
+) -> F: ...
+@overload
+def guarded(
+    *,
+    gate: Gate | None = None,
+    name: str | None = None,
+    on_blocked: Literal["raise", "return"] = "raise",
+    **spec: Unpack[_SpecKeys],
+) -> Callable[[F], F]: ...
+def guarded(
+    function: F | None = None,
+    /,
+    *,
+    gate: Gate | None = None,
+    name: str | None = None,
+    on_blocked: Literal["raise", "return"] = "raise",
+    **spec: Unpack[_SpecKeys],
+) -> F | Callable[[F], F]:
+    """Decide, approve and audit each call of a function, method, coroutine or generator.
+
+    The other keywords are those of `ToolSpec`. With `on_blocked="return"` a refusal's reason is
+    the result, in place of raising `Blocked`. Without `gate`, the active session's is used.
+    """
+    if on_blocked not in ("raise", "return"):
+        raise PolicyError(f'on_blocked is "raise" or "return", not {on_blocked!r}')
+    if gate is not None and not isinstance(gate, Gate):
+        raise TypeError(f"gate= takes a Gate, such as Gate(policy), not a {type(gate).__name__}")
+    valid = [field.name for field in fields(ToolSpec)]
+    for key in spec.keys() - set(valid):
+        raise TypeError(f"@guarded has no option {quoted(key)}. {suggestion(key, valid)}")
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
+        if not (inspect.isroutine(function) or isinstance(function, functools.partial)):
+            raise TypeError(
+                f"@guarded takes a function, not a {type(function).__name__}: put it directly "
+                "above `def`, below any framework's decorator, and give options by keyword"
+            )
+        return _Guarded(function, gate, name, spec, on_blocked == "return").wrapper()
+
+    return decorate if function is None else cast(F, decorate(function))
+
+
+class _Guarded:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        gate: Gate | None,
+        name: str | None,
+        keys: Mapping[str, Any],
+        returns_refusals: bool,
+    ) -> None:
+        self._function = function
+        self._gate = gate
+        self._returns_refusals = returns_refusals
+        self._signature = signature = Signature(function)
+        name = name or getattr(function, "func", function).__name__
+        spec = normalized(ToolSpec(**signature.with_optional(keys)))
+        signature.verify(name, spec)
+        self._tool = GuardedTool(name, spec, signature.defaults)
+        if gate is not None:
+            gate._tools[name] = self._tool
+
+    def wrapper(self) -> Callable[..., Any]:
+        function, call, acall, refused = self._function, self._call, self._acall, self._refused
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return call(args, kwargs)
+            except Blocked as blocked:
+                return refused(blocked)
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return await acall(args, kwargs)
+            except Blocked as blocked:
+                return refused(blocked)
+
+        def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            try:
+                return (yield from call(args, kwargs))
+            except Blocked as blocked:
+                yield refused(blocked)
+
+        async def start(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+            return cast(AsyncGenerator[Any, Any], await acall(args, kwargs))
+
+        wrapper: Callable[..., Any] = plain
+        if inspect.iscoroutinefunction(function):
+            wrapper = coroutine
+        elif inspect.isgeneratorfunction(function):
+            wrapper = generator
+        elif inspect.isasyncgenfunction(function):
+            wrapper = streams.forwarding(start, on_blocked=refused)
+        functools.update_wrapper(wrapper, function)
+        setattr(wrapper, MARK, self._tool)
+        return wrapper
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arguments, body = self._signature.bind(args, kwargs)
+        gate = self._gate or _ambient_gate()
+        if self._already_admitted(gate, arguments):
+            return body()
+        admission = gate._admission(self._tool, arguments)
+        with gate._tracing.call(admission.question):
+            permit = drive(admission)
+            permit._claimed = True
+            return permit._run(body)
+
+    async def _acall(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        arguments, body = self._signature.bind(args, kwargs)
+
+        async def run(**checked: Any) -> Any:
+            started = body(**checked)
+            return await started if inspect.isawaitable(started) else started
+
+        gate = self._gate or _ambient_gate()
+        if self._already_admitted(gate, arguments):
+            return await run()
+        admission = gate._admission(self._tool, arguments)
+        with gate._tracing.call(admission.question):
+            permit = await adrive(admission)
+            permit._claimed = True
+            return await permit._arun(run)
+
+    def _already_admitted(self, gate: Gate, arguments: dict[str, Any]) -> bool:
+        """Whether an adapter has just put this very call through the gate. True only once."""
+        frame = frames.innermost(gate)
+        permit = frame.permit if frame else None
+        if not permit or permit._claimed or permit._question.spec is not self._tool.spec:
+            return False
+        defaults = self._signature.defaults
+        admitted = {**defaults, **permit.arguments}
+        # What a framework injects, such as its state, was never among the model's arguments.
+        ours = {
+            k: v for k, v in arguments.items() if k in admitted or k not in self._signature.injected
+        }
+        permit._claimed = fingerprint(admitted) == fingerprint(ours)
+        return permit._claimed
+
+    def _refused(self, blocked: Blocked) -> str:
+        # A pause is the host's to handle, not the model's.
+        if self._returns_refusals and not isinstance(blocked, ApprovalPending):
+            return str(blocked)
+        raise blocked
+
+
+def _ambient_gate() -> Gate:
+    if session := frames.active_session():
+        return session.gate
+    if Gate._any_built:
+        reason = (
+            "This tool has no gate=, and no session is active here, although the program has "
+            "built a Gate. Pass gate= to @guarded, or call it inside `with gate.session():`."
+        )
+        raise Blocked(refusal(reason, "gate.missing"))
+    return _default_gate(os.getcwd())
+
+
+@functools.cache
+def _default_gate(folder: str) -> Gate:
+    from agentguard.policy.model import Policy
+
+    return ImplicitGate(Policy(workspace=folder), approver=TerminalApprover())

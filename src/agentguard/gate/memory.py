@@ -1,0 +1,73 @@
+"""What a session has seen, spent and been granted. Its sub-sessions share it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+from agentguard.policy.deciding import Assessment
+from agentguard.store import records
+from agentguard.store.protocol import Store
+from agentguard.store.records import Record
+
+_KIND = "session"
+_KEEP_SECONDS = 30 * 24 * 3600
+_EMPTY: Record = {"untrusted": None, "private": None, "used": {}, "grants": [], "plan": []}
+
+
+class Memory:
+    """In the store if it has a key, so that a run which resumes elsewhere forgets nothing."""
+
+    def __init__(self, store: Store, key: str | None) -> None:
+        self._store = store
+        self._key = key
+        self._state = _EMPTY
+        self._lock = threading.Lock()
+        self.changes = 0
+        self.secrets: dict[str, str] = {}
+        """Values by name, for filling in and scrubbing. Never stored."""
+
+    def read(self) -> Record:
+        if self._key is None:
+            return self._state
+        return records.read(self._store, _KIND, self._key) or _EMPTY
+
+    def change(self, change: Callable[[Record], Record]) -> None:
+        if self._key is None:
+            with self._lock:
+                self._state = change(self._state)
+                self.changes += 1
+            return
+        now = time.time()
+        old = records.update(
+            self._store, _KIND, self._key, lambda old: change(old or _EMPTY) | {"time": now}
+        )
+        # One new session in sixteen sweeps up, which keeps that off the way of most calls.
+        if old is None and self._key.startswith("0"):
+            records.prune(self._store, _KIND, lambda state: state["time"] < now - _KEEP_SECONDS)
+
+    def grant(self, session: str, rule: str, expires: float | None) -> None:
+        self.change(lambda state: state | {"grants": [*state["grants"], [session, rule, expires]]})
+
+    def charge(self, found: Assessment, step: Record | None, call: str) -> bool:
+        """Record a call that is about to run. False if another took its budget or step first."""
+        charged = False
+
+        def change(state: Record) -> Record:
+            nonlocal charged
+            budgets, used, plan = found.budgets or {}, state["used"], list(state["plan"])
+            charged = all(used.get(pattern, 0) < most for pattern, most in budgets.items())
+            if step is not None and (charged := charged and step in plan):
+                plan[plan.index(step)] = step | {"times": step["times"] - 1}
+            if not charged:
+                return state
+            return state | {
+                "used": used | {pattern: used.get(pattern, 0) + 1 for pattern in budgets},
+                "plan": plan,
+                "untrusted": state["untrusted"] or (call if found.untrusted else None),
+                "private": state["private"] or (call if found.private else None),
+            }
+
+        self.change(change)
+        return charged

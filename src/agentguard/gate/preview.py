@@ -1,0 +1,79 @@
+"""Showing a person exactly what a call will do."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from agentguard.core.text import printable
+from agentguard.gate.redaction import redact, redacted
+from agentguard.guards.paths import PathSandbox
+from agentguard.policy.deciding import Assessment, Question
+from agentguard.policy.effects import is_whole_command
+
+_CONTENT = ("content", "contents", "text", "file_text", "new_content", "data")
+_EDITS = tuple((f"old{end}", f"new{end}") for end in ("", "_string", "_str", "_text"))
+_MAX_CHARACTERS = 200_000
+_MAX_LINES = 5_000
+"""Past these a write is shown in full, since comparing can take quadratic time."""
+
+
+def preview(question: Question, found: Assessment, box: PathSandbox) -> str:
+    """The arguments in full, a write as a diff, then each action."""
+    lines: list[str] = []
+    if question.action is None:
+        replaced, diff = _diff(question.tool, found, box)
+        for name, value in redacted(found.arguments).items():
+            if name not in replaced:
+                lines += labelled(name, value)
+        lines += diff
+    # Redacted one by one, so that what looks like the start of a secret hides no later command.
+    actions = [e for e in found.effects if e.target and not is_whole_command(e)]
+    lines += dict.fromkeys(printable(f"-> {e.kind} {redact(e.target)}") for e in actions)
+    return "\n".join(printable(line, keep="\t") for line in lines) or "(no arguments)"
+
+
+def labelled(name: str, value: object) -> Iterator[str]:
+    text = value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+    if "\n" in text:
+        yield f"{name}:"
+        yield from (f"    {line}" for line in text.split("\n"))
+    else:
+        yield f"{name}: {text}"
+
+
+def _diff(tool: str, found: Assessment, box: PathSandbox) -> tuple[tuple[str, ...], list[str]]:
+    """The arguments that a diff stands for, and its lines."""
+    writes = [e.paths[0] for e in found.effects if e.kind == "write" and len(e.paths) == 1]
+    texts = {name: value for name, value in found.arguments.items() if isinstance(value, str)}
+    if len(writes) != 1 or found.spec.runs or _appends(tool, found.arguments):
+        return (), []
+    if edit := next((pair for pair in _EDITS if texts.keys() >= set(pair)), None):
+        return _compared(edit, texts[edit[0]], texts[edit[1]], writes[0])
+    if not (name := next((name for name in _CONTENT if name in texts), None)):
+        return (), []
+    try:
+        with box.open(writes[0], newline="") as file:
+            current = file.read(_MAX_CHARACTERS + 1)
+    except FileNotFoundError:
+        current = ""
+    except (OSError, UnicodeError):
+        return (), []
+    return _compared((name,), current, texts[name], writes[0])
+
+
+def _appends(tool: str, arguments: Mapping[str, Any]) -> bool:
+    adding = any(word in tool.lower() for word in ("append", "insert"))
+    return adding or bool(arguments.get("append")) or arguments.get("mode") in ("a", "append")
+
+
+def _compared(
+    names: tuple[str, ...], old: str, new: str, path: str
+) -> tuple[tuple[str, ...], list[str]]:
+    if any(len(text) > _MAX_CHARACTERS or text.count("\n") > _MAX_LINES for text in (old, new)):
+        return (), []
+    before, after = (redact(text).split("\n") if text else [] for text in (old, new))
+    lines = list(difflib.unified_diff(before, after, path, path, lineterm=""))
+    return (names, lines) if lines else ((), [])

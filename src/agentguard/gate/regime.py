@@ -1,0 +1,62 @@
+"""The policies in force at one time. A swap replaces this as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+from agentguard.core.calls import ToolSpec
+from agentguard.core.decision import Decision, Finding, Verdict
+from agentguard.core.guard import Guard
+from agentguard.guards.paths import PathSandbox
+from agentguard.policy import boundaries
+from agentguard.policy.compiled import Compiled
+from agentguard.policy.deciding import Assessment, Question, assess
+from agentguard.policy.grants import as_rules
+from agentguard.policy.model import Policy
+from agentguard.policy.standing import Standing
+
+PLANNING = ToolSpec(returns="raw")
+"""Marks the gate's own planning tool, which asks a person by itself. Compared by identity."""
+
+_PROPOSING = Decision(Verdict.ALLOW, "Proposing a plan runs nothing.", "plan.propose")
+
+
+class Regime:
+    def __init__(
+        self,
+        policy: Policy,
+        central: Policy | None,
+        guards: Sequence[Guard],
+        protect: Sequence[str],
+    ) -> None:
+        self.written = (policy, central)
+        self.central = None
+        if central is not None:
+            from agentguard.policy.central import layered
+
+            policy, central = layered(policy, central)
+            protect = [*protect, *filter(None, [central._source]), *central.network.include]
+            self.central = Compiled(central, protect=protect)
+        self.policy = policy
+        self.local = Compiled(policy, guards=guards, protect=protect)
+        box = self.local.examiner.paths
+        self.paths = PathSandbox(box.root, unsafe_disable=True) if policy.observe else box
+        self.remembered = lru_cache(maxsize=1024)(partial(as_rules, box=box))
+
+    def assess(self, question: Question, standing: Standing) -> Assessment:
+        if question.spec is PLANNING and question.action is None and not self.closed(standing):
+            return Assessment(_PROPOSING, question.arguments, PLANNING)
+        found = assess(self.local, question, standing)
+        if self.central is None:
+            return found
+        from agentguard.policy.central import stricter
+
+        return stricter(found, assess(self.central, question, standing), question.arguments)
+
+    def closed(self, standing: Standing) -> Finding | None:
+        """Why a session may do nothing at all. The stop switch works in observe mode too."""
+        if self.policy.observe:
+            return standing.stop
+        by_central = self.central and boundaries.of_session(self.central, standing)
+        return by_central or boundaries.of_session(self.local, standing)

@@ -1,0 +1,77 @@
+"""OpenTelemetry spans and counters. With diagnostics off, nothing is imported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+from agentguard import __version__
+from agentguard.core.decision import Decision
+from agentguard.core.errors import Blocked, PolicyError
+from agentguard.gate.redaction import redacted
+from agentguard.policy.deciding import Question
+
+_NOTHING = nullcontext()
+
+
+class Tracing:
+    """Does nothing."""
+
+    def call(self, question: Question) -> AbstractContextManager[object]:
+        return _NOTHING
+
+    def span(self, name: str) -> AbstractContextManager[object]:
+        return _NOTHING
+
+    def decided(self, tool: str, decision: Decision, outcome: str) -> None:
+        pass
+
+
+class OpenTelemetry(Tracing):
+    def __init__(self, *, arguments: bool) -> None:
+        try:
+            from opentelemetry import metrics, trace
+        except ModuleNotFoundError as error:
+            raise PolicyError(f"diagnostics need the `otel` extra: {error}") from error
+        self._trace = trace
+        self._arguments = arguments
+        self._tracer = trace.get_tracer("agentguard", __version__)
+        self._decisions = metrics.get_meter("agentguard", __version__).create_counter(
+            "agentguard.decisions", unit="{decision}", description="Decisions, by verdict"
+        )
+
+    def call(self, question: Question) -> AbstractContextManager[object]:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": question.tool,
+            "gen_ai.tool.call.id": question.id,
+            "gen_ai.tool.type": "function",
+        }
+        if self._arguments:
+            import json
+
+            attributes["gen_ai.tool.call.arguments"] = json.dumps(redacted(question.arguments))
+        return self._span(f"execute_tool {question.tool}", attributes)
+
+    def span(self, name: str) -> AbstractContextManager[object]:
+        return self._span(f"agentguard.{name}", {})
+
+    def decided(self, tool: str, decision: Decision, outcome: str) -> None:
+        labels = {"agentguard.verdict": str(decision.verdict), "agentguard.outcome": outcome}
+        self._decisions.add(1, labels)
+        self._trace.get_current_span().set_attributes({**labels, "agentguard.rule": decision.rule})
+
+    @contextmanager
+    def _span(self, name: str, attributes: Mapping[str, Any]) -> Iterator[None]:
+        # An exception's text may quote the arguments, so only its type is recorded.
+        with self._tracer.start_as_current_span(
+            name, attributes=attributes, record_exception=False, set_status_on_exception=False
+        ) as span:
+            try:
+                yield
+            except Exception as error:
+                kind = "Blocked" if isinstance(error, Blocked) else type(error).__qualname__
+                span.set_attribute("error.type", kind)
+                span.set_status(self._trace.StatusCode.ERROR)
+                raise

@@ -1,0 +1,74 @@
+"""What a policy says about one tool, worked out once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from agentguard.core.calls import ToolSpec, spec_settings
+from agentguard.core.decision import Decision, Verdict
+from agentguard.core.text import quoted
+from agentguard.policy.effects import Declared
+from agentguard.policy.rules import names_tool
+
+if TYPE_CHECKING:
+    from agentguard.policy.model import Policy
+
+_ADDED_UP = ("reads", "writes", "runs", "fetches", "no_secrets")
+_ONCE_TRUE = ("untrusted", "private", "recursive")
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    spec: ToolSpec
+    declared: Declared
+    allowance: Decision
+    """The decision for when the tool is set to allow."""
+    budgets: dict[str, int]
+    read_only_in: str | None
+    """The read-only integration that it belongs to."""
+    is_reader: bool
+
+
+def describe_tool(policy: Policy, name: str, in_code: ToolSpec | None) -> Tool:
+    spec = _merged(policy, name, in_code)
+    groups = {
+        group: settings
+        for group, settings in policy.integrations.items()
+        if settings.read_only and names_tool(settings.tools, name)
+    }
+    return Tool(
+        name=name,
+        spec=spec,
+        declared=Declared(spec),
+        allowance=Decision(
+            Verdict.ALLOW, f"The tool {quoted(name)} is set to allow.", "tool.allow"
+        ),
+        budgets={glob: most for glob, most in policy.budgets.items() if names_tool([glob], name)},
+        read_only_in=next(iter(groups), None),
+        is_reader=all(names_tool(settings.readers, name) for settings in groups.values()),
+    )
+
+
+def _merged(policy: Policy, name: str, in_code: ToolSpec | None) -> ToolSpec:
+    """The code's spec, then the policy's globs, then its exact name.
+
+    A later one can add to what is checked, but cannot take an argument out of sight, nor lift a
+    denial.
+    """
+    keys: dict[str, Any] = spec_settings(in_code) if in_code else {}
+    for pattern in sorted(policy.tools, key=lambda pattern: pattern == name):
+        if not names_tool([pattern], name):
+            continue
+        so_far, settings = ToolSpec(**keys), policy.tools[pattern]
+        for key in settings.model_fields_set:
+            if (value := getattr(settings, key)) is None:
+                continue
+            if key in _ADDED_UP:
+                keys[key] = tuple(dict.fromkeys((*so_far.names(key), *value)))
+            elif key in _ONCE_TRUE:
+                keys[key] = value or getattr(so_far, key)
+            elif key != "verdict" or so_far.verdict != "deny":
+                keys[key] = value
+    return ToolSpec(**keys)
