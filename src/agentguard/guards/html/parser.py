@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from typing import cast
 
 import turbohtml
-from turbohtml import Document, Element, Namespace, Node, Text
+from turbohtml import Document, Element, Namespace, Node, Text, XPath
 
 from agentguard.core.errors import InputTooLarge
 
@@ -15,45 +16,72 @@ MAX_SIZE = 32 * 1024 * 1024
 # Past 512 levels the parser flattens the tree, and hidden text comes out as visible text.
 MAX_DEPTH = 256
 
-_TOO_DEEP = ">".join("*" * (MAX_DEPTH + 1))
+_TOO_DEEP = XPath("/*" * (MAX_DEPTH + 1))
+_COMMENTS = XPath("count(//comment())")
+_CLASSES = XPath("//@class")
+_IDS = XPath("//@id")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parse(html: str | bytes, *, scripting: bool = False) -> Document:
+def parse(html: str | bytes, *, scripting: bool = False, surrogates: bool = False) -> Document:
     """The tree that a browser builds. With `scripting`, `<noscript>` holds text, not elements.
 
-    Bytes are decoded as a browser decodes them. `select` also finds what is inside templates.
+    Bytes are decoded as a browser decodes them. Lone surrogates become U+FFFD, unless the caller
+    deals with `surrogates` itself. `select` also finds what is inside templates.
     Raises `InputTooLarge` past `MAX_SIZE` bytes or `MAX_DEPTH` levels.
     """
     if not isinstance(html, str | bytes | bytearray):
         raise TypeError(f"HTML must be str or bytes, not {type(html).__name__}.")
-    _check_size(len(html))
+    if _too_large(html):
+        raise InputTooLarge(f"The HTML is larger than {MAX_SIZE >> 20} MB.")
     if isinstance(html, str) and not html.isascii():
-        html = _well_formed(html)
+        html = html.removeprefix("\ufeff")
+        html = html if surrogates else _SURROGATE.sub("\ufffd", html)
     document = turbohtml.parse(
         html, positions=False, scripting=scripting, allow_declarative_shadow_roots=False
     )
-    if document.select_one(_TOO_DEEP) or _templates_too_deep(document):
-        raise InputTooLarge(f"The HTML is nested more than {MAX_DEPTH} levels deep.")
+    check_depth(document)
     return document
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_SIZE:
-        raise InputTooLarge(f"The HTML is larger than {MAX_SIZE >> 20} MB.")
+def parse_sanitized(html: str) -> Element:
+    """The sanitizer's own output, as the children of one element."""
+    return turbohtml.parse_fragment(html, positions=False)
 
 
-def _well_formed(html: str) -> str:
-    try:
-        _check_size(len(html.encode()))
-    except UnicodeEncodeError:
-        return _well_formed(_SURROGATE.sub("\ufffd", html))
-    return html.removeprefix("\ufeff")
+def check_depth(document: Document) -> None:
+    if _TOO_DEEP(document) or _templates_too_deep(document):
+        raise InputTooLarge(f"The HTML is nested more than {MAX_DEPTH} levels deep.")
+
+
+def count_comments(document: Document) -> int:
+    return int(cast(float, _COMMENTS(document)))
+
+
+def class_attributes(document: Document) -> list[str]:
+    return cast(list[str], _CLASSES(document))
+
+
+def id_attributes(document: Document) -> list[str]:
+    return cast(list[str], _IDS(document))
+
+
+def specificity(selector: str) -> tuple[int, int, int]:
+    """Of one selector. Raises `ValueError` if the matcher cannot read it."""
+    from turbohtml.convert import css_specificity
+
+    return css_specificity(selector)[0]
+
+
+def _too_large(html: str | bytes) -> bool:
+    if isinstance(html, str) and MAX_SIZE // 4 < len(html) <= MAX_SIZE and not html.isascii():
+        html = html.encode(errors="surrogatepass")
+    return len(html) > MAX_SIZE
 
 
 def _templates_too_deep(document: Document) -> bool:
     """A selector does not cross from a template to its content, so those pages are walked."""
-    if not document.select_one("template"):
+    if not document.select("template"):
         return False
     level: list[Node] = [document]
     for _ in range(MAX_DEPTH + 1):

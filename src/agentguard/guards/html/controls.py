@@ -1,0 +1,227 @@
+"""The attributes of links, images and form controls."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from functools import cached_property
+
+from agentguard.guards.html import secrets
+from agentguard.guards.html.characters import attribute, escape, one_line, visible
+from agentguard.guards.html.links import Links
+from agentguard.guards.html.parser import Document, Element
+
+# Text in attributes is mostly not on the screen, so little of it is let through.
+MAX_NAME = 100
+MAX_DESCRIPTION = 500
+MAX_VALUE = 2000
+
+_TYPES = frozenset(
+    """
+    button checkbox color date datetime-local email file image month number password radio range
+    reset search submit tel text time url week
+    """.split()
+)
+_BUTTONS = frozenset({"button", "image", "reset", "submit"})
+_FIXED_VALUE = _BUTTONS | {"checkbox", "radio"}
+_TEXTS = {
+    "button": ("id", "name", "form"),
+    "input": ("id", "name", "form", "placeholder", "min", "max"),
+    "select": ("id", "name", "form"),
+    "textarea": ("id", "name", "form", "placeholder"),
+}
+_FLAGS = {
+    "button": ("disabled",),
+    "input": ("checked", "disabled", "multiple", "readonly", "required"),
+    "select": ("disabled", "multiple", "required"),
+    "textarea": ("disabled", "readonly", "required"),
+}
+_PIXEL = re.compile(r"\s*0*[012](?:\.\d*)?(?:px)?\s*").fullmatch
+has_words = re.compile(r"[^\W_]").search
+
+
+def page_tokens(document: Document) -> frozenset[str]:
+    """The values of a page's CSRF and session fields, which its links may repeat by any name."""
+    tokens = set()
+    for tag, holder in (("input", "value"), ("meta", "content")):
+        for element in document.select(tag):
+            value = element.attr(holder) or ""
+            if len(value) >= 12 and " " not in value:
+                name = element.attr("name")
+                if name and secrets.names_token(name) and not name.endswith("param"):
+                    tokens.add(value)
+    return frozenset(tokens)
+
+
+class Controls:
+    """Writes the controls of one page."""
+
+    def __init__(
+        self, document: Document, links: Links, removed: Counter[str], tokens: frozenset[str]
+    ) -> None:
+        self._document = document
+        self._links = links
+        self._removed = removed
+        self._tokens = tokens
+        # What names a control without being on the screen, noted before it is removed.
+        self.names: dict[Element, str] = {}
+
+    def text(self, value: str | None, limit: int = MAX_NAME) -> str:
+        if not value:
+            return ""
+        line = one_line(value, self._removed)
+        return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
+
+    def texts(self, element: Element, *names: str) -> str:
+        found = ""
+        for name in names:
+            if (value := element.attr(name)) and (value := self.text(value)):
+                found += attribute(name, value)
+        return found
+
+    def name(self, element: Element, alt: str | None = None) -> str:
+        """An `aria-label` for a control that shows no words, from whatever names it."""
+        name = element.attr("aria-label") or self.names.get(element) or alt or element.attr("title")
+        if not name and len(element):
+            if icon := element.select_one("svg > title"):
+                name = icon.text
+            elif icon := element.select_one("[aria-label], [title]"):
+                name = icon.attr("aria-label") or icon.attr("title")
+        name = self.text(name)
+        return attribute("aria-label", name) if name else ""
+
+    def url(self, element: Element, name: str) -> str:
+        url = element.attr(name)
+        return f' {name}="{url}"' if url and (url := self._links.clean(url)) else ""
+
+    def image(self, element: Element) -> str:
+        """Empty for a picture that has no description."""
+        width, height = element.attr("width"), element.attr("height")
+        if (width and _PIXEL(width)) or (height and _PIXEL(height)):
+            self._removed["tracking"] += 1
+            return ""
+        description = self.text(element.attr("alt") or element.attr("title"), MAX_DESCRIPTION)
+        if not description:
+            self._removed["graphics"] += 1
+            return ""
+        return f"<img{attribute('alt', description)}{self.url(element, 'src')}>"
+
+    def form(self, element: Element) -> str:
+        return self.url(element, "action") + _method(element, "method") + self.texts(element, "id")
+
+    def button(self, element: Element) -> str:
+        kind = (element.attr("type") or "").lower()
+        found = f' type="{kind}"' if kind in ("button", "reset", "submit") else ""
+        if element.attr("name"):
+            found += self._value(element, "button")
+        return found + self._common(element) + self._overrides(element)
+
+    def input(self, element: Element, extra: str) -> str:
+        kind = (element.attr("type") or "").lower()
+        if kind == "hidden":
+            self._removed["secrets"] += 1
+            return ""
+        found = f' type="{kind}"' if kind in _TYPES else ""
+        found += self._common(element) + self._value(element, kind)
+        if kind in _BUTTONS:
+            found += self._overrides(element)
+        name = self.name(element, element.attr("alt") if kind == "image" else None)
+        return f"<input{found}{name}{extra}>"
+
+    def textarea(self, element: Element, extra: str) -> str:
+        text = visible(element.text, self._removed).replace("\r", "").lstrip("\n")
+        if text and self._holds_secret(element, text.strip()):
+            self._removed["secrets"] += 1
+            text = ""
+        text = escape(text).replace("\xa0", "&nbsp;")
+        return f"<textarea{self._common(element)}{self.name(element)}{extra}>{text}</textarea>"
+
+    def select(self, element: Element, marks: dict[Element, str]) -> str:
+        parts = [f"<select{self._common(element)}{self.name(element)}{marks.get(element, '')}>"]
+        group = None
+        for option in element.iter_elements("option"):
+            parent = option.parent
+            if parent != group:
+                if group is not None:
+                    parts.append("</optgroup>")
+                group = parent if isinstance(parent, Element) and parent.tag == "optgroup" else None
+                if group is not None:
+                    parts.append(f"<optgroup{self.texts(group, 'label')}>")
+            parts.append(self._option(element, option, marks.get(option, "") if marks else ""))
+        parts.append("</select>" if group is None else "</optgroup></select>")
+        return "".join(parts)
+
+    def _option(self, select: Element, option: Element, extra: str) -> str:
+        if len(option) > 1 or (len(option) and isinstance(option[0], Element)):
+            option.remove("script, style, template, svg, noscript, iframe, option")
+        text = one_line(option.attr("label") or option.text, self._removed)
+        found = ""
+        if (value := option.attr("value")) is not None and value != text:
+            if not (value.isalnum() and value.isascii() and len(value) < 12):
+                value = self._field_text(value)
+            found = attribute("value", value) if value != text else ""
+        if option.attr("selected") is not None:
+            if self._holds_secret(select, ""):
+                self._removed["secrets"] += 1
+            else:
+                found += ' selected=""'
+        if option.attr("disabled") is not None:
+            found += ' disabled=""'
+        return f"<option{found}{extra}>{escape(text)}</option>"
+
+    def _common(self, element: Element) -> str:
+        tag = element.tag
+        flags = (f' {name}=""' for name in _FLAGS[tag] if element.attr(name) is not None)
+        return self.texts(element, *_TEXTS[tag]) + "".join(flags)
+
+    def _overrides(self, element: Element) -> str:
+        return self.url(element, "formaction") + _method(element, "formmethod")
+
+    def _value(self, element: Element, kind: str) -> str:
+        value = element.attr("value")
+        if not value or kind == "file":
+            return ""
+        if kind in _FIXED_VALUE:
+            secret = len(value) >= 12 and " " not in value
+            secret = secret and secrets.names_token(element.attr("name") or "")
+        else:
+            secret = kind == "password" or self._holds_secret(element, value)
+        if secret:
+            self._removed["secrets"] += 1
+            return ""
+        value = self._field_text(value)
+        return attribute("value", value) if value else ""
+
+    def _field_text(self, value: str) -> str:
+        value = self.text(value, MAX_VALUE)
+        if value in self._tokens or secrets.is_secret_value(value):
+            self._removed["secrets"] += 1
+            return ""
+        return self._links.scrub(value) if "=" in value and " " not in value else value
+
+    def _holds_secret(self, field: Element, value: str) -> bool:
+        if value in self._tokens or secrets.is_secret_value(value):
+            return True
+        if "text-security" in (field.attr("style") or "").lower():
+            return True
+        names = [field.attr(name) for name in ("name", "id", "placeholder", "aria-label", "title")]
+        names += self._labels.get(field), self._labels.get(field.attr("id") or "")
+        names.append(self.names.get(field))
+        autocomplete = field.attr("autocomplete") or ""
+        return secrets.is_secret_field("", autocomplete) or any(
+            secrets.is_secret_field(name, "") for name in names if name
+        )
+
+    @cached_property
+    def _labels(self) -> dict[Element | str, str]:
+        """The text of each label, by the field it wraps or the id it names."""
+        labels: dict[Element | str, str] = {}
+        for label in self._document.select("label"):
+            if field := label.attr("for") or label.select_one("input, textarea, select"):
+                labels[field] = label.text[:MAX_NAME]
+        return labels
+
+
+def _method(element: Element, name: str) -> str:
+    method = (element.attr(name) or "").lower()
+    return f' {name}="{method}"' if method in ("get", "post", "dialog") else ""

@@ -1,0 +1,158 @@
+"""A page's addresses: absolute, of a safe scheme, and without tracking or secrets."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+from agentguard.core.errors import InputTooLarge
+from agentguard.core.text import quoted
+from agentguard.guards.html.characters import visible
+from agentguard.guards.html.secrets import is_secret_parameter, parameter_kind
+from agentguard.guards.html.vocabulary import SCHEMES
+
+MAX_URL = 4096
+
+# Most addresses match this, and have nothing to take out or to escape.
+_plain = re.compile(r"(?:https?://)?[-a-zA-Z0-9_./%+,~#]*").fullmatch
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
+_IGNORED = re.compile(r"[\t\n\r]")
+_UNSAFE = re.compile(r'[\s"<>]')
+_CREDENTIALS = re.compile(r"(?:https?:/*|//+)([^/]*@)", re.I)
+_PATH_SESSION = re.compile(
+    r";(?:\w{0,12}sess\w{0,12}|sid)=[^/;]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.I
+)
+_PARAMETER = re.compile(r"([?&;#])([^?&;#=]*)(?:=([^?&;#]*))?")
+_MAX_NESTING = 3
+
+
+class Links:
+    """Cleans the addresses of one page."""
+
+    def __init__(self, removed: Counter[str], tokens: frozenset[str], budget: int) -> None:
+        self._removed = removed
+        self._tokens = tokens
+        self._kinds: dict[str, str] = {}
+        self._budget = budget
+        self._base = self._origin = self._folder = ""
+
+    def rebase(self, url: str) -> None:
+        """Resolve from now on against `url`, if it is a web address."""
+        base = self._clean(url).partition("#")[0]
+        if not base.startswith(("http://", "https://")):
+            return
+        try:
+            parts = urlsplit(base)
+        except ValueError:
+            return
+        self._base = base
+        self._origin = f"{parts.scheme}://{parts.netloc}"
+        self._folder = self._origin + (parts.path[: parts.path.rfind("/") + 1] or "/")
+
+    def clean(self, url: str) -> str:
+        """`url` as it may stand in a quoted attribute; empty if it may not."""
+        if len(url) <= MAX_URL and _plain(url) and not self._tokens:
+            if self._base and not url.startswith(("https://", "http://")):
+                url = self._resolve(url).replace("&", "&amp;")
+        else:
+            url = self._clean(url).replace("&", "&amp;")
+        # An unclosed link is repeated in each paragraph, and a long base in each link.
+        self._budget -= len(url)
+        if self._budget < 0:
+            raise InputTooLarge("The page's links would make it many times larger than it is.")
+        return url
+
+    def scrub(self, value: str) -> str:
+        """A field's value, less the tracking and secrets in it if it is an address."""
+        return self._scrub(value, _MAX_NESTING) if value.startswith(("http", "/", "?")) else value
+
+    def _clean(self, url: str) -> str:
+        if len(url) > MAX_URL:
+            self._removed["unsafe_urls"] += 1
+            return ""
+        if not (url.isascii() and url.isprintable()):
+            url = visible(_IGNORED.sub("", url), self._removed)
+        url = url.strip()
+        if scheme := _SCHEME.match(url):
+            if scheme[1].lower() not in SCHEMES:
+                self._removed["unsafe_urls"] += 1
+                return ""
+            url = scheme[0].lower() + url[scheme.end() :]
+        url = self._scrub(_UNSAFE.sub(_percent, url), _MAX_NESTING)
+        return self._resolve(url) if self._base else url
+
+    def _resolve(self, url: str) -> str:
+        if url.startswith(("https://", "http://", "mailto:", "tel:")):
+            return url
+        if url.startswith("#") or not url:
+            url = self._base + url
+        elif url.startswith((".", "?", "//", "http:", "https:")) or "/." in url:
+            try:
+                url = urljoin(self._base, url)
+            except ValueError:
+                return ""
+        else:
+            url = (self._origin if url[0] == "/" else self._folder) + url
+        return url if len(url) <= MAX_URL else ""
+
+    def _scrub(self, url: str, nesting: int) -> str:
+        path = url.partition("#")[0].partition("?")[0]
+        rest = url[len(path) :]
+        path = path.replace("\\", "/")
+        if "@" in path and (credentials := _CREDENTIALS.match(path)):
+            path = path[: credentials.start(1)] + path[credentials.end(1) :]
+            self._removed["secrets"] += 1
+        if ";" in path or "(" in path:
+            path, count = _PATH_SESSION.subn("", path)
+            self._removed["secrets"] += count
+        if self._tokens and not self._tokens.isdisjoint(segments := path.split("/")):
+            path = "/".join("-" if segment in self._tokens else segment for segment in segments)
+            self._removed["secrets"] += 1
+        if "=" not in rest and not self._tokens:
+            return path + rest
+        query, mark, fragment = rest.partition("#")
+        cleaned = path + self._parameters(query, nesting)
+        return (cleaned + self._parameters(mark + fragment, nesting)) or "?"
+
+    def _parameters(self, text: str, nesting: int) -> str:
+        """A query or a fragment, with the mark that leads it, less what must go."""
+        kept = []
+        lead = ""
+        for found in _PARAMETER.finditer(text):
+            mark, name, value = found.groups("")
+            if (kind := self._kinds.get(name)) is None:
+                kind = self._kinds[name] = parameter_kind(unquote(name))
+            if kind == "tracking":
+                self._removed["tracking"] += 1
+            elif self._is_secret(kind, name, value):
+                self._removed["secrets"] += 1
+            else:
+                pair = found[0][1:]
+                if nesting and ("%3" in value or "%25" in value or "%40" in value):
+                    pair = f"{name}={self._inner(value, nesting - 1)}"
+                kept.append((lead or mark) + pair)
+                lead = ""
+                continue
+            lead = lead or (mark if mark in "?#" else "")
+        return "".join(kept)
+
+    def _is_secret(self, kind: str, name: str, value: str) -> bool:
+        if self._tokens and unquote(value or name) in self._tokens:
+            return True
+        return bool(value) and is_secret_parameter(kind, value)
+
+    def _inner(self, value: str, nesting: int) -> str:
+        """A parameter that is itself an address, as in a redirect or a share button."""
+        url = unquote(value, errors="surrogateescape")
+        cleaned = self._scrub(url, nesting)
+        return value if cleaned == url else quote(cleaned, safe="+", errors="surrogateescape")
+
+
+def check_page_url(url: str) -> None:
+    if not _SCHEME.match(url.strip()):
+        raise ValueError(f"The page's URL must be absolute, with its scheme: {quoted(url)}.")
+
+
+def _percent(found: re.Match[str]) -> str:
+    return quote(found[0])

@@ -1,0 +1,310 @@
+"""Writing a pruned tree as small HTML, in one walk.
+
+A start tag waits in `opening` until something inside it is written, so an empty element costs
+nothing. The space or break that is due waits in `gap`, so only the strongest of a run is written.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from agentguard.guards.html import vocabulary
+from agentguard.guards.html.characters import escape, may_be_invisible, one_line, visible
+from agentguard.guards.html.controls import Controls, has_words
+from agentguard.guards.html.links import Links
+from agentguard.guards.html.parser import Element, Node, Text
+from agentguard.guards.html.vocabulary import BREAK, EDGE, LINK, NOTHING, PRE, SHAPES, SPACE, Shape
+
+_GAPS = ("", " ", "<br>", "")
+_NUMBER = re.compile(r"\s*(-?[0-9]{1,9})")
+_TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
+
+
+class Writer:
+    """Writes one page. `marks` holds the roles and references that elements carry."""
+
+    __slots__ = ("controls", "gap", "joiners", "links", "marks", "opening", "out", "removed")
+
+    def __init__(
+        self, controls: Controls, links: Links, marks: dict[Element, str], removed: Counter[str]
+    ) -> None:
+        self.controls = controls
+        self.links = links
+        self.marks = marks
+        self.removed = removed
+        self.out: list[str] = []
+        self.opening = ""
+        self.gap = EDGE
+        self.joiners = False
+
+    def write(self, root: Node) -> str:
+        self.children(root, 0)
+        html = "".join(self.out)
+        # Joiners that stood in different elements may now stand side by side.
+        return visible(html, self.removed) if self.joiners else html
+
+    def children(self, parent: Node, inside: int) -> None:
+        """The loop that most of the time goes to, so its common cases are written out."""
+        marks = self.marks
+        for node in parent:
+            if type(node) is Text:
+                data = node.data
+                if inside & PRE:
+                    self.preformatted(data)
+                    continue
+                text = data.strip()
+                if not text:
+                    if not self.gap and data:
+                        self.gap = SPACE
+                    continue
+                gap = self.gap or data[0].isspace()
+                if "  " in text or not text.isprintable():
+                    text = " ".join(text.split())
+                    if not text.isprintable():
+                        self.unusual(data)
+                        continue
+                if not text.isascii() and may_be_invisible(text):
+                    self.unusual(data)
+                    continue
+                if "&" in text or "<" in text or ">" in text:
+                    text = escape(text)
+                self.out.append(f"{_GAPS[gap]}{self.opening}{text}")
+                self.opening = ""
+                self.gap = data[-1].isspace()
+            elif type(node) is Element:
+                tag = node.tag
+                if marks and node in marks:
+                    self.marked(node, inside)
+                elif tag == "div":
+                    if self.gap < BREAK:
+                        self.gap = BREAK
+                    self.children(node, inside)
+                    if self.gap < BREAK:
+                        self.gap = BREAK
+                elif handler := _HANDLERS.get(tag):
+                    handler(self, node, inside)
+                elif shape := _PLAIN.get(tag):
+                    self.element(node, inside, shape, shape[1])
+                else:
+                    self.children(node, inside)
+
+    def element(
+        self, node: Element, inside: int, shape: Shape, start: str, even_empty: bool = False
+    ) -> None:
+        _, _, end, edge, not_in, sets, keeps = shape
+        if inside & not_in:
+            (self.wrapper if edge else self.children)(node, inside)
+            return
+        gap, opening = self.gap, self.opening
+        self.opening = opening + start
+        if edge:
+            self.gap = EDGE
+        self.children(node, inside & keeps | sets)
+        if self.opening:
+            if not even_empty:
+                self.opening = opening
+                if edge:
+                    self.gap = gap if gap == EDGE else BREAK
+                return
+            self.put("", inside)
+        self.out.append(end)
+        if edge:
+            self.gap = EDGE
+
+    def put(self, html: str, inside: int) -> None:
+        if not html.isascii():
+            self.joiners = self.joiners or not html.isprintable()
+        self.out.append(f"{self.due() if inside & PRE else _GAPS[self.gap]}{self.opening}{html}")
+        self.opening = ""
+        self.gap = NOTHING
+
+    def due(self) -> str:
+        """The gap, as it is written in preformatted text."""
+        return "\n" if self.gap == BREAK and not self.out[-1].endswith("\n") else ""
+
+    def preformatted(self, text: str) -> None:
+        if not text.isascii() or not text.replace("\n", "").isprintable():
+            text = visible(text.replace("\r", "").replace("\xa0", " "), self.removed)
+        if self.opening and "<pre" in self.opening:
+            text = text.lstrip("\n")  # A parser drops the first one.
+        if text:
+            self.put(escape(text), PRE)
+
+    def unusual(self, data: str) -> None:
+        self.joiners = True
+        data = visible(data, self.removed)
+        if not self.gap and data[:1].isspace():
+            self.gap = SPACE
+        if text := one_line(data, self.removed):
+            self.put(escape(text), 0)
+            self.gap = data[-1].isspace()
+
+    def wrapper(self, node: Element, inside: int) -> None:
+        self.gap = max(self.gap, BREAK)
+        self.children(node, inside)
+        self.gap = max(self.gap, BREAK)
+
+    def marked(self, node: Element, inside: int) -> None:
+        tag, mark = node.tag, self.marks[node]
+        if tag in vocabulary.DROPPED and tag not in ("svg", "canvas"):
+            self.dropped(node, inside)
+        elif tag in _TAKE_MARKS:
+            _HANDLERS[tag](self, node, inside)
+        elif shape := SHAPES.get(vocabulary.RENAMED.get(tag, tag)):
+            self.control(node, inside, shape, self.attributes(node) + mark)
+        else:
+            gap = BREAK if tag in vocabulary.WRAPPERS else NOTHING
+            self.gap = max(self.gap, gap)
+            if tag in ("svg", "canvas", "img"):
+                name = self.controls.name(node, node.attr("alt"))
+                self.put(f"<span{name}{mark}></span>", inside)
+            else:
+                self.control(node, inside, SHAPES["span"], mark)
+            self.gap = max(self.gap, gap)
+
+    def control(self, node: Element, inside: int, shape: Shape, attributes: str) -> None:
+        """An element that stays even if it is empty, and is named if it shows no words."""
+        name = "" if _shows_words(node) else self.controls.name(node)
+        self.element(node, inside, shape, f"<{shape.tag}{name}{attributes}>", even_empty=True)
+
+    def link(self, node: Element, inside: int) -> None:
+        href = node.attr("href")
+        href = self.links.clean(href) if href and href != "#" else ""
+        attributes = f' href="{href}"' if href else ""
+        if self.marks and node in self.marks:
+            self.control(node, inside, _LINK, attributes + self.marks[node])
+        elif not _shows_words(node) and (name := self.controls.name(node)):
+            self.element(node, inside, _LINK, f"<a{name}{attributes}>", even_empty=True)
+        elif not href or inside & LINK:
+            self.children(node, inside)
+        else:
+            opening = self.opening
+            self.opening = f"{opening}<a{attributes}>"
+            self.children(node, inside | LINK)
+            if self.opening:
+                self.opening = opening
+            else:
+                self.out.append("</a>")
+
+    def button(self, node: Element, inside: int) -> None:
+        attributes = self.controls.button(node) + self.marks.get(node, "")
+        self.control(node, inside, SHAPES["button"], attributes)
+
+    def field(self, node: Element, inside: int) -> None:
+        if node.tag == "select":
+            html = self.controls.select(node, self.marks)
+        elif node.tag == "textarea":
+            html = self.controls.textarea(node, self.marks.get(node, ""))
+        else:
+            html = self.controls.input(node, self.marks.get(node, ""))
+        if html:
+            self.put(html, inside)
+
+    def image(self, node: Element, inside: int) -> None:
+        if html := self.controls.image(node):
+            self.put(html, inside)
+
+    def line_break(self, node: Element, inside: int) -> None:
+        if inside & PRE:
+            self.preformatted("\n")
+        elif self.gap < BREAK:
+            self.gap = BREAK
+
+    def rule(self, node: Element, inside: int) -> None:
+        if inside & vocabulary.PARAGRAPH:
+            self.line_break(node, inside)
+        else:
+            self.gap = EDGE
+            self.put("<hr>", inside)
+            self.gap = EDGE
+
+    def dropped(self, node: Element, inside: int) -> None:
+        if kind := vocabulary.DROPPED[node.tag]:
+            self.removed[kind] += 1
+
+    def described(self, node: Element, inside: int) -> None:
+        """An element that has attributes worth keeping."""
+        shape = SHAPES[vocabulary.RENAMED.get(node.tag, node.tag)]
+        attributes = self.attributes(node)
+        if not attributes and shape.tag in ("abbr", "time"):
+            self.children(node, inside)
+            return
+        # An empty cell holds its column, and an empty form can own controls that are not in it.
+        even_empty = shape.tag in ("td", "th") or (shape.tag == "form" and _owns_others(node))
+        self.element(node, inside, shape, f"<{shape.tag}{attributes}>", even_empty)
+
+    def attributes(self, node: Element) -> str:
+        match node.tag:
+            case "td" | "th":
+                return _number(node, "colspan", 1) + _number(node, "rowspan", 1)
+            case "form":
+                return self.controls.form(node)
+            case "label":
+                return self.controls.texts(node, "for")
+            case "abbr" | "acronym":
+                return self.controls.texts(node, "title")
+            case "time":
+                return self.controls.texts(node, "datetime")
+            case "ol":
+                return _number(node, "start", None) + _flag(node, "reversed")
+            case "details":
+                return _flag(node, "open")
+            case "fieldset":
+                return _flag(node, "disabled")
+            case "dialog":
+                return ' open=""'
+        return ""
+
+
+def _shows_words(node: Element) -> bool:
+    if has_words(node.text):
+        if len(node) == 1 and type(node[0]) is Text:
+            return True
+        if node.select_one(_UNSHOWN) is None:
+            return True
+        return any(_child_shows_words(child) for child in node)
+    return any(has_words(image.attr("alt") or "") for image in node.iter_elements("img"))
+
+
+def _child_shows_words(node: Node) -> bool:
+    if isinstance(node, Element):
+        if node.tag == "img":
+            return bool(has_words(node.attr("alt") or ""))
+        return node.tag not in vocabulary.DROPPED and any(map(_child_shows_words, node))
+    return isinstance(node, Text) and bool(has_words(node.data))
+
+
+def _owns_others(form: Element) -> bool:
+    parent = form.parent
+    return bool(form.attr("id")) or (isinstance(parent, Element) and parent.tag in _TABLE_PARTS)
+
+
+def _number(node: Element, name: str, default: int | None) -> str:
+    if (value := node.attr(name)) and (number := _NUMBER.match(value)):
+        return "" if int(number[1]) == default else f' {name}="{int(number[1])}"'
+    return ""
+
+
+def _flag(node: Element, name: str) -> str:
+    return "" if node.attr(name) is None else f' {name}=""'
+
+
+_LINK = SHAPES["a"]
+_UNSHOWN = "svg, style, script, noscript, template"
+_TAKE_MARKS = frozenset({"a", "button", "input", "select", "textarea"})
+_DESCRIBED = "abbr acronym details dialog fieldset form label ol td th time".split()
+_HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
+    **dict.fromkeys(vocabulary.DROPPED, Writer.dropped),
+    **dict.fromkeys(vocabulary.WRAPPERS, Writer.wrapper),
+    **dict.fromkeys(_DESCRIBED, Writer.described),
+    **dict.fromkeys(("input", "select", "textarea"), Writer.field),
+    "a": Writer.link,
+    "br": Writer.line_break,
+    "button": Writer.button,
+    "hr": Writer.rule,
+    "img": Writer.image,
+}
+_PLAIN = {tag: shape for tag, shape in SHAPES.items() if tag != "span"}
+_PLAIN |= {old: SHAPES[new] for old, new in vocabulary.RENAMED.items()}
