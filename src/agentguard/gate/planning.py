@@ -123,7 +123,7 @@ class Proposal:
             )
         recorder = self.session.gate._recorder
         try:
-            (recorder.note if cause else recorder.record)("plan", self.session, fields)
+            (recorder.record if cause is None else recorder.note)("plan", self.session, fields)
         except Exception as error:
             raise unrecorded(error) from error
 

@@ -142,7 +142,7 @@ def _weigh(consent: Consent, standing: Standing) -> Decision | None:
             for more in standing.rules:
                 rules = rules + more.for_tool(name).get(effect.kind, [])
             allowed = consent.weigh(effect, rules)
-            if allowed and (allowance is None or allowance.rule == "category.read"):
+            if allowed is not None and (allowance is None or allowance.rule == "category.read"):
                 allowance = allowed
     return allowance
 
