@@ -1,1 +1,12 @@
 """Run commands under a policy that the kernel enforces."""
+
+from agentguard.confine._run import (
+    Completed,
+    arun,
+    arun_unconfined,
+    check,
+    run,
+    run_unconfined,
+)
+
+__all__ = ["Completed", "arun", "arun_unconfined", "check", "run", "run_unconfined"]

@@ -1,0 +1,47 @@
+"""`agentguard doctor`: what this machine can enforce."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from agentguard.cli._options import load_policy, policy_option, workspace_option
+from agentguard.core.text import printable
+
+
+@click.command()
+@policy_option
+@workspace_option
+def command(policy: str | None, workspace: str | None) -> None:
+    """Try each way of confining commands, and say what it can enforce here.
+
+    Exits with 1 if commands cannot be confined under the policy.
+    """
+    from agentguard import confine
+    from agentguard.confine._backend import GAPS, backends
+    from agentguard.confine._trial import trial
+
+    loaded, broken = load_policy(policy, workspace), False
+    for backend in backends():
+        if fault := backend.fault():
+            click.echo(f"{backend.name}: not available. {printable(fault)}\n")
+            continue
+        results = trial(backend)
+        held = all(results.values())
+        broken |= not held
+        click.echo(f"{backend.name}: {'works' if held else 'FAILED its trial'}")
+        for claim, holds in results.items():
+            click.echo(f"  {'ok    ' if holds else 'FAILED'} {claim}")
+        for gap in backend.gaps(proxy=True):
+            click.echo(f"  gap    {gap}: it cannot {GAPS[gap]}")
+        if backend.gaps(proxy=True):
+            click.echo(
+                "  A policy that needs one of these is refused, unless `confine.accept_gaps` names"
+                " it.\n  bubblewrap closes them all."
+            )
+        click.echo()
+    decision = confine.check(policy=loaded)
+    subject = f"The policy {policy}" if policy else "The default policy"
+    click.echo(printable(f"{subject}, in {loaded.workspace}: {decision.reason}"))
+    sys.exit(0 if decision.allowed and not broken else 1)

@@ -1,0 +1,194 @@
+"""The bubblewrap back end: namespaces in which only what is allowed exists."""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+
+from agentguard.confine import _seccomp
+from agentguard.confine._backend import Door, Started
+from agentguard.confine._home import home_files
+from agentguard.confine._layout import Layout
+from agentguard.confine._supervise import MEGABYTE, Job, discard, system_program
+from agentguard.confine._system import SYSTEM, within
+from agentguard.confine._tree import Tree
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import quoted
+from agentguard.policy.confine import Gap
+
+MAX_MOUNTS = 2000  # bubblewrap takes 9,000 arguments
+HOME = "/tmp/.home"
+PROXY_PORT = 61080  # above the ports that the kernel hands out
+
+# Started by root, the command would otherwise keep its capabilities, and could unmount a mask.
+ISOLATION = "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --new-session"
+
+# Listens on the sandbox's own loopback, hands that socket to the parent, and becomes the command.
+_LAUNCHER = """
+import _signal, _socket, posix, sys
+channel, listener = _socket.socket(fileno=int(sys.argv[1])), _socket.socket()
+listener.bind(("127.0.0.1", int(sys.argv[2])))
+listener.listen(128)
+number = listener.fileno().to_bytes(4, sys.byteorder)
+channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, number)])
+channel.close()
+_signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+_signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
+posix.execv(sys.argv[3], sys.argv[3:])
+"""
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self, program: str | None) -> None:
+        self.program = program or ""
+        self._fault = self._try()
+
+    def fault(self) -> str | None:
+        return self._fault
+
+    def gaps(self, *, proxy: bool) -> list[Gap]:
+        return []
+
+    def _try(self) -> str | None:
+        if os.uname().machine not in _seccomp.ARCHITECTURES:
+            return "Only x86-64 and arm64 are supported."
+        if not self.program:
+            return "It is not installed. Install your system's package `bubblewrap`."
+        binds = [word for path in SYSTEM.split() for word in ("--ro-bind-try", path, path)]
+        trial = [*ISOLATION.split(), *binds, "--proc", "/proc", "--dev", "/dev"]
+        trial += ["--perms", "0700", "--tmpfs", "/tmp", "/bin/sh", "-c", ":"]
+        try:
+            usage = self._ask(["--help"])
+            result = self._ask(trial)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return f"It does not start ({error})."
+        self._sizes = "--size" in usage.stdout
+        if result.returncode:
+            return (
+                f"It fails with {quoted(result.stderr.strip(), 200)}. It needs version 0.5 and user"
+                " namespaces: on Ubuntu, an AppArmor profile for bwrap; in a container, a profile"
+                " that allows them."
+            )
+        return None
+
+    def _ask(self, arguments: list[str]) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self.program, *arguments],
+            input="",
+            capture_output=True,
+            errors="replace",
+            env={},
+            cwd="/",
+            timeout=30,
+        )
+
+    def start(self, job: Job, layout: Layout, door: Door | None, stack: ExitStack) -> Started:
+        environment, argv = {"HOME": HOME, "TMPDIR": "/tmp", **job.env}, job.argv()
+        with ExitStack() as passing:
+            passed = []
+
+            def pass_on(content: bytes) -> str:
+                passed.append(descriptor := os.memfd_create("agentguard"))
+                passing.callback(os.close, descriptor)
+                os.pwrite(descriptor, content, 0)
+                return str(descriptor)
+
+            if door:
+                ours, theirs = socket.socketpair()
+                passed.append(passing.enter_context(theirs).fileno())
+                environment |= door.open_later(stack.enter_context(ours), PROXY_PORT)
+                python = [os.path.realpath(sys.executable), "-I", "-S", "-c", _LAUNCHER]
+                argv = [*python, str(theirs.fileno()), str(PROXY_PORT), *argv]
+            options = self.options(layout, job.settings.max_memory_mb * MEGABYTE)
+            for name, content in home_files(layout).items():
+                options += ["--file", pass_on(content), f"{HOME}/{name}"]
+            options += ["--chdir", job.cwd, "--seccomp", pass_on(_seccomp.for_namespaces())]
+            # Not as bubblewrap's own environment, where LD_PRELOAD would run unconfined.
+            options += [word for pair in environment.items() for word in ("--setenv", *pair)]
+            # It waits for the end of this empty list of arguments, and meanwhile gets its mark.
+            waiting, go = os.pipe()
+            passing.callback(os.close, waiting)
+            passing.callback(os.close, go)
+            listed = pass_on(os.fsencode("\0".join([*options, ""])))
+            command = [self.program, "--args", str(waiting), "--args", listed, "--", *argv]
+            process = job.popen(command, pass_fds=[waiting, *passed], env={}, cwd="/")
+            try:
+                return Started(Tree(process, job.settings.max_processes, wrapper=True), {})
+            except BaseException:
+                discard(process)
+                raise
+
+    def options(self, layout: Layout, scratch_bytes: int) -> list[str]:
+        if len(layout.spots) + len(layout.pins) > MAX_MOUNTS:
+            reason = (
+                f"The command was not run: the workspace has over {MAX_MOUNTS:,} protected paths."
+                " The operator can deny their folders whole, or list them in `paths.exceptions`."
+            )
+            raise Blocked(refusal(reason, "confine.too_large"))
+        scratch = ["--size", str(scratch_bytes), "--tmpfs"] if self._sizes else ["--tmpfs"]
+        options = [*ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
+        options += [*scratch, "/dev/shm", *scratch, "/tmp", "--dir", HOME]
+        # Root owns /proc/sys, and needs no capability to write there.
+        sealed = ["/proc", "/dev", "/"]
+        for step in _mounts(layout):
+            options += step
+            if step[0] == "--perms":
+                sealed.append(step[-1])
+        return options + [word for path in sealed for word in ("--remount-ro", path)]
+
+
+def _mounts(layout: Layout) -> Iterator[list[str]]:
+    """In order. Those that start with `--perms` are empty folders, to be sealed at the end."""
+    tops = sorted([*layout.readable, *layout.writable])
+    # A write beside the workspace should fail, and not vanish with the private /tmp.
+    beside = {"/".join(top.split("/")[:3]) for top in tops if top.startswith("/tmp/")}
+    for folder in sorted(beside):
+        if not within(folder, tops):
+            yield ["--perms", "0755", "--tmpfs", folder]
+    for alias, target in layout.aliases.items():
+        if not within(alias, tops) and not within(os.path.dirname(alias), layout.aliases):
+            yield ["--symlink", target, alias]
+    for top in tops:
+        bind = ["--bind-try" if top in layout.writable else "--ro-bind-try", top, top]
+        if pins := [pin for pin in reversed(layout.pins) if within(pin, [top]) and pin != top]:
+            # A mount point cannot be renamed even when it lies covered. In plain view it would
+            # also make every rename into or out of that folder fail.
+            yield bind
+            yield from (["--tmpfs", pin] for pin in pins if os.path.isdir(pin))
+        yield bind
+    for path, spot in sorted(layout.spots.items()):
+        if spot.access != "none":
+            yield ["--bind-try" if spot.access == "write" else "--ro-bind-try", path, path]
+        elif spot.kind in ("folder", "unlisted"):
+            yield ["--perms", _mask_mode(path, layout), "--tmpfs", path]
+        else:
+            yield ["--ro-bind", "/dev/null", path]
+
+
+def _mask_mode(folder: str, layout: Layout) -> str:
+    """Empty suits tools that walk the tree, but git would commit the loss of what it tracks."""
+    inside = os.fsencode(os.path.relpath(folder, layout.workspace) + "/")
+    excepted = any(path.startswith(f"{folder}/") for path in layout.spots)
+    return "0000" if not excepted and inside in _index(layout.workspace) else "0755"
+
+
+def _index(workspace: str) -> bytes:
+    index = Path(workspace, ".git", "index")
+    with suppress(OSError):
+        if index.is_file() and index.stat().st_size < 256 * MEGABYTE:
+            return index.read_bytes()
+    return b""
+
+
+@cache
+def bubblewrap() -> Bubblewrap:
+    return Bubblewrap(system_program("bwrap"))

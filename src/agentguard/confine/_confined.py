@@ -1,0 +1,122 @@
+"""From a session's policy to a confined run: plan, start, supervise, sweep and explain."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentguard.confine import _planted
+from agentguard.confine._backend import Backend, needed_gaps, require_accepted
+from agentguard.confine._explain import likely_causes
+from agentguard.confine._layout import Layout, Limits, Survey
+from agentguard.confine._supervise import Ending, Job, supervise
+from agentguard.confine._system import TOOLCHAINS
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import quoted
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from agentguard.confine.proxy import Resolver
+    from agentguard.gate import Session
+    from agentguard.policy import Policy
+
+_KEPT = 8
+_surveys: dict[object, Survey] = {}
+_lock = threading.Lock()
+
+
+class Network(NamedTuple):
+    resolver: Resolver | None
+    loop: asyncio.AbstractEventLoop | None
+
+
+def survey_of(session: Session) -> Survey:
+    paths, denials = session.gate.paths, _path_denials(session)
+    key = (paths, paths.protected_files, denials, *map(os.environ.get, ("HOME", *TOOLCHAINS)))
+    with _lock:
+        if (survey := _surveys.pop(key, None)) is None:
+            survey = Survey(paths, _limits(session.gate.policy, denials), os.environ)
+        _surveys[key] = survey
+        if len(_surveys) > _KEPT:
+            del _surveys[next(iter(_surveys))]
+    return survey
+
+
+def _path_denials(session: Session) -> tuple[tuple[str, str], ...]:
+    """The kind and pattern of each deny rule on paths: the policy's, the agent's, the session's."""
+    compiled, standing = session.gate._regime.local, session._standing()
+    of_agents = (compiled.agents.get(a or "*") or compiled.agents.get("*") for a in standing.agents)
+    return tuple(
+        (rule.kind, rule.subject)
+        for rules in (compiled.rules, *filter(None, of_agents), *standing.rules)
+        for rule in rules.rules
+        if rule.kind in ("read", "write") and rule.verdict == "deny"
+        if rule.tool == "*" and rule.when is None
+    )
+
+
+def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> Limits:
+    return Limits(
+        readable=policy.confine.readable,
+        deny=policy.paths.deny,
+        exceptions=policy.paths.exceptions,
+        no_reads=tuple(pattern for kind, pattern in denials if kind == "read"),
+        no_writes=(*policy.paths.read_only, *(p for kind, p in denials if kind == "write")),
+        workspace=policy.workspace,
+    )
+
+
+def _listed_hosts(policy: Policy) -> list[str]:
+    return [host for lists in (*policy._included, policy.network) for host in lists.allow]
+
+
+def uses_proxy(policy: Policy) -> bool:
+    if policy.confine.network != "auto":
+        return policy.confine.network == "proxy"
+    allowing = [*policy.allow, *(r.action or "" for r in policy.rules if r.verdict == "allow")]
+    by_rule = any(re.match(r"(?i)\s*fetch\s*\(", rule) for rule in allowing)
+    return by_rule or bool(_listed_hosts(policy)) or policy.network.unknown == "allow"
+
+
+def require_enforceable(session: Session, backend: Backend, layout: Layout | None = None) -> None:
+    gate = session.gate
+    if layout is None:
+        survey = survey_of(session)
+        layout = survey.layout(survey.scanner.scan()[0])
+    needed = needed_gaps(backend, layout, proxy=uses_proxy(gate.policy))
+    require_accepted(backend, needed, gate.policy.confine)
+
+
+def run_confined(
+    job: Job, session: Session, backend: Backend, network: Network, note: Callable[[str], object]
+) -> Ending:
+    gate, door = session.gate, None
+    survey = survey_of(session)
+    with ExitStack() as stack:
+        before = _planted.survey_before(survey, stack)
+        layout = survey.layout(before)
+        require_enforceable(session, backend, layout)
+        if layout.access(job.cwd)[0] == "none":
+            reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
+            raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
+        links = _planted.links_of(before)
+        if uses_proxy(gate.policy):
+            from agentguard.confine._network import SessionDoor
+
+            door = SessionDoor(session, _listed_hosts(gate.policy), *network, stack)
+        started = backend.start(job, layout, door, stack)
+        try:
+            ending = supervise(job, *started)
+        finally:
+            swept = _planted.sweep(survey, before, links)
+    refused = door.notes if door else []
+    causes = [] if refused or ending.cause else likely_causes(job, ending, layout, proxy=bool(door))
+    for line in (*refused, *causes, *swept):
+        note(line)
+    return ending

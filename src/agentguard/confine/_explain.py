@@ -1,0 +1,79 @@
+"""Telling the model when the sandbox is the likely cause of a failure, so that it does not retry."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from agentguard.confine._layout import Layout
+from agentguard.confine._supervise import Ending, Job
+from agentguard.confine._system import within
+from agentguard.core.text import quoted
+
+_TAIL = 16 * 1024
+_MAX_NOTES = 3
+_ABSENT = r"no such file|not found|directory nonexistent|enoent"
+_REFUSED = r"permission denied|read-only file system|not permitted|resource busy|eacces|erofs|ebusy"
+_OF_FILES = re.compile(rf"(?i)({_REFUSED}|unsupported file type|only add regular files)|{_ABSENT}")
+_OF_NETWORK = re.compile(
+    r"(?i)network is unreachable|name resolution|(?:could not|unable to) resolve|getaddrinfo"
+    r"|name or service not known|eai_again|enotfound|enetunreach|connection refused|econnrefused"
+    r"|(?:couldn't|could not|failed to) connect|urlopen error|socket\.py"
+)
+_WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"`()]{1,1000})")
+
+
+def limit_note(job: Job, ending: Ending) -> list[str]:
+    if ending.cause in (None, "stopped", "timeout"):
+        return []
+    value = getattr(job.settings, str(ending.cause))
+    return [f"The command was ended for passing its limit, `confine.{ending.cause}` = {value:g}."]
+
+
+def likely_causes(job: Job, ending: Ending, layout: Layout, *, proxy: bool) -> list[str]:
+    """Guesses from the command's own messages: the kernel does not report what it refuses."""
+    outputs = [ending.stderr, ending.stdout if ending.returncode else None]
+    text = "\n".join(os.fsdecode(output[-_TAIL:]) for output in outputs if output)
+    notes = dict.fromkeys(_about_paths(text, job.cwd, layout))
+    causes = list(islice(notes, _MAX_NOTES))
+    if text.startswith("bwrap: ") and ending.returncode == 1:
+        return ["The sandbox itself may have failed to start. Tell the operator."]
+    if ending.returncode and _OF_NETWORK.search(text):
+        causes.append(
+            "The sandbox has no direct network: a program must use the proxy in $HTTPS_PROXY."
+            if proxy
+            else "The sandbox has no network. The operator can list hosts under `network.allow`."
+        )
+    return causes
+
+
+def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
+    complaints = (line for line in reversed(text.splitlines()) if _OF_FILES.search(line))
+    for line in islice(complaints, 20):
+        refused = re.search(f"(?i){_REFUSED}|file type|regular files", line) is not None
+        words = [in_quotes or bare for in_quotes, bare in _WORD.findall(line[:2000])]
+        if line.startswith("/") and line.count(": ") > 1:
+            words = words[1:]  # the name of the program that speaks
+        for word in words[:30]:
+            if word.isprintable() and (why := _why(word, cwd, layout, refused)):
+                yield f"{quoted(word)} {why}"
+
+
+def _why(word: str, cwd: str, layout: Layout, refused: bool) -> str | None:
+    path = os.path.realpath(os.path.join(cwd, word))
+    access, spot = layout.access(path)
+    if spot and access == "none":
+        return "is protected by policy, and hidden from commands. Do without it."
+    if access == "none" and not within(path, ["/proc", "/dev"]):
+        # The private /tmp lies outside too, and there a missing file is just missing.
+        if refused or not within(path, ["/tmp"]) or os.path.lexists(path):
+            return (
+                f"is outside the sandbox. Use the workspace {quoted(layout.workspace)} or $TMPDIR."
+            )
+    elif refused and access == "read":
+        return "is read-only in the sandbox. Write somewhere else."
+    elif refused and path in layout.pins:
+        return "holds protected files, so it cannot be moved or removed."
+    return None

@@ -1,0 +1,199 @@
+"""Read-only paths that do not exist yet, and so cannot be mounted.
+
+A repository's missing hooks folder gets a stand-in for as long as the command runs. Whatever else
+appears under a read-only name is renamed afterwards, so that it has no effect and nothing is lost.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+
+from agentguard.confine._layout import Survey
+from agentguard.confine._scan import Spot
+from agentguard.confine._system import within
+from agentguard.core.text import quoted
+
+_STAND_IN_MODE = 0o1700  # by the sticky bit, any run knows a stand-in, also one left by a crash
+_MAX_CONFIG = 64 * 1024
+_INERT_GIT_KEYS = {
+    "core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks autocrlf",
+    "extensions": "objectformat refstorage",
+    "user": "name email",
+    "remote": "url fetch tagopt",
+    "branch": "remote merge",
+    "init": "defaultbranch",
+    "commit": "gpgsign",
+}
+
+
+def survey_before(survey: Survey, stack: ExitStack) -> dict[str, Spot]:
+    """The protected paths, with stand-ins that last until `stack` is closed."""
+    for path in survey.paths.protected_files:
+        # The guard is about to make this file, and a command must not get there first.
+        if within(path, survey.writable) and not os.path.lexists(path):
+            with suppress(OSError), _held(os.path.dirname(path)) as folder:
+                os.mknod(f"{folder}/{os.path.basename(path)}", stat.S_IFREG | 0o600)
+    found, repositories = survey.scanner.scan()
+    for repository in repositories:
+        with suppress(OSError):
+            if _stand_in(survey, repository, stack):
+                found[f"{repository}/hooks"] = Spot("folder", "read", "write")
+    return found
+
+
+def _stand_in(survey: Survey, repository: str, stack: ExitStack) -> bool:
+    with suppress(FileNotFoundError):
+        if os.lstat(f"{repository}/hooks").st_mode != stat.S_IFDIR | _STAND_IN_MODE:
+            return False
+    if survey.paths.access(f"{repository}/hooks/pre-commit") != "read":
+        return False
+    with _held(repository) as folder:
+        descriptor = os.open(folder, os.O_RDONLY)
+    stack.callback(os.close, descriptor)
+    # Removing it would undo the mount in every other sandbox, so only the last to leave may.
+    fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    with suppress(FileExistsError):
+        os.mkdir("hooks", _STAND_IN_MODE, dir_fd=descriptor)
+
+    @stack.callback
+    def remove() -> None:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.rmdir("hooks", dir_fd=descriptor)
+
+    return True
+
+
+def links_of(found: Mapping[str, Spot]) -> dict[str, str]:
+    links = {}
+    for path, spot in found.items():
+        if spot.kind == "link":
+            with suppress(OSError):
+                links[path] = os.readlink(path)
+    return links
+
+
+def sweep(survey: Survey, before: Mapping[str, Spot], links: Mapping[str, str]) -> list[str]:
+    """Undo what no mount could prevent, and say what was done."""
+    after = _survey_after(survey, before)
+    changed = [link for link, target in links.items() if _target(link) != target]
+    changed = [link for link in changed if before[link].around == "write"]
+    planted = [
+        path
+        for path, spot in after.items()
+        if path not in before and spot.around == "write" and _matters(survey, path, spot)
+    ]
+    notes = []
+    for path in (*planted, *changed):
+        shown = quoted(os.path.relpath(path, survey.paths.root))
+        try:
+            aside = _set_aside(path, links.get(path))
+        except OSError as error:
+            done = f"That could not be undone ({error.strerror}): tell the operator"
+        else:
+            done = f"What was put there is now {quoted(aside)}" if aside else "It has been restored"
+        notes.append(f"{shown} is read-only by policy, and changed while the command ran. {done}.")
+    return notes
+
+
+def _survey_after(survey: Survey, before: Mapping[str, Spot]) -> dict[str, Spot]:
+    """Reopens folders that the command has closed to listing, as git still runs hooks in them."""
+    tried = {path for path, spot in before.items() if spot.kind == "unlisted"}
+    while True:
+        after, _ = survey.scanner.scan()
+        closed = {path for path, spot in after.items() if spot.kind == "unlisted"} - tried
+        if not closed:
+            return after
+        tried |= closed
+        for path in closed:
+            with suppress(OSError), _held(path) as folder:
+                if within(path, survey.writable):
+                    os.chmod(folder, os.stat(folder).st_mode | stat.S_IRUSR | stat.S_IXUSR)
+
+
+def _matters(survey: Survey, path: str, spot: Spot) -> bool:
+    own = survey.paths.protected_files
+    if path.startswith(own):
+        # The guard itself adds rotated logs and locks meanwhile, but never a rollback journal.
+        return spot.kind == "link" or path.removesuffix("-journal") in own and path not in own
+    if spot.access != "read":
+        return False  # A new secret is hidden from now on, and a new name might expose it.
+    try:
+        return spot.kind == "link" or not _inert(path, survey.writable)
+    except (OSError, ValueError):
+        return os.path.lexists(path)
+
+
+def _inert(path: str, writable: Iterable[str]) -> bool:
+    """What `git init`, `git clone` and `git worktree add` write, none of which runs anything."""
+    folder, name = os.path.split(path)
+    if os.path.isdir(path):
+        return all(name == "hooks" and entry.endswith(".sample") for entry in os.listdir(path))
+    if not os.path.isfile(path) or "/.git/" not in f"{path}/":
+        return False
+    with open(path, encoding="utf-8", newline="") as file:
+        text = file.read(_MAX_CONFIG)
+    if name == "commondir":
+        return text == "../..\n" and re.search(r"/\.git/worktrees/[^/]+\Z", folder) is not None
+    if name == ".git":
+        target = re.fullmatch(r"gitdir: (/.*/\.git/worktrees/[^/\n]+)\n", text)
+        return bool(
+            target
+            and os.path.realpath(target[1]) == target[1]
+            and within(target[1], writable)
+            and os.path.isfile(f"{target[1]}/commondir")
+        )
+    return name == "config" and len(text) < _MAX_CONFIG and _inert_config(text)
+
+
+def _inert_config(text: str) -> bool:
+    keys: list[str] = []
+    for line in filter(None, text.split("\n")):
+        if section := re.fullmatch(r'\[([a-z]+)(?: "[^"\\]*")?\]', line):
+            keys = _INERT_GIT_KEYS.get(section[1], "").split()
+            continue
+        setting = re.fullmatch(r"\t([A-Za-z]+) = ([^\\\r]*)", line)
+        if not setting or setting[1].lower() not in keys or "::" in setting[2]:
+            return False
+    return True
+
+
+def _target(link: str) -> str | None:
+    with suppress(OSError):
+        return os.readlink(link)
+    return None
+
+
+def _set_aside(path: str, link: str | None) -> str | None:
+    """Rename what is at `path`, and put back the link that was there."""
+    name, aside = os.path.basename(path), None
+    with _held(os.path.dirname(path)) as folder, ExitStack() as stack:
+        if not os.access(folder, os.W_OK):
+            mode = os.stat(folder).st_mode
+            os.chmod(folder, mode | stat.S_IWUSR)
+            stack.callback(os.chmod, folder, mode)
+        if os.path.lexists(f"{folder}/{name}"):
+            names = (f"{name[:60]}.blocked{number or ''}" for number in count())
+            aside = next(new for new in names if not os.path.lexists(f"{folder}/{new}"))
+            os.rename(f"{folder}/{name}", f"{folder}/{aside}")
+        if link is not None:
+            os.symlink(link, f"{folder}/{name}")
+    return aside
+
+
+@contextmanager
+def _held(folder: str) -> Iterator[str]:
+    """A name for `folder` that another command cannot redirect with a link."""
+    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        if os.readlink(name := f"/proc/self/fd/{descriptor}") != folder:
+            raise NotADirectoryError(20, "a link is in the way", folder)
+        yield name
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,154 @@
+"""Finding every protected path under the roots, again and again, without reading them all again.
+
+A folder's change time moves whenever a name in it comes or goes, and no program can set it back.
+So one `stat` of each folder shows which listings still hold.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import quoted
+
+Access: TypeAlias = Literal["write", "read", "none"]
+Kind: TypeAlias = Literal["file", "folder", "link", "socket", "unlisted"]
+Judge: TypeAlias = Callable[[str, Kind], Access]
+
+MAX_FOLDERS = 500_000
+_SECOND = 1_000_000_000
+
+
+class Spot(NamedTuple):
+    """A path whose access differs from that of the folder around it."""
+
+    kind: Kind
+    access: Access
+    around: Access
+
+
+class _Folder(NamedTuple):
+    around: Access
+    inner: frozenset[str]
+
+
+class Scanner:
+    def __init__(self, tops: Mapping[str, Access], judge: Judge) -> None:
+        self._tops, self._judge = tops, judge
+        self._lock = threading.Lock()
+        self._forget_all()
+
+    def scan(self) -> tuple[dict[str, Spot], list[str]]:
+        """The spots as they are now, and the folders named `.git`."""
+        with self._lock:
+            try:
+                for path in sorted(self._changed()):
+                    if path in self._folders:
+                        self._read_tree(path)
+            except BaseException:
+                self._forget_all()
+                raise
+            spots = {path: spot for held in self._spots.values() for path, spot in held.items()}
+            return spots, sorted(self._repositories)
+
+    def _forget_all(self) -> None:
+        self._folders = {top: _Folder(access, frozenset()) for top, access in self._tops.items()}
+        self._stamps: dict[str, tuple[int, int] | None] = dict.fromkeys(self._tops)
+        self._spots: dict[str, dict[str, Spot]] = {}
+        self._repositories: set[str] = set()
+
+    def _changed(self) -> list[str]:
+        changed, lstat = [], os.lstat
+        for path, stamp in self._stamps.items():
+            try:
+                status = lstat(path)
+                if stamp != (status.st_ctime_ns, status.st_ino):
+                    changed.append(path)
+            except OSError:
+                changed.append(path)
+        return changed
+
+    def _read_tree(self, top: str) -> None:
+        pending = [top]
+        while pending:
+            pending += self._read(pending.pop())
+            if len(self._folders) > MAX_FOLDERS:
+                reason = (
+                    f"{quoted(top)} has over {MAX_FOLDERS:,} folders to search for protected"
+                    " files. The operator must choose a smaller workspace."
+                )
+                raise Blocked(refusal(reason, "confine.too_large"))
+
+    def _read(self, path: str) -> frozenset[str]:
+        """List one folder, and return the folders in it that are new."""
+        old, access = self._folders[path], self._judge(path, "folder")
+        spots: dict[str, Spot] = {}
+        inner: list[str] = []
+        self._stamps[path] = None
+        try:
+            stamp = _stamp(path)
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        inner.append(entry.path)
+                    elif spot := self._spot(entry, access):
+                        spots[entry.path] = spot
+            self._stamps[path] = stamp
+            if access != old.around:
+                spots[path] = Spot("folder", access, old.around)
+        except (FileNotFoundError, NotADirectoryError):
+            spots, inner = {}, []
+        except OSError:
+            # It may hold anything, and its owner could open it up from inside.
+            spots, inner = {path: Spot("unlisted", "none", old.around)}, []
+        self._folders[path] = new = _Folder(old.around, frozenset(inner))
+        self._spots.pop(path, None)
+        if spots:
+            self._spots[path] = spots
+        if path.endswith("/.git") and access == "write":
+            self._repositories.add(path)
+        self._forget(old.inner - new.inner)
+        added = new.inner - old.inner
+        self._folders |= dict.fromkeys(added, _Folder(access, frozenset()))
+        return added
+
+    def _spot(self, entry: os.DirEntry[str], around: Access) -> Spot | None:
+        kind: Kind = "file"
+        if not entry.is_file(follow_symlinks=False):
+            try:
+                mode = entry.stat(follow_symlinks=False).st_mode
+            except FileNotFoundError:
+                return None
+            if stat.S_ISLNK(mode):
+                kind = "link"
+            elif around != "write" or not stat.S_ISFIFO(mode):
+                # A read-only mount does not stop anyone talking to what listens there.
+                return None if around == "none" else Spot("socket", "none", around)
+        access = self._judge(entry.path, kind)
+        return None if access == around else Spot(kind, access, around)
+
+    def _forget(self, paths: Iterable[str]) -> None:
+        pending = list(paths)
+        while pending:
+            path = pending.pop()
+            pending += self._folders.pop(path).inner
+            self._stamps.pop(path, None)
+            self._spots.pop(path, None)
+            self._repositories.discard(path)
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    """None while another change could still fall in the same tick of the file system's clock."""
+    status = os.lstat(path)
+    if not stat.S_ISDIR(status.st_mode):
+        raise NotADirectoryError(path)
+    tick = _SECOND // 25 if status.st_ctime_ns % _SECOND else 2 * _SECOND
+    if time.time_ns() - status.st_ctime_ns <= tick:
+        return None
+    return status.st_ctime_ns, status.st_ino
