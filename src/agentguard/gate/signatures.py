@@ -19,7 +19,7 @@ _CONTEXT_TYPES = re.compile(
     r"\b(RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|Context|"
     r"FunctionInvocationContext|CancellationToken|CallbackManagerForToolRun|Injected\w+)\b"
 )
-_FRAMEWORKS = {"agent_framework", "agents", "autogen_core", "crewai", "fastmcp", "google", "langchain", "langchain_core", "langgraph", "llama_index", "mcp", "pydantic_ai", "smolagents", "strands", "workflows",}
+_FRAMEWORKS = {
     "agent_framework",
     "agents",
     "autogen_core",
