@@ -61,5 +61,5 @@ class Pairings:
         pairing = self._live.pop(id)
         pairing.timer.cancel()
         pairing.ended.set_result(None)
-        pairing.session.stop()
+        pairing.session.stop(f"pairing {outcome}")
         self._trace.record(outcome, f"The pairing has ended: {outcome}.", pairing.session)

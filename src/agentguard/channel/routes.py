@@ -16,6 +16,7 @@ from agentguard.channel.tools import by_name
 from agentguard.channel.trace import Trace
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted, suggestion
+from agentguard.gate.redaction import redact
 
 if TYPE_CHECKING:
     from agentguard.gate import Gate
@@ -105,7 +106,7 @@ class Routes:
         except Blocked:
             raise
         except (Exception, SystemExit) as error:
-            raise ChannelError("tool_error", f"{type(error).__name__}: {error}") from None
+            raise ChannelError("tool_error", redact(f"{type(error).__name__}: {error}")) from None
         try:
             result = to_jsonable_python(result, inf_nan_mode="null")
             wire.encode(result)

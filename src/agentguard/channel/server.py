@@ -17,7 +17,7 @@ from agentguard.channel.errors import ChannelError
 from agentguard.channel.listener import listen
 from agentguard.channel.routes import Routes
 from agentguard.channel.trace import Trace
-from agentguard.core.errors import Blocked
+from agentguard.core.errors import Blocked, PolicyError
 from agentguard.core.text import quoted
 
 if TYPE_CHECKING:
@@ -117,6 +117,8 @@ class Server:
                 result = self._routes.operate(request, exchange)
             else:
                 result = await self._routes.call(id, request, lambda: _hangup(reader))
+        except PolicyError as error:
+            return self._seal(exchange, messages.failure(ChannelError("bad_request", str(error))))
         except (Blocked, ChannelError) as error:
             return self._seal(exchange, messages.failure(error))
         return self._seal(exchange, {"result": result})

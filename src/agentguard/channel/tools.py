@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
@@ -14,16 +14,20 @@ from agentguard.channel import wire
 from agentguard.channel.errors import ChannelError, problems
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
+from agentguard.gate.tools import guarded_tool
 
 
 class Tool:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         try:
-            self.name: str = function.__name__
+            if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+                raise TypeError("it is a generator, and a reply holds one value")
+            known = guarded_tool(function)
+            self.name: str = known.name if known else function.__name__
             self._adapter = _adapter(inspect.signature(function, eval_str=True))
-        except (AttributeError, NameError, TypeError, ValueError) as error:
-            cause = str(error).partition("\n")[0]
+        except (AttributeError, NameError, TypeError, ValueError, PydanticUserError) as error:
+            cause = str(error).partition("\n")[0].partition(". ")[0]
             raise PolicyError(f"{quoted(repr(function))} cannot be hosted: {cause}") from error
 
     def bind(self, args: dict[str, Any]) -> dict[str, Any]:

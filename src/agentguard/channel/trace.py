@@ -29,10 +29,7 @@ class Trace:
         who = f" {session.agent} {session.id}" if session else ""
         level = logging.WARNING if outcome == "refused" else logging.INFO
         log.log(level, "%s", printable(f"{rule}{who}: {reason}"))
-        try:
-            self._gate.record("channel", session=session, outcome=outcome, rule=rule, reason=reason)
-        except Exception as error:  # A full disk must not keep a revocation from taking effect.
-            log.error("The audit log did not take that event: %s", printable(str(error)))
+        self._gate.record("channel", session=session, outcome=outcome, rule=rule, reason=reason)
 
     def refused(self, error: ChannelError, session: Session | None) -> None:
         # Anyone who can connect can be refused, and must not be able to rotate the log away.

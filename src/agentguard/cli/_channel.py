@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from agentguard.cli._options import Misuse, extra
+from agentguard.core.errors import Blocked
 
 
 def _default_operator() -> Path:
@@ -41,5 +42,5 @@ def channel_errors() -> Iterator[None]:
         from agentguard.channel import ChannelError
     try:
         yield
-    except ChannelError as error:
+    except (Blocked, ChannelError) as error:
         raise Misuse(str(error)) from error

@@ -91,8 +91,11 @@ def _load(name: str) -> list[Any]:
 
 async def _serve(server: Server, operator: Path) -> None:
     import asyncio
+    from concurrent.futures import ThreadPoolExecutor
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    # The default has a few threads for each core, and tools mostly wait.
+    loop.set_default_executor(ThreadPoolExecutor(64))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
     async with server:
