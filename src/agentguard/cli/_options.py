@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from agentguard.audit import AuditSink
     from agentguard.gate import Gate
     from agentguard.policy import Policy
+    from agentguard.store import Store
 
 
 class Misuse(click.ClickException):
@@ -38,6 +39,7 @@ store_option = click.option(
     help="The SQLite file or PostgreSQL URL that holds grants, approvals and stops.",
 )
 audit_option = click.option("--audit", metavar="FILE", help="Append audit events to this log.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def load_policy(path: str | None, workspace: str | None = None) -> Policy:
@@ -46,6 +48,19 @@ def load_policy(path: str | None, workspace: str | None = None) -> Policy:
 
     changes = {} if workspace is None else {"workspace": workspace}
     return Policy(**changes) if path is None else Policy.load(path, **changes)
+
+
+def existing_store(location: str | None) -> Store:
+    """The store that `--store` names. A mistyped path must not become a new, empty one."""
+    from agentguard.store import open_store
+
+    if not location:
+        raise Misuse("Name the gate's store with --store, or in AGENTGUARD_STORE.")
+    if "://" not in location and not os.path.isfile(os.path.expanduser(location)):
+        raise Misuse(f"There is no store at {location!r}. Give the path that the gate uses.")
+    store = open_store(location)
+    click.get_current_context().call_on_close(store.close)
+    return store
 
 
 def open_gate(

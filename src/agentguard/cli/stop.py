@@ -1,0 +1,23 @@
+"""`agentguard stop`: the stop switch, from another process."""
+
+from __future__ import annotations
+
+import click
+
+from agentguard.approval.stored import Approvals, withdraw
+from agentguard.cli._options import existing_store, store_option
+from agentguard.cli._stops import target, target_options
+from agentguard.core.text import printable
+from agentguard.store import stops
+
+
+@click.command()
+@store_option
+@click.option("--reason", help="Shown to the agents, and kept in their audit logs.")
+@target_options
+def command(store: str | None, reason: str | None, **only: str | None) -> None:
+    """Stop every agent that uses a store, within a second, until `agentguard resume`."""
+    key, shared = target(only), existing_store(store)
+    stops.stop(shared, key, reason)
+    withdraw(Approvals(shared), lambda session: key in stops.targets(session), everywhere=True)
+    click.echo(printable(f"Stopped: {key}."))

@@ -1,0 +1,136 @@
+"""Warnings about a policy that loads, but probably does not do what its author meant."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Collection, Iterator, Mapping
+from typing import TypeAlias
+
+from agentguard.core.actions import Fetch, Read, Run, Write
+from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
+from agentguard.core.decision import Verdict
+from agentguard.core.text import quoted, suggestion
+from agentguard.policy.categories import DEFAULTS, SENSITIVE
+from agentguard.policy.compiled import Compiled, tool_lists
+from agentguard.policy.model import Policy
+from agentguard.policy.rules import Rule, names_tool
+
+Tools: TypeAlias = Mapping[str, tuple[ToolSpec | None, Collection[str] | None]]
+"""By name: the spec given in code, and the names of the arguments if they are known."""
+
+_ANY_CODE = r"((bash|sh|zsh|python|node|perl|ruby|php|npx|uvx|pwsh)[\d.]* (-[ce] )?)?\*"
+
+
+def lint(policy: Policy) -> list[str]:
+    compiled = Compiled(policy)
+    warnings = [*_settings(compiled), *_hosts(compiled)]
+    for rule in (rules := _all_rules(compiled)):
+        warnings += (
+            f"{rule.verdict} rule {quoted(rule.text)}: {w}" for w in _rule(rule, rules, compiled)
+        )
+    return list(dict.fromkeys(warnings))
+
+
+def against_tools(policy: Policy, tools: Tools) -> list[str]:
+    """Tools that have no spec, and settings that name a tool or argument which does not exist."""
+    compiled, warnings = Compiled(policy), []
+    for name, (in_code, arguments) in tools.items():
+        spec = compiled.tool(name, in_code).spec
+        if spec == ToolSpec():
+            warnings.append(
+                f"The tool {quoted(name)} has no spec, so nothing it touches is checked."
+            )
+        declared = [argument for key in ARGUMENT_KEYS for argument in spec.names(key)]
+        warnings += _unknown_arguments(f"The spec of {quoted(name)}", declared, arguments)
+    rules = _all_rules(compiled)
+    named = [(key, pattern) for key, patterns in tool_lists(policy) for pattern in patterns]
+    for key, pattern in (*named, *((f"the rule {quoted(r.text)}", r.tool) for r in rules)):
+        if pattern != "*" and not any(names_tool([pattern], name) for name in tools):
+            hint = suggestion(pattern, tools)
+            warnings.append(f"No tool matches {quoted(pattern)}, in {key}. {hint}")
+    for rule in rules:
+        for name, (_, arguments) in tools.items():
+            if rule.when and names_tool([rule.tool], name):
+                where = f"The rule {quoted(rule.text)}, for {quoted(name)},"
+                warnings += _unknown_arguments(where, rule.when.tests, arguments)
+    return list(dict.fromkeys(warnings))
+
+
+def _unknown_arguments(
+    where: str, names: Collection[str], real: Collection[str] | None
+) -> Iterator[str]:
+    for name in names:
+        first = name.removesuffix("?").split(".")[0]
+        if real is not None and first not in real:
+            yield f"{where} names the argument {quoted(first)}, which does not exist. {suggestion(first, real)}"
+
+
+def _all_rules(compiled: Compiled) -> list[Rule]:
+    sets = (compiled.rules, *compiled.agents.values())
+    return list(dict.fromkeys(rule for each in sets for rule in each.rules))
+
+
+def _settings(compiled: Compiled) -> Iterator[str]:
+    policy = compiled.policy
+    expired = compiled.expires is not None and compiled.expires <= time.time()
+    for holds, warning in (
+        (
+            policy.auto_approve and policy.mode != "auto",
+            'auto_approve: counts only with mode = "auto"',
+        ),
+        (policy.mode == "auto" and not policy.auto_approve, "mode: `auto` needs `auto_approve`"),
+        (policy.mode == "allow_all", "mode: `allow_all` runs any command without a prompt"),
+        (policy.observe, "observe: nothing is enforced"),
+        (policy.paths.unsafe_disable, "paths.unsafe_disable: every file can be read and written"),
+        (not policy.enabled, "enabled: every call is denied"),
+        (expired, "expires: that time has passed, so every call is denied"),
+    ):
+        if holds:
+            yield warning
+    for name, tool in policy.tools.items():
+        if tool.verdict == "allow" and tool.category in SENSITIVE:
+            yield (
+                f"tools.{name}: `{tool.category}` is sensitive, so the tool still asks. "
+                f"To allow it, add the rule `category({tool.category}) in {name}`"
+            )
+
+
+def _hosts(compiled: Compiled) -> Iterator[str]:
+    for entry in compiled.policy.network.allow:
+        if (decision := compiled.examiner.hosts.check(_url(entry))).rule == "host.denied":
+            yield f"network.allow: {quoted(entry)} never applies. {decision.reason}"
+
+
+def _url(host: str) -> str:
+    return host if "://" in host else f"https://{host.removeprefix('*.')}"
+
+
+def _rule(rule: Rule, rules: list[Rule], compiled: Compiled) -> Iterator[str]:
+    if rule.kind == "tool" and rule.tool in DEFAULTS and rule.tool not in compiled.policy.tools:
+        yield f"it names a tool. For the category, write `category({rule.tool})`"
+    if rule.verdict is not Verdict.ALLOW:
+        return
+    for other in rules:
+        if other.text == rule.text and other.verdict is not Verdict.ALLOW and not other.when:
+            yield f"it never applies, since the same rule is under `{other.verdict}`"
+    if rule.kind == "category" and compiled.categories.get(rule.subject) is Verdict.DENY:
+        yield f"it never applies, since the category is denied. Change categories.{rule.subject}"
+    if rule.kind == "shell" and re.fullmatch(_ANY_CODE, rule.subject):
+        yield "it lets the agent run any code, unconfined"
+    yield from _crosses_boundary(rule, compiled)
+
+
+def _crosses_boundary(rule: Rule, compiled: Compiled) -> Iterator[str]:
+    example = rule.subject.replace("**", "x").replace("*", "x")
+    actions: dict[str, Read | Write | Fetch | Run] = {
+        "read": Read(example, inferred=True),
+        "write": Write(example, inferred=True),
+        "fetch": Fetch(_url(rule.subject)),
+        "shell": Run(example),
+    }
+    if rule.kind in actions and rule.subject != "*":
+        for effect in compiled.examiner.action(actions[rule.kind]):
+            for finding in effect.findings:
+                if finding.verdict is Verdict.DENY and effect.kind == rule.kind:
+                    yield f"no rule lifts a boundary. {finding.reason}"
