@@ -120,6 +120,7 @@ def test_a_request_file_as_editors_save_it(host, folder, encoding):
         ("pair --agent a --connection a.json", "", "Give --agent"),
         ("pair --list --revoke a", "", "Give --agent"),
         ("pair --list --expires 5", "", "number and a unit"),
+        ("pair --list --expires 999d", "", "366 days"),
         ("pair --list", "", "Start `agentguard serve`"),
         ("serve --tools absent:TOOLS", "", "cannot be loaded"),
         ("serve --tools json:loads", "", "not a list"),

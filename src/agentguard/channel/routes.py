@@ -46,7 +46,7 @@ class Routes:
                     hint = suggestion(scope, self._tools)
                     raise ChannelError("bad_request", f"No tool matches {quoted(scope)}. {hint}")
             # Or one agent could read another's secret with a hosted tool.
-            self._gate.paths.hide(terms.file)
+            self._gate.hide(terms.file)
             return self.pairings.issue(terms, exchange.new_secret()).describe()
         chosen = self.pairings.all()
         if request.route == "revoke":

@@ -67,7 +67,7 @@ class Server:
                 raise ChannelError("listen", reason) from None
             except OSError as error:
                 raise ChannelError("listen", f"The server cannot start: {error}.") from error
-            self._gate.paths.hide(self._operator)
+            self._gate.hide(self._operator)
             own = connection.Connection(address=address, pins=self._identity.pins, pairing=self._id)
             connection.save(self._operator, own, self._secret, self._secret_in)
             stack.callback(connection.remove, self._operator, self._id)
@@ -110,7 +110,7 @@ class Server:
             request = self._authenticate(id, exchange, await _receive(reader, wire.Kind.REQUEST))
         except ChannelError as error:
             pairing = self._routes.pairings.get(id)
-            self._trace.refused(error, pairing and pairing.session)
+            self._trace.refused(error, pairing.session if pairing else None)
             return self._seal(exchange, messages.failure(error)) if exchange else wire.REFUSAL
         try:
             if id == self._id:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
@@ -66,5 +66,5 @@ def _adapter(signature: inspect.Signature) -> TypeAdapter[dict[str, Any]]:
             fields[name] = Annotated[
                 kind, default if isinstance(default, FieldInfo) else Field(default)
             ]
-    shape: Any = TypedDict("Arguments", fields, **rest)  # type: ignore[misc]
+    shape = cast(Any, TypedDict)("Arguments", fields, **rest)
     return TypeAdapter(with_config(ConfigDict(allow_inf_nan=False))(shape))

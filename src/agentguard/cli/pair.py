@@ -19,7 +19,9 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 def _seconds(ctx: click.Context, option: click.Parameter, text: str) -> float:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhd])", text.strip().lower())):
         raise click.BadParameter("give a number and a unit, such as 90s, 15m, 8h or 7d.")
-    return float(match[1]) * _UNITS[match[2]]
+    if not 0 < (seconds := float(match[1]) * _UNITS[match[2]]) <= 366 * _UNITS["d"]:
+        raise click.BadParameter("a pairing must last over 0 seconds and at most 366 days.")
+    return seconds
 
 
 @click.command()

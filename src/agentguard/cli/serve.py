@@ -54,17 +54,15 @@ def command(
     import asyncio
 
     from agentguard.approval import StoreApprover, TerminalApprover
-    from agentguard.audit import JsonlSink
     from agentguard.channel import Server
-    from agentguard.gate import Gate
 
     if socket is not None and port is not None:
         raise click.UsageError("Give --socket or --port, not both.")
     terminal = TerminalApprover() if sys.stdin.isatty() else None
-    gate = Gate(
+    gate = _options.open_gate(
         _options.load_policy(policy, workspace),
         approver=StoreApprover(wait=True) if store else terminal,
-        audit=JsonlSink(audit) if audit else None,
+        audit=audit,
         store=store,
     )
     server = Server(
