@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from functools import cached_property
 
 from agentguard.guards.html import secrets
 from agentguard.guards.html.characters import attribute, escape, one_line, visible
@@ -63,6 +62,7 @@ class Controls:
         self._links = links
         self._removed = removed
         self._tokens = tokens
+        self._labels: dict[Element | str, str] = {}  # By the field, or by its id.
         # What names a control without being on the screen, noted before it is removed.
         self.names: dict[Element, str] = {}
 
@@ -212,14 +212,11 @@ class Controls:
             secrets.is_secret_field(name, "") for name in names if name
         )
 
-    @cached_property
-    def _labels(self) -> dict[Element | str, str]:
-        """The text of each label, by the field it wraps or the id it names."""
-        labels: dict[Element | str, str] = {}
+    def read_labels(self) -> None:
+        """Note each field's label while hidden ones are still there: they too can tell a secret."""
         for label in self._document.select("label"):
             if field := label.attr("for") or label.select_one("input, textarea, select"):
-                labels[field] = label.text[:MAX_NAME]
-        return labels
+                self._labels[field] = label.text.strip()[:MAX_NAME]
 
 
 def _method(element: Element, name: str) -> str:

@@ -16,32 +16,40 @@ MAX_SIZE = 32 * 1024 * 1024
 # Past 512 levels the parser flattens the tree, and hidden text comes out as visible text.
 MAX_DEPTH = 256
 
+# Few pages are deeper than this, and a recursive walk of one that is not fits on the stack.
+SHALLOW = 100
+
+_DEEP = XPath("/*" * (SHALLOW + 1))
 _TOO_DEEP = XPath("/*" * (MAX_DEPTH + 1))
 _COMMENTS = XPath("count(//comment())")
-_CLASSES = XPath("//@class")
-_IDS = XPath("//@id")
+_ELEMENTS = XPath("count(descendant::*)")
+_CLASSES = XPath("descendant::*/@class")
+_IDS = XPath("descendant::*/@id")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parse(html: str | bytes, *, scripting: bool = False, surrogates: bool = False) -> Document:
+def parse(html: str | bytes, *, scripting: bool = False) -> Document:
     """The tree that a browser builds. With `scripting`, `<noscript>` holds text, not elements.
 
-    Bytes are decoded as a browser decodes them. Lone surrogates become U+FFFD, unless the caller
-    deals with `surrogates` itself. `select` also finds what is inside templates.
-    Raises `InputTooLarge` past `MAX_SIZE` bytes or `MAX_DEPTH` levels.
+    Bytes are decoded as a browser decodes them, and lone surrogates become U+FFFD. `select` also
+    finds what is inside templates. Raises `InputTooLarge` past `MAX_SIZE` bytes or `MAX_DEPTH`
+    levels.
     """
-    if not isinstance(html, str | bytes | bytearray):
-        raise TypeError(f"HTML must be str or bytes, not {type(html).__name__}.")
-    if _too_large(html):
-        raise InputTooLarge(f"The HTML is larger than {MAX_SIZE >> 20} MB.")
+    _check_size(html)
     if isinstance(html, str) and not html.isascii():
+        html = _SURROGATE.sub("\ufffd", html)
+    return parse_page(html, scripting=scripting)[0]
+
+
+def parse_page(html: str | bytes, *, scripting: bool) -> tuple[Document, bool]:
+    """As `parse`, but lone surrogates stay. Also tells whether the tree is deeper than `SHALLOW`."""
+    _check_size(html)
+    if isinstance(html, str):
         html = html.removeprefix("\ufeff")
-        html = html if surrogates else _SURROGATE.sub("\ufffd", html)
     document = turbohtml.parse(
         html, positions=False, scripting=scripting, allow_declarative_shadow_roots=False
     )
-    check_depth(document)
-    return document
+    return document, is_deep(document)
 
 
 def parse_sanitized(html: str) -> Element:
@@ -49,21 +57,24 @@ def parse_sanitized(html: str) -> Element:
     return turbohtml.parse_fragment(html, positions=False)
 
 
-def check_depth(document: Document) -> None:
-    if _TOO_DEEP(document) or _templates_too_deep(document):
+def is_deep(document: Document) -> bool:
+    """Whether the tree is deeper than `SHALLOW`. Raises `InputTooLarge` past `MAX_DEPTH`."""
+    deep = bool(_DEEP(document))
+    if (deep and _TOO_DEEP(document)) or _templates_too_deep(document):
         raise InputTooLarge(f"The HTML is nested more than {MAX_DEPTH} levels deep.")
+    return deep
 
 
 def count_comments(document: Document) -> int:
     return int(cast(float, _COMMENTS(document)))
 
 
-def class_attributes(document: Document) -> list[str]:
-    return cast(list[str], _CLASSES(document))
+def count_elements(root: Node) -> int:
+    return int(cast(float, _ELEMENTS(root)))
 
 
-def id_attributes(document: Document) -> list[str]:
-    return cast(list[str], _IDS(document))
+def classes_and_ids(root: Node) -> list[str]:
+    return cast(list[str], _CLASSES(root)) + cast(list[str], _IDS(root))
 
 
 def specificity(selector: str) -> tuple[int, int, int]:
@@ -73,23 +84,35 @@ def specificity(selector: str) -> tuple[int, int, int]:
     return css_specificity(selector)[0]
 
 
-def _too_large(html: str | bytes) -> bool:
+def _check_size(html: str | bytes) -> None:
+    if not isinstance(html, str | bytes | bytearray):
+        raise TypeError(f"HTML must be str or bytes, not {type(html).__name__}.")
     if isinstance(html, str) and MAX_SIZE // 4 < len(html) <= MAX_SIZE and not html.isascii():
         html = html.encode(errors="surrogatepass")
-    return len(html) > MAX_SIZE
+    if len(html) > MAX_SIZE:
+        raise InputTooLarge(f"The HTML is larger than {MAX_SIZE >> 20} MB.")
 
 
 def _templates_too_deep(document: Document) -> bool:
-    """A selector does not cross from a template to its content, so those pages are walked."""
-    if not document.select("template"):
-        return False
-    level: list[Node] = [document]
-    for _ in range(MAX_DEPTH + 1):
-        level = [child for node in level for child in _child_elements(node)]
-    return bool(level)
+    """A path does not cross from a template to its content, so templates are walked."""
+    seen: set[Element] = set()
+    for template in document.select("template"):
+        if template not in seen:
+            level = [template]
+            depth = sum(1 for _ in template.ancestors)
+            while level := [child for parent in level for child in _child_elements(parent)]:
+                seen.update(child for child in level if child.tag == "template")
+                depth += 1
+                if depth > MAX_DEPTH:
+                    return True
+    return False
 
 
-def _child_elements(node: Node) -> list[Element]:
-    if isinstance(node, Element) and node.tag == "template" and node.namespace is Namespace.HTML:
-        node = node[0] if len(node) else node
-    return [child for child in node if isinstance(child, Element)]
+def content(element: Element) -> Node:
+    """What holds an element's children: itself, or a template's content."""
+    is_template = element.tag == "template" and element.namespace is Namespace.HTML
+    return element[0] if is_template and len(element) else element
+
+
+def _child_elements(element: Element) -> list[Element]:
+    return [child for child in content(element) if isinstance(child, Element)]

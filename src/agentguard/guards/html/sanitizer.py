@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from agentguard.guards.html import prune
 from agentguard.guards.html.characters import escape
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, page_tokens
 from agentguard.guards.html.links import Links, check_page_url
 from agentguard.guards.html.page import SanitizedPage
-from agentguard.guards.html.parser import Document, Namespace, count_comments, parse
+from agentguard.guards.html.parser import Namespace, count_comments, is_deep, parse_page
+from agentguard.guards.html.prune import Pruner, flatten
+from agentguard.guards.html.marks import find_marks
 from agentguard.guards.html.vocabulary import last_gate
 from agentguard.guards.html.writer import Writer
 
@@ -49,30 +50,34 @@ class HtmlSanitizer:
         return SanitizedPage(html, dict(sorted((+removed).items())))
 
     def _write(self, html: str | bytes, url: str | None, removed: Counter[str]) -> str:
-        document = parse(html, scripting=True, surrogates=True)
-        written = self._write_body(document, len(html), url, removed)
-        return written
+        title, body, fallback = self._write_parts(html, url, removed, scripting=True)
+        if fallback and not body:
+            # A page that is all script has only its `<noscript>` to offer.
+            removed.clear()
+            title, body, _ = self._write_parts(html, url, removed, scripting=False)
+        return f"<title>{escape(title)}</title>{body}" if title else body
 
-    def _write_body(
-        self, document: Document, size: int, url: str | None, removed: Counter[str]
-    ) -> str:
+    def _write_parts(
+        self, html: str | bytes, url: str | None, removed: Counter[str], *, scripting: bool
+    ) -> tuple[str, str, bool]:
+        """The title, the body, and whether text in a `<noscript>` was left out."""
+        document, deep = parse_page(html, scripting=scripting)
         removed["comments"] += count_comments(document)
         tokens = page_tokens(document)
-        links = Links(removed, tokens, budget=2**20 + 32 * size)
+        links = Links(removed, tokens, budget=2**20 + 32 * len(html))
+        controls = Controls(document, links, removed, tokens)
+        pruner = Pruner(removed, controls.names, len(html), open_details=self._open_details)
+        shadows = pruner.take_templates(document)
         if url:
             links.rebase(url)
-        for base in document.select("base"):
-            if (href := base.attr("href")) is not None and not base.closest("template"):
-                links.rebase(href)
-                break
-        controls = Controls(document, links, removed, tokens)
-        title = ""
-        for element in document.select("title"):
-            if element.namespace is Namespace.HTML and not element.closest("template"):
-                title = controls.text(element.text, MAX_DESCRIPTION)
-                break
-        marks = prune.prune(
-            document, controls.names, removed, size, refs=self._refs, details=self._open_details
-        )
-        body = Writer(controls, links, marks, removed).write(document)
-        return f"<title>{escape(title)}</title>{body}" if title else body
+        bases = (base.attr("href") for base in document.select("base"))
+        if href := next((href for href in bases if href is not None), None):
+            links.rebase(href)
+        titles = (title for title in document.select("title") if title.namespace is Namespace.HTML)
+        title = controls.text(next((title.text for title in titles), ""), MAX_DESCRIPTION)
+        controls.read_labels()
+        fallback = pruner.prune(document, shadows, scripting=scripting)
+        if is_deep(document) if shadows else deep:
+            flatten(document)
+        marks = find_marks(document, refs=self._refs)
+        return title, Writer(controls, links, marks, removed).write(document), fallback

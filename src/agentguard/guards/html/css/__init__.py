@@ -1,0 +1,1 @@
+"""As much of CSS as it takes to tell what a page hides."""

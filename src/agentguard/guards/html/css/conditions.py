@@ -1,0 +1,150 @@
+"""`@media` and `@supports`, for a desktop screen. `None` is an answer that cannot be known."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import pairwise
+
+from agentguard.guards.html.css.properties import SOURCES
+from agentguard.guards.html.css.syntax import split
+from agentguard.guards.html.css.values import HEIGHT, WIDTH, length
+
+_RANGES = {
+    "width": WIDTH,
+    "height": HEIGHT,
+    "aspect-ratio": WIDTH / HEIGHT,
+    "resolution": 1,
+    "pixel-ratio": 1,
+    "color": 8,
+    "color-index": 0,
+    "monochrome": 0,
+    "grid": 0,
+}
+_KEYWORDS = {
+    "any-hover": "hover",
+    "any-pointer": "fine",
+    "color-gamut": "srgb",
+    "display-mode": "browser",
+    "forced-colors": "none",
+    "hover": "hover",
+    "orientation": "landscape",
+    "pointer": "fine",
+    "prefers-color-scheme": "light",
+    "prefers-contrast": "no-preference",
+    "prefers-reduced-motion": "no-preference",
+    "prefers-reduced-transparency": "no-preference",
+    "update": "fast",
+}
+_COMPARE = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+}
+_COMPARISON = re.compile(r" ?([<>]=?|=) ?")
+_FRACTION = re.compile(r"(\d+\.?\d*|\.\d+)(?: ?/ ?([1-9]\d*\.?\d*)|(dppx|x|dpi|dpcm))?")
+_PER_PIXEL = {"dpi": 96, "dpcm": 96 / 2.54}
+_TYPED = re.compile(r"(?:(only|not) )?([a-z-]+)(?: and (.+))?")
+_OLD_BROWSERS = re.compile(r"-(?:ms|moz|o)-")
+_MAX_LENGTH = 500
+
+Test = Callable[[str], bool | None]
+
+
+def media(queries: str) -> bool | None:
+    return _media(queries) if len(queries) <= _MAX_LENGTH else None
+
+
+def supports(condition: str) -> bool | None:
+    return _condition(_spaced(condition), _supported) if len(condition) <= _MAX_LENGTH else None
+
+
+@lru_cache(maxsize=512)
+def _media(queries: str) -> bool | None:
+    queries = _spaced(queries)
+    return not queries or _any([_query(query.strip()) for query in split(queries, ",")])
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.lower().replace(")and", ") and").replace(")or", ") or").split())
+
+
+def _query(query: str) -> bool | None:
+    if not (typed := _TYPED.fullmatch(query)):
+        return _condition(query, _feature)
+    applies: bool | None = typed[2] in ("all", "screen")
+    if applies and typed[3]:
+        applies = _condition(typed[3], _feature)
+    return _not(applies) if typed[1] == "not" else applies
+
+
+def _condition(text: str, test: Test) -> bool | None:
+    words = split(text.strip(), " ")
+    if len(words) == 2 and words[0] == "not":
+        return _not(_term(words[1], test))
+    joiners = set(words[1::2])
+    if len(words) % 2 == 0 or not (joiners <= {"and"} or joiners == {"or"}):
+        return False
+    answers = [_term(word, test) for word in words[::2]]
+    return _any(answers) if "or" in joiners else _not(_any([_not(answer) for answer in answers]))
+
+
+def _term(word: str, test: Test) -> bool | None:
+    if not word.endswith(")"):
+        return False
+    if not word.startswith("(") or word.count("(") > 20:
+        return None
+    inner = word[1:-1].strip()
+    return _condition(inner, test) if inner.startswith(("(", "not ")) else test(inner)
+
+
+def _feature(text: str) -> bool | None:
+    if _OLD_BROWSERS.search(text) or "\\" in text:
+        return False
+    text = text.replace("-webkit-", "").replace("device-", "")
+    name, _, value = (part.strip() for part in text.partition(":"))
+    if name in _KEYWORDS:
+        return value == _KEYWORDS[name] if value else not _KEYWORDS[name].startswith("no")
+    if value:
+        sign = {"min-": ">=", "max-": "<="}.get(name[:4], "=")
+        text = f"{name if sign == '=' else name[4:]}{sign}{value}"
+    parts = _COMPARISON.split(text)
+    numbers = [_quantity(part) for part in parts[::2]]
+    known = [number for number in numbers if number is not None]
+    if len(known) < len(numbers) or _RANGES.keys().isdisjoint(parts):
+        return None
+    if len(known) == 1:
+        return bool(known[0])
+    return all(
+        _COMPARE[sign](*pair) for sign, pair in zip(parts[1::2], pairwise(known), strict=True)
+    )
+
+
+def _quantity(text: str) -> float | None:
+    if text in _RANGES:
+        return _RANGES[text]
+    if fraction := _FRACTION.fullmatch(text):
+        return float(fraction[1]) / float(fraction[2] or _PER_PIXEL.get(fraction[3], 1))
+    return length(text)
+
+
+def _supported(declaration: str) -> bool | None:
+    name, _, value = (part.strip() for part in declaration.partition(":"))
+    if name.startswith("--"):
+        return True
+    if _OLD_BROWSERS.match(name):
+        return False
+    readers = (sources[name] for sources in SOURCES.values() if name in sources)
+    return True if any(read(value) is not None for read in readers) else None
+
+
+def _any(answers: list[bool | None]) -> bool | None:
+    return True if True in answers else None if None in answers else False
+
+
+def _not(answer: bool | None) -> bool | None:
+    return None if answer is None else not answer
