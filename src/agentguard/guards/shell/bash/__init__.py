@@ -1,0 +1,144 @@
+"""The bash dialect."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+
+from agentguard.guards.shell.bash import variables
+from agentguard.guards.shell.bash.expand import expand_value, expand_words, lookup
+from agentguard.guards.shell.bash.reader import read
+from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.describe import describe
+from agentguard.guards.shell.dialects import Shell
+from agentguard.guards.shell.programs import Catalog, Program
+from agentguard.guards.shell.state import Place, Value, either, unknown
+from agentguard.guards.shell.tree import Assignment, Node, Word
+from agentguard.guards.shell.walk import Frame
+
+_SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin")
+_NOT_FILES = r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)"
+_HANDLERS = {
+    "builtins": "cd echo eval leave printf set source test trap pwd",
+    "declarations": "declare let read unset",
+    "wrappers": "env shell xargs",
+    "find": "find",
+    "sed": "sed",
+    "awk": "awk",
+    "web": "curl wget",
+    "tools": "dd decode git jq kill tar tr",
+}
+
+
+class Bash(Shell):
+    name = "bash"
+    catalog = Catalog(os.path.join(os.path.dirname(os.path.dirname(__file__)), "data"))
+    handlers = {  # noqa: RUF012 (never changed)
+        name: f"bash.{module}:handle_{name}"
+        for module, names in _HANDLERS.items()
+        for name in names.split()
+    }
+
+    def read(self, text: str, parser: str) -> Node:
+        return read(text, parser)
+
+    def words(self, words: Sequence[Word], frame: Frame) -> list[Value]:
+        # Whether an array's keys are arithmetic depends on a flag of the same command.
+        frame.walk.keyed = any(word.source in ("-A", "-gA", "-rA", "-Ar") for word in words[1:3])
+        if words and words[0].source == "[[":
+            return [expand_value(word, frame) for word in words]
+        return expand_words(words, frame)
+
+    def value(self, word: Word, frame: Frame) -> Value:
+        return expand_value(word, frame)
+
+    def assign(self, assignment: Assignment, frame: Frame, exported: bool) -> None:
+        name = assignment.name
+        if assignment.array or assignment.subscript:
+            value = self._array(assignment, frame)
+        else:
+            value = expand_value(assignment.values[0], frame)
+            if assignment.append or variables.may_be_array(name, frame.state):
+                old = lookup(name, frame)
+                joins = assignment.append and old.exact and value.exact
+                origin = old.origin | value.origin
+                value = (
+                    Value(old.text + value.text, origin=origin) if joins else unknown(origin=origin)
+                )
+        if exported:
+            variables.bind(name, value, frame, exported=name != "IFS")
+        else:
+            self.bind(name, value, frame)
+
+    def _array(self, assignment: Assignment, frame: Frame) -> Value:
+        from agentguard.guards.shell.bash.parameters import elements, subscript
+
+        name = assignment.name
+        if assignment.subscript:
+            subscript(name, assignment.subscript, frame)
+            value = expand_value(assignment.values[0], frame) if not assignment.array else unknown()
+        if assignment.array:
+            value = elements(assignment.values, frame, name)
+        if assignment.subscript or assignment.append:
+            value = either(lookup(name, frame), value)
+        if not variables.is_keyed(name, frame.state):
+            variables.mark_array(name, "a", frame)
+        return Value("...", False, number=value.number, origin=value.origin)
+
+    def bind(self, name: str, value: Value, frame: Frame) -> None:
+        if f"{name}[]" in frame.state.variables:
+            # Only the first element is set, and the value stands for them all.
+            old = lookup(name, frame)
+            value = value if value.text == "..." and not value.known else either(old, value)
+        variables.bind_in_shell(name, value, frame)
+
+    def is_taken(self, name: str) -> bool:
+        program = self.program(name)
+        trusted = program is not None and program.table.get("risk") != "executes"
+        return trusted or "/" in name or name.startswith("command_not_found")
+
+    def identify(self, word: str) -> tuple[str, bool]:
+        folder, slash, name = word.rpartition("/")
+        certain = not slash or folder in _SYSTEM_FOLDERS
+        if name in self.catalog:
+            return name, certain
+        # `RM` is rm where file names ignore case, and `python3.12` and `mkfs.ext4` are variants.
+        plain = name.rpartition("\\")[2].lower().removesuffix(".exe")
+        for other in (plain, plain.rstrip("0123456789."), plain.partition(".")[0] + ".*"):
+            if program := self.catalog.get(other):
+                return other, certain and program.table.get("risk") != "read_only"
+        return name, certain
+
+    def program(self, name: str) -> Program | None:
+        return self.catalog.get(name)
+
+    def run(self, call: Call) -> None:
+        describe(call)
+
+    def wrap(self, call: Call, words: list[Value]) -> None:
+        while call.keys.get("assignments") and words:
+            start = words[0].text if words[0].exact else words[0].prefix
+            name, equals, _ = start.partition("=")
+            if not equals or words[0].many:
+                break
+            variables.bind(name, words[0].after(len(name) + 1), call.frame, exported=True)
+            words = words[1:]
+        super().wrap(call, words)
+
+    def locate(self, value: Value, folder: str | None) -> Place | None:
+        if value.text.startswith("/dev/") and re.fullmatch(_NOT_FILES, value.text):
+            return None
+        # The shell has left this tilde as it is, so nothing later may expand it.
+        if value.text.startswith("~") and not folder:
+            value = Value(f"./{value.text}", pattern=value.pattern and f"./{value.pattern}")
+        return super().locate(value, folder)
+
+    def inspect(self, call: Call, place: Place, change: str) -> None:
+        if place.path.startswith("/") or ":" in place.path[:2]:
+            from agentguard.guards.shell.bash.system import inspect
+
+            inspect(call, place, change)
+
+
+BASH = Bash()

@@ -1,0 +1,95 @@
+"""The shell's own commands that set variables."""
+
+from __future__ import annotations
+
+import re
+
+from agentguard.guards.shell.bash import variables
+from agentguard.guards.shell.bash.expand import lookup
+from agentguard.guards.shell.bash.tokens import ARRAY
+from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, either, unknown
+
+_NOT_PLAIN = "sets a variable whose name is not plain"
+
+
+def handle_declare(call: Call) -> None:
+    """`declare`, `local`, `export`, `readonly` and `typeset`."""
+    call.spelled = tuple(None if word and ARRAY in word else word for word in call.spelled)
+    for operand in call.arguments.operands:
+        start = operand.text if operand.exact else operand.prefix
+        found = re.match(r"([A-Za-z_]\w*)(\+?=|$)", start, re.ASCII)
+        if not found or operand.many or not (found[2] or operand.exact):
+            call.raise_to("unknown", _NOT_PLAIN)
+            call.frame.state = call.frame.state.forget()
+        elif found[2] or not call.arguments.has("-p"):
+            _declare(call, found[1], found[2], operand.after(found.end()))
+
+
+def _declare(call: Call, name: str, operator: str, value: Value) -> None:
+    frame, has, old = call.frame, call.arguments.has, lookup(name, call.frame)
+    was_array = variables.may_be_array(name, frame.state)
+    is_array = value.text.startswith(ARRAY)
+    # Text in parentheses is expanded again when it is given to an array.
+    if operator and not is_array and (was_array or has("-a", "-A")):
+        if not value.exact or value.text.startswith("("):
+            call.raise_to("unknown", "gives an array text that bash expands a second time")
+    scoped = call.name in ("local", "declare", "typeset") and bool(frame.walk.locals)
+    if scoped:
+        frame.walk.locals[-1] |= {name, f"{name}[]"} if was_array or has("-A") else {name}
+    if was_array or is_array or has("-a", "-A"):
+        fails = call.name == "local" and not scoped
+        fresh = not fails and (not was_array or variables.is_keyed(name, frame.state))
+        variables.mark_array(name, "A" if has("-A") and fresh else "a", frame)
+        empty = not operator and name not in frame.state.variables
+        value = NUMBER if empty or value.text == ARRAY + "0" else unknown(origin=value.origin)
+    elif not operator:
+        value = either(old, Value("")) if scoped else old
+    elif operator != "=" or (call.name == "local" and not scoped):
+        value = unknown(origin=old.origin | value.origin)
+    if variables.bind(name, value, frame, exported=call.name == "export" or has("-x")):
+        call.raise_to("unknown", "can change what later commands do")
+    if call.name == "readonly" or has("-r"):
+        frame.walk.fixed.add(name)
+
+
+def _set(call: Call, name: Value, value: Value) -> None:
+    if not variables.is_name(name):
+        call.raise_to("unknown", _NOT_PLAIN)
+        call.frame.state = call.frame.state.forget()
+    elif variables.bind(name.text, value, call.frame):
+        call.raise_to("unknown", "can change what later commands do")
+
+
+def handle_read(call: Call) -> None:
+    """`read`, `mapfile` and `getopts`."""
+    arguments, stdin = call.arguments, call.frame.stdin
+    names = arguments.operands[1:2] if call.name == "getopts" else arguments.operands
+    arrays = arguments.flags.get("-a", []) if call.name == "read" else names or [Value("MAPFILE")]
+    value = unknown(origin=stdin.origin)
+    # A whole line of what `find` printed names one of the files that it found.
+    whole_line = call.name == "read" and len(names) == 1 and not arguments.has("-u", "-n", "-N")
+    if whole_line and all(delimiter.text == "" for delimiter in arguments.flags.get("-d", ())):
+        if call.frame.state.variables.get("IFS", Value("")) == Value(""):
+            value = value._replace(places=stdin.places)
+    for name in (*names, *arrays):
+        _set(call, name, value)
+    for name in arrays:
+        variables.mark_array(name.text, "a", call.frame)
+
+
+def handle_unset(call: Call) -> None:
+    frame = call.frame
+    for name in call.arguments.operands:
+        if name.text in frame.state.functions:
+            frame.state = frame.state._replace(functions={**frame.state.functions, name.text: None})
+        if variables.may_be_array(name.text, frame.state):
+            variables.mark_array(name.text, "a", frame)
+        _set(call, name, UNKNOWN)
+
+
+def handle_let(call: Call) -> None:
+    from agentguard.guards.shell.bash.parameters import calculate
+
+    for word in call.words[1:]:
+        calculate([word], call.source, call.frame)

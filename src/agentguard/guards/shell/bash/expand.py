@@ -1,0 +1,208 @@
+"""Turning words into arguments, as far as their values can be worked out."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentguard.guards.shell.dialects import escape, origin_of
+from agentguard.guards.shell.state import Place, Value, is_number, unknown
+from agentguard.guards.shell.tree import Computed, Part, Substitution, Text, Variable, Word
+from agentguard.guards.shell.walk import Frame
+
+_ACTIVE = re.compile(r"[*?\[{~]")
+_DECLARERS = ("declare", "local", "export", "readonly", "typeset")
+
+
+class Piece(NamedTuple):
+    value: Value
+    globs: bool = False
+    splits: bool = False
+
+
+def expand_words(words: Sequence[Word], frame: Frame) -> list[Value]:
+    values: list[Value] = []
+    declares = bool(words) and words[0].source in _DECLARERS
+    for word in words:
+        first = word.parts[0] if len(word.parts) == 1 else None
+        if type(first) is Text and (first.quoted or not _ACTIVE.search(first.text)):
+            values.append(Value(first.text))
+        elif declares and re.match(r"\w+\+?=", word.source):
+            values.append(expand_value(word, frame))
+        else:
+            for parts in _braces(word, frame, values):
+                values += _fields(_pieces(parts, frame))
+    return values
+
+
+def expand_value(word: Word, frame: Frame) -> Value:
+    """With no splitting and no globbing, as in an assignment."""
+    return _join([Piece(piece.value) for piece in _pieces(word.parts, frame)])
+
+
+def _braces(word: Word, frame: Frame, values: list[Value]) -> list[tuple[Part, ...]]:
+    if not any(isinstance(p, Text) and not p.quoted and "{" in p.text for p in word.parts):
+        return [word.parts]
+    from agentguard.guards.shell.bash.braces import Ambiguous, TooMany, expand_braces
+
+    try:
+        found = expand_braces(word)
+        frame.walk.step(len(found) * (1 + len(word.source) // 32))
+        return found
+    except (Ambiguous, TooMany):
+        frame.walk.step(256)
+        number = bool(re.fullmatch(r"\{\d+\.\.\d+(?:\.\.\d+)?\}", word.source))
+        if not number:
+            frame.unreadable(word.source, "its braces expand to too much, or to something unclear")
+        origin = expand_value(word, frame).origin
+        values.append(Value(word.source, False, many=True, number=number, origin=origin))
+        return []
+
+
+def _pieces(parts: Sequence[Part], frame: Frame) -> list[Piece]:
+    pieces = []
+    for at, part in enumerate(parts):
+        if not isinstance(part, Text):
+            value = evaluate(part, frame)
+            frame.walk.step(len(value.text) // 64)
+            if not part.quoted and "IFS" in frame.state.variables:
+                # It is split at other characters than spaces.
+                value = value if is_number(value) else unknown(value.text, value.origin)
+            pieces.append(Piece(value, not part.quoted, not part.quoted))
+        elif part.quoted or "~" not in part.text or at > _after_name(parts):
+            pieces.append(Piece(Value(part.text), not part.quoted))
+        else:
+            pieces += _tilde(part.text, at == len(parts) - 1, frame)
+    return pieces
+
+
+def _after_name(parts: Sequence[Part]) -> bool:
+    first = parts[0]
+    return isinstance(first, Text) and not first.quoted and first.text.endswith("=")
+
+
+def _tilde(text: str, last: bool, frame: Frame) -> list[Piece]:
+    found = re.match(r"(?s)(\w+\+?=)?~([^/]*)(.*)", text)
+    if not found or not (found[3] or last):
+        return [Piece(Value(text), True)]
+    if found[2] in ("", "+"):
+        home = lookup("PWD" if found[2] else "HOME", frame)
+    elif (folder := os.path.expanduser(f"~{found[2]}")).startswith("~"):
+        home = unknown(folder)
+    else:
+        home = Value(folder)
+    start = [Piece(Value(found[1]))] if found[1] else []
+    return [*start, Piece(home), Piece(Value(found[3]), True)]
+
+
+def lookup(name: str, frame: Frame) -> Value:
+    if value := frame.state.variables.get(name):
+        return value if value.known else value._replace(text=f"${name}")
+    if name == "HOME":
+        return Value(os.path.expanduser("~"))
+    if name == "PWD":
+        return current_folder(frame)
+    number = name in ("#", "?", "$", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID")
+    return Value(f"${name}", False, many=name == "@", number=number)
+
+
+def current_folder(frame: Frame) -> Value:
+    places = tuple(Place(f or ".", unknown=f is None) for f in frame.state.folders)
+    return Value("$PWD", False, prefix="/", places=places)
+
+
+def evaluate(part: Variable | Substitution | Computed, frame: Frame) -> Value:
+    if isinstance(part, Substitution):
+        return _substitute(part, frame)
+    if isinstance(part, Variable) and not part.operator:
+        return lookup(part.name, frame)
+    from agentguard.guards.shell.bash import parameters
+
+    if isinstance(part, Variable):
+        return parameters.parameter(part, frame)
+    if part.arithmetic:
+        return parameters.arithmetic(part.inputs[0], frame)
+    return parameters.elements(part.inputs, frame)
+
+
+def _substitute(part: Substitution, frame: Frame) -> Value:
+    output = frame.substitute(part.body)
+    if part.form != "$(":
+        name = f"/dev/fd/{63 + len(frame.walk.pipes)}"
+        frame.walk.pipes[name] = output
+        return Value(name, origin=output.origin)
+    if output.known:
+        return output._replace(text=output.text.rstrip("\n"))
+    return output._replace(text="$(...)", many=output.many and output.number)
+
+
+def _fields(pieces: list[Piece]) -> list[Value]:
+    fields: list[list[Piece]] = [[]]
+    for piece in pieces:
+        value = piece.value
+        if not piece.splits or not value.exact:
+            fields[-1].append(piece)
+            continue
+        for at, text in enumerate(re.split(r"[ \t\n]+", value.text)):
+            if at:
+                fields.append([])
+            if text:
+                fields[-1].append(Piece(Value(text, origin=value.origin), True))
+    return [_join(field) for field in fields if field]
+
+
+def _join(pieces: list[Piece]) -> Value:
+    values = [piece.value for piece in pieces]
+    text, origin = "".join(value.text for value in values), origin_of(values)
+    loose = [p.value for p in pieces if p.splits and not p.value.number and p.value.text != "$PWD"]
+    many = bool(loose) or any(value.many for value in values)
+    if all(value.known for value in values):
+        return Value(text, True, _pattern(pieces), many, origin=origin)
+    prefix = ""
+    for piece in pieces:
+        value = piece.value
+        if not value.exact or _pattern([piece]):
+            prefix += re.split(r"[*?[]", value.text)[0] if value.known else value.prefix
+            break
+        prefix += value.text
+    globbed = any(p.globs and p.value.known and _pattern([p]) for p in pieces)
+    # A word that splits may give a second word, which can start with anything.
+    splits = bool(loose) or any(value.many and not value.number for value in values)
+    number = all(v.number or (v.exact and (v.text.isdecimal() or not v.text)) for v in values)
+    places = _places(pieces)
+    return Value(
+        text, False, None, many or globbed, "" if splits else prefix, number, origin, places
+    )
+
+
+def _pattern(pieces: Sequence[Piece]) -> str | None:
+    live = "".join(piece.value.text for piece in pieces if piece.globs)
+    wild = "*" in live or "?" in live or ("[" in live and "]" in live[live.index("[") :])
+    if not wild and not any(piece.value.pattern for piece in pieces):
+        return None
+    return "".join(
+        piece.value.pattern or (piece.value.text if piece.globs else escape(piece.value.text))
+        for piece in pieces
+    )
+
+
+def _places(pieces: list[Piece]) -> tuple[Place, ...]:
+    """`$PWD/name` lies in the current folder."""
+    first, *rest = [piece for piece in pieces if piece.value.text]
+    if not rest:
+        return first.value.places
+    suffix, pattern = "".join(piece.value.text for piece in rest), _pattern(rest)
+    if not suffix.startswith(("/", ":")) or not all(piece.value.known for piece in rest):
+        return ()
+    if any(place.glob or place.whole or place.names is not None for place in first.value.places):
+        return ()
+    return tuple(
+        Place(
+            escape(p.path) + pattern if pattern else p.path + suffix,
+            bool(pattern),
+            unknown=p.unknown,
+        )
+        for p in first.value.places
+    )

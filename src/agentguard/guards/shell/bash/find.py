@@ -1,0 +1,139 @@
+"""find: its expression is a small language, whose words are listed in the data."""
+
+from __future__ import annotations
+
+from agentguard.core.text import quoted
+from agentguard.guards.shell.bash.wrappers import fill
+from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.roles import ROLES
+from agentguard.guards.shell.state import Place, Value, unknown
+
+_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_OPERATORS = ("(", ")", "!", ",")
+# These leave out so little that a deletion is still of the whole tree.
+_BROAD = frozenset(
+    "( ) ! -not -a -and -type -depth -d -xdev -mount -mindepth -maxdepth -print -print0 -true"
+    " -follow -delete -exec -execdir -ok -okdir -noleaf -ignore_readdir_race".split()
+)
+_PLAIN_OUTPUT = frozenset(("-printf", "-ls", "-help", "--help", "-version", "--version", *_RUNS))
+
+_Term = tuple[str, list[Value]]
+
+
+def handle_find(call: Call) -> None:
+    words = call.words[1:]
+    while words and words[0].text in (
+        "-H",
+        "-L",
+        "-P",
+        "-E",
+        "-s",
+        "-x",
+        "-O1",
+        "-O2",
+        "-O3",
+        "--",
+    ):
+        words = words[1:]
+    count = next((at for at, w in enumerate(words) if _starts_expression(w)), len(words))
+    roots = words[:count] or [Value(".")]
+    for root in roots:
+        _check(call, root)
+        call.read(root)
+    terms = _terms(call, words[count:])
+    starts = {root.text[:1] if root.known else root.prefix[:1] for root in roots}
+    prefix = starts.pop() if len(starts) == 1 and not starts & {"*", "?", "["} else ""
+    for at, (name, values) in enumerate(terms):
+        if name == "-delete" or name in _RUNS:
+            call.frame.walk.step(at)
+            found = Value("{}", False, prefix=prefix, places=_found(call, roots, terms[:at]))
+            if name == "-delete":
+                ROLES["delete"](call, found)
+            else:
+                _execute(call, name, values, found)
+    call.output = unknown(origin=call.output.origin)
+    if not any(name in _PLAIN_OUTPUT for name, _ in terms):
+        printed = next((at for at, (name, _) in enumerate(terms) if "-print" in name), len(terms))
+        alternatives = any(name in ("-o", "-or", ",") for name, _ in terms)
+        places = _found(call, roots, terms if alternatives else terms[:printed])
+        call.output = call.output._replace(places=places)
+
+
+def _starts_expression(word: Value) -> bool:
+    return word.known and (word.text in _OPERATORS or (word.text[:1] == "-" and len(word.text) > 1))
+
+
+def _check(call: Call, word: Value) -> None:
+    if not word.exact and word.may_be_flag:
+        call.raise_to("unknown", f"has the word {quoted(word.text, 40)}, which could be an action")
+
+
+def _terms(call: Call, words: list[Value]) -> list[_Term]:
+    flags, terms, at = call.arguments.program.flags, [], 0
+    while at < len(words):
+        word, at = words[at], at + 1
+        name, end = word.text, at
+        if name in _RUNS:
+            while end < len(words) and not _ends_command(words, end):
+                # It could be the `;`, which would make actions of the words after it.
+                if not words[end].exact and not words[end].number and len(words) - end > 2:
+                    _check(call, words[end])
+                elif words[end].many:
+                    _check(call, words[end])
+                end += 1
+            terms.append((name, words[at:end] + words[end : end + 1]))
+            at = end + 1
+        elif word.exact and (flag := flags.get(name)):
+            values, at = words[at : at + len(flag.roles)], at + len(flag.roles)
+            for role, value in zip(flag.roles, values, strict=False):
+                ROLES[role](call, value)
+                if value.many or value.pattern:
+                    _check(call, value)
+            terms.append((name, values))
+        else:
+            if name not in _OPERATORS or not word.exact:
+                call.raise_to(
+                    "unknown", f"has {quoted(name, 40)}, which is not known to be harmless"
+                )
+            terms.append((name, []))
+    return terms
+
+
+def _ends_command(words: list[Value], at: int) -> bool:
+    return words[at].text == ";" or (words[at].text == "+" and words[at - 1].text == "{}")
+
+
+def _found(call: Call, roots: list[Value], terms: list[_Term]) -> tuple[Place, ...]:
+    """What the tests so far let through: everything, files of some names, or just some files."""
+    names, broad = [], True
+    for at, (name, values) in enumerate(terms):
+        negated = at > 0 and terms[at - 1][0] in ("!", "-not")
+        pruned = any(later == "-prune" for later, _ in terms[at + 1 : at + 2])
+        if name in ("-name", "-iname", "-path", "-ipath", "-wholename") and values:
+            pattern = values[0].text.rpartition("/")[2]
+            if not negated and values[0].text.strip("*"):
+                broad = False
+                if values[0].known and not pruned and pattern.strip("*"):
+                    names.append(pattern)
+        elif name not in _BROAD:
+            broad = False
+    grouped = any(
+        a == "(" and b in ("!", "-not") for (b, _), (a, _) in zip(terms, terms[1:], strict=False)
+    )
+    tests = [name for name, _ in terms if name not in ("(", ")", "-o", "-or", "-type")]
+    either = any(name in ("-o", "-or", ",") for name, _ in terms)
+    certain = bool(names) and not grouped and (not either or len(tests) == len(names))
+    narrowed = None if broad else (*(() if grouped else names), *(() if certain else ("",)))
+    return tuple(
+        place._replace(whole=broad, names=narrowed) for root in roots for place in call.places(root)
+    )
+
+
+def _execute(call: Call, name: str, words: list[Value], found: Value) -> None:
+    if words and words[-1].text in (";", "+"):
+        found, words = found._replace(many=words[-1].text == "+"), words[:-1]
+    state = call.frame.state
+    if name.endswith("dir"):
+        call.frame.state = state.moved([None])
+    call.wrap([fill(word, "{}", found) for word in words], stdin=unknown())
+    call.frame.state = state

@@ -1,0 +1,118 @@
+"""sed: a script can read, write and execute, so it is parsed command by command."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.roles import ROLES
+from agentguard.guards.shell.state import Value
+
+_SIMPLE = re.compile(r"(?:\d+|\$)(?:,(?:\+?\d+|\$))?[pdq]")
+_LINES = r"\d+(?:~\d+)?|\$|[+~]\d+"
+
+
+class _NotUnderstood(Exception):
+    pass
+
+
+def handle_sed(call: Call) -> None:
+    arguments = call.arguments
+    scripts, files = arguments.flags.get("-e", []), arguments.operands
+    for file in arguments.flags.get("-f", ()):
+        ROLES["script"](call, file)
+    # BSD's `-i` takes its suffix as a separate word.
+    if arguments.has("-i") and files and files[0].exact and files[0].text in ("", ".bak"):
+        files = files[1:]
+    if not scripts and not arguments.has("-f"):
+        scripts, files = files[:1], files[bool(files and files[0].exact) :]
+    for file in files:
+        ROLES["edit" if arguments.has("-i") else "read"](call, file)
+    for suffix in arguments.flags.get("-i", ()):
+        if not suffix.exact or re.search(r"[*/]", suffix.text):
+            call.write(Value(suffix.text, False))
+    if not all(script.exact for script in scripts):
+        call.raise_to("unknown", "has a script that is not worked out")
+        return
+    try:
+        for role, text in _Script("\n".join(script.text for script in scripts)).effects():
+            ROLES[role](call, Value(text, known=bool(text)))
+    except _NotUnderstood:
+        call.raise_to("unknown", "has a script that is not understood")
+
+
+class _Script:
+    """Where GNU's and BSD's sed read a script differently, it is not understood."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self.at = text, 0
+
+    def take(self, pattern: str) -> str | None:
+        found = re.compile(pattern).match(self.text, self.at)
+        if not found:
+            return None
+        self.at = found.end()
+        return found[0]
+
+    def effects(self) -> Iterator[tuple[str, str]]:
+        if _SIMPLE.fullmatch(self.text):
+            return
+        while self.take(r"[\s;]*") is not None and self.at < len(self.text):
+            if self._address() and self.take(r"[ \t]*,[ \t]*") and not self._address():
+                raise _NotUnderstood
+            self.take(r"[ \t!]*")
+            yield from self._command(self.take(r".") or "")
+
+    def _command(self, letter: str) -> Iterator[tuple[str, str]]:
+        if not letter:
+            raise _NotUnderstood
+        if letter in "aic":
+            self.take(r"(?s)(?:[^\\\n]|\\.?)*+")
+        elif letter in "rRwWe":
+            rest = (self.take(r"[^\n]*") or "").lstrip(" \t")
+            yield {"r": "read", "w": "write", "e": "shell"}[letter.lower()], rest
+        elif letter == "#":
+            self.take(r"[^\n]*")
+        elif letter in "sy":
+            yield from self._substitute(letter)
+        elif letter in ":btT":
+            self.take(r"[ \t]*[\w.-]*")
+            self._end()
+        elif letter in "}=dDgGhHnNpPxzFlqQ":
+            self.take(r"[ \t]*\d*" if letter in "lqQ" else "")
+            self._end()
+        elif letter != "{":
+            raise _NotUnderstood
+
+    def _end(self) -> None:
+        if self.take(r"[ \t]*(?=[;\n}#]|\Z)") is None:
+            raise _NotUnderstood
+
+    def _address(self) -> bool:
+        if self.take(_LINES):
+            return True
+        if not (opening := self.take(r"/|\\[^\n\\]")):
+            return False
+        self._delimited(opening[-1], regex=True)
+        self.take(r"[IM]*")
+        return True
+
+    def _substitute(self, letter: str) -> Iterator[tuple[str, str]]:
+        if not (delimiter := self.take(r"[ -Z^-~]")):
+            raise _NotUnderstood
+        self._delimited(delimiter, regex=letter == "s")
+        self._delimited(delimiter, regex=False)
+        if "e" in (self.take(r"[gpiImMe\d \t]*") or ""):
+            yield "shell", ""
+        if self.take("w"):
+            yield from self._command("w")
+        self._end()
+
+    def _delimited(self, delimiter: str, *, regex: bool) -> None:
+        mark = re.escape(delimiter)
+        # Inside a bracket expression, the delimiter does not end a regular expression.
+        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]|" if regex else ""
+        other = rf"[^\\\n{mark}\[]" if regex else rf"[^\\\n{mark}]"
+        if self.take(rf"(?s)(?:{bracket}\\.|{other})*+{mark}") is None:
+            raise _NotUnderstood

@@ -1,0 +1,130 @@
+"""Programs with a small syntax of their own."""
+
+from __future__ import annotations
+
+import re
+
+from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.describe import apply_roles
+from agentguard.guards.shell.roles import ROLES
+from agentguard.guards.shell.state import PROCESSES, Place, Value, unknown
+
+_DD_SETTINGS = "bs ibs obs cbs count skip seek iseek oseek conv iflag oflag status"
+
+
+def handle_dd(call: Call) -> None:
+    for operand in call.arguments.operands:
+        name = (operand.text if operand.known else operand.prefix).partition("=")[0]
+        if name in ("if", "of"):
+            ROLES["read" if name == "if" else "write"](call, operand.after(3))
+        if name not in ("if", "of", *_DD_SETTINGS.split()) or operand.many or operand.pattern:
+            call.raise_to("unknown", "has an operand that is not known to be harmless")
+
+
+def handle_decode(call: Call) -> None:
+    """base64: a command may be hidden in what it decodes."""
+    apply_roles(call)
+    stdin = call.frame.stdin
+    if call.arguments.has("-d") and stdin.exact and not call.arguments.operands:
+        import base64
+
+        try:
+            # Only a guess, since decoders differ on stray characters: it is never read-only.
+            call.output = unknown(base64.b64decode(stdin.text).decode(), stdin.origin)
+        except ValueError:
+            return
+
+
+def handle_tr(call: Call) -> None:
+    if call.arguments.has("-d") and not call.arguments.has("-s") and call.frame.stdin.number:
+        call.output = call.frame.stdin
+
+
+def handle_jq(call: Call) -> None:
+    """jq and yq: the filter comes first unless a file holds it, and can load other files."""
+    arguments = call.arguments
+    if arguments.has("-f") and call.name != "yq":
+        call.keys["operands"] = "read..."
+    elif arguments.has("--args", "--jsonargs"):
+        call.keys["operands"] = "read..." if arguments.vague else "text read..."
+    elif call.name == "yq":
+        if arguments.operands and arguments.operands[0].text in ("e", "eval", "ea", "eval-all"):
+            del arguments.operands[0]
+        for first in arguments.operands[:1]:
+            # yq takes its first operand for a file if there is one of that name.
+            if re.fullmatch(r"[\w./-]*(?:/[\w.-]+|\w\.(?:ya?ml|json|toml|xml))", first.text):
+                ROLES["edit" if arguments.has("-i") else "read"](call, first)
+            if not first.exact or re.search(r"\b(?:load\w*|strload|eval|system)\b", first.text):
+                call.raise_to("unknown", "has an expression that can open other files")
+    if any(re.search(r'\b(?:import|include)\s*"', o.text) for o in arguments.operands[:1]):
+        call.read(unknown("the filter's modules"))
+    apply_roles(call)
+
+
+def handle_kill(call: Call) -> None:
+    words = [word.text.upper() for word in call.words[1:]]
+    if words[:1] in (["-L"], ["-0"]) and all(w.exact and w.text[:1] != "-" for w in call.words[2:]):
+        return
+    call.raise_to("executes", "signals other processes")
+    if any(word.origin & PROCESSES for word in call.words) or "-1" in words[1:]:
+        if words[:1] != ["-0"]:
+            call.destroys("shell.kill_by_name")
+
+
+def handle_git(call: Call) -> None:
+    """`-c` can define an alias, so the subcommand may be any other."""
+    if any("alias." in v.text.lower() or not v.exact for v in call.arguments.flags.get("-c", ())):
+        call.shape = call.shape._replace(vague=True)
+    apply_roles(call)
+
+
+def handle_tar(call: Call) -> None:
+    arguments = call.arguments
+    creates = arguments.has("-c", "-r", "-u", "-A", "--delete")
+    for archive in arguments.flags.get("-f", ()):
+        start = re.split(r"[*?[]", archive.text)[0] if archive.known else archive.prefix
+        if not archive.exact and not re.match(r"[^:]*/", start):
+            call.raise_to("unknown", "has an archive whose name could be on another host")
+        remote = ":" in archive.text.partition("/")[0] and not arguments.has("--force-local")
+        roles = ("source", "target") if remote else ("read", "write")
+        ROLES[roles[creates]](call, archive)
+    for role, value in arguments.values:
+        if role in ("read", "write", "shell"):
+            ROLES[role](call, value)
+    # Each `-C` holds for the names after it, so a name may lie in any of the folders.
+    states = [call.frame.state]
+    for folder in arguments.flags.get("-C", ()):
+        ROLES["folder"](call, folder)
+        states.append(call.frame.state)
+    if len(states) == 2 and all(_comes_after(call, o, folder) for o in arguments.operands):
+        del states[0]
+    for call.frame.state in states:
+        _members(call, creates)
+
+
+def _comes_after(call: Call, operand: Value, folder: Value) -> bool:
+    at = next(at for at, word in enumerate(call.words) if word is operand)
+    return any(word is folder or word.text.endswith(folder.text) for word in call.words[:at])
+
+
+def _members(call: Call, creates: bool) -> None:
+    arguments = call.arguments
+    if creates or arguments.has("-d"):
+        for operand in [
+            *arguments.operands,
+            *([unknown("the listed files")] * arguments.has("-T")),
+        ]:
+            call.read(operand, recursive=True)
+            if arguments.has("--remove-files"):
+                call.write(operand, recursive=True, change="delete")
+    elif arguments.has("-x") and not arguments.has("-O"):
+        places = tuple(Place(f or ".", unknown=f is None) for f in call.frame.state.folders)
+        call.write(
+            unknown("any absolute path")
+            if arguments.has("-P")
+            else Value(".", False, places=places)
+        )
+    else:
+        # Listing or printing a member shows as much as reading the file would.
+        for operand in arguments.operands if arguments.has("-O") else ():
+            ROLES["argument"](call, operand)

@@ -1,0 +1,110 @@
+"""Programs that start other programs in ways that data alone cannot describe."""
+
+from __future__ import annotations
+
+import re
+
+from agentguard.guards.shell.call import Call, joined
+from agentguard.guards.shell.describe import apply_roles
+from agentguard.guards.shell.roles import ROLES
+from agentguard.guards.shell.state import Value, unknown
+from agentguard.guards.shell.walk import parameters
+
+_OPTIONS = ("errexit", "nounset", "pipefail", "xtrace", "noclobber")
+
+
+def handle_shell(call: Call) -> None:
+    """`sh`, `bash` and their kin: a command, a script file, or their input."""
+    arguments = call.arguments
+    operands = arguments.operands
+    if any(option.text not in _OPTIONS for option in arguments.flags.get("-o", ())):
+        call.raise_to("unknown", "has an option that is not known to be harmless")
+    if operands and operands[0].text == "-":
+        operands = operands[1:]
+    if arguments.has("--version", "--help") and len(call.words) == 2:
+        return
+    if arguments.has("-c"):
+        if operands:
+            call.open(operands[0], dialect="bash", variables=parameters(operands[1:]))
+    elif operands and not arguments.has("-s"):
+        if arguments.has("-n") and not arguments.has("-i"):
+            call.read(operands[0])
+            return
+        run_file(call, operands[0])
+        for operand in operands[1:]:
+            ROLES["argument"](call, operand)
+    else:
+        call.open(call.frame.stdin, dialect="bash")
+
+
+def run_file(call: Call, script: Value) -> None:
+    ROLES["script"](call, script)
+    piped = script.text in ("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+    if content := call.frame.stdin if piped else call.frame.walk.pipes.get(script.text):
+        call.open(content, dialect="bash", helper=True)
+
+
+def handle_env(call: Call) -> None:
+    arguments = call.arguments
+    if split := arguments.flags.get("-S"):
+        # Its own way of splitting is close enough to the shell's to find what is destructive.
+        call.raise_to("unknown", "splits its argument in a way of its own")
+        call.open(joined([Value("env"), *split, *arguments.operands]))
+        return
+    if arguments.operands and arguments.operands[0].text == "-":
+        del arguments.operands[0]
+        call.raise_to("executes", "changes the environment")
+    apply_roles(call)
+
+
+def handle_xargs(call: Call) -> None:
+    arguments, stdin = call.arguments, call.frame.stdin
+    for file in arguments.flags.get("-a", ()):
+        call.read(file)
+        stdin = unknown(origin=call.output.origin)
+    words = arguments.operands or [Value("echo")]
+    marks = [*arguments.flags.get("-I", ()), *arguments.flags.get("-i", ())]
+    if arguments.has("-i") and not marks:
+        marks = [Value("{}")]
+    if any(not mark.exact or not mark.text for mark in marks) or len(marks) > 1:
+        call.raise_to("unknown", "replaces text that is not worked out")
+    delimited = arguments.has("-d")
+    item = Value("...", False, origin=stdin.origin, places=() if delimited else stdin.places)
+    simple = stdin.exact and not delimited and not re.search(r"['\"\\]", stdin.text)
+    items = [Value(text, origin=stdin.origin) for text in stdin.text.split()] if simple else []
+    commands = []
+    if marks:
+        item = items[0] if len(items) == 1 and not arguments.has("-0") else item
+        commands.append([fill(word, marks[-1].text, item) for word in words])
+    # Given `-n` or `-L` as well, it may drop the replacement and append after all.
+    if not marks or arguments.has("-n", "-L", "-l"):
+        if items and not arguments.has("-0", "-n", "-L", "-l", "-s", "-E"):
+            commands.append([*words, *items])
+        else:
+            commands.append([*words, item._replace(many=True)])
+            commands += ([*words, one] for one in items[:16])
+    for command in commands:
+        call.wrap(command, stdin=unknown())
+    call.output = unknown(origin=call.output.origin | stdin.origin)
+
+
+def fill(word: Value, mark: str, item: Value) -> Value:
+    """`word` with `item` in the place of each `mark`."""
+    if not word.exact:
+        # The mark may be in the part that is not worked out.
+        prefix = word.prefix.partition(mark)[0]
+        return (
+            word
+            if word.known and mark not in word.text
+            else unknown(word.text)._replace(
+                prefix=prefix, many=word.many or word.known, origin=word.origin | item.origin
+            )
+        )
+    if mark not in word.text:
+        return word
+    if item.exact:
+        return Value(word.text.replace(mark, item.text), origin=item.origin)
+    if word.text == mark:
+        return item._replace(text=mark)
+    prefix = word.text.partition(mark)[0] or item.prefix
+    return Value(word.text, False, prefix=prefix, origin=item.origin)

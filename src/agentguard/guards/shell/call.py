@@ -1,0 +1,247 @@
+"""One simple command under examination, and the ways to say what it does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentguard.core.actions import Fetch, Read, Risk, Use, Write
+from agentguard.core.text import quoted
+from agentguard.guards.shell.dialects import escape, origin_of, shell_for
+from agentguard.guards.shell.hazards import HAZARDS
+from agentguard.guards.shell.report import RANK, Shape, Wrapper
+from agentguard.guards.shell.state import DOWNLOAD, Place, State, Value, unknown
+
+if TYPE_CHECKING:
+    from agentguard.guards.shell.arguments import Arguments
+    from agentguard.guards.shell.walk import Frame
+
+_SECRET_LIKE = (
+    r"(?i)(?:^|[/\\*])(?:\.(?:env|ssh|aws|gnupg|kube|docker|azure|netrc|npmrc|pypirc|pgpass"
+    r"|git-credentials)\b|id_(?:rsa|dsa|ecdsa|ed25519|\*)|g?shadow$|credentials|secrets?\b)"
+    r"|\.(?:pem|key|p12|pfx)$|^\.(?:en?)?[*?]"
+)
+
+
+class Call:
+    """Starts out `read_only`. Whoever examines it can only raise that."""
+
+    arguments: Arguments
+    """Set once the program's data has been found."""
+    keys: dict[str, Any]
+    """The program's data, with the cases that apply laid over it."""
+
+    def __init__(self, frame: Frame, words: Sequence[Value], source: str) -> None:
+        self.frame = frame
+        self.words = list(words)
+        self.source = source
+        self.spelled = tuple([word.text if word.known else None for word in words])
+        self.settings = frame.state.settings
+        self.folder = frame.state.folders[0]
+        self.name = ""
+        self.risk: Risk = "read_only"
+        self.reason = ""
+        self.hazard: str | None = None
+        self.discards = False
+        self.shadowed = False
+        self.shape = Shape()
+        self.output = unknown(origin=frame.stdin.origin | origin_of(self.words))
+        self.failed: State | None = None
+        """The shell's state if this command fails, where that is not `frame.state`."""
+        frame.walk.step(len(self.words))
+        frame.walk.calls.append(self)
+
+    def raise_to(self, risk: Risk, why: str) -> None:
+        """`why` completes a sentence that starts with the command."""
+        if RANK[risk] > RANK[self.risk]:
+            self.risk, self.reason = risk, f"{quoted(self.source, 80)} {why}."
+
+    def destroys(self, hazard: str) -> None:
+        # One that the policy turns into a question must not hide one that it denies.
+        if self.hazard is None or self.hazard in self.frame.walk.asked:
+            self.risk, self.hazard = "destructive", hazard
+            self.reason = f"{quoted(self.source, 80)} {HAZARDS[hazard].reason}."
+
+    def use(self, category: str) -> None:
+        self.frame.walk.actions[Use(category, inferred=True)] = None
+
+    def places(self, value: Value) -> list[Place]:
+        if value.places:
+            return list(value.places)
+        if not value.known:
+            return [Place(value.text, unknown=True)]
+        if not value.text:
+            return []
+        found = (self.frame.shell.locate(value, folder) for folder in self.frame.state.folders)
+        return [place for place in found if place]
+
+    def read(self, value: Value, *, recursive: bool = False) -> None:
+        for place in self.places(value):
+            if self.frame.walk.downloads and _plain(place) in self.frame.walk.downloads:
+                self.output = unknown(origin=self.output.origin | DOWNLOAD)
+            self._touch(Read, place, recursive and place.names is None)
+            for name in place.names or ():
+                if recursive or looks_secret(name):
+                    for below in _below(place, name):
+                        self._touch(Read, below, False)
+
+    def write(
+        self, value: Value, *, recursive: bool = False, change: str = "write", own: bool = True
+    ) -> None:
+        """`own` is false for a redirect, which is not the doing of the command itself."""
+        walk = self.frame.walk
+        for place, searched in ((p, f.names) for f in self.places(value) for p in _each(f)):
+            whole = (recursive and not searched) or place.whole
+            if not place.unknown and not searched:
+                self.frame.shell.inspect(self, place._replace(whole=whole), change)
+            if self.output.origin & DOWNLOAD and change == "write":
+                walk.downloads.add(_plain(place))
+            self._touch(Write, place, whole)
+            why = f"{'deletes' if change == 'delete' else 'changes'} {quoted(place.path, 60)}"
+            if own:
+                self.raise_to("writes", why)
+            else:
+                walk.redirected("writes", f"A redirect {why}.")
+
+    def _touch(self, kind: type[Read | Write], place: Place, recursive: bool) -> None:
+        if not self.frame.remote:
+            action = kind(
+                place.path,
+                inferred=True,
+                glob=place.glob,
+                recursive=recursive,
+                unknown=place.unknown,
+            )
+            self.frame.walk.actions[action] = None
+
+    def fetch(
+        self, url: Value, method: str = "GET", *, body: bool = False, own: bool = True
+    ) -> None:
+        """`url` has its scheme."""
+        walk = self.frame.walk
+        if not url.known and url.prefix.count("/") >= 3:
+            # The host is certain, so a denied one is denied. What is sent to it is not.
+            walk.actions[Fetch(url.prefix, method, body=body, inferred=True)] = None
+        action = Fetch(url.text, method, body=body, inferred=True, unknown=not url.known)
+        walk.actions[action] = None
+        self.output = unknown(origin=self.output.origin | DOWNLOAD)
+        if own:
+            self.raise_to("network", "uses the network")
+        else:
+            walk.redirected("network", f"A redirect connects to {quoted(url.text, 60)}.")
+
+    def runs_code(self, code: Value) -> None:
+        """Note that `code`, or the file that it names, is run."""
+        downloads = self.frame.walk.downloads
+        if code.origin & DOWNLOAD or (
+            downloads and any(_plain(place) in downloads for place in self.places(code))
+        ):
+            self.destroys("shell.download_execute")
+        self.raise_to("executes", "runs code whose effects cannot be seen")
+
+    def wrap(
+        self,
+        words: Sequence[Value],
+        *,
+        dialect: str | None = None,
+        same_shell: bool = False,
+        remote: bool = False,
+        stdin: Value | None = None,
+    ) -> None:
+        """Examine a command that this one starts. Raise this one's risk first, if it is a
+        wrapper that changes what the inner command can do."""
+        if words:
+            inner = self._inner(dialect, remote, stdin)
+            call = Call(inner, words, " ".join(map(_spell, words)))
+            inner.shell.run(call)
+            self.output = call.output
+            if same_shell:
+                self.frame.state, self.failed = inner.state, call.failed
+
+    def open(
+        self,
+        script: Value,
+        *,
+        dialect: str | None = None,
+        same_shell: bool = False,
+        remote: bool = False,
+        variables: dict[str, Value] | None = None,
+        helper: bool = False,
+    ) -> None:
+        """Examine text that this command hands to a shell. A `helper` is named by a flag, so a
+        rule that allows this command says nothing of it."""
+        if script.origin & DOWNLOAD:
+            self.destroys("shell.download_execute")
+        stdin = unknown(origin=script.origin) if script is self.frame.stdin else None
+        inner = self._inner(dialect, remote, stdin, helper)
+        if not same_shell:
+            # Exported functions and variables are out of sight, and so are not worked out.
+            kept = {name: unknown(origin=v.origin) for name, v in inner.state.variables.items()}
+            for name, _, text in (setting.partition("=") for setting in inner.state.settings):
+                if (value := inner.state.variables.get(name)) and value.text == text:
+                    kept[name] = value
+            kept.pop("IFS", None)
+            inner.state = inner.state._replace(variables=kept | (variables or {}), functions={})
+        if not script.exact:
+            inner.unreadable(script.text, "the text given to a shell is not worked out")
+            inner.state = inner.state.forget()
+        # Even so, its known pieces may be plainly destructive, or meet a deny rule.
+        if script.exact or " " in script.text:
+            self.output = inner.script(script.text)
+        if same_shell:
+            self.frame.state = inner.state
+
+    def hand_over(self, dialect: str) -> None:
+        """Examine this very command with what another dialect knows of its program."""
+        own = self.frame.shell
+        self.frame.shell = shell_for(dialect)
+        try:
+            self.frame.shell.run(self)
+        finally:
+            self.frame.shell = own
+
+    def _inner(
+        self, dialect: str | None, remote: bool, stdin: Value | None, helper: bool = False
+    ) -> Frame:
+        inner = self.frame.nested(stdin)
+        transparent = self.risk == "read_only" and not helper
+        inner.wrappers += (Wrapper(() if helper else self.spelled, transparent, self.settings),)
+        inner.remote |= remote
+        if dialect:
+            inner.shell = shell_for(dialect)
+        return inner
+
+
+def looks_secret(path: str) -> bool:
+    """Whether a guess at a path is worth showing to the path sandbox, which knows for sure."""
+    return bool(re.search(_SECRET_LIKE, path)) and not path.isalpha()
+
+
+def _below(place: Place, name: str) -> list[Place]:
+    if not name or place.unknown:
+        return [place._replace(names=None), Place(f"{place.path.rstrip('/')}/...", unknown=True)]
+    folder = place.path if place.glob else escape(place.path)
+    return [Place(folder.rstrip("/") + depth + name, glob=True) for depth in ("/", "/**/")]
+
+
+def _each(place: Place) -> list[Place]:
+    return (
+        [below for name in place.names for below in _below(place, name)] if place.names else [place]
+    )
+
+
+def _plain(place: Place) -> str:
+    return place.path.replace("\\", "/").replace("/./", "/").removeprefix("./")
+
+
+def _spell(word: Value) -> str:
+    if word.exact and (not word.text or any(c in word.text for c in " \t\n'\";|&<>$")):
+        return "'" + word.text.replace("'", "'\\''") + "'"
+    return word.text
+
+
+def joined(words: Sequence[Value]) -> Value:
+    """Words with spaces between them, as `eval` and `ssh` put them together."""
+    text, origin = " ".join(word.text for word in words), origin_of(list(words))
+    return Value(text, all(word.exact for word in words), origin=origin)

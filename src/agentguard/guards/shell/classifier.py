@@ -1,0 +1,230 @@
+"""The guard: a command line in, its risk and its actions out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agentguard.core.actions import Action, Dialect, Risk, Run
+from agentguard.core.calls import Context
+from agentguard.core.decision import STRICTNESS, Finding, Verdict
+from agentguard.core.errors import InputTooLarge, PolicyError
+from agentguard.core.text import printable, quoted, suggestion
+from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.dialects import NAMES, shell_for
+from agentguard.guards.shell.hazards import HAZARDS
+from agentguard.guards.shell.programs import Program
+from agentguard.guards.shell.report import RANK, SimpleCommand
+from agentguard.guards.shell.state import State, Value
+from agentguard.guards.shell.tree import MAX_BYTES, MAX_DEPTH
+from agentguard.guards.shell.walk import Frame, Walk
+
+_PARSERS = ("both", "tree-sitter")
+_TOO_LARGE = "shell.too_large"
+
+
+@dataclass(frozen=True, slots=True)
+class Classification:
+    """What a command line would do: the highest risk of its parts, and all their actions."""
+
+    risk: Risk
+    actions: tuple[Action, ...]
+    reason: str
+    rule: str
+    """A destructive command's id, `shell.too_large`, or else `shell.` and the risk."""
+    alternative: str | None = None
+    """What to do in place of a command that is refused."""
+
+
+class CommandClassifier:
+    """Approves what is provably read-only, and stops what is destructive.
+
+    `programs` describes further programs in the format of the built-in data. `ask` lists the ids
+    of destructive commands to ask about instead. With `parser="tree-sitter"`, bashlex (which is
+    GPL) is never imported.
+
+    Limits: it sees only the text, so not what a script does, what `grep -r` passes over, or
+    aliases and configuration that were set up earlier.
+    """
+
+    def __init__(
+        self,
+        *,
+        parser: Literal["both", "tree-sitter"] = "both",
+        programs: Mapping[str, Mapping[str, Any]] | None = None,
+        ask: Iterable[str] = (),
+    ) -> None:
+        if parser not in _PARSERS:
+            hint = suggestion(str(parser), _PARSERS)
+            raise PolicyError(f"shell.parser cannot be {quoted(str(parser))}. {hint}")
+        self._parser = parser
+        self._asked = frozenset(map(_hazard_id, [ask] if isinstance(ask, str) else ask))
+        self._programs: dict[str, Program] = {}
+        if programs:
+            from agentguard.guards.shell.validate import check_examples, load_programs
+
+            self._programs = load_programs(programs)
+            for name, program in self._programs.items():
+                check_examples(f"shell.programs.{name}", program.table, self.classify)
+
+    def classify(
+        self, command: str, dialect: Dialect = "bash", cwd: str | os.PathLike[str] | None = None
+    ) -> Classification:
+        """What `command` would do if started in `cwd`, by default the workspace. Never raises."""
+        return self._classify(command, dialect, cwd, False)
+
+    def infer(self, action: Action) -> tuple[Action, ...]:
+        """The simple commands, paths, URLs and categories of a `Run`."""
+        if not isinstance(action, Run) or action.inferred:
+            return ()
+        return self._classify(action.command, action.dialect, action.cwd, action.confined).actions
+
+    def judge(self, action: Action, context: Context | None = None, /) -> Finding | None:
+        """Deny a destructive command, and ask about one that other guards cannot see into."""
+        if isinstance(action, SimpleCommand):
+            return self._finding(action)
+        if not isinstance(action, Run):
+            return None
+        found = self._classify(action.command, action.dialect, action.cwd, action.confined)
+        findings = (self._finding(a) for a in found.actions if isinstance(a, SimpleCommand))
+        # The questions that can be waived are left to the simple commands, each for itself.
+        firm = [finding for finding in findings if finding and not finding.waivable]
+        return max(firm, key=lambda finding: STRICTNESS[finding.verdict], default=None)
+
+    def _finding(self, run: SimpleCommand) -> Finding | None:
+        if run.hazard:
+            verdict = Verdict.ASK if run.hazard in self._asked else Verdict.DENY
+            return Finding(verdict, f"{run.reason} {_alternative(run.hazard)}", run.hazard)
+        if run.risk in ("executes", "unknown"):
+            return Finding(Verdict.ASK, run.reason, f"shell.{run.risk}", waivable=True)
+        return None
+
+    def _classify(self, command: str, dialect: Dialect, cwd: Any, confined: bool) -> Classification:
+        if isinstance(cwd, os.PathLike):
+            cwd = os.fspath(cwd)
+        if problem := _problem(command, dialect, cwd):
+            text = command if isinstance(command, str) else ""
+            return _refusal(text, dialect if dialect in NAMES else "bash", confined, problem)
+        # A gate asks twice about each command: to infer from it, and to judge it.
+        key, last = (command, dialect, cwd, confined), self._last
+        if last and last[0] == key:
+            return last[1]
+        found = self._examine(command, dialect, cwd, confined)
+        self._last = key, found
+        return found
+
+    _last: tuple[object, Classification] | None = None
+
+    def _examine(
+        self, command: str, dialect: Dialect, cwd: str | None, confined: bool
+    ) -> Classification:
+        if len(command) > MAX_BYTES or len(command.encode(errors="replace")) > MAX_BYTES:
+            reason = f"The command is longer than the limit of {MAX_BYTES // 1024} KB."
+            return _refusal(command, dialect, confined, reason, _TOO_LARGE)
+        walk = Walk(len(command), self._parser, self._programs, self._asked)
+        try:
+            frame = Frame(walk, shell_for(dialect), State(("" if cwd in (None, ".") else cwd,)))
+            frame.script(command)
+            walk.finish()
+            if not walk.calls:
+                Call(frame, [Value(":")], command)
+        except InputTooLarge as error:
+            stopped = _refusal(command, dialect, confined, str(error), _TOO_LARGE)
+        except RecursionError:
+            reason = f"The command is nested too deeply: the limit is {MAX_DEPTH} levels."
+            stopped = _refusal(command, dialect, confined, reason, _TOO_LARGE)
+        except Exception as error:
+            reason = f"The command cannot be read ({type(error).__name__}: {error})."
+            stopped = _refusal(command, dialect, confined, reason)
+        else:
+            return self._sum_up(walk, _runs(walk.calls, confined))
+        hazards = _runs([call for call in walk.calls if call.hazard], confined)
+        return self._sum_up(walk, [*hazards, *_simple(stopped.actions)])
+
+    def _sum_up(self, walk: Walk, runs: list[SimpleCommand]) -> Classification:
+        actions = (*runs, *walk.actions)
+        worst = max(runs, key=self._severity)
+        risk = worst.risk or "unknown"
+        if RANK[walk.risk] > RANK[risk]:
+            return Classification(walk.risk, actions, walk.reason, f"shell.{walk.risk}")
+        reason = worst.reason or "The command only reads."
+        rule = worst.hazard or f"shell.{risk}"
+        return Classification(risk, actions, reason, rule, _alternative(worst.hazard))
+
+    def _severity(self, run: SimpleCommand) -> tuple[int, bool]:
+        return RANK[run.risk or "unknown"], bool(run.hazard) and run.hazard not in self._asked
+
+
+def _simple(actions: Iterable[Action]) -> list[SimpleCommand]:
+    return [action for action in actions if isinstance(action, SimpleCommand)]
+
+
+def _runs(calls: list[Call], confined: bool) -> list[SimpleCommand]:
+    runs = [
+        SimpleCommand(
+            call.source,
+            dialect=call.frame.shell.name,
+            cwd=call.folder or None,
+            confined=confined,
+            inferred=True,
+            words=call.spelled,
+            risk=call.risk,
+            discards=call.discards,
+            reason=call.reason,
+            hazard=call.hazard,
+            shape=call.shape,
+            wrappers=call.frame.wrappers,
+            settings=call.settings,
+            shadowed=call.shadowed,
+        )
+        for call in calls
+    ]
+    # A loop is followed more than once.
+    return list(dict.fromkeys(runs)) if len(runs) > 1 else runs
+
+
+def _alternative(hazard: str | None) -> str | None:
+    if hazard == _TOO_LARGE:
+        return "Split it into smaller commands, and write long files with a file tool."
+    return HAZARDS[hazard].alternative if hazard else None
+
+
+def _problem(command: object, dialect: object, cwd: object) -> str | None:
+    if not isinstance(command, str):
+        return f"A command must be text, not {type(command).__name__}."
+    if dialect not in NAMES:
+        return f"There is no dialect {quoted(str(dialect))}. {suggestion(str(dialect), NAMES)}"
+    if not isinstance(cwd, str | None):
+        return f"The folder to start in must be a path, not {type(cwd).__name__}."
+    return None
+
+
+def _refusal(
+    command: str, dialect: Dialect, confined: bool, reason: str, hazard: str | None = None
+) -> Classification:
+    reason = printable(reason)
+    run = SimpleCommand(
+        command,
+        dialect=dialect,
+        confined=confined,
+        inferred=True,
+        risk="unknown",
+        reason=reason,
+        hazard=hazard,
+    )
+    return Classification(
+        "unknown", (run,), reason, hazard or "shell.unknown", _alternative(hazard)
+    )
+
+
+def _hazard_id(name: object) -> str:
+    """The full id, which may be written without its `shell.`."""
+    full = f"shell.{str(name).removeprefix('shell.')}"
+    if full not in HAZARDS:
+        hint = suggestion(full, HAZARDS)
+        raise PolicyError(
+            f"shell.ask: no destructive command has the id {quoted(str(name))}. {hint}"
+        )
+    return full

@@ -1,0 +1,229 @@
+"""Applying a program's data to one call of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentguard.core.text import quoted
+from agentguard.guards.shell.arguments import Arguments, pair
+from agentguard.guards.shell.call import Call, joined
+from agentguard.guards.shell.programs import Program, items
+from agentguard.guards.shell.report import RANK, Shape
+from agentguard.guards.shell.roles import ROLES
+from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, Place, Value, unknown
+
+UNLISTED = Program({"risk": "unknown", "operands": "argument..."})
+
+_WHY = {
+    "read_only": "",
+    "writes": "changes files or settings",
+    "network": "uses the network",
+    "executes": "runs code whose effects cannot be seen",
+    "unknown": "is not a command whose effects are known",
+}
+_CODE_ROLES = frozenset(("command", "shell", "shell...", "script", "code", "module"))
+
+
+def describe(call: Call) -> None:
+    """Work out what `call` does from the data of its program, built-in or the user's."""
+    program = _find(call)
+    if dialect := program.table.get("dialect"):
+        call.hand_over(dialect)
+        return
+    arguments = call.arguments = Arguments(program, call.words[1:])
+    keys = call.keys = _keys(call, arguments)
+    call.shape = _shape(call, program)
+    _judge_words(call)
+    state = call.frame.state
+    for role, value in arguments.values:
+        if role == "folder":
+            ROLES[role](call, value)
+    if (handler := keys.get("handler")) and handler != "none":
+        call.frame.shell.handler(handler)(call)
+    else:
+        apply_roles(call)
+    if keys.get("here") or RANK[call.risk] >= RANK["executes"]:
+        _works_here(call)
+    if not keys.get("same_shell") or not call.frame.shell.is_builtin(call):
+        call.frame.state = state
+
+
+def _find(call: Call) -> Program:
+    head, frame = call.words[0], call.frame
+    if head.origin & DOWNLOAD:
+        call.destroys("shell.download_execute")
+    if not head.exact:
+        call.spelled = (None, *call.spelled[1:])
+        call.raise_to("unknown", "runs a program whose name is not worked out")
+    call.name, certain = frame.shell.identify(head.text)
+    if head.exact and (own := frame.walk.programs.get(head.text)):
+        return own
+    if not certain and head.exact:
+        call.runs_code(head)
+        ROLES["argument"](call, head)
+    program = frame.walk.programs.get(call.name) or frame.shell.program(call.name)
+    if program is None and not certain:
+        return _LOCAL
+    return program or UNLISTED
+
+
+_LOCAL = Program({"risk": "executes", "operands": "argument..."})
+
+
+def _keys(call: Call, arguments: Arguments) -> dict[str, Any]:
+    """The program's keys with those of its cases. Of several risks, the highest holds."""
+    keys = dict(arguments.program.table)
+    own, inherited = [], []
+    for case in arguments.cases():
+        keys.update(case.table)
+        if "risk" in case.table:
+            (own if case in arguments.program.cases else inherited).append(case.table["risk"])
+        for name in items(case.table.get("implies", "")):
+            arguments.flags.setdefault(name, [])
+    risks = (own or [arguments.program.table.get("risk", "unknown")]) + inherited
+    risk = keys["risk"] = max(risks, key=RANK.__getitem__)
+    call.raise_to(risk, _WHY[risk])
+    if hazard := keys.get("destructive"):
+        call.destroys(hazard)
+    if category := keys.get("category"):
+        call.use(category)
+    call.discards = call.discards or keys.get("discards", False)
+    return keys
+
+
+def _judge_words(call: Call) -> None:
+    """Whatever the data does not vouch for makes a command `unknown`."""
+    arguments, keys = call.arguments, call.keys
+    if keys["risk"] == "executes" or keys.get("own_flags"):
+        pass
+    elif arguments.unlisted:
+        flag = quoted(arguments.unlisted[0], 40)
+        call.raise_to("unknown", f"has the flag {flag}, which is not known to be harmless")
+    elif arguments.vague and not keys.get("inert"):
+        word = quoted(arguments.vague.text, 40)
+        call.raise_to("unknown", f"has the word {word}, which could turn out to be a flag")
+    if call.settings and RANK[call.risk] < RANK["executes"] and not keys.get("builtin"):
+        name = quoted(call.settings[0].partition("=")[0])
+        call.raise_to("unknown", f"runs with {name} set, which can change what it does")
+
+
+def apply_roles(call: Call) -> None:
+    """Turn flag values and operands into actions. A handler may call this too."""
+    arguments, keys = call.arguments, call.keys
+    roles = items(keys.get("operands", ""))
+    operands = arguments.operands
+    if "default" in keys and len(operands) < len(roles):
+        operands = [*operands, Value(keys["default"])]
+    for role, value in arguments.values:
+        if role == "spill":
+            role = roles[-1].removesuffix("...") if roles else "text"
+        if role in ROLES and role != "folder":
+            ROLES[role](call, value)
+    inner: list[Value] = []
+    if roles and roles[-1] in ("command", "shell..."):
+        operands, inner = operands[: len(roles) - 1], operands[len(roles) - 1 :]
+        if any(operand.many or operand.pattern for operand in operands):
+            call.raise_to("unknown", "has a word that could turn out to be the command to run")
+    for found, operand in pair(roles, operands):
+        if found:
+            ROLES[found](call, operand)
+        elif keys["risk"] == "executes":
+            ROLES["argument"](call, operand)
+        else:
+            call.raise_to("unknown", f"has {quoted(operand.text, 40)}, whose meaning is not known")
+    _reads_stdin(call, operands or inner)
+    _output(call, len(arguments.operands) >= len(roles) > 0)
+    if inner:
+        _run_inner(call, roles[-1], inner)
+
+
+def _run_inner(call: Call, role: str, inner: list[Value]) -> None:
+    keys = call.keys
+    remote = keys.get("remote", False)
+    if inner[0].text == "--":
+        inner = inner[1:]
+    if role == "command":
+        call.frame.shell.wrap(call, inner)
+    else:
+        call.open(joined(inner), dialect="bash", remote=remote)
+
+
+def _reads_stdin(call: Call, operands: list[Value]) -> None:
+    kind, stdin = call.keys.get("stdin"), call.frame.stdin
+    if not kind or any(role in ("code", "module", "shell") for role, _ in call.arguments.values):
+        return
+    if kind == "sql":
+        ROLES["sql"](call, stdin)
+    elif not operands or operands[0].text in ("-", "/dev/stdin"):
+        if kind == "shell" and (stdin.known or stdin.origin):
+            call.open(stdin, dialect="bash", remote=call.keys.get("remote", False))
+        else:
+            ROLES["code"](call, stdin)
+
+
+def _output(call: Call, has_files: bool) -> None:
+    kind, stdin, origin = call.keys.get("output"), call.frame.stdin, call.output.origin
+    if kind == "processes":
+        call.output = unknown(origin=origin | PROCESSES)
+    elif kind == "number" or (kind == "count" and not has_files):
+        call.output = Value("...", False, many=True, number=True, origin=origin)
+    elif kind == "copy" or (kind == "input" and not has_files and not call.arguments.flags):
+        call.output = stdin
+    elif kind == "lines" and not has_files:
+        places = tuple(_some(p) if p.whole else p for p in stdin.places)
+        call.output = Value("...", False, None, stdin.number, "", stdin.number, origin, places)
+    elif kind == "files":
+        names = call.arguments.operands[len(items(call.keys["operands"])) - 1 :] or [Value(".")]
+        places = tuple(_some(p) for name in names for p in call.places(name))
+        call.output = Value("...", False, origin=origin, places=places)
+
+
+def _some(place: Place) -> Place:
+    return place._replace(whole=False, names=place.names or ("",))
+
+
+def _works_here(call: Call) -> None:
+    """A program such as git or make acts on the current folder without naming it."""
+    if call.frame.state.folders == ("",) or call.keys.get("builtin"):
+        return
+    places = tuple(Place(f or ".", unknown=f is None) for f in call.frame.state.folders if f != "")
+    here = Value(".", False, places=places)
+    if call.keys["risk"] == "writes":
+        call.write(here)
+    else:
+        call.read(here)
+
+
+def _shape(call: Call, program: Program) -> Shape:
+    arguments, words = call.arguments, call.words
+    roles = arguments.program.roles
+    # The prefix reaches to the last subcommand, or to the script or module that is run.
+    named = [value for role, value in arguments.values if role == "module"]
+    if not named and roles[:1] == ["script"]:
+        named = arguments.operands[:1]
+    has_commands = "commands" in arguments.program.table or program is UNLISTED
+    prefix = 1
+    for aliases in arguments.path:
+        prefix = next(at for at in range(prefix, len(words)) if words[at].text in aliases) + 1
+    inline = any(role in ("code", "shell") for role, _ in arguments.values)
+    open_ended = inline or not _CODE_ROLES.isdisjoint(roles) or call.keys.get("open_ended", False)
+    if named and not inline and named[0].exact and named[0].text != "-" and named[0] in words[1:]:
+        prefix, open_ended = words.index(named[0], 1) + 1, False
+    elif has_commands or "targets" in call.keys:
+        if arguments.operands and arguments.operands[0] in words[prefix : prefix + 1]:
+            prefix += 1
+        elif "commands" in arguments.program.table:
+            open_ended = True
+    return Shape(
+        (call.name, *items(program.table.get("aliases", ""))),
+        tuple(arguments.path),
+        frozenset(arguments.flags),
+        tuple([v.text if v.known else None for _, v in arguments.values]),
+        tuple([o.text if o.known else None for o in arguments.operands]),
+        frozenset(arguments.unsure),
+        tuple([word.pattern for word in words if word.pattern]),
+        arguments.vague is not None,
+        has_commands,
+        open_ended,
+        prefix,
+    )

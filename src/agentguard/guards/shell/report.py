@@ -1,0 +1,60 @@
+"""What has been found out about one command line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agentguard.core.actions import Risk, Run
+
+RANK: dict[Risk, int] = {
+    "read_only": 0,
+    "writes": 1,
+    "network": 2,
+    "executes": 3,
+    "unknown": 4,
+    "destructive": 5,
+}
+
+
+class Wrapper(NamedTuple):
+    """A command through which another is run."""
+
+    words: tuple[str | None, ...]
+    transparent: bool
+    """It changes nothing that matters about the inner command, as `timeout` and unlike `sudo`."""
+    settings: tuple[str, ...] = ()
+
+
+class Shape(NamedTuple):
+    """A command's words as its program understands them, for rules to match."""
+
+    names: tuple[str, ...] = ()
+    """The program's name without its folder, and its other names."""
+    path: tuple[tuple[str, ...], ...] = ()
+    flags: frozenset[str] = frozenset()
+    values: tuple[str | None, ...] = ()
+    operands: tuple[str | None, ...] = ()
+    unsure: frozenset[int] = frozenset()
+    globs: tuple[str, ...] = ()
+    vague: bool = False
+    has_commands: bool = False
+    """The first operand may be a subcommand that the data does not list."""
+    open_ended: bool = False
+    """The arguments name code to run, so no prefix of them is safe to remember."""
+    prefix: int = 1
+    """How many words say what the command is: two for `git commit -m x`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimpleCommand(Run):
+    """An inferred `Run`, with what the classifier and the rules need to judge it."""
+
+    reason: str = ""
+    hazard: str | None = None
+    shape: Shape = Shape()  # noqa: RUF009 (a tuple)
+    wrappers: tuple[Wrapper, ...] = ()
+    settings: tuple[str, ...] = ()
+    """The `NAME=value` in force that can change what the program does."""
+    shadowed: bool = False
+    """A function of this name runs in the program's place."""

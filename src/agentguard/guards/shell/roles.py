@@ -1,0 +1,279 @@
+"""What it means for a word to be read, written, fetched or run: the roles that the data names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Call, looks_secretable
+
+from agentguard.guards.shell.call import Call, looks_secret
+from agentguard.guards.shell.dialects import escape
+from agentguard.guards.shell.state import DOWNLOAD, Value
+
+# These are compiled on first use: most commands need none of them.
+_URL = r"(?i)[a-z][a-z0-9+.-]*://"
+_REMOTE = r"(?:[^/@:]+@)?(\[[0-9a-fA-F:]+\]|[^/:]{2,}):"
+_PATH_LIKE = r"[\w.@+~*?\[\]/\\: -]{1,255}"
+_OPENED = (
+    r"""\b(?:open|Path|readFile(?:Sync)?|read|file_get_contents)\(\s*['"]([^'"\n]{1,255})['"]"""
+)
+_EVALUATES_INPUT = r"\b(?:exec|eval|system)\b"
+_DROPS = (
+    r"(?i)\b(?:drop\s+(?:database|schema|table|keyspace|owned)|truncate\s|delete\s+from"
+    r"|flush(?:all|db)\b|dropDatabase|deleteMany)|\.drop\("
+)
+
+
+def _text(call: Call, value: Value) -> None:
+    """Neither a file nor an address."""
+
+
+def _recursive(call: Call) -> bool:
+    return bool(call.keys.get("recursive"))
+
+
+def _read(call: Call, value: Value) -> None:
+    if value.text != "-":
+        call.read(value, recursive=_recursive(call))
+
+
+def _write(call: Call, value: Value) -> None:
+    if value.text != "-":
+        call.write(value, recursive=_recursive(call))
+
+
+def _edit(call: Call, value: Value) -> None:
+    call.read(value, recursive=_recursive(call))
+    call.write(value, recursive=_recursive(call))
+
+
+def _delete(call: Call, value: Value) -> None:
+    call.write(value, recursive=_recursive(call), change="delete")
+    # Deleting what a search finds is as much a recursive deletion as `rm -r`.
+    call.discards = (
+        call.discards or _recursive(call) or any(p.whole or p.names for p in value.places)
+    )
+
+
+def _move(call: Call, value: Value) -> None:
+    call.read(value, recursive=True)
+    call.write(value, recursive=True, change="delete")
+
+
+def _permissions(call: Call, value: Value) -> None:
+    call.write(value, recursive=_recursive(call), change="permissions")
+
+
+def _destination(call: Call, value: Value) -> None:
+    """Where `cp` and its kin put things: a new name, or a folder that receives the old names."""
+    sources = [operand for operand in call.arguments.operands if operand is not value]
+    last = re.split(r"[/\\]", value.text)[-1]
+    is_folder = last in ("", ".", "..") or len(sources) > 1 or value not in call.arguments.operands
+    if not value.exact or not is_folder or not sources:
+        _write(call, value)
+    if value.exact and (is_folder or "." not in last[1:]) and call.places(value):
+        folder = value.text.rstrip("/") + "/"
+        for source in sources:
+            name = re.split(r"[/\\:]", (source.pattern or source.text).rstrip("/"))[-1]
+            if not source.known or name in ("", ".", ".."):
+                _write(call, value)
+            elif not value.text.startswith("/dev/"):
+                pattern = escape(folder) + name if source.pattern else None
+                _write(call, Value(folder + name, pattern=pattern))
+            else:
+                _write(call, value)
+
+
+def _folder(call: Call, value: Value) -> None:
+    """The folder to work in, as with `git -C`."""
+    places = call.places(value)
+    folders = [None if p.unknown or p.glob or p.whole else p.path for p in places]
+    call.frame.state = call.frame.state.moved(folders or [*call.frame.state.folders])
+
+
+def _argument(call: Call, value: Value) -> None:
+    """A word given to code that cannot be seen into. It may well be a file that gets read.
+
+    A path outside the workspace counts only if it looks secret: a guess must not cost a prompt.
+    """
+    text = value.text.removeprefix("@")
+    if not value.known:
+        if looks_secret(text) and re.fullmatch(r"\S*/\S*", text):
+            call.read(value)
+    elif re.fullmatch(_PATH_LIKE, text) and not re.match(_URL, text):
+        inside = not re.match(r"[/\\~]|\w:", text) and ".." not in text
+        is_path = "/" in text or text.startswith(".")
+        if " " not in text and ((inside and is_path) or looks_secret(text)):
+            call.read(value if text == value.text else Value(text))
+
+
+def _revision(call: Call, value: Value) -> None:
+    """A git revision, a path, or `revision:path`."""
+    if value.known and ":" in value.text:
+        value = Value(re.sub(r"^:\([^)]*\)|^:[!^/]?(?:\d:)?|^[^:]*:", "", value.text))
+    if value.exact and re.search(r"[*?[]", value.text):
+        value = value._replace(pattern=value.text)
+    if not value.exact or not re.fullmatch(r"(?:[A-Z_]*HEAD|@|[0-9a-f]{7,40})[~^\d]*", value.text):
+        call.read(value)
+
+
+def _script(call: Call, value: Value) -> None:
+    call.runs_code(value)
+    _read(call, value)
+
+
+def _code(call: Call, value: Value) -> None:
+    """A program in some other language."""
+    call.runs_code(Value("", origin=value.origin))
+    if call.frame.stdin.origin & DOWNLOAD and re.search(_EVALUATES_INPUT, value.text):
+        call.destroys("shell.download_execute")
+    for path in re.findall(_OPENED, value.text):
+        if looks_secret(path):
+            call.read(Value(path))
+
+
+def _module(call: Call, value: Value) -> None:
+    """`python -m pip ...` is `pip ...`."""
+    call.runs_code(value)
+    if value.exact and value.text in call.keys.get("modules", "").split():
+        call.wrap([value, *call.arguments.operands])
+
+
+def _shell(call: Call, value: Value) -> None:
+    call.raise_to("executes", "starts a helper program")
+    call.open(value, dialect="bash", helper=True, remote=call.keys.get("remote", False))
+
+
+def _sql(call: Call, value: Value) -> None:
+    if re.search(_DROPS, re.sub(r"'[^']*'", "''", value.text)):
+        call.use("database_delete")
+
+
+def with_scheme(value: Value, scheme: str) -> Value:
+    if re.match(_URL, value.text):
+        return value
+    prefix = value.prefix and f"{scheme}://{value.prefix}"
+    return value._replace(
+        text=f"{scheme}://{value.text}" if value.known or prefix else value.text, prefix=prefix
+    )
+
+
+def _request(call: Call, url: Value) -> None:
+    method = call.keys.get("method", "GET")
+    call.fetch(url, method, body=call.keys.get("body", method not in ("GET", "HEAD", "DELETE")))
+
+
+def _url(call: Call, value: Value) -> None:
+    if value.text.lower().startswith("file:"):
+        from urllib.parse import unquote
+
+        path = unquote(re.sub(r"(?i)^file:(?://[^/]*)?|[?#].*", "", value.text))
+        local = Value(path, value.known)
+        call.raise_to("network", "opens a URL")
+        (_read if call.keys.get("method", "GET") in ("GET", "HEAD") else _edit)(call, local)
+    else:
+        _request(call, with_scheme(value, "http"))
+
+
+def _host(call: Call, value: Value) -> None:
+    """A host reached by some other protocol. It is judged as its HTTPS address would be."""
+    host = re.sub(_URL, "", value.text).partition("/")[0].rpartition("@")[2]
+    if host.count(":") > 1 and "[" not in host:
+        host = f"[{host}]"
+    _request(call, Value(f"https://{host}/", value.exact))
+
+
+def _address(call: Call, value: Value) -> bool:
+    """Fetch a URL or `host:path`. False for anything else."""
+    if re.match(r"(?i)(?:git\+)?https?://|file:", value.text):
+        _url(call, value.after(4) if value.text.startswith("git+") else value)
+    elif re.match(_URL, value.text):
+        _host(call, value)
+    elif found := re.match(_REMOTE, value.text):
+        _host(call, Value(found[1], value.known or value.prefix.startswith(found[0])))
+    else:
+        return False
+    return True
+
+
+def _source(call: Call, value: Value) -> None:
+    if not _address(call, value):
+        _read(call, value)
+
+
+def _target(call: Call, value: Value) -> None:
+    keys = call.keys
+    call.keys = {**keys, "method": "PUT"}
+    remote = _address(call, value)
+    call.keys = keys
+    if not remote:
+        _destination(call, value)
+        if keys.get("discards"):
+            _delete(call, value)
+
+
+def _package(call: Call, value: Value) -> None:
+    """A name in a registry or of a git remote, unless it is plainly an address or a path."""
+    if found := re.search(rf"(?:git\+)?(?:https?|ssh|git|file)://|^git@(?={_REMOTE})", value.text):
+        _address(call, value.after(found.start()))
+    elif value.text.startswith((".", "/")):
+        _argument(call, value)
+
+
+def _repository(call: Call, value: Value) -> None:
+    """A git remote: its name, a URL, `host:path` or a folder."""
+    if not value.known:
+        _request(call, value)
+    elif not _address(call, value) and value.text.startswith((".", "/")):
+        (_read if call.keys.get("method", "GET") == "GET" else _write)(call, value)
+
+
+def _data(call: Call, value: Value) -> None:
+    """A request's data: `@file`, `name=@file` and `name=<file` send a file."""
+    if found := re.match(r"(?:[^=@<]*=)?[@<]|[\w.-]+@(?=[./~])", value.text):
+        name = value.after(found.end())
+        _read(call, name._replace(text=name.text.partition(";")[0]))
+    elif not value.known and not value.prefix:
+        call.read(value)
+
+
+def _volume(call: Call, value: Value) -> None:
+    """A container's mount: the container can do anything to the folder on this side."""
+    mount = re.search(r"(?:^|,)(?:source|src)=([^,]*)", value.text)
+    path = mount[1] if mount else value.text.partition(":")[0]
+    if value.places:
+        places = tuple(p._replace(path=p.path.partition(":")[0]) for p in value.places)
+        local = value._replace(places=places)
+    elif not value.known or (path.startswith((".", "/")) and (mount or ":" in value.text)):
+        local = Value(path, value.known)
+    else:
+        return
+    (call.read if re.search(r"[:,](?:ro|readonly)\b", value.text) else call.write)(local)
+
+
+ROLES: dict[str, Callable[[Call, Value], None]] = {
+    "text": _text,
+    "read": _read,
+    "write": _write,
+    "edit": _edit,
+    "delete": _delete,
+    "move": _move,
+    "permissions": _permissions,
+    "destination": _destination,
+    "folder": _folder,
+    "argument": _argument,
+    "revision": _revision,
+    "script": _script,
+    "code": _code,
+    "module": _module,
+    "shell": _shell,
+    "command": _text,
+    "sql": _sql,
+    "url": _url,
+    "host": _host,
+    "source": _source,
+    "target": _target,
+    "package": _package,
+    "repository": _repository,
+    "data": _data,
+    "volume": _volume,
+}

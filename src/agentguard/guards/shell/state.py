@@ -1,0 +1,140 @@
+"""What is known, at one point in a script, of words, variables and the current folder."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from agentguard.guards.shell.tree import Function
+
+# Where a value came from, for the hazards that span several commands.
+DOWNLOAD = 1
+PROCESSES = 2
+
+# Past these, a script's state is "not worked out", which keeps each step's cost constant.
+MAX_VARIABLES = 128
+MAX_FOLDERS = 8
+MAX_VALUE = 4096
+
+
+class Place(NamedTuple):
+    """A path that is absolute, or relative to the workspace."""
+
+    path: str
+    glob: bool = False
+    whole: bool = False
+    """It stands for everything under `path`."""
+    unknown: bool = False
+    names: tuple[str, ...] | None = None
+    """It stands for what a search found under `path`: files of these names, where "" is any."""
+
+
+class Value(NamedTuple):
+    """An expanded word, or what flows through a pipe."""
+
+    text: str
+    """The value itself if `known`, and otherwise how the command spells it."""
+    known: bool = True
+    pattern: str | None = None
+    """The word as a glob, if the shell or the program will match it against file names."""
+    many: bool = False
+    """It may turn out to be several words, or none."""
+    prefix: str = ""
+    """What a value that is not known is sure to start with."""
+    number: bool = False
+    origin: int = 0
+    places: tuple[Place, ...] = ()
+    """The files that a value that is not known can name, as with `{}` in `find`."""
+
+    @property
+    def exact(self) -> bool:
+        return self.known and self.pattern is None
+
+    @property
+    def may_be_flag(self) -> bool:
+        """Whether a word that is not exact could turn out to start with a dash."""
+        if self.known:
+            return self.pattern is not None and (self.many or self.pattern[0] in "*?[-")
+        return not self.number and self.prefix[:1] in ("", "-")
+
+    def after(self, count: int) -> Value:
+        """The value without its first `count` characters."""
+        if self.known:
+            return Value(self.text[count:], origin=self.origin)
+        return self._replace(text=self.text[count:], prefix=self.prefix[count:], places=())
+
+
+def unknown(text: str = "...", origin: int = 0, *, many: bool = False) -> Value:
+    return Value(text, False, many=many, origin=origin)
+
+
+UNKNOWN = unknown()
+NUMBER = Value("...", False, number=True)
+
+
+def is_number(value: Value) -> bool:
+    """Whether it is a whole number, or nothing, which arithmetic takes for zero."""
+    digits = value.text.strip(" \n").removeprefix("-")
+    return value.number or (value.exact and (digits.isdecimal() or not value.text))
+
+
+def either(first: Value, second: Value) -> Value:
+    """A value that may be either of two."""
+    if first == second:
+        return first
+    number = is_number(first) and is_number(second)
+    empty = number and any(value.many or not value.text for value in (first, second))
+    return Value("...", False, many=empty, number=number, origin=first.origin | second.origin)
+
+
+class State(NamedTuple):
+    """Never changed in place, so that branches and subshells can share it."""
+
+    folders: tuple[str | None, ...]
+    """Where the shell may be: "" is the workspace, and None a folder not worked out."""
+    variables: Mapping[str, Value] = {}
+    functions: Mapping[str, Function | None] = {}
+    """None stands for a name that may or may not have been defined."""
+    settings: tuple[str, ...] = ()
+    """The `NAME=value` in force that can change what a program does."""
+    ended: bool = False
+    """The shell has exited. What follows is still judged, but says nothing about later state."""
+
+    def assign(self, name: str, value: Value) -> State:
+        variables = {**self.variables, name: value}
+        if len(value.text) > MAX_VALUE:
+            variables[name] = unknown(origin=value.origin)
+        # These two change what other words mean, so they are never forgotten.
+        if len(variables) > MAX_VARIABLES and name not in ("IFS", "HOME"):
+            del variables[name]
+        return self._replace(variables=variables)
+
+    def forget(self) -> State:
+        return self._replace(variables=dict.fromkeys(self.variables, UNKNOWN))
+
+    def moved(self, folders: list[str | None]) -> State:
+        distinct = tuple(dict.fromkeys(folders))
+        return self._replace(folders=distinct if len(distinct) <= MAX_FOLDERS else (None,))
+
+
+def merge(first: State, second: State) -> State:
+    """What holds whichever of two ways the script took."""
+    if first is second or second.ended > first.ended:
+        return first
+    if first.ended > second.ended:
+        return second
+    ours, theirs = first.variables, second.variables
+    if ours is not theirs:
+        ours = {
+            name: either(ours.get(name, UNKNOWN), theirs.get(name, UNKNOWN))
+            for name in {**ours, **theirs}
+        }
+    functions = first.functions
+    if functions is not second.functions:
+        functions = {
+            name: body if functions.get(name) is second.functions.get(name) else None
+            for name, body in {**functions, **second.functions}.items()
+        }
+    settings = tuple(dict.fromkeys(first.settings + second.settings))[:MAX_VARIABLES]
+    merged = State((), ours, functions, settings, first.ended)
+    return merged.moved([*first.folders, *second.folders])
