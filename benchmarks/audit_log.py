@@ -1,9 +1,14 @@
 """What the audit log costs: an event, a verified record, and an exported one.
 
-python benchmarks/audit_log.py
+python benchmarks/audit_log.py [POSTGRES_URL]
+
+With a URL, also how soon a stop reaches 20 workers. That stops whoever else uses
+the database, so give it a scratch one.
 """
 
 import json
+import multiprocessing
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -11,6 +16,7 @@ from pathlib import Path
 
 from _timing import interleave, report
 
+from agentguard import Blocked, Gate, Policy
 from agentguard.audit import JsonlSink
 from agentguard.audit.formats import export
 from agentguard.audit.verify import verify
@@ -81,7 +87,41 @@ def verifying(folder: Path) -> None:
     report("peak memory for 100 times the records", peaks[1] / peaks[0], at_most=2)
 
 
+def stopping(url: str) -> None:
+    fork = multiprocessing.get_context("fork")
+    blocked_at = fork.RawArray("d", 20)  # 0 while a worker's calls run.
+    blocked_at[:] = [1] * 20
+
+    def work(number: int) -> None:
+        gate = Gate(Policy(allow=["work"]), store=url)
+        while True:
+            try:
+                gate.call("work", {}, lambda: None)
+                blocked_at[number] = 0
+            except Blocked:
+                blocked_at[number] = blocked_at[number] or time.monotonic()
+            time.sleep(0.01)
+
+    for number in range(20):
+        fork.Process(target=work, args=(number,), daemon=True).start()
+    gate, delays = Gate(Policy(), store=url), []
+    for _ in range(20):
+        while any(blocked_at):
+            time.sleep(0.05)
+        start = time.monotonic()
+        gate.stop(everywhere=True)
+        while not all(blocked_at):
+            time.sleep(0.05)
+        delays.append(max(blocked_at) - start)
+        gate.resume(everywhere=True)
+    report("a stop blocks the last of 20 workers, worst of 20, s", max(delays), at_most=1)
+
+
 if __name__ == "__main__":
+    if sys.argv[1:]:
+        stopping(sys.argv[1])
+        for worker in multiprocessing.active_children():
+            worker.kill()
     with tempfile.TemporaryDirectory() as scratch:
         events(Path(scratch))
         verifying(Path(scratch))

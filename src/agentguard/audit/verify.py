@@ -93,7 +93,9 @@ class _Check:
             if self._is_intact(number):
                 message = f"A line was inserted before record {number} ({line.place})."
                 raise _Fault("inserted", number, message)
-            raise _Fault("edited", number, f"Record {number} is no longer a record ({line.place}).")
+            raise _Fault(
+                "edited", number, f"Record {number} was edited or reformatted ({line.place})."
+            )
         if link.label != self._chain.label:
             self._foreign(line, link)
         if not self._chain.holds(line.data, link):

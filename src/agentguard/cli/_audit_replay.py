@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 
 import click
 
-from agentguard.audit import MemorySink
 from agentguard.audit.chain import to_json
 from agentguard.audit.formats import Record
 from agentguard.cli._audit_show import clipped, subject, warn
 from agentguard.core.calls import ToolSpec
 from agentguard.core.decision import Decision, Verdict
+from agentguard.core.errors import Blocked
 from agentguard.core.values import texts
 from agentguard.gate import Gate
 from agentguard.policy import Policy
 
 # Rules that answer from what a session or its store held at the time, which no log holds.
-_FROM_STATE = re.compile(r"(grant|budget|stop|stopped|store|approval|flow|plan\.step)\b")
-_ALTERED = re.compile(r"\[REDACTED")
+_FROM_STATE = re.compile(r"(grant|budget|stopped|store|flow|plan\.step|sender\.chat)\b")
+_ALTERED = re.compile(r"\[(REDACTED|CUT):")
 
 
-class _Protector(MemorySink):
+class _Protector:
     """The gate that wrote the log kept agents from writing to it, so this one must too."""
 
     def __init__(self, log: str) -> None:
-        super().__init__()
-        self.paths = (log,)
+        self.paths = (os.path.realpath(log),)
+
+    def emit(self, event: object, /) -> None:
+        pass
 
 
 def print_changes(records: Iterable[Record], policy: Policy, log: str, *, as_json: bool) -> int:
@@ -36,7 +39,7 @@ def print_changes(records: Iterable[Record], policy: Policy, log: str, *, as_jso
     gate = Gate(policy, audit=_Protector(log))
     counts: Counter[str] = Counter()
     for record in records:
-        if record.get("kind") != "decision":
+        if record.get("kind") != "decision" or "tool" not in record:
             continue
         try:
             decision = _decide(gate, record)
@@ -63,7 +66,12 @@ def print_changes(records: Iterable[Record], policy: Policy, log: str, *, as_jso
 def _decide(gate: Gate, record: Record) -> Decision:
     Verdict(record["verdict"])
     spec = ToolSpec(**record["spec"]) if "spec" in record else None
-    session = gate.session(agent=record.get("agent"), user=record.get("user"))
+    # Where the log does not say, the call came from a chat that was listed.
+    chat = record.get("chat") or next(iter(gate.policy.senders.chats or ()), None)
+    try:
+        session = gate.session(agent=record.get("agent"), user=record.get("user"), chat=chat)
+    except Blocked as blocked:
+        return blocked.decision
     return gate.check(record["tool"], record.get("arguments", {}), spec=spec, session=session)
 
 

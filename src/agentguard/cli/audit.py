@@ -91,10 +91,14 @@ def verify_log(
     sys.exit(1 if report.fault else 0)
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def _describe(report: Report) -> list[str]:
-    span = f"{report.records} records ({report.first} to {report.last})"
+    span = f"{_count(report.records, 'record')} ({report.first} to {report.last})"
     if report.fault:
-        return [f"BROKEN: {report.message}"] + [f"Before it, {span} hold."] * bool(report.records)
+        return [f"BROKEN: {report.message}"] + [f"Valid before it: {span}."] * bool(report.records)
     lines = [f"Valid: {span}." if report.records else "Valid, but the log is empty."]
     if report.mended:
         lines.append(f"Lines torn by a writer that died, and recorded as such: {report.mended}.")
@@ -228,7 +232,7 @@ def forward(
             warn(f"Not sent, and still queued: {error}")
             sys.exit(1)
         finally:
-            click.echo(f"Sent {forwarder.sent} events.")
+            click.echo(f"Sent {_count(forwarder.sent, 'event')}.")
 
 
 @command.command()

@@ -1,0 +1,114 @@
+import json
+
+import pytest
+
+from agentguard import Blocked, Gate, Policy, ToolSpec
+from agentguard.approval import Answer
+from agentguard.audit import JsonlSink
+from tests.audit.logs import audit, event, read
+
+READS, WRITES = ToolSpec(reads="path"), ToolSpec(writes="path")
+
+
+class Recording:
+    """A real gate that writes a log, to be replayed under another policy."""
+
+    def __init__(self, folder, policy):
+        self.log = folder / "audit.jsonl"
+        self._file = folder / "policy.toml"
+        self._file.write_text(policy)
+        sink = JsonlSink(self.log, max_bytes=1500)
+        self.gate = Gate(Policy.load(self._file), audit=sink, approver=lambda _: Answer.ALWAYS)
+
+    def call(self, tool, spec=None, session=None, **arguments):
+        try:
+            self.gate.call(tool, arguments, lambda **_: "", spec=spec, session=session)
+        except Blocked:
+            return
+
+    def replay(self, policy, *words):
+        self._file.write_text(policy)
+        return audit("replay", self.log, "--policy", self._file, *words)
+
+    def changes(self, policy):
+        result = self.replay(policy, "--json")
+        found = [json.loads(line) for line in result.stdout.splitlines()]
+        assert result.exit_code == bool(found)
+        return [(each["tool"], each["was"]["verdict"], each["now"]["verdict"]) for each in found]
+
+
+def test_it_lists_only_the_verdicts_that_would_change(tmp_path):
+    old = 'mode = "allow_all"\ndeny = ["refund"]'
+    run = Recording(tmp_path, old)
+    run.call("read", READS, path="notes.txt")
+    run.call("secret", READS, path=".env")
+    run.call("forge", WRITES, path="audit.jsonl")
+    run.call("write", WRITES, path="docs/a.md")
+    run.call("shell", ToolSpec(runs=["command"]), command="git commit -m x")
+    run.call("refund", amount=5)
+    before = read(run.log)
+    assert run.changes(old) == []
+    new = 'allow = ["refund"]\ndeny = ["shell"]'
+    assert run.changes(new) == [
+        ("write", "allow", "ask"),
+        ("shell", "allow", "deny"),
+        ("refund", "deny", "allow"),
+    ]
+    output = run.replay(new, "--tool", "refund").stdout
+    assert 'deny -> allow  refund {"amount": 5}' in output
+    assert output.endswith("1 of 1 calls would change.\n")
+    assert read(run.log) == before
+
+
+def test_calls_are_decided_as_their_own_agent_and_user(tmp_path):
+    run = Recording(tmp_path, 'mode = "allow_all"')
+    for agent, user in [("support", "ann"), ("billing", "ann"), ("billing", "bob")]:
+        run.call(f"{agent}_{user}", session=run.gate.session(agent=agent, user=user, chat="c"))
+    new = """mode = "allow_all"
+    agents.support.tools = ["search"]
+    senders = { users = ["ann"], chats = ["c"] }"""
+    assert run.changes(new) == [("support_ann", "allow", "deny"), ("billing_bob", "allow", "deny")]
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("", []),
+        ('ask = ["write"]', [("write", "allow", "ask")]),
+        ('deny = ["write"]', [("write", "ask", "deny"), ("write", "allow", "deny")]),
+    ],
+)
+def test_a_granted_call_changes_only_if_the_grant_would_not_help(tmp_path, new, expected):
+    run = Recording(tmp_path, "")
+    run.call("write", WRITES, path="docs/a.md")
+    run.call("write", WRITES, path="docs/a.md")
+    assert run.changes(new) == expected
+
+
+def test_what_stops_budgets_and_the_flow_rule_decided_is_left_out(tmp_path):
+    policy = 'mode = "allow_all"\nbudgets = { once = 1 }'
+    run = Recording(tmp_path, policy)
+    run.call("once")
+    run.call("once")
+    run.call("inbox", ToolSpec(untrusted=True, private=True))
+    run.call("send", ToolSpec(category="network_write"))
+    run.gate.stop()
+    run.call("read", READS, path="notes.txt")
+    result = run.replay(policy)
+    assert result.exit_code == 0
+    assert "0 of 2 calls would change. 3 more were left out" in result.output
+
+
+def test_a_change_that_rests_on_redacted_arguments_is_marked(tmp_path):
+    run = Recording(tmp_path, 'mode = "allow_all"')
+    run.call("login", password="correct horse", note="\x1b[2J")
+    output = run.replay("").output
+    assert "redacted or cut" in output
+    assert "\x1b" not in output
+
+
+def test_bad_records_and_policies_are_named(tmp_path):
+    run = Recording(tmp_path, "")
+    JsonlSink(run.log).emit(event(0, spec={"unknown": 1}))
+    assert "Skipped record 1" in run.replay("").stderr
+    assert run.replay('mode = "atuo"').exit_code == 2
