@@ -1,0 +1,1 @@
+"""One module for each agent framework. Each has `guard(target, gate)` and `check(target, gate)`."""

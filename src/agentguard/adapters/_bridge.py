@@ -1,0 +1,204 @@
+"""What every adapter does between a framework's hook and the gate."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypedDict
+
+from agentguard.adapters._schemas import BadArguments, Schema, conformed, defaults_of
+from agentguard.approval import Answer, Request, StoreApprover
+from agentguard.core.calls import ToolSpec
+from agentguard.core.decision import refusal
+from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
+from agentguard.core.text import quoted, suggestion
+from agentguard.gate import Gate, Session
+from agentguard.gate.redaction import redact
+from agentguard.gate.tools import MARK, GuardedTool, guarded_tool
+
+Arguments: TypeAlias = dict[str, Any]
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every `guard`."""
+
+    session: Session | Callable[[Any], Session] | None
+    """Whose calls these are, or a function from the framework's context to that."""
+    specs: Mapping[str, ToolSpec]
+    """What tools do, by name."""
+    pause: bool
+    """Ask through the framework's own pause and resume, in place of the gate's approver."""
+    unguarded: Iterable[str]
+    """Tools that cannot be intercepted, and may stay all the same."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One of a framework's tools."""
+
+    name: str
+    schema: Schema | None = None
+    function: object = None
+    """Its Python function, which may carry a spec from `@guarded`."""
+    raw: bool = False
+    """Its arguments come as the model sent them, and not yet as its body will get them."""
+    spec: ToolSpec | None = None
+    """What it does, if it is one of the framework's own."""
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: Tool
+    arguments: Any
+    id: str | None = None
+    context: Any = None
+    """What a `session=` function is given."""
+    approved: bool | None = None
+    """The answer that the framework's pause has collected, if this is the resume."""
+
+
+class Bridge:
+    """A gate, and the options that one `guard` was given."""
+
+    def __init__(self, gate: Gate, options: Options, *, can_pause: bool = True) -> None:
+        if not isinstance(gate, Gate):
+            raise TypeError(f"guard() takes a Gate second, not a {type(gate).__name__}")
+        valid = list(Options.__annotations__)
+        for key in options.keys() - set(valid):
+            raise TypeError(f"guard() has no option {quoted(key)}. {suggestion(key, valid)}")
+        self.gate = gate
+        self.pauses = options.get("pause", False)
+        if self.pauses and not can_pause:
+            raise PolicyError(
+                "pause=True needs a pause and resume, which this adapter does not have. Give "
+                "the gate an approver: a StoreApprover() waits for an answer from elsewhere."
+            )
+        self._session = options.get("session")
+        if isinstance(self._session, Session) and self._session.gate is not gate:
+            raise ValueError("that session belongs to another gate")
+        unguarded = options.get("unguarded", ())
+        self._accepted = {unguarded} if isinstance(unguarded, str) else set(unguarded)
+        self._reported: set[str] = set()
+        self._specs: dict[str, ToolSpec | None] = {}
+        for name, spec in options.get("specs", {}).items():
+            if not isinstance(spec, ToolSpec):
+                raise TypeError(f"specs[{name!r}] must be a ToolSpec, not {spec!r}")
+            gate.register(name, spec, defaults=gate._tool(name).defaults)
+            self._specs[name] = gate._tool(name).spec
+
+    def __deepcopy__(self, memo: object) -> Bridge:
+        # Frameworks copy their agents, and a copy of a gate would have budgets of its own.
+        return self
+
+    def session(self, context: Any = None) -> Session:
+        if not callable(self._session):
+            return self._session or self.gate.current_session
+        session = self._session(context)
+        if not isinstance(session, Session):
+            raise TypeError(f"the session= function must return a Session, not {session!r}")
+        return session
+
+    def known(self, tool: Tool) -> GuardedTool:
+        """The name that the policy knows a tool by, its spec and its defaults."""
+        decorated = guarded_tool(tool.function)
+        known = decorated or self.gate._tool(tool.name)
+        return replace(
+            known,
+            spec=self._specs.get(known.name) or known.spec or tool.spec,
+            defaults={**(defaults_of(tool.schema or {})), **known.defaults},
+        )
+
+    def call(self, call: Call, body: Callable[[Arguments], Any]) -> Any:
+        """Take a call the whole way. Raises `Blocked`, or `ApprovalPending` to pause."""
+
+        def run(**checked: Any) -> Any:
+            return body(checked)
+
+        return self.gate.call(**self._way(call, run))
+
+    async def acall(self, call: Call, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
+        async def run(**checked: Any) -> Any:
+            return await body(checked)
+
+        return await self.gate.acall(**self._way(call, run))
+
+    def invalid(self, call: Call, problem: BadArguments) -> Blocked:
+        """Refuse and audit a call whose arguments the gate cannot be given."""
+        decision = refusal(f"{redact(str(problem))} Correct the call.", "argument.invalid")
+        self._note(
+            call.tool.name, call.id, self.session(call.context), decision.rule, decision.reason
+        )
+        return Blocked(decision)
+
+    def question(self, pending: ApprovalPending) -> dict[str, Any]:
+        """What to show the person, as JSON data without secrets."""
+        question: dict[str, Any] = {"id": pending.id, "call_id": pending.call_id}
+        for request in self.gate.approvals.pending():
+            if request.id == pending.id:
+                question |= {
+                    "tool": request.call.tool,
+                    "arguments": request.call.arguments,
+                    "reason": request.decision.reason,
+                    "preview": request.preview,
+                }
+        return question
+
+    def waiting(self, call_id: str | None, context: Any = None) -> list[Request]:
+        """The open requests of one call."""
+        found = [request for request in self.gate.approvals.pending() if request.call.id == call_id]
+        return [each for each in found if each.session.id == self.session(context).id]
+
+    def rejected(self, call_id: str, context: Any = None) -> None:
+        """Close a request that a person refused in a framework that then skips our hook."""
+        for request in self.waiting(call_id, context):
+            if self.gate.approvals.answer(request.id, Answer.DENY):
+                session, reason = self.session(context), "A person refused this."
+                self._note(request.call.tool, call_id, session, "approval.denied", reason)
+
+    def cannot_guard(self, tools: Mapping[str, str]) -> None:
+        """Raise for tools that would pass the gate by, each with why, unless they are accepted."""
+        if refused := {name: why for name, why in tools.items() if name not in self._accepted}:
+            raise PolicyError(
+                "The gate cannot intercept "
+                + "; ".join(f"{quoted(name)} ({why})" for name, why in refused.items())
+                + f". Remove or replace such tools, or accept it with unguarded={list(refused)!r}."
+            )
+        for name in tools.keys() - self._reported:
+            self._reported.add(name)
+            self.gate.record("policy", outcome="unguarded", tool=name, reason=tools[name])
+
+    def check(self, tools: Iterable[Tool], unguardable: Mapping[str, str] = {}) -> list[str]:
+        from agentguard.policy.lint import against_tools
+
+        found: dict[str, Any] = {}
+        for tool in tools:
+            known, schema = self.known(tool), tool.schema or {}
+            is_open = "properties" not in schema or schema.get("additionalProperties")
+            found[known.name] = known.spec, None if is_open else list(schema["properties"])
+        beyond = [
+            f"The tool {quoted(n)} cannot be guarded: {why}." for n, why in unguardable.items()
+        ]
+        return [*beyond, *against_tools(self.gate.policy, found)]
+
+    def _way(self, call: Call, function: Callable[..., Any]) -> dict[str, Any]:
+        arguments = call.arguments
+        if call.tool.raw:
+            try:
+                arguments = conformed(call.tool.schema or {}, arguments)
+            except BadArguments as problem:
+                raise self.invalid(call, problem) from None
+        known = self.known(call.tool)
+        setattr(function, MARK, known)
+        answer = {None: None, True: Answer.ONCE, False: Answer.DENY}[call.approved]
+        return {
+            "tool": known.name,
+            "arguments": arguments,
+            "function": function,
+            "call_id": call.id,
+            "session": self.session(call.context),
+            "approver": StoreApprover(wait=False, answer=answer) if self.pauses else None,
+        }
+
+    def _note(self, tool: str, id: str | None, session: Session, rule: str, reason: str) -> None:
+        fields = {"verdict": "deny", "outcome": "blocked", "rule": rule, "reason": reason}
+        self.gate.record("decision", session=session, tool=tool, call_id=id, **fields)

@@ -1,0 +1,105 @@
+"""What Claude Code's built-in tools do, for the Claude Agent SDK and the hook command alike.
+
+A name that is not here, as that of an MCP tool, has no spec: it asks, unless the policy has a
+`[tools.NAME]` or a rule for it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from agentguard.core.calls import ToolSpec
+
+__all__ = ["SPECS", "judged", "updated_input"]
+
+# They touch only the agent's own state. A sub-agent's calls reach the hook one by one.
+_BOOKKEEPING = (
+    "Agent",
+    "AskUserQuestion",
+    "BashOutput",
+    "CronList",
+    "EnterPlanMode",
+    "ExitPlanMode",
+    "KillShell",
+    "ListMcpResourcesTool",
+    "StructuredOutput",
+    "Task",
+    "TaskCreate",
+    "TaskGet",
+    "TaskList",
+    "TaskOutput",
+    "TaskStop",
+    "TaskUpdate",
+    "TodoWrite",
+    "ToolSearch",
+    "WaitForMcpServers",
+)
+
+SPECS: Mapping[str, ToolSpec] = {
+    "Bash": ToolSpec(runs="command", cwd="cwd?"),
+    "PowerShell": ToolSpec(runs="command", cwd="cwd?", dialect="powershell"),
+    "Monitor": ToolSpec(runs="command?", cwd="cwd?", fetches="url?"),
+    "Read": ToolSpec(reads="file_path"),
+    "Write": ToolSpec(writes="file_path"),
+    "Edit": ToolSpec(reads="file_path", writes="file_path"),
+    "MultiEdit": ToolSpec(reads="file_path", writes="file_path"),
+    "NotebookEdit": ToolSpec(reads="notebook_path", writes="notebook_path"),
+    "LSP": ToolSpec(reads="filePath"),
+    "Glob": ToolSpec(reads=("path", "within?")),
+    "Grep": ToolSpec(reads=("path", "within?")),
+    "WebFetch": ToolSpec(fetches="url", untrusted=True),
+    "WebSearch": ToolSpec(category="search", untrusted=True),
+    **dict.fromkeys(_BOOKKEEPING, ToolSpec(verdict="allow")),
+}
+
+_PATHS = ("file_path", "notebook_path", "filePath", "path")
+_ADDED = ("cwd", "url", "within")
+
+
+def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[str, Any]:
+    """The arguments to give the gate: the tool's input, and what the tool takes for granted.
+
+    Paths start from `cwd`, which need not be the workspace. `cwd`, `within` (where a search's
+    pattern leads) and `url` (of Monitor's socket) are added for the specs above.
+    """
+    arguments = dict(tool_input)
+    if (spec := SPECS.get(tool)) is None:
+        return arguments
+    if spec.runs:
+        arguments["cwd"] = cwd
+    if tool in ("Glob", "Grep"):
+        arguments["path"] = arguments.get("path") or "."
+    for name in _PATHS if spec.reads or spec.writes else ():
+        if cwd and isinstance(path := arguments.get(name), str) and path[:1] not in ("", "~"):
+            arguments[name] = os.path.join(cwd, path)
+    if tool in ("Glob", "Grep"):
+        arguments["within"] = _within(tool, arguments)
+    if tool == "Monitor":
+        socket = arguments.get("ws")
+        url = socket.get("url") if isinstance(socket, Mapping) else socket
+        arguments["url"] = re.sub("(?i)^ws", "http", url) if isinstance(url, str) else url
+    return arguments
+
+
+def updated_input(
+    tool: str, tool_input: Mapping[str, Any], checked: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The input to hand back to the tool, from a permit's arguments."""
+    added = _ADDED if tool in SPECS else ()
+    return {k: v for k, v in checked.items() if k in tool_input or k not in added}
+
+
+def _within(tool: str, arguments: Mapping[str, Any]) -> str | None:
+    path, pattern = arguments["path"], arguments.get("pattern" if tool == "Glob" else "glob")
+    if not (isinstance(path, str) and isinstance(pattern, str)) or pattern.startswith("!"):
+        return None
+    if tool == "Glob":
+        # It lists names only, so what counts is the folder that the pattern can climb to.
+        start, *rest = re.split(r"[*?\[{]", pattern, maxsplit=1)
+        pattern = os.path.join(os.path.dirname(start), *[".."] * "".join(rest).count(".."))
+    elif os.path.isfile(path):
+        return None
+    return pattern if pattern.startswith("~") else os.path.join(path, pattern)

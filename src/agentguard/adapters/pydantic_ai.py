@@ -1,0 +1,174 @@
+"""Pydantic AI: a capability that puts all of an agent's tools behind the gate."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, Unpack
+
+from pydantic_ai import Agent, ApprovalRequired, RunContext, ToolDefinition
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ToolCallPart, ToolReturnPart
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models.test import TestModel
+from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.usage import RunUsage
+
+from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.core.calls import ToolSpec
+from agentguard.core.errors import ApprovalPending, Blocked
+from agentguard.gate import Gate
+
+__all__ = ["acheck", "check", "guard"]
+
+A = TypeVar("A", bound=Agent[Any, Any])
+
+# These only show the model more tools, each of which is judged when it is called.
+_DISCOVERY = ("tool-search", "capability-load")
+
+
+def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+    """Guard the agent in place, with the tools that it is given later or for one run.
+
+    With `pause=True`, its output types must include `DeferredToolRequests`. A `session=`
+    function is given the `RunContext`.
+    """
+    if not isinstance(agent, Agent):
+        raise TypeError(f"guard() takes a pydantic_ai.Agent, not a {type(agent).__name__}")
+    bridge = Bridge(gate, options)
+    bridge.cannot_guard(_hosted(agent._cap_native_tools))
+    others = [
+        each
+        for each in agent.root_capability.capabilities
+        if not (isinstance(each, _Guard) and each.bridge.gate is gate)
+    ]
+    agent._root_capability = CombinedCapability([*others, _Guard(bridge)])
+    return agent
+
+
+def check(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> list[str]:
+    """What does not fit between the agent's tools and the policy. Connects to its MCP servers."""
+    return asyncio.run(acheck(agent, gate, deps=deps))
+
+
+async def acheck(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> list[str]:
+    """`check`, inside an event loop."""
+    context = RunContext(deps=deps, model=TestModel(), usage=RunUsage())
+    async with await CombinedToolset(agent.toolsets).for_run(context) as toolset:
+        tools = await (await toolset.for_run_step(context)).get_tools(context)
+    beyond = _hosted(agent._cap_native_tools) | _external(t.tool_def for t in tools.values())
+    return Bridge(gate, {}).check((_tool(t) for n, t in tools.items() if n not in beyond), beyond)
+
+
+@dataclass
+class _Guard(AbstractCapability[Any]):
+    bridge: Bridge
+    wrapped: set[str] = field(default_factory=set)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> _Guard:
+        return replace(self, wrapped=set())
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        # A toolset comes after every hook, so none can change the arguments once they are judged.
+        return _Toolset(toolset, self.bridge, self.wrapped)
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Arguments,
+        handler: Callable[[Arguments], Awaitable[Any]],
+    ) -> Any:
+        if tool_def.name in self.wrapped:
+            return await handler(args)
+        # Another capability has added this tool outside our toolset.
+        tool = Tool(tool_def.name, tool_def.parameters_json_schema, spec=_own_spec(tool_def))
+        return await _through(self.bridge, tool, tool_def, args, ctx, handler)
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        parameters = request_context.model_request_parameters
+        self.bridge.cannot_guard(
+            _hosted(parameters.native_tools) | _external(parameters.function_tools)
+        )
+        for part in request_context.messages[-1].parts if self.bridge.pauses else ():
+            if isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                self.bridge.rejected(part.tool_call_id, ctx)
+        return request_context
+
+
+@dataclass
+class _Toolset(WrapperToolset[Any]):
+    bridge: Bridge
+    names: set[str]
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        self.names.update(tools)
+        return tools
+
+    async def call_tool(
+        self, name: str, tool_args: Arguments, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        def body(checked: Arguments) -> Awaitable[Any]:
+            return self.wrapped.call_tool(name, checked, ctx, tool)
+
+        return await _through(self.bridge, _tool(tool), tool.tool_def, tool_args, ctx, body)
+
+
+async def _through(
+    bridge: Bridge,
+    tool: Tool,
+    definition: ToolDefinition,
+    arguments: Arguments,
+    ctx: RunContext[Any],
+    body: Callable[[Arguments], Awaitable[Any]],
+) -> Any:
+    approved = ctx.tool_call_approved or None
+    try:
+        # A tool with `requires_approval` pauses before we see it: that answer was not to us.
+        if approved and definition.kind == "unapproved":
+            approved = bool(bridge.waiting(ctx.tool_call_id, ctx)) or None
+        return await bridge.acall(Call(tool, arguments, ctx.tool_call_id, ctx, approved), body)
+    except Blocked as blocked:
+        if bridge.pauses and isinstance(blocked, ApprovalPending):
+            raise ApprovalRequired(metadata=bridge.question(blocked)) from None
+        raise ToolFailed(str(blocked)) from None
+
+
+def _tool(tool: ToolsetTool[Any]) -> Tool:
+    definition, source = tool.tool_def, tool
+    while hasattr(source, "source_tool"):
+        source = source.source_tool
+    schema = getattr(getattr(source, "call_func", None), "__self__", None)
+    # Only for a plain function has the framework turned the arguments into its types.
+    raw = schema is None or schema.validator.title == "any"
+    function = getattr(schema, "function", None)
+    return Tool(
+        definition.name, definition.parameters_json_schema, function, raw, _own_spec(definition)
+    )
+
+
+def _own_spec(definition: ToolDefinition) -> ToolSpec | None:
+    return ToolSpec(category="search") if definition.tool_kind in _DISCOVERY else None
+
+
+def _hosted(tools: Iterable[Any]) -> dict[str, str]:
+    kinds = (getattr(tool, "kind", None) for tool in tools)
+    return {k: "the model's provider runs it" for k in kinds if k not in (None, "tool_search")}
+
+
+def _external(tools: Iterable[ToolDefinition]) -> dict[str, str]:
+    return {tool.name: "it runs outside the agent" for tool in tools if tool.kind == "external"}
