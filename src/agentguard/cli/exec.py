@@ -10,6 +10,7 @@ import click
 from agentguard.cli._options import (
     audit_option,
     load_policy,
+    open_gate,
     policy_option,
     store_option,
     workspace_option,
@@ -46,12 +47,8 @@ def command(
     125 if the command cannot be confined or is stopped. For a pipeline, use `bash -c '...'`.
     """
     from agentguard import confine
-    from agentguard.audit import JsonlSink
-    from agentguard.gate import Gate
 
-    gate = Gate(
-        load_policy(policy, workspace), store=store, audit=audit and JsonlSink(audit) or None
-    )
+    gate = open_gate(load_policy(policy, workspace), store=store, audit=audit)
     try:
         result = confine.run(
             words,

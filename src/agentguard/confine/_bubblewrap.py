@@ -7,14 +7,14 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 
 from agentguard.confine import _seccomp
 from agentguard.confine._backend import Door, Started
 from agentguard.confine._home import home_files
 from agentguard.confine._layout import Layout
+from agentguard.confine._masks import GIT_CONFIG, Masks
 from agentguard.confine._supervise import MEGABYTE, Job, discard, system_program
 from agentguard.confine._system import SYSTEM, within
 from agentguard.confine._tree import Tree
@@ -108,8 +108,11 @@ class Bubblewrap:
                 environment |= door.open_later(stack.enter_context(ours), PROXY_PORT)
                 python = [os.path.realpath(sys.executable), "-I", "-S", "-c", _LAUNCHER]
                 argv = [*python, str(theirs.fileno()), str(PROXY_PORT), *argv]
-            options = self.options(layout, job.settings.max_memory_mb * MEGABYTE)
-            for name, content in home_files(layout).items():
+            masks, files = Masks(layout, stack), home_files(layout)
+            options = self.options(layout, masks, job.settings.max_memory_mb * MEGABYTE)
+            if masks.lookalikes:
+                files[".gitconfig"] = files.get(".gitconfig", b"") + GIT_CONFIG
+            for name, content in files.items():
                 options += ["--file", pass_on(content), f"{HOME}/{name}"]
             options += ["--chdir", job.cwd, "--seccomp", pass_on(_seccomp.for_namespaces())]
             # Not as bubblewrap's own environment, where LD_PRELOAD would run unconfined.
@@ -127,7 +130,7 @@ class Bubblewrap:
                 discard(process)
                 raise
 
-    def options(self, layout: Layout, scratch_bytes: int) -> list[str]:
+    def options(self, layout: Layout, masks: Masks, scratch_bytes: int) -> list[str]:
         if len(layout.spots) + len(layout.pins) > MAX_MOUNTS:
             reason = (
                 f"The command was not run: the workspace has over {MAX_MOUNTS:,} protected paths."
@@ -139,14 +142,14 @@ class Bubblewrap:
         options += [*scratch, "/dev/shm", *scratch, "/tmp", "--dir", HOME]
         # Root owns /proc/sys, and needs no capability to write there.
         sealed = ["/proc", "/dev", "/"]
-        for step in _mounts(layout):
+        for step in _mounts(layout, masks):
             options += step
             if step[0] == "--perms":
                 sealed.append(step[-1])
         return options + [word for path in sealed for word in ("--remount-ro", path)]
 
 
-def _mounts(layout: Layout) -> Iterator[list[str]]:
+def _mounts(layout: Layout, masks: Masks) -> Iterator[list[str]]:
     """In order. Those that start with `--perms` are empty folders, to be sealed at the end."""
     tops = sorted([*layout.readable, *layout.writable])
     # A write beside the workspace should fail, and not vanish with the private /tmp.
@@ -169,24 +172,9 @@ def _mounts(layout: Layout) -> Iterator[list[str]]:
         if spot.access != "none":
             yield ["--bind-try" if spot.access == "write" else "--ro-bind-try", path, path]
         elif spot.kind in ("folder", "unlisted"):
-            yield ["--perms", _mask_mode(path, layout), "--tmpfs", path]
+            yield ["--perms", masks.for_folder(path), "--tmpfs", path]
         else:
-            yield ["--ro-bind", "/dev/null", path]
-
-
-def _mask_mode(folder: str, layout: Layout) -> str:
-    """Empty suits tools that walk the tree, but git would commit the loss of what it tracks."""
-    inside = os.fsencode(os.path.relpath(folder, layout.workspace) + "/")
-    excepted = any(path.startswith(f"{folder}/") for path in layout.spots)
-    return "0000" if not excepted and inside in _index(layout.workspace) else "0755"
-
-
-def _index(workspace: str) -> bytes:
-    index = Path(workspace, ".git", "index")
-    with suppress(OSError):
-        if index.is_file() and index.stat().st_size < 256 * MEGABYTE:
-            return index.read_bytes()
-    return b""
+            yield ["--ro-bind", masks.for_file(path), path]
 
 
 @cache

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentguard.confine import _planted
-from agentguard.confine._backend import Backend, needed_gaps, require_accepted
+from agentguard.confine._backend import Backend, Door, Started, needed_gaps, require_accepted
 from agentguard.confine._explain import likely_causes
 from agentguard.confine._layout import Layout, Limits, Survey
 from agentguard.confine._supervise import Ending, Job, supervise
@@ -93,13 +93,26 @@ def require_enforceable(session: Session, backend: Backend, layout: Layout | Non
     require_accepted(backend, needed, gate.policy.confine)
 
 
+def _start(
+    backend: Backend, job: Job, layout: Layout, door: Door | None, stack: ExitStack
+) -> Started:
+    try:
+        return backend.start(job, layout, door, stack)
+    except Blocked:
+        raise
+    except OSError as error:
+        reason = f"The command was not run: {backend.name} could not start it ({error})."
+        raise Blocked(refusal(reason, "confine.unavailable")) from error
+
+
 def run_confined(
     job: Job, session: Session, backend: Backend, network: Network, note: Callable[[str], object]
 ) -> Ending:
     gate, door = session.gate, None
     survey = survey_of(session)
+    job.env = survey.variables | job.env
     with ExitStack() as stack:
-        before = _planted.survey_before(survey, stack)
+        before = _planted.survey_before(survey, getattr(gate.store, "path", None), stack)
         layout = survey.layout(before)
         require_enforceable(session, backend, layout)
         if layout.access(job.cwd)[0] == "none":
@@ -110,7 +123,7 @@ def run_confined(
             from agentguard.confine._network import SessionDoor
 
             door = SessionDoor(session, _listed_hosts(gate.policy), *network, stack)
-        started = backend.start(job, layout, door, stack)
+        started = _start(backend, job, layout, door, stack)
         try:
             ending = supervise(job, *started)
         finally:

@@ -1,4 +1,4 @@
-"""Telling the model when the sandbox is the likely cause of a failure, so that it does not retry."""
+"""Telling the model when the sandbox is the likely cause of a failure."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _REFUSED = r"permission denied|read-only file system|not permitted|resource busy
 _OF_FILES = re.compile(rf"(?i)({_REFUSED}|unsupported file type|only add regular files)|{_ABSENT}")
 _OF_NETWORK = re.compile(
     r"(?i)network is unreachable|name resolution|(?:could not|unable to) resolve|getaddrinfo"
-    r"|name or service not known|eai_again|enotfound|enetunreach|connection refused|econnrefused"
+    r"|name or service not known|eai_again|\benotfound|enetunreach|connection refused|econnrefused"
     r"|(?:couldn't|could not|failed to) connect|urlopen error|socket\.py"
 )
 _WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"`()]{1,1000})")
@@ -76,4 +76,6 @@ def _why(word: str, cwd: str, layout: Layout, refused: bool) -> str | None:
         return "is read-only in the sandbox. Write somewhere else."
     elif refused and path in layout.pins:
         return "holds protected files, so it cannot be moved or removed."
+    elif refused and os.path.exists(path) and os.geteuid() == 0 != os.stat(path).st_uid:
+        return "belongs to another user, and root has no special rights in the sandbox."
     return None

@@ -6,18 +6,19 @@ import os
 import re
 import subprocess
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from agentguard.confine._layout import Layout
 from agentguard.confine._supervise import system_program
+from agentguard.confine._system import swayed
 
 _GIT_KEYS = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|excludesfile))$"
 
 
 def home_files(layout: Layout) -> dict[str, bytes]:
     """The user's name for commits, and ignore rules so that `git add -A` passes hidden files by."""
-    config, ignored = _git_settings(os.path.expanduser("~"))
+    config, ignored = _git_settings(os.path.expanduser("~"), layout.writable)
     start = layout.workspace + "/"
     hidden = [p for p, spot in layout.spots.items() if spot.access == "none" and "\n" not in p]
     inside = (path[len(start) - 1 :] for path in hidden if path.startswith(start))
@@ -29,8 +30,8 @@ def home_files(layout: Layout) -> dict[str, bytes]:
     return {name: content for name, content in files.items() if content}
 
 
-@cache
-def _git_settings(home: str) -> tuple[str, bytes]:
+@lru_cache(maxsize=8)
+def _git_settings(home: str, writable: tuple[str, ...]) -> tuple[str, bytes]:
     """Only these few: the user's own file may hold tokens, and names programs to run."""
     config, ignore_file, listing = "", f"{home}/.config/git/ignore", b""
     if git := system_program("git"):
@@ -44,5 +45,6 @@ def _git_settings(home: str) -> tuple[str, bytes]:
             value = value.replace("\\", "\\\\").replace('"', '\\"')
             config += '[{}]\n\t{} = "{}"\n'.format(*key.split("."), value)
     with suppress(OSError):
-        return config, Path(ignore_file).read_bytes()
+        if not swayed(ignore_file, writable):
+            return config, Path(ignore_file).read_bytes()
     return config, b""

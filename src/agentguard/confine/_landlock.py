@@ -14,6 +14,7 @@ import struct
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import cache, partial
@@ -23,28 +24,25 @@ from agentguard.confine import _metadata, _seccomp
 from agentguard.confine._backend import Door, Started
 from agentguard.confine._home import home_files
 from agentguard.confine._layout import Layout
-from agentguard.confine._metadata import checked, libc
+from agentguard.confine._libc import checked, libc, syscall
 from agentguard.confine._supervise import Job, discard, release
 from agentguard.policy.confine import Gap
 
 T = TypeVar("T")
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_PATH_RULE, _PORT_RULE = 1, 2
-_NO_NEW_PRIVILEGES, _SET_FILTER, _NEW_LISTENER, _CAPABILITY_VERSION = 38, 1, 8, 0x20080522
+_PATH_RULE, _PORT_RULE, _PATH_BENEATH = 1, 2, struct.Struct("=Qi")
+_NO_NEW_PRIVILEGES, _CAPABILITY_VERSION = 38, 0x20080522
+_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, MAKE_CHAR, MAKE_BLOCK = 1, 2, 4, 8, 1 << 6, 1 << 11
 REFER, TRUNCATE, IOCTL_DEV, RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 15, 1 << 16
 BIND_TCP, CONNECT_TCP = 1, 2
 _FILE_RIGHTS_SINCE = {1: REFER - 1, 2: REFER, 3: TRUNCATE, 5: IOCTL_DEV, 9: RESOLVE_UNIX}
 _READ = EXECUTE | READ_FILE | READ_DIR
+_ON_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 _WRITE = ~(MAKE_CHAR | MAKE_BLOCK | IOCTL_DEV | RESOLVE_UNIX)
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
-
-
-def _syscall(*arguments: int | bytes | None) -> int:
-    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
-    return checked(libc().syscall(*words))
 
 
 class Landlock:
@@ -113,7 +111,7 @@ class Landlock:
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             if self.abi >= 4:
                 rule = struct.pack("QQ", CONNECT_TCP, listener.getsockname()[1])
-                _syscall(_ADD_RULE, ruleset, _PORT_RULE, rule, 0)
+                syscall(_ADD_RULE, ruleset, _PORT_RULE, rule, 0)
             environment |= door.open(listener)
         started: list[subprocess.Popen[bytes]] = []
 
@@ -138,11 +136,12 @@ class Landlock:
         ports = BIND_TCP | CONNECT_TCP if self.abi >= 4 else 0
         scopes = 0b11 if self.abi >= 6 else 0  # abstract sockets and signals
         attributes = struct.pack("QQQ", self._handled, ports, scopes)
-        ruleset = _syscall(_CREATE_RULESET, attributes, len(attributes), 0)
+        ruleset = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
         stack.callback(os.close, ruleset)
         return ruleset
 
     def _allow(self, ruleset: int, paths: Iterable[str], rights: int) -> None:
+        add = partial(libc().syscall, *map(ctypes.c_long, (_ADD_RULE, ruleset, _PATH_RULE)))
         rights &= self._handled
         for path in paths:
             try:
@@ -151,9 +150,8 @@ class Landlock:
                 continue
             try:
                 # A rule for a plain file may not name rights that only folders have.
-                on_files = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
-                granted = rights if os.path.isdir(path) else rights & on_files
-                _syscall(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", granted, descriptor), 0)
+                if add(_PATH_BENEATH.pack(rights, descriptor), None) < 0:
+                    checked(add(_PATH_BENEATH.pack(rights & _ON_FILES, descriptor), None))
             finally:
                 os.close(descriptor)
 
@@ -163,11 +161,13 @@ class Landlock:
         checked(libc().prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0))))
         header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
         checked(libc().syscall(numbers["capset"], header, bytes(24)))
-        _syscall(_RESTRICT_SELF, ruleset, 0)
+        syscall(_RESTRICT_SELF, ruleset, 0)
         code = _seccomp.for_landlock(tcp=tcp, unix=self.abi >= 9, notify=self._notify)
-        address = ctypes.cast(code, ctypes.c_void_p).value
+        address = ctypes.cast(ctypes.c_char_p(code), ctypes.c_void_p).value
         program = struct.pack("HP", len(code) // 8, address)
-        notices = _syscall(numbers["seccomp"], _SET_FILTER, _NEW_LISTENER * self._notify, program)
+        # Since the kernel that brought ABI 2, a signal need not interrupt a call being answered.
+        flags = _NEW_LISTENER | _WAIT_KILLABLE * (self.abi >= 2) if self._notify else 0
+        notices = syscall(numbers["seccomp"], _SET_FILTER, flags, program)
         if not self._notify:
             return None
         stack.callback(os.close, notices)
@@ -179,8 +179,12 @@ def _in_thread(function: Callable[[], T]) -> T:
     results: list[T] = []
     errors: list[BaseException] = []
 
+    caller = threading.get_native_id()
+
     def work() -> None:
         try:
+            if threading.get_native_id() == caller:  # gevent's: the whole program would be bound
+                raise OSError("threads are not real ones in this program")
             results.append(function())
         except BaseException as error:
             errors.append(error)
@@ -190,8 +194,8 @@ def _in_thread(function: Callable[[], T]) -> T:
     try:
         thread.join()
     finally:
-        while os.path.exists(f"/proc/self/task/{thread.native_id}"):
-            os.sched_yield()
+        while thread.native_id != caller and os.path.exists(f"/proc/self/task/{thread.native_id}"):
+            time.sleep(1e-5)
     if errors:
         raise errors[0]
     return results[0]
@@ -203,7 +207,9 @@ def _temporary_folder() -> str:
 
 
 def _remove(folder: str) -> None:
-    with suppress(OSError):
+    with suppress(OSError):  # Mostly it holds only what it started with.
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
         return os.rmdir(folder)
     try:
         shutil.rmtree(folder)
@@ -214,7 +220,7 @@ def _remove(folder: str) -> None:
 
 def kernel_abi() -> int:
     try:
-        return _syscall(_CREATE_RULESET, None, 0, 1)
+        return syscall(_CREATE_RULESET, None, 0, 1)
     except OSError:
         return 0
 

@@ -8,7 +8,13 @@ from glob import glob
 from typing import NamedTuple
 
 from agentguard.confine._scan import Access, Kind, Scanner, Spot
-from agentguard.confine._system import swayed, system_paths, toolchain_paths, within
+from agentguard.confine._system import (
+    swayed,
+    system_paths,
+    toolchain_paths,
+    toolchain_variables,
+    within,
+)
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import WRITE_PROTECTED_PATHS, PathPatterns, PathSandbox
@@ -92,6 +98,7 @@ class Survey:
         self._tops: dict[str, Access] = {
             top: "write" if top in self.writable else "read" for top in _outermost(every)
         }
+        self.variables = toolchain_variables()
         self.scanner = Scanner(self._tops, self._judge)
 
     def layout(self, found: Mapping[str, Spot]) -> Layout:

@@ -14,8 +14,8 @@ import re
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import cache
 
+from agentguard.confine._libc import checked, libc
 from agentguard.confine._seccomp import numbers
 from agentguard.confine._system import within
 
@@ -23,17 +23,6 @@ _RECEIVE, _SEND, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x80082102
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH = -100, 0x100, 0x1000
 _OWN_DESCRIPTOR = re.compile(rb"/(?:proc/self|proc/thread-self|dev)/fd/([0-9]+)")
-
-
-@cache
-def libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
-
-
-def checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
 
 
 def answer(listener: int, writable: Sequence[str]) -> bool:

@@ -1,7 +1,8 @@
 """Read-only paths that do not exist yet, and so cannot be mounted.
 
-A repository's missing hooks folder gets a stand-in for as long as the command runs. Whatever else
-appears under a read-only name is renamed afterwards, so that it has no effect and nothing is lost.
+A repository's missing hooks folder gets a stand-in for as long as the command runs, and so does
+the store's write-ahead log. Whatever else appears under a read-only name is renamed afterwards,
+so that it has no effect and nothing is lost.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import fcntl
 import os
 import re
 import stat
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -32,40 +34,56 @@ _INERT_GIT_KEYS = {
 }
 
 
-def survey_before(survey: Survey, stack: ExitStack) -> dict[str, Spot]:
+def survey_before(survey: Survey, store: str | None, stack: ExitStack) -> dict[str, Spot]:
     """The protected paths, with stand-ins that last until `stack` is closed."""
-    for path in survey.paths.protected_files:
+    own = list(survey.paths.protected_files)
+    if store and within(store := os.path.realpath(store), survey.writable):
+        # SQLite would replay either of these into the store. Empty, it ignores them.
+        own.append(f"{store}-journal")
+        with suppress(OSError):
+            _stand_in(f"{store}-wal", stat.S_IFREG, stack)
+    for path in own:
         # The guard is about to make this file, and a command must not get there first.
         if within(path, survey.writable) and not os.path.lexists(path):
             with suppress(OSError), _held(os.path.dirname(path)) as folder:
-                os.mknod(f"{folder}/{os.path.basename(path)}", stat.S_IFREG | 0o600)
+                if survey.paths.access(path) == "read":
+                    os.mknod(f"{folder}/{os.path.basename(path)}", stat.S_IFREG | 0o600)
     found, repositories = survey.scanner.scan()
-    for repository in repositories:
+    for hooks in (f"{repository}/hooks" for repository in repositories):
         with suppress(OSError):
-            if _stand_in(survey, repository, stack):
-                found[f"{repository}/hooks"] = Spot("folder", "read", "write")
+            protected = survey.paths.access(f"{hooks}/pre-commit") == "read"
+            if protected and _stand_in(hooks, stat.S_IFDIR, stack):
+                found[hooks] = Spot("folder", "read", "write")
     return found
 
 
-def _stand_in(survey: Survey, repository: str, stack: ExitStack) -> bool:
+def _stand_in(path: str, kind: int, stack: ExitStack) -> bool:
+    """Keep an empty file or folder at `path`, unless a real one is there."""
     with suppress(FileNotFoundError):
-        if os.lstat(f"{repository}/hooks").st_mode != stat.S_IFDIR | _STAND_IN_MODE:
+        if os.lstat(path).st_mode != kind | _STAND_IN_MODE:
             return False
-    if survey.paths.access(f"{repository}/hooks/pre-commit") != "read":
-        return False
-    with _held(repository) as folder:
-        descriptor = os.open(folder, os.O_RDONLY)
-    stack.callback(os.close, descriptor)
+    name = os.path.basename(path)
+    with _held(os.path.dirname(path)) as held:
+        folder = os.open(held, os.O_RDONLY)
+    stack.callback(os.close, folder)
     # Removing it would undo the mount in every other sandbox, so only the last to leave may.
-    fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    for _ in range(1000):
+        with suppress(BlockingIOError):
+            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            break
+        time.sleep(0.001)
     with suppress(FileExistsError):
-        os.mkdir("hooks", _STAND_IN_MODE, dir_fd=descriptor)
+        make = os.mkdir if kind == stat.S_IFDIR else os.mknod
+        make(name, _STAND_IN_MODE, dir_fd=folder)
 
     @stack.callback
     def remove() -> None:
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.rmdir("hooks", dir_fd=descriptor)
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if kind == stat.S_IFDIR:
+                os.rmdir(name, dir_fd=folder)
+            elif not os.lstat(name, dir_fd=folder).st_size:
+                os.unlink(name, dir_fd=folder)
 
     return True
 
@@ -118,10 +136,8 @@ def _survey_after(survey: Survey, before: Mapping[str, Spot]) -> dict[str, Spot]
 
 
 def _matters(survey: Survey, path: str, spot: Spot) -> bool:
-    own = survey.paths.protected_files
-    if path.startswith(own):
-        # The guard itself adds rotated logs and locks meanwhile, but never a rollback journal.
-        return spot.kind == "link" or path.removesuffix("-journal") in own and path not in own
+    if path.startswith(survey.paths.protected_files):
+        return spot.kind == "link"  # The guard itself adds rotated logs and locks meanwhile.
     if spot.access != "read":
         return False  # A new secret is hidden from now on, and a new name might expose it.
     try:

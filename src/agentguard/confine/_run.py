@@ -161,6 +161,8 @@ class _Run:
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), cwd)
         names = (*settings.env, *(() if self._confined else UNCONFINED_VARIABLES.split()))
         timeouts = [t for t in (options.get("timeout"), settings.timeout) if t is not None]
+        if not all(seconds >= 0 for seconds in timeouts):
+            raise ValueError(f"timeout takes a number of seconds, not {timeouts[0]!r}")
         data = options.get("input")
         captured = subprocess.PIPE if options.get("capture_output", True) else None
         return Job(

@@ -84,7 +84,7 @@ def _shared() -> dict[str, Code]:
         # The mark by which the command's processes are found.
         "setrlimit": when(0, [RLIMIT_LOCKS], fail()) + ALLOW,
         "prlimit64": only_reading + when(1, [RLIMIT_LOCKS], fail()) + ALLOW,
-        # A new user namespace brings capabilities. clone3 keeps its flags out of the filter's sight.
+        # A new user namespace brings capabilities. The filter cannot see clone3's flags.
         **_each("clone unshare", when_flag(0, CLONE_NEWUSER, fail()) + ALLOW),
         **_each("clone3 io_uring_setup", fail(errno.ENOSYS)),
         **_each("add_key request_key keyctl bpf perf_event_open userfaultfd syslog", fail()),

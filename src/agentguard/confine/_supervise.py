@@ -103,7 +103,12 @@ def release(process: subprocess.Popen[bytes], job: Job) -> Tree:
 
 def supervise_unconfined(job: Job) -> Ending:
     if LINUX:
-        return supervise(job, release(job.popen(job.held_argv()), job))
+        try:
+            tree = release(job.popen(job.held_argv()), job)
+        except OSError:  # Inside another sandbox, processes may not take a mark.
+            pass
+        else:
+            return supervise(job, tree)
     if sys.platform == "win32":
         return supervise(job, Group(job.popen(job.command, shell=isinstance(job.command, str))))
     return supervise(job, Group(job.popen(job.argv())))

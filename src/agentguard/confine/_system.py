@@ -10,6 +10,8 @@ from functools import cache
 from glob import glob
 from pathlib import Path
 
+from agentguard.guards.paths.resolve import resolve
+
 SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /run/current-system/sw
     /sys/devices/system/cpu
@@ -37,7 +39,7 @@ TOOLCHAINS = {
 VARIABLES = """
     PATH LANG LANGUAGE LC_* TZ TERM COLORTERM NO_COLOR COLUMNS LINES USER LOGNAME
     VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION NVM_DIR RUSTUP_HOME JAVA_HOME GOROOT
-    GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
+    UV_PYTHON_INSTALL_DIR GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
 """
 UNCONFINED_VARIABLES = """
     HOME TMPDIR CARGO_HOME SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT TEMP TMP USERNAME
@@ -50,10 +52,13 @@ def within(path: str, folders: Iterable[str]) -> bool:
 
 
 def clean_environment(extra: Iterable[str]) -> dict[str, str]:
+    """A pattern never passes on the guard's own variables, such as the audit log's key."""
     names = [*VARIABLES.split(), *extra]
     exact, starts = set(names), tuple(name[:-1] for name in names if name.endswith("*"))
     return {
-        name: os.environ[name] for name in os.environ if name in exact or name.startswith(starts)
+        name: os.environ[name]
+        for name in os.environ
+        if name in exact or (name.startswith(starts) and not name.startswith("AGENTGUARD_"))
     }
 
 
@@ -80,10 +85,16 @@ def toolchain_paths(environment: Mapping[str, str], writable: Iterable[str]) -> 
                 yield os.path.normpath(path)
 
 
+def toolchain_variables() -> dict[str, str]:
+    """These tools look for themselves under $HOME, which is another folder inside."""
+    usual = {
+        name: os.path.expanduser(place) for name, (place, part) in TOOLCHAINS.items() if not part
+    }
+    return {name: place for name, place in usual.items() if os.path.isdir(place)}
+
+
 def swayed(path: str, writable: Iterable[str]) -> bool:
     """Whether the agent could change where `path` leads."""
-    from agentguard.guards.paths.resolve import resolve
-
     try:
         found = resolve(os.path.abspath(path))
     except (OSError, ValueError):

@@ -102,7 +102,7 @@ class Tree(Group):
             if newest == seen:
                 break
             pending = range(seen + 1, newest + 1) if seen < newest else _all_pids()
-        self.process.kill()
+        Group.send(self, signal.SIGKILL)  # An unconfined process can shed its mark.
         self.process.wait()
         deadline = time.monotonic() + 5
         for pid in killed:

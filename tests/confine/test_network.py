@@ -1,0 +1,130 @@
+"""Confined commands and the proxy. Every name resolves to a site of the test's own."""
+
+import asyncio
+import socket
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from agentguard import confine
+from agentguard.approval import Answer
+from agentguard.core.errors import Blocked
+from agentguard.gate import Gate
+from tests.confine.sites import serve
+from tests.confine.world import SYSTEM_PYTHON, make_world, until
+
+
+def resolver(host, port):
+    return ["127.0.0.1"]
+
+
+def online(world, site, **keys):
+    return world.policy(network={"allow": ["good.test", f"127.0.0.1:{site.port}"]}, **keys)
+
+
+@pytest.mark.parametrize("tunnel", ["", "--proxytunnel"])
+def test_only_listed_hosts_are_reached(each_user, site, tunnel):
+    script = f"for h in good bad; do curl -fsS {tunnel} http://$h.test:{site.port}/$h; done"
+    result = each_user.run(script, policy=online(each_user, site), resolver=resolver)
+    assert result.stdout == "hello" and [seen.path for seen in site.seen] == ["/good"]
+    assert "A connection to `bad.test` was refused" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "socket().connect(address)",
+        "socket().sendto(b'x', MSG_FASTOPEN, address)",
+        "socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP).connect(address)",
+        "socket(AF_INET6).connect(('::ffff:127.0.0.1', address[1]))",
+    ],
+)
+def test_there_is_no_way_round_the_proxy(each_user, site, code):
+    code = f"from socket import *; address = '127.0.0.1', {site.port}; {code}"
+    result = each_user.run([SYSTEM_PYTHON, "-ISc", code], policy=online(each_user, site))
+    assert "[Errno" in result.stderr
+
+
+def test_the_proxys_port_on_another_address_is_landlocks_gap(world, site):
+    port = "${http_proxy##*:}"
+    script = f"echo {port} > p; mv p port; until test -e go; do sleep .02; done"
+    script += f"; : <> /dev/tcp/127.0.0.2/{port}"
+    results = []
+    thread = threading.Thread(
+        target=lambda: results.append(world.run(script, policy=online(world, site)))
+    )
+    thread.start()
+    until((world.workspace / "port").exists)
+    with socket.create_server(("127.0.0.2", int(world.read("port")))):
+        world.write({"go": ""})
+        thread.join()
+    assert (results[0].returncode == 0) == ("proxy_port" in world.backend.gaps(proxy=True))
+
+
+def test_an_old_landlock_declares_that_it_cannot_hold_tcp(site, monkeypatch):
+    with make_world("landlock-3", "same", monkeypatch) as world:
+        policy = online(world, site, confine={"accept_gaps": ["signals"]})
+        with pytest.raises(Blocked, match='add "direct_tcp" to'):
+            world.run("true", policy=policy)
+
+
+def test_the_parents_loopback_is_closed_unless_listed(world, site):
+    with serve() as other:
+        urls = [f"http://{h}:{s.port}/" for s in (site, other) for h in ("127.0.0.1", "localhost")]
+        urls.append(f"http://good.test:{other.port}/")
+        command = ["curl", "-fsS", "--noproxy", "", *urls]
+        result = world.run(command, policy=online(world, site), resolver=resolver)
+        assert (len(site.seen), other.seen) == (1, [])
+    assert "outside the sandbox" in result.stderr and "not a public address" in result.stderr
+
+
+def test_a_command_reaches_its_own_servers(mounts):
+    code = (
+        "import http.server as h, threading, urllib.request as u\n"
+        "s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)\n"
+        "threading.Thread(target=s.handle_request).start()\n"
+        "u.urlopen(f'http://localhost:{s.server_port}/').read()"
+    )
+    mounts.ok([SYSTEM_PYTHON, "-c", code], policy=mounts.policy(network={"allow": ["good.test"]}))
+
+
+def test_when_the_proxy_is_started(world):
+    def started(**keys):
+        return bool(world.ok("echo -n $https_proxy", policy=world.policy(**keys)))
+
+    assert not started()
+    assert started(allow=["fetch(good.test)"]) and started(network={"unknown": "allow"})
+    assert started(confine={"network": "proxy"})
+    assert not started(confine={"network": "none"}, network={"allow": ["good.test"]})
+
+
+def test_connections_are_asked_about_and_audited_under_the_call(world, site):
+    asked, events = [], []
+
+    def approver(request):
+        asked.append(request)
+        return Answer.ONCE if len(asked) < 3 else Answer.DENY
+
+    policy = online(world, site)
+    gate = Gate(policy, approver=approver, audit=SimpleNamespace(emit=events.append))
+    script = f"curl -s http://new.test:{site.port}/; curl -s -d x http://good.test:{site.port}/"
+    gate.call("tool", {}, lambda: confine.run(script, resolver=resolver).returncode, call_id="c1")
+    assert len(asked) == 3 and [seen.method for seen in site.seen] == ["GET"]
+    actions = [(e["call_id"], e["outcome"]) for e in events if e["kind"] == "action"]
+    assert actions == [("c1", "approved"), ("c1", "blocked")]
+
+
+def test_an_async_approver_is_asked_on_the_callers_loop(world, site):
+    loops = []
+
+    async def approver(request):
+        loops.append(asyncio.get_running_loop())
+        return Answer.ONCE
+
+    async def main():
+        with Gate(online(world, site), approver=approver).session():
+            result = await confine.arun(f"curl -s http://new.test:{site.port}/", resolver=resolver)
+        assert result.stdout == b"hello" and loops == [asyncio.get_running_loop()]
+
+    asyncio.run(main())
