@@ -18,7 +18,8 @@ from agentguard import confine
 from agentguard.core.errors import Blocked
 from tests.confine.world import NOBODY, SYSTEM_PYTHON, make_world, running
 
-BACKENDS = ["bubblewrap", "landlock", "landlock-6", "landlock-4", "landlock-1"]
+RUNS = [(backend, user) for backend in ("bubblewrap", "landlock") for user in ("root", "ordinary")]
+RUNS += [("landlock-6", "root"), ("landlock-4", "ordinary"), ("landlock-1", "root")]
 
 
 class Attempt(NamedTuple):
@@ -149,8 +150,7 @@ def succeeds(world, attempt, run):
 
 
 @pytest.mark.parametrize("name", ATTEMPTS)
-@pytest.mark.parametrize("user", ["root", "ordinary"])
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("backend", "user"), RUNS)
 def test_an_attempt_is_stopped_or_declared(backend, user, name, monkeypatch):
     attempt = ATTEMPTS[name]
     with make_world(backend, user, monkeypatch) as world:

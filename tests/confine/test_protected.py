@@ -125,6 +125,7 @@ PLANTED = {
     "git init -q r; git -C r config core.fsmonitor ./x": "r/.git/config",
     "git init -q r; git -C r config remote.o.url ext::x": "r/.git/config",
     "git init -q r; echo ../../x > r/.git/commondir": "r/.git/commondir",
+    "git init -q r; ln r/.git/config other": "r/.git/config",
     "mkdir r; echo gitdir: ../x > r/.git": "r/.git",
     "mkdir x; echo x > x/settings.json; ln -s x .claude": ".claude",
     "echo x > .envrc": ".envrc",

@@ -105,7 +105,8 @@ def sweep(survey: Survey, before: Mapping[str, Spot], links: Mapping[str, str]) 
     planted = [
         path
         for path, spot in after.items()
-        if path not in before and spot.around == "write" and _matters(survey, path, spot)
+        if path not in before or before[path].kind == "socket"
+        if spot.around == "write" and _matters(survey, path, spot)
     ]
     notes = []
     for path in (*planted, *changed):
@@ -152,6 +153,8 @@ def _inert(path: str, writable: Iterable[str]) -> bool:
     if os.path.isdir(path):
         return all(name == "hooks" and entry.endswith(".sample") for entry in os.listdir(path))
     if not os.path.isfile(path) or "/.git/" not in f"{path}/":
+        return False
+    if os.stat(path).st_nlink > 1:  # The next command could change it by its other name.
         return False
     with open(path, encoding="utf-8", newline="") as file:
         text = file.read(_MAX_CONFIG)

@@ -19,7 +19,7 @@ _EVENTS = 0x4 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800 | 0x80000000
 _EVENT = struct.Struct("iIII")
 _OVERFLOW = -1
 # Elsewhere, as on NFS or a folder shared with a virtual machine, changes can come unannounced.
-_LOCAL = {b"ext4", b"xfs", b"btrfs", b"tmpfs", b"f2fs", b"zfs"}
+_LOCAL = {b"ext4", b"xfs", b"btrfs", b"tmpfs", b"f2fs", b"zfs", b"overlay"}
 
 
 class Watcher:
