@@ -32,10 +32,16 @@ class Arguments:
         self.unsure: set[int] = set()
         """The operands that may really be the value of an unlisted flag."""
         self.parents: list[Program] = []
+        self._levels = [self.flags]
         self._rest = deque(words)
         if program.table.get("dashless") and words and words[0].exact and words[0].text.isalpha():
             self._dashless()
         self._read()
+        if self.parents:
+            self.flags = {}
+            for level in self._levels:
+                for name, values in level.items():
+                    self.flags.setdefault(name, []).extend(values)
 
     def _dashless(self) -> None:
         """`tar czf out.tgz src` gives its letters their values in order."""
@@ -49,13 +55,15 @@ class Arguments:
         return any(name in self.flags for name in names)
 
     def cases(self) -> Iterator[Case]:
-        """The entries of `when` that apply."""
-        for program in (*self.parents, self.program):
+        """The entries of `when` that apply. `git -c` is not `git grep -c`: each has its own."""
+        for program, given in zip((*self.parents, self.program), self._levels, strict=True):
             for case in program.cases:
                 if (
-                    not (case.flags and case.flags.isdisjoint(self.flags))
-                    and not (case.also and case.also.isdisjoint(self.flags))
-                    and case.unless.isdisjoint(self.flags)
+                    not (case.flags and case.flags.isdisjoint(given))
+                    and (case.flags or program is self.program)
+                    and not (case.also and case.also.isdisjoint(given))
+                    and case.unless.isdisjoint(given)
+                    and (case.max_operands is None or len(self.operands) <= case.max_operands)
                     and (not case.min_operands or self._count() >= case.min_operands)
                     and (case.matches is None or self._matches(case, case.matches))
                 ):
@@ -66,7 +74,10 @@ class Arguments:
 
     def _matches(self, case: Case, pattern: str) -> bool:
         values = [value for name in case.flags for value in self.flags.get(name, ())]
-        return any(re.search(pattern, value.text) for value in values or self.operands)
+        texts = [value.text for value in values or self.operands]
+        if case.table.get("joined"):
+            texts = [" ".join(texts)]
+        return any(re.search(pattern, text) for text in texts)
 
     def _read(self) -> None:
         rest, after_unlisted = self._rest, False
@@ -74,6 +85,12 @@ class Arguments:
             word = rest.popleft()
             if word.text == "--" and word.known and not self.program.fold:
                 self.flags["--"] = []
+                if (
+                    self.program.table.get("risk", "unknown") != "read_only"
+                    and "commands" in self.program.table
+                    and not self.program.table.get("command_first")
+                ):
+                    continue
                 break
             if not word.exact and word.may_be_flag and not self._has_known_name(word):
                 self.vague = self.vague or word
@@ -89,9 +106,6 @@ class Arguments:
                 if self._is_final():
                     break
             after_unlisted = False
-        if rest and self._descend(rest[0]):
-            rest.popleft()
-            self._read()
         self.operands += rest
         rest.clear()
 
@@ -109,6 +123,8 @@ class Arguments:
         program = self.program
         if "commands" not in program.table or len(self.operands) > len(self.unsure):
             return False
+        if self.flags and program.table.get("command_first"):
+            return False
         name = word.text.lower() if program.fold else word.text
         if not word.exact:
             self.vague = self.vague or word
@@ -117,6 +133,8 @@ class Arguments:
         self.path.append(program.commands[name][0])
         self.parents.append(program)
         self.program, self.operands, self.unsure = program.command(name), [], set()
+        self.flags = {}
+        self._levels.append(self.flags)
         return True
 
     def _is_flag(self, word: Value) -> bool:
@@ -167,7 +185,7 @@ class Arguments:
                 if not (letter.isdecimal() and "-NUM" in self.program.flags):
                     self.unlisted.append(f"-{letter}")
                 self.flags.setdefault(f"-{letter}", [])
-            elif flag.roles:
+            elif flag.roles and not self.program.table.get("detached"):
                 self._take(flag, word.after(at) if at < len(word.text) else None)
                 return
             else:

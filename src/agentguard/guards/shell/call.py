@@ -184,7 +184,7 @@ class Call:
             kept.pop("IFS", None)
             inner.state = inner.state._replace(variables=kept | (variables or {}), functions={})
         if not script.exact:
-            inner.unreadable(script.text, "the text given to a shell is not worked out")
+            inner.unreadable(self.source, "the text given to a shell is not worked out")
             inner.state = inner.state.forget()
         # Even so, its known pieces may be plainly destructive, or meet a deny rule.
         if script.exact or " " in script.text:

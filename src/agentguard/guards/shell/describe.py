@@ -18,7 +18,7 @@ _WHY = {
     "read_only": "",
     "writes": "changes files or settings",
     "network": "uses the network",
-    "executes": "runs code whose effects cannot be seen",
+    "executes": "has effects that cannot be seen from its words",
     "unknown": "is not a command whose effects are known",
 }
 _CODE_ROLES = frozenset(("command", "shell", "shell...", "script", "code", "module"))
@@ -30,6 +30,8 @@ def describe(call: Call) -> None:
     if dialect := program.table.get("dialect"):
         call.hand_over(dialect)
         return
+    if len(call.words) == 2 and call.spelled[1] in items(program.table.get("version", "")):
+        program = Program({"risk": "read_only", "style": "word", "flags": call.spelled[1]})
     arguments = call.arguments = Arguments(program, call.words[1:])
     keys = call.keys = _keys(call, arguments)
     call.shape = _shape(call, program)

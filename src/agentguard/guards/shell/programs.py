@@ -42,6 +42,7 @@ class Case:
 
         self.flags, self.also, self.unless = names("flags"), names("also"), names("unless")
         self.min_operands: int = table.get("min_operands", 0)
+        self.max_operands: int | None = table.get("max_operands")
         self.matches: str | None = table.get("matches")
         self.table = table
 

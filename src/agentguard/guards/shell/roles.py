@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Call, looks_secretable
+from collections.abc import Callable
 
 from agentguard.guards.shell.call import Call, looks_secret
 from agentguard.guards.shell.dialects import escape

@@ -35,11 +35,15 @@ _EFFECTS: dict[str, Any] = {
 _CASE = _EFFECTS | {
     **dict.fromkeys(("flags", "also", "unless", "implies"), _WORDS),
     "min_operands": int,
+    "max_operands": int,
+    "joined": bool,
     "matches": str,
 }
 _PROGRAM = _EFFECTS | {
-    **dict.fromkeys(("flags", "shared_flags", "aliases"), _WORDS),
-    **dict.fromkeys(("flags_first", "assignments", "dashless", "targets"), bool),
+    **dict.fromkeys(("flags", "shared_flags", "aliases", "version"), _WORDS),
+    **dict.fromkeys(
+        ("flags_first", "assignments", "command_first", "dashless", "detached", "targets"), bool
+    ),
     "style": {"gnu", "word", "slash", "powershell", "none"},
     "when": _TABLES,
     "commands": Mapping,
@@ -69,7 +73,7 @@ def check_program(key: str, table: Table, *, built_in: bool = True) -> None:
         raise PolicyError(f"{key} needs a `risk`. {suggestion('', _EFFECTS['risk'])}")
     for at, case in enumerate(table.get("when", ())):
         _check_keys(f"{key}.when[{at}]", case, _CASE | extra)
-        if not {"flags", "unless", "min_operands", "matches"} & case.keys():
+        if not {"flags", "unless", "min_operands", "max_operands", "matches"} & case.keys():
             raise PolicyError(f"{key}.when[{at}] needs a condition, such as `flags`.")
     for name, command in table.get("commands", {}).items():
         check_program(f"{key}.commands.{name}", command, built_in=built_in)

@@ -27,7 +27,7 @@ _HANDLERS = {
     "sed": "sed",
     "awk": "awk",
     "web": "curl wget",
-    "tools": "dd decode git jq kill tar tr",
+    "tools": "dd decode git jq kill lookup tar tr unzip",
 }
 
 

@@ -145,9 +145,11 @@ def handle_set(call: Call) -> None:
     words = call.words[1:] if call.name == "set" else []
     while words and words[0].text != "--" and (not words[0].exact or words[0].text[:1] in "-+"):
         flags, *words = words
-        if not flags.exact or not re.fullmatch(r"[-+][euxvEC]*o?", flags.text):
-            call.raise_to("unknown", "has an option that is not known to be harmless")
-        elif flags.text.endswith("o") and words and words.pop(0).text not in _OPTIONS.split():
+        if (
+            not flags.exact
+            or not re.fullmatch(r"[-+][euxvEC]*o?", flags.text)
+            or (flags.text.endswith("o") and words and words.pop(0).text not in _OPTIONS.split())
+        ):
             call.raise_to("unknown", "has an option that is not known to be harmless")
     if words or call.name != "set":
         state = call.frame.state

@@ -12,8 +12,32 @@ _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _OPERATORS = ("(", ")", "!", ",")
 # These leave out so little that a deletion is still of the whole tree.
 _BROAD = frozenset(
-    "( ) ! -not -a -and -type -depth -d -xdev -mount -mindepth -maxdepth -print -print0 -true"
-    " -follow -delete -exec -execdir -ok -okdir -noleaf -ignore_readdir_race".split()
+    [
+        "(",
+        ")",
+        "!",
+        "-not",
+        "-a",
+        "-and",
+        "-type",
+        "-depth",
+        "-d",
+        "-xdev",
+        "-mount",
+        "-mindepth",
+        "-maxdepth",
+        "-print",
+        "-print0",
+        "-true",
+        "-follow",
+        "-delete",
+        "-exec",
+        "-execdir",
+        "-ok",
+        "-okdir",
+        "-noleaf",
+        "-ignore_readdir_race",
+    ]
 )
 _PLAIN_OUTPUT = frozenset(("-printf", "-ls", "-help", "--help", "-version", "--version", *_RUNS))
 
@@ -76,9 +100,9 @@ def _terms(call: Call, words: list[Value]) -> list[_Term]:
         if name in _RUNS:
             while end < len(words) and not _ends_command(words, end):
                 # It could be the `;`, which would make actions of the words after it.
-                if not words[end].exact and not words[end].number and len(words) - end > 2:
-                    _check(call, words[end])
-                elif words[end].many:
+                if (
+                    not words[end].exact and not words[end].number and len(words) - end > 2
+                ) or words[end].many:
                     _check(call, words[end])
                 end += 1
             terms.append((name, words[at:end] + words[end : end + 1]))

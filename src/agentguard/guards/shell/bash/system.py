@@ -10,13 +10,53 @@ from fnmatch import fnmatchcase
 from agentguard.guards.shell.call import Call
 from agentguard.guards.shell.state import Place
 
-_SYSTEM = """
-    /bin /boot /dev /etc /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /snap /srv /sys
-    /usr /usr/bin /usr/include /usr/lib /usr/lib64 /usr/libexec /usr/local /usr/local/bin
-    /usr/local/lib /usr/sbin /usr/share /var /var/lib /var/log /boot/efi /boot/grub /lib/modules
-    /etc/ssh /etc/systemd /etc/pam.d /applications /library /system /volumes /private /private/etc
-    /private/var /nix /nix/store
-""".split()
+_SYSTEM = [
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/media",
+    "/mnt",
+    "/opt",
+    "/proc",
+    "/run",
+    "/sbin",
+    "/snap",
+    "/srv",
+    "/sys",
+    "/usr",
+    "/usr/bin",
+    "/usr/include",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/local",
+    "/usr/local/bin",
+    "/usr/local/lib",
+    "/usr/sbin",
+    "/usr/share",
+    "/var",
+    "/var/lib",
+    "/var/log",
+    "/boot/efi",
+    "/boot/grub",
+    "/lib/modules",
+    "/etc/ssh",
+    "/etc/systemd",
+    "/etc/pam.d",
+    "/applications",
+    "/library",
+    "/system",
+    "/volumes",
+    "/private",
+    "/private/etc",
+    "/private/var",
+    "/nix",
+    "/nix/store",
+]
 _HOMES = ("/home", "/root", "/users")
 _HOME = r"/(?:home|users)/[^/]+"
 # Windows drives as WSL, Cygwin and Git Bash show them.

@@ -255,7 +255,7 @@ class Lexer(WordScanner):
         redirect = Redirect(_REDIRECTS.get(operator, operator), target, descriptor)
         masked = "".join(self.masked)
         self._add(
-            "redirect", redirect, found.start(), f"{operator[-1:] == '<' and '<' or '>'}_{masked}"
+            "redirect", redirect, found.start(), f"{(operator[-1:] == '<' and '<') or '>'}_{masked}"
         )
         if operator in ("<<", "<<-"):
             self._documents.append((self.tokens[-1], target, operator == "<<-"))

@@ -128,3 +128,24 @@ def _members(call: Call, creates: bool) -> None:
         # Listing or printing a member shows as much as reading the file would.
         for operand in arguments.operands if arguments.has("-O") else ():
             ROLES["argument"](call, operand)
+
+
+def handle_unzip(call: Call) -> None:
+    operands = call.arguments.operands
+    apply_roles(call)
+    folders = [
+        after for flag, after in zip(operands, operands[1:], strict=False) if flag.text == "-d"
+    ]
+    if call.keys["risk"] == "writes" and not call.arguments.has("-d"):
+        call.write(folders[0] if folders else Value("."))
+    for member in operands[1:] if call.arguments.has("-p") else ():
+        ROLES["argument"](call, member)
+
+
+def handle_lookup(call: Call) -> None:
+    """dig and its kin: the name that is looked up reaches its owner's server."""
+    for operand in call.arguments.operands:
+        if not re.fullmatch(r"\+\S*|(?i:a|aaaa|any|cname|mx|ns|ptr|soa|srv|txt|in)", operand.text):
+            ROLES["host"](call, operand)
+    for address in call.arguments.flags.get("-x", ()):
+        ROLES["host"](call, address)
