@@ -55,7 +55,8 @@ def escape(text: str) -> str:
 
 
 def attribute(name: str, value: str) -> str:
-    value = escape(value).replace('"', "&quot;")
+    if "&" in value or "<" in value or ">" in value or '"' in value:
+        value = escape(value).replace('"', "&quot;")
     return f' {name}="{value}"'
 
 

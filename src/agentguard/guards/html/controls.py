@@ -14,12 +14,32 @@ from agentguard.guards.html.parser import Document, Element
 MAX_NAME = 100
 MAX_DESCRIPTION = 500
 MAX_VALUE = 2000
+_SHORTEST_TOKEN = 12
 
 _TYPES = frozenset(
-    """
-    button checkbox color date datetime-local email file image month number password radio range
-    reset search submit tel text time url week
-    """.split()
+    [
+        "button",
+        "checkbox",
+        "color",
+        "date",
+        "datetime-local",
+        "email",
+        "file",
+        "image",
+        "month",
+        "number",
+        "password",
+        "radio",
+        "range",
+        "reset",
+        "search",
+        "submit",
+        "tel",
+        "text",
+        "time",
+        "url",
+        "week",
+    ]
 )
 _BUTTONS = frozenset({"button", "image", "reset", "submit"})
 _FIXED_VALUE = _BUTTONS | {"checkbox", "radio"}
@@ -36,20 +56,26 @@ _FLAGS = {
     "textarea": ("disabled", "readonly", "required"),
 }
 _PIXEL = re.compile(r"\s*0*[012](?:\.\d*)?(?:px)?\s*").fullmatch
+_NAMED_ICON = (
+    ":is([aria-label], [title]):is(svg, :not(a, abbr, acronym, button, input, li, select, textarea,"
+    " [data-ref], [role]:not([role=img])))"
+)
 has_words = re.compile(r"[^\W_]").search
 
 
-def page_tokens(document: Document) -> frozenset[str]:
+def page_tokens(document: Document, removed: Counter[str]) -> frozenset[str]:
     """The values of a page's CSRF and session fields, which its links may repeat by any name."""
-    tokens = set()
-    for tag, holder in (("input", "value"), ("meta", "content")):
-        for element in document.select(tag):
-            value = element.attr(holder) or ""
-            if len(value) >= 12 and " " not in value:
-                name = element.attr("name")
-                if name and secrets.names_token(name) and not name.endswith("param"):
-                    tokens.add(value)
-    return frozenset(tokens)
+    tokens = []
+    for meta in document.select("meta"):
+        if "token" in (name := (meta.attr("name") or "").lower()) or "csrf" in name:
+            if not name.endswith(("param", "header")):
+                tokens.append(meta.attr("content") or "")
+                removed["secrets"] += 1
+    for field in document.select("input"):
+        if len(value := field.attr("value") or "") >= _SHORTEST_TOKEN:
+            if secrets.names_token(field.attr("name") or ""):
+                tokens.append(value)
+    return frozenset(token for token in tokens if len(token) >= _SHORTEST_TOKEN)
 
 
 class Controls:
@@ -69,7 +95,10 @@ class Controls:
     def text(self, value: str | None, limit: int = MAX_NAME) -> str:
         if not value:
             return ""
-        line = one_line(value, self._removed)
+        if value.isascii() and value.isprintable() and "  " not in value:
+            line = value.strip()
+        else:
+            line = one_line(value, self._removed)
         return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
 
     def texts(self, element: Element, *names: str) -> str:
@@ -85,7 +114,7 @@ class Controls:
         if not name and len(element):
             if icon := element.select_one("svg > title"):
                 name = icon.text
-            elif icon := element.select_one("[aria-label], [title]"):
+            elif icon := element.select_one(_NAMED_ICON):
                 name = icon.attr("aria-label") or icon.attr("title")
         name = self.text(name)
         return attribute("aria-label", name) if name else ""
@@ -182,7 +211,8 @@ class Controls:
         if not value or kind == "file":
             return ""
         if kind in _FIXED_VALUE:
-            secret = len(value) >= 12 and " " not in value
+            # A box named `show_password`, or a button that says what it does, holds no secret.
+            secret = len(value) > 4 and " " not in value and not value.istitle()
             secret = secret and secrets.names_token(element.attr("name") or "")
         else:
             secret = kind == "password" or self._holds_secret(element, value)
@@ -208,9 +238,7 @@ class Controls:
         names += self._labels.get(field), self._labels.get(field.attr("id") or "")
         names.append(self.names.get(field))
         autocomplete = field.attr("autocomplete") or ""
-        return secrets.is_secret_field("", autocomplete) or any(
-            secrets.is_secret_field(name, "") for name in names if name
-        )
+        return secrets.is_secret_field(filter(None, names), autocomplete)
 
     def read_labels(self) -> None:
         """Note each field's label while hidden ones are still there: they too can tell a secret."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from agentguard.core.errors import InputTooLarge
@@ -15,7 +16,11 @@ from agentguard.guards.html.vocabulary import SCHEMES
 MAX_URL = 4096
 
 # Most addresses match this, and have nothing to take out or to escape.
-_plain = re.compile(r"(?:https?://)?[-a-zA-Z0-9_./%+,~#]*").fullmatch
+_PATH = "[-a-zA-Z0-9_./%+,~#]{0,300}+"
+_plain = re.compile(f"(?:https?://)?{_PATH}").fullmatch
+_plain_absolute = re.compile(f"https?://{_PATH}").fullmatch
+_plain_query = re.compile(rf"(?:https?://)?{_PATH}\?[-a-zA-Z0-9_./%+,~=&]{{1,600}}+").fullmatch
+_names = re.compile("[?&]([^=&]*+)").findall
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
 _IGNORED = re.compile(r"[\t\n\r]")
 _UNSAFE = re.compile(r'[\s"<>]')
@@ -34,6 +39,9 @@ class Links:
         self._removed = removed
         self._tokens = tokens
         self._kinds: dict[str, str] = {}
+        self._harmless: set[str] = set()
+        # Whether an address can be written as it is.
+        self.is_clean: Callable[[str], object] = _never if tokens else _plain
         self._budget = budget
         self._base = self._origin = self._folder = ""
 
@@ -47,21 +55,35 @@ class Links:
         except ValueError:
             return
         self._base = base
+        self.is_clean = _never if self._tokens else _plain_absolute
         self._origin = f"{parts.scheme}://{parts.netloc}"
         self._folder = self._origin + (parts.path[: parts.path.rfind("/") + 1] or "/")
 
     def clean(self, url: str) -> str:
         """`url` as it may stand in a quoted attribute; empty if it may not."""
-        if len(url) <= MAX_URL and _plain(url) and not self._tokens:
-            if self._base and not url.startswith(("https://", "http://")):
-                url = self._resolve(url).replace("&", "&amp;")
-        else:
-            url = self._clean(url).replace("&", "&amp;")
+        if not self._is_harmless(url):
+            url = self._clean(url)
+        elif self._base:
+            url = self._resolve(url)
+        url = url.replace("&", "&amp;")
         # An unclosed link is repeated in each paragraph, and a long base in each link.
         self._budget -= len(url)
         if self._budget < 0:
             raise InputTooLarge("The page's links would make it many times larger than it is.")
         return url
+
+    def _is_harmless(self, url: str) -> bool:
+        """A quick test that most addresses pass."""
+        if self._tokens and (len(self._tokens) > 8 or "%" in url or self._has_token(url)):
+            return False
+        if "?" not in url:
+            return bool(_plain(url))
+        if not _plain_query(url) or "%3" in url or "%25" in url or "eyJ" in url or "#" in url:
+            return False
+        return self._harmless.issuperset(_names(url))
+
+    def _has_token(self, url: str) -> bool:
+        return any(map(url.__contains__, self._tokens))
 
     def scrub(self, value: str) -> str:
         """A field's value, less the tracking and secrets in it if it is an address."""
@@ -123,6 +145,8 @@ class Links:
             mark, name, value = found.groups("")
             if (kind := self._kinds.get(name)) is None:
                 kind = self._kinds[name] = parameter_kind(unquote(name))
+                if not kind:
+                    self._harmless.add(name)
             if kind == "tracking":
                 self._removed["tracking"] += 1
             elif self._is_secret(kind, name, value):
@@ -152,6 +176,10 @@ class Links:
 def check_page_url(url: str) -> None:
     if not _SCHEME.match(url.strip()):
         raise ValueError(f"The page's URL must be absolute, with its scheme: {quoted(url)}.")
+
+
+def _never(url: str) -> bool:
+    return False
 
 
 def _percent(found: re.Match[str]) -> str:

@@ -19,9 +19,10 @@ _NOT_IN_CELLS = "table, pre, form, blockquote, h1, h2, h3"
 _MAX_SPAN = 30
 _MAX_INDENTS = 12
 
-_SPECIAL = re.compile(r"[\\`*\[\]<|~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|!$")
+_SPECIAL = re.compile(r"[\\`*\[\]<|~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:[0-9]{1,9}(?=[.)](?: |$))|(?=[-+#>=:]))", re.MULTILINE)
 _URL_SPECIAL = re.compile(r"[\\()|`]|&(?=#?\w+;)")
+_LINE = re.compile(r"\n(?!\n)")
 _BACKTICKS = re.compile("`+")
 _SPACES = re.compile(r" *\n[ \n]*| {2,}")
 
@@ -107,7 +108,7 @@ def _list(element: Element, depth: int) -> list[str]:
                 ("\n" if block.startswith(("- ", "1. ")) else "\n\n") + block
                 for block in blocks[1:]
             )
-            items.append(marker + body.replace("\n", "\n" + " " * len(marker)))
+            items.append(marker + _LINE.sub("\n" + " " * len(marker), body))
 
     for node in element:
         if isinstance(node, Element) and node.tag == "li":
@@ -143,7 +144,6 @@ def _grid(rows: list[Element]) -> list[list[str]]:
             while taken.get(len(line), 0) > index:
                 line.append("")
             column = len(line)
-            # Only a code span can still hold a bar that is not escaped.
             line.append(_flat(cell, cell=True) + _ref(cell) + ("" if line else _ref(row)))
             line += [""] * (_span(cell, "colspan") - 1)
             if (height := _span(cell, "rowspan")) > 1:
@@ -175,6 +175,8 @@ def _inlines(nodes: list[Node], cell: bool = False) -> str:
         # Side by side, two code spans would be one, and a control and a bracket would be a link.
         if before == part[0] == "`" or (before == "]" and part[0] in "([:"):
             parts[index] = " " + part
+        elif before == "!" and part[0] == "[":  # And these would be an image.
+            parts[index - 1] = parts[index - 1][:-1] + "\\!"
     return "".join(parts)
 
 

@@ -9,6 +9,7 @@ from agentguard.guards.html.parser import Document, Element
 from agentguard.guards.html.vocabulary import LANDMARKS, STATES, WIDGETS
 
 _REF = re.compile(r"e[0-9]{1,9}").fullmatch
+_NUMBER = re.compile(r"-?[0-9]{1,9}").fullmatch
 _PLAIN = ("div", "section", "span")
 _NATIVE = ("a", "button", "input", "select", "textarea", "summary", "option")
 
@@ -26,6 +27,11 @@ def find_marks(document: Document, *, refs: bool) -> dict[Element, str]:
             element.tag = f"h{level if level in tuple('123456') else 2}"
         elif role in WIDGETS and (tag not in _NATIVE or (tag == "a" and not element.attr("href"))):
             marks[element] = f' role="{role}"{_states(element)}'
+    for numbered in document.select("ol"):
+        for item in numbered.children:
+            if isinstance(item, Element) and _NUMBER(value := item.attr("value") or ""):
+                if item.tag == "li":
+                    marks[item] = f' value="{value}"{marks.get(item, "")}'
     if refs:
         found = {element: element.attr("data-ref") for element in document.select("[data-ref]")}
         counts = Counter(found.values())

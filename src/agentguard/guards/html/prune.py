@@ -12,12 +12,34 @@ from agentguard.guards.html.parser import Document, Element, Node, Text, content
 from agentguard.guards.html.vocabulary import DROPPED, EDGE, SHAPES, WRAPPERS
 
 # A name for screen readers is a few words. More than that is hidden text like any other.
-_MAX_SPOKEN = 60
-_ICONS = "svg, img, i:empty, span:empty"
+_MAX_SPOKEN = 40
+_ICONS = "svg, img, i[class]:empty, span[class]:empty"
 _CONTROLS = "a, button, [role=button]"
 _FIELDS = ("input", "select", "textarea")
 _HOSTS = frozenset(
-    "article aside blockquote body div footer h1 h2 h3 h4 h5 h6 header main nav p section span".split()
+    [
+        "article",
+        "aside",
+        "blockquote",
+        "body",
+        "div",
+        "footer",
+        "h1",
+        "h2",
+        "h3",
+        "h4",
+        "h5",
+        "h6",
+        "header",
+        "main",
+        "nav",
+        "p",
+        "section",
+        "span",
+    ]
+)
+_NOT_CSS = frozenset(
+    ["alternate", "apple-touch-icon", "canonical", "dns-prefetch", "icon", "preconnect", "prefetch"]
 )
 _has_style = re.compile("<style", re.I).search
 _has_text = re.compile(r"(?:^|>)\s*+[^<\s]").search
@@ -62,7 +84,8 @@ class Pruner:
         marked = root.select("[style], [hidden], [popover], [aria-labelledby]")
         self._read_names(root, marked)
         sheet = Sheet()
-        for element in (*root.select("style"), *root.select("link")):
+        links = (link for link in root.select("link") if link.attr("rel") not in _NOT_CSS)
+        for element in (*root.select("style"), *links):
             sheet.add_element(element)
         fallback = self._read_noscripts(root, sheet, scripting)
         self._remove(root, find_hidden(root, sheet, marked, self._size))
@@ -118,20 +141,21 @@ class Pruner:
         for element, check, nodes in hidden.nodes:
             if check in SPOKEN and element.tag == "input" and _is_restyled(element):
                 continue
-            text = "".join([node.text for node in nodes if node.parent is not None])
-            if check in SPOKEN and (name := _spoken(text)):
+            shown = [node for node in nodes if node.parent is not None]
+            has_text = any(map(_holds_text, shown))
+            if has_text and check in SPOKEN and (name := _spoken("".join(n.text for n in shown))):
                 if element.tag == "label":
                     labels[element.attr("for") or ""] = name
                 elif control := element.closest(_CONTROLS):
                     spoken.append((control, name))
-            self._removed["hidden"] += bool(text.strip()) or _is_field(element, nodes)
+            self._removed["hidden"] += has_text or _is_field(element, nodes)
             for node in nodes:
                 if isinstance(node, Text):
                     node.data = " " if node.data.isspace() else ""
                 else:
                     node.decompose()
         for control, name in dict(spoken).items():
-            if control.select_one(_ICONS):
+            if control.select_one(_ICONS) and not _holds_text(control):
                 self._names.setdefault(control, name)
         for field in root.select(", ".join(_FIELDS)) if labels else ():
             if (name := field.attr("id") or "") and name in labels:
@@ -185,6 +209,10 @@ def flatten(document: Document, *, top: int = 30, bottom: int = 60) -> None:
                     element.insert_before(Element("br"))
                     element.insert_after(Element("br"))
                 element.unwrap()
+
+
+def _holds_text(node: Node) -> bool:
+    return next(node.stripped_strings, None) is not None
 
 
 def _can_host(node: Node | None) -> bool:

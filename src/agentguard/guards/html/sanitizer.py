@@ -7,14 +7,14 @@ from collections import Counter
 from agentguard.guards.html.characters import escape
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, page_tokens
 from agentguard.guards.html.links import Links, check_page_url
+from agentguard.guards.html.marks import find_marks
 from agentguard.guards.html.page import SanitizedPage
 from agentguard.guards.html.parser import Namespace, count_comments, is_deep, parse_page
 from agentguard.guards.html.prune import Pruner, flatten
-from agentguard.guards.html.marks import find_marks
 from agentguard.guards.html.vocabulary import last_gate
 from agentguard.guards.html.writer import Writer
 
-_MAX_ROUNDS = 4
+_MAX_REPEATS = 3
 
 
 class HtmlSanitizer:
@@ -40,14 +40,15 @@ class HtmlSanitizer:
         if url:
             check_page_url(url)
         removed: Counter[str] = Counter()
-        for _ in range(_MAX_ROUNDS):
-            written = self._write(html, url, removed)
-            html = self._gate.clean(written)
-            # Where the gate changed something, such as a broken link, what is left is tidied.
-            if html == written:
+        written = self._write(html, url, removed)
+        clean = self._gate.clean(written)
+        # Where the gate changed something, such as a broken link, what is left is tidied.
+        for _ in range(_MAX_REPEATS):
+            if clean == written:
                 break
-        assert isinstance(html, str)
-        return SanitizedPage(html, dict(sorted((+removed).items())))
+            written = self._write(clean, url, removed)
+            clean = self._gate.clean(written)
+        return SanitizedPage(clean, dict(sorted((+removed).items())))
 
     def _write(self, html: str | bytes, url: str | None, removed: Counter[str]) -> str:
         title, body, fallback = self._write_parts(html, url, removed, scripting=True)
@@ -63,7 +64,9 @@ class HtmlSanitizer:
         """The title, the body, and whether text in a `<noscript>` was left out."""
         document, deep = parse_page(html, scripting=scripting)
         removed["comments"] += count_comments(document)
-        tokens = page_tokens(document)
+        removed["scripts"] += len(document.select("script"))
+        removed["styles"] += len(document.select("style"))
+        tokens = page_tokens(document, removed)
         links = Links(removed, tokens, budget=2**20 + 32 * len(html))
         controls = Controls(document, links, removed, tokens)
         pruner = Pruner(removed, controls.names, len(html), open_details=self._open_details)

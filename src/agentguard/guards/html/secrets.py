@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
+_MAX_NAME = 200
 _WORD_EDGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[a-zA-Z])(?=\d)|[\W_]+")
 
 _TOKEN_NAME = re.compile(
@@ -31,34 +34,75 @@ _CARD = re.compile(r"[2-6](?:[ -]?[0-9]){12,18}")
 _JWT = re.compile(r"eyJ[\w-]{8,}\.[\w-]{8,}\.")
 
 # Names that also number a story or a sitting of parliament: a short number is no secret.
-_SESSION_PARAMETERS = frozenset("sid session sess auth sig signature pass pw".split())
+_SESSION_PARAMETERS = frozenset(
+    ["sid", "session", "sess", "auth", "sig", "signature", "pass", "pw"]
+)
 # Names that are a secret only with a value that looks random.
-_VAGUE_PARAMETERS = frozenset("s key code ticket hash state".split())
+_VAGUE_PARAMETERS = frozenset(["s", "key", "code", "ticket", "hash", "state"])
 _RANDOM = re.compile(r"(?=[^0-9]*[0-9])(?=[^a-zA-Z]*[a-zA-Z])[\w.~=/-]{16,}")
 
 _TRACKING_PREFIXES = ("utm_", "pk_", "mtm_", "hsa_", "_hs", "__hs", "itm_", "pf_rd_", "pd_rd_")
 _TRACKING = frozenset(
-    """
-    __twitter_impression _ga _gl _openstat cmpid dclid ef_id epik fb_action_ids fb_action_types
-    fb_ref fb_source fbclid gad_source gbraid gclid gclsrc icid igsh igshid intcmp irclickid li_fat_id
-    mc_cid mc_eid mkt_tok msclkid ncid ocid oly_anon_id oly_enc_id ref_src ref_url s_cid s_kwcid spm
-    srsltid trk ttclid twclid vero_conv vero_id wbraid wickedid wt.mc_id yclid
-    """.split()
+    [
+        "__twitter_impression",
+        "_ga",
+        "_gl",
+        "_openstat",
+        "cmpid",
+        "dclid",
+        "ef_id",
+        "epik",
+        "fb_action_ids",
+        "fb_action_types",
+        "fb_ref",
+        "fb_source",
+        "fbclid",
+        "gad_source",
+        "gbraid",
+        "gclid",
+        "gclsrc",
+        "icid",
+        "igsh",
+        "igshid",
+        "intcmp",
+        "irclickid",
+        "li_fat_id",
+        "mc_cid",
+        "mc_eid",
+        "mkt_tok",
+        "msclkid",
+        "ncid",
+        "ocid",
+        "oly_anon_id",
+        "oly_enc_id",
+        "ref_src",
+        "ref_url",
+        "s_cid",
+        "s_kwcid",
+        "spm",
+        "srsltid",
+        "trk",
+        "ttclid",
+        "twclid",
+        "vero_conv",
+        "vero_id",
+        "wbraid",
+        "wickedid",
+        "wt.mc_id",
+        "yclid",
+    ]
 )
 
 
 def names_token(name: str) -> bool:
-    return bool(_TOKEN_NAME.search(_words(name)))
+    return _name_kind(name[:_MAX_NAME]) == "token"
 
 
-def is_secret_field(description: str, autocomplete: str) -> bool:
+def is_secret_field(names: Iterable[str], autocomplete: str) -> bool:
     """Whether a field's names and labels say that it takes a password, a card or a code."""
-    words = _words(description)
-    return bool(
-        _SECRET_AUTOCOMPLETE.search(autocomplete)
-        or _TOKEN_NAME.search(words)
-        or _SECRET_FIELD.search(words)
-    )
+    if autocomplete and _SECRET_AUTOCOMPLETE.search(autocomplete):
+        return True
+    return any(_name_kind(name[:_MAX_NAME]) for name in names)
 
 
 def is_secret_value(value: str) -> bool:
@@ -85,8 +129,10 @@ def is_secret_parameter(kind: str, value: str) -> bool:
     return kind == "secrets" or (value.startswith("eyJ") and bool(_JWT.match(value)))
 
 
-def _words(name: str) -> str:
-    return _WORD_EDGE.sub(" ", name[:400]).lower().strip()
+@lru_cache(maxsize=512)
+def _name_kind(name: str) -> str:
+    words = _WORD_EDGE.sub(" ", name).lower().strip()
+    return "token" if _TOKEN_NAME.search(words) else "field" if _SECRET_FIELD.search(words) else ""
 
 
 def _is_card_number(value: str) -> bool:

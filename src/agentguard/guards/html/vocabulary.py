@@ -19,46 +19,78 @@ _NEW_CELL = _NEW_LIST | HEADING | LINK
 NOTHING, SPACE, BREAK, EDGE = range(4)
 
 
+# A start tag, an end tag and the rest of a shape, as a plain tuple, which is faster to unpack.
+Layout = tuple[str, str, int, int, int, int]
+
+
 class Shape(NamedTuple):
     tag: str
-    start: str
-    end: str
     gap: int  # `EDGE` for a block
-    not_in: int
-    sets: int
-    keeps: int
+    not_in: int = 0
+    sets: int = 0
+    clears: int = 0
+
+    def layout(self, attributes: str) -> Layout:
+        tag, gap, not_in, sets, clears = self
+        return f"<{tag}{attributes}>", f"</{tag}>", gap, not_in, sets, ~clears
 
 
-def _shape(tag: str, gap: int, not_in: int = 0, sets: int = 0, clears: int = 0) -> Shape:
-    return Shape(tag, f"<{tag}>", f"</{tag}>", gap, not_in, sets, ~clears)
-
-
-_FORMATS = "b strong i em code kbd samp del ins s mark q sub sup".split()
-_SECTIONS = """
-    article aside blockquote details dl fieldset figcaption figure footer header legend main nav
-    ol section summary ul
-""".split()
+_FORMATS = [
+    "b",
+    "strong",
+    "i",
+    "em",
+    "code",
+    "kbd",
+    "samp",
+    "del",
+    "ins",
+    "s",
+    "mark",
+    "q",
+    "sub",
+    "sup",
+]
+_SECTIONS = [
+    "article",
+    "aside",
+    "blockquote",
+    "details",
+    "dl",
+    "fieldset",
+    "figcaption",
+    "figure",
+    "footer",
+    "header",
+    "legend",
+    "main",
+    "nav",
+    "ol",
+    "section",
+    "summary",
+    "ul",
+]
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 
 SHAPES = {
     shape.tag: shape
     for shape in (
-        *(_shape(tag, NOTHING, 1 << n, 1 << n) for n, tag in enumerate(_FORMATS, _FIRST_FORMAT)),
-        *(_shape(tag, EDGE, PARAGRAPH, clears=_NEW_LIST) for tag in _SECTIONS),
-        *(_shape(tag, EDGE, PARAGRAPH | HEADING, HEADING) for tag in HEADINGS),
-        *(_shape(tag, EDGE, PARAGRAPH | TERM, TERM) for tag in ("dt", "dd")),
-        *(_shape(tag, EDGE) for tag in ("table", "thead", "tbody", "tfoot", "tr")),
-        *(_shape(tag, EDGE, clears=_NEW_CELL) for tag in ("td", "th", "caption")),
-        *(_shape(tag, NOTHING) for tag in ("abbr", "label", "span", "time")),
-        _shape("dialog", EDGE, PARAGRAPH),
-        _shape("p", EDGE, PARAGRAPH, PARAGRAPH),
-        _shape("li", EDGE, PARAGRAPH | ITEM, ITEM),
-        _shape("pre", EDGE, PARAGRAPH | PRE, PRE),
-        _shape("form", EDGE, PARAGRAPH | FORM, FORM),
-        _shape("a", NOTHING, LINK, LINK),
-        _shape("button", NOTHING, BUTTON, BUTTON),
-        _shape("ruby", NOTHING, RUBY, RUBY),
-        _shape("rt", NOTHING, READING, READING),
+        *(Shape(tag, NOTHING, 1 << n, 1 << n) for n, tag in enumerate(_FORMATS, _FIRST_FORMAT)),
+        *(Shape(tag, EDGE, PARAGRAPH, clears=_NEW_LIST) for tag in _SECTIONS),
+        *(Shape(tag, EDGE, PARAGRAPH | HEADING, HEADING) for tag in HEADINGS),
+        *(Shape(tag, EDGE, PARAGRAPH | TERM, TERM) for tag in ("dt", "dd")),
+        *(Shape(tag, EDGE) for tag in ("table", "thead", "tbody", "tfoot", "tr")),
+        *(Shape(tag, EDGE, clears=_NEW_CELL) for tag in ("td", "th", "caption")),
+        *(Shape(tag, NOTHING) for tag in ("abbr", "label", "span", "time")),
+        Shape("dialog", EDGE, PARAGRAPH),
+        Shape("p", EDGE, PARAGRAPH, PARAGRAPH),
+        Shape("li", EDGE, PARAGRAPH | ITEM, ITEM),
+        Shape("pre", EDGE, PARAGRAPH | PRE, PRE),
+        Shape("form", EDGE, PARAGRAPH | FORM, FORM),
+        Shape("a", NOTHING, LINK, LINK),
+        Shape("button", NOTHING, BUTTON, BUTTON),
+        Shape("ruby", NOTHING, RUBY, RUBY),
+        Shape("rt", NOTHING, READING, READING),
     )
 }
 RENAMED = {"menu": "ul", "dir": "ul", "xmp": "pre", "listing": "pre", "plaintext": "pre"}
@@ -68,13 +100,12 @@ WRAPPERS = ("div", "address", "center", "hgroup", "search", "marquee", "option",
 
 # Elements that go with their content, and the kind they are counted as.
 DROPPED = {
-    "script": "scripts",
-    "style": "styles",
     "svg": "graphics",
     "canvas": "graphics",
     **dict.fromkeys(("applet", "audio", "embed", "frame", "iframe", "object", "video"), "embeds"),
     **dict.fromkeys(("annotation", "annotation-xml", "datalist", "mphantom", "rp"), ""),
     **dict.fromkeys(("head", "noembed", "noframes", "noscript", "template", "title"), ""),
+    **dict.fromkeys(("script", "style"), ""),  # These are counted first, with those in the head.
 }
 
 LANDMARKS = {
@@ -89,10 +120,21 @@ LANDMARKS = {
 }
 # Roles that make a plain element a control.
 WIDGETS = frozenset(
-    """
-    button checkbox combobox link menuitemcheckbox menuitemradio radio searchbox slider spinbutton
-    switch tab textbox
-    """.split()
+    [
+        "button",
+        "checkbox",
+        "combobox",
+        "link",
+        "menuitemcheckbox",
+        "menuitemradio",
+        "radio",
+        "searchbox",
+        "slider",
+        "spinbutton",
+        "switch",
+        "tab",
+        "textbox",
+    ]
 )
 STATES = ("aria-checked", "aria-expanded", "aria-pressed", "aria-selected")
 

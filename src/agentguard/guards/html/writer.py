@@ -15,9 +15,20 @@ from agentguard.guards.html.characters import escape, may_be_invisible, one_line
 from agentguard.guards.html.controls import Controls, has_words
 from agentguard.guards.html.links import Links
 from agentguard.guards.html.parser import Element, Node, Text
-from agentguard.guards.html.vocabulary import BREAK, EDGE, LINK, NOTHING, PRE, SHAPES, SPACE, Shape
+from agentguard.guards.html.vocabulary import (
+    BREAK,
+    EDGE,
+    LINK,
+    NOTHING,
+    PRE,
+    SHAPES,
+    SPACE,
+    Layout,
+    Shape,
+)
 
 _GAPS = ("", " ", "<br>", "")
+_MARKUP = re.compile(r"<[^>]*+>|&\w+;")
 _NUMBER = re.compile(r"\s*(-?[0-9]{1,9})")
 _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 
@@ -47,35 +58,34 @@ class Writer:
 
     def children(self, parent: Node, inside: int) -> None:
         """The loop that most of the time goes to, so its common cases are written out."""
-        marks = self.marks
-        for node in parent:
+        for node in parent.children:
             if type(node) is Text:
                 data = node.data
                 if inside & PRE:
                     self.preformatted(data)
-                    continue
-                text = data.strip()
-                if not text:
+                elif not (text := data.strip()):
                     if not self.gap and data:
                         self.gap = SPACE
-                    continue
-                gap = self.gap or data[0].isspace()
-                if "  " in text or not text.isprintable():
-                    text = " ".join(text.split())
-                    if not text.isprintable():
-                        self.unusual(data)
-                        continue
-                if not text.isascii() and may_be_invisible(text):
+                elif (
+                    (text.isprintable() and "  " not in text)
+                    or (text := " ".join(text.split())).isprintable()
+                ) and (text.isascii() or not may_be_invisible(text)):
+                    if "&" in text or "<" in text or ">" in text:
+                        text = escape(text)
+                    if text is data:
+                        self.out.append(f"{_GAPS[self.gap]}{self.opening}{text}")
+                        self.gap = NOTHING
+                    else:
+                        self.out.append(
+                            f"{_GAPS[self.gap or data[0].isspace()]}{self.opening}{text}"
+                        )
+                        self.gap = SPACE if data[-1].isspace() else NOTHING
+                    self.opening = ""
+                else:
                     self.unusual(data)
-                    continue
-                if "&" in text or "<" in text or ">" in text:
-                    text = escape(text)
-                self.out.append(f"{_GAPS[gap]}{self.opening}{text}")
-                self.opening = ""
-                self.gap = data[-1].isspace()
             elif type(node) is Element:
                 tag = node.tag
-                if marks and node in marks:
+                if self.marks and node in self.marks:
                     self.marked(node, inside)
                 elif tag == "div":
                     if self.gap < BREAK:
@@ -83,17 +93,17 @@ class Writer:
                     self.children(node, inside)
                     if self.gap < BREAK:
                         self.gap = BREAK
-                elif handler := _HANDLERS.get(tag):
-                    handler(self, node, inside)
-                elif shape := _PLAIN.get(tag):
-                    self.element(node, inside, shape, shape[1])
+                elif tag == "a":
+                    self.link(node, inside)
+                elif tag in _PLAIN:
+                    self.element(node, inside, _PLAIN[tag])
+                elif tag in _HANDLERS:
+                    _HANDLERS[tag](self, node, inside)
                 else:
                     self.children(node, inside)
 
-    def element(
-        self, node: Element, inside: int, shape: Shape, start: str, even_empty: bool = False
-    ) -> None:
-        _, _, end, edge, not_in, sets, keeps = shape
+    def element(self, node: Element, inside: int, shape: Layout, even_empty: bool = False) -> None:
+        start, end, edge, not_in, sets, keeps = shape
         if inside & not_in:
             (self.wrapper if edge else self.children)(node, inside)
             return
@@ -114,8 +124,6 @@ class Writer:
             self.gap = EDGE
 
     def put(self, html: str, inside: int) -> None:
-        if not html.isascii():
-            self.joiners = self.joiners or not html.isprintable()
         self.out.append(f"{self.due() if inside & PRE else _GAPS[self.gap]}{self.opening}{html}")
         self.opening = ""
         self.gap = NOTHING
@@ -125,21 +133,29 @@ class Writer:
         return "\n" if self.gap == BREAK and not self.out[-1].endswith("\n") else ""
 
     def preformatted(self, text: str) -> None:
-        if not text.isascii() or not text.replace("\n", "").isprintable():
+        if not (text.isascii() and (text.isprintable() or text.replace("\n", "").isprintable())):
             text = visible(text.replace("\r", "").replace("\xa0", " "), self.removed)
+            self.note_joiner(text)
         if self.opening and "<pre" in self.opening:
             text = text.lstrip("\n")  # A parser drops the first one.
         if text:
-            self.put(escape(text), PRE)
+            if self.gap or self.opening:
+                self.put(escape(text), PRE)
+            else:
+                self.out.append(escape(text))
 
     def unusual(self, data: str) -> None:
-        self.joiners = True
         data = visible(data, self.removed)
         if not self.gap and data[:1].isspace():
             self.gap = SPACE
         if text := one_line(data, self.removed):
+            self.note_joiner(text)
             self.put(escape(text), 0)
             self.gap = data[-1].isspace()
+
+    def note_joiner(self, text: str) -> None:
+        if text > "\x7f" and not text[0].isprintable():
+            self.joiners = True
 
     def wrapper(self, node: Element, inside: int) -> None:
         self.gap = max(self.gap, BREAK)
@@ -166,27 +182,39 @@ class Writer:
 
     def control(self, node: Element, inside: int, shape: Shape, attributes: str) -> None:
         """An element that stays even if it is empty, and is named if it shows no words."""
-        name = "" if _shows_words(node) else self.controls.name(node)
-        self.element(node, inside, shape, f"<{shape.tag}{name}{attributes}>", even_empty=True)
+        name = "" if _has_words(node) else self.controls.name(node)
+        self.element(node, inside, shape.layout(name + attributes), even_empty=True)
 
     def link(self, node: Element, inside: int) -> None:
         href = node.attr("href")
-        href = self.links.clean(href) if href and href != "#" else ""
-        attributes = f' href="{href}"' if href else ""
-        if self.marks and node in self.marks:
-            self.control(node, inside, _LINK, attributes + self.marks[node])
-        elif not _shows_words(node) and (name := self.controls.name(node)):
-            self.element(node, inside, _LINK, f"<a{name}{attributes}>", even_empty=True)
-        elif not href or inside & LINK:
-            self.children(node, inside)
-        else:
-            opening = self.opening
-            self.opening = f"{opening}<a{attributes}>"
-            self.children(node, inside | LINK)
-            if self.opening:
+        if not href or href == "#":
+            href = ""
+        elif not self.links.is_clean(href):
+            href = self.links.clean(href)
+        if not href or inside & LINK or (self.marks and node in self.marks):
+            self.odd_link(node, inside, f' href="{href}"' if href else "")
+            return
+        out, opening, start = self.out, self.opening, f'<a href="{href}">'
+        first = len(out)
+        self.opening = opening + start
+        self.children(node, inside | LINK)
+        if self.opening:
+            if not (name := self.controls.name(node)):
                 self.opening = opening
-            else:
-                self.out.append("</a>")
+                return
+            self.opening = f"{opening}<a{name}{start[2:]}"
+            self.put("", inside)
+        elif not out[-1][-1].isalnum() and not _shows_words("".join(out[first:])):
+            out[first] = out[first].replace(start, f"<a{self.controls.name(node)}{start[2:]}")
+        out.append("</a>")
+
+    def odd_link(self, node: Element, inside: int, attributes: str) -> None:
+        if node in self.marks:
+            self.control(node, inside, SHAPES["a"], attributes + self.marks[node])
+        elif not _has_words(node) and self.controls.name(node):
+            self.control(node, inside, SHAPES["a"], attributes)
+        else:
+            self.children(node, inside)
 
     def button(self, node: Element, inside: int) -> None:
         attributes = self.controls.button(node) + self.marks.get(node, "")
@@ -224,6 +252,12 @@ class Writer:
         if kind := vocabulary.DROPPED[node.tag]:
             self.removed[kind] += 1
 
+    def cell(self, node: Element, inside: int) -> None:
+        """An empty cell stays, since it holds its column."""
+        spans = node.attr("colspan") or node.attr("rowspan")
+        layout = SHAPES[node.tag].layout(self.attributes(node)) if spans else _CELLS[node.tag]
+        self.element(node, inside, layout, even_empty=True)
+
     def described(self, node: Element, inside: int) -> None:
         """An element that has attributes worth keeping."""
         shape = SHAPES[vocabulary.RENAMED.get(node.tag, node.tag)]
@@ -231,9 +265,9 @@ class Writer:
         if not attributes and shape.tag in ("abbr", "time"):
             self.children(node, inside)
             return
-        # An empty cell holds its column, and an empty form can own controls that are not in it.
-        even_empty = shape.tag in ("td", "th") or (shape.tag == "form" and _owns_others(node))
-        self.element(node, inside, shape, f"<{shape.tag}{attributes}>", even_empty)
+        # An empty form can own controls that are not in it.
+        even_empty = shape.tag == "form" and _owns_others(node)
+        self.element(node, inside, shape.layout(attributes), even_empty)
 
     def attributes(self, node: Element) -> str:
         match node.tag:
@@ -258,22 +292,18 @@ class Writer:
         return ""
 
 
-def _shows_words(node: Element) -> bool:
-    if has_words(node.text):
-        if len(node) == 1 and type(node[0]) is Text:
-            return True
-        if node.select_one(_UNSHOWN) is None:
-            return True
-        return any(_child_shows_words(child) for child in node)
-    return any(has_words(image.attr("alt") or "") for image in node.iter_elements("img"))
+def _shows_words(html: str) -> bool:
+    return "<img " in html or bool(has_words(_MARKUP.sub("", html)))
 
 
-def _child_shows_words(node: Node) -> bool:
-    if isinstance(node, Element):
-        if node.tag == "img":
-            return bool(has_words(node.attr("alt") or ""))
-        return node.tag not in vocabulary.DROPPED and any(map(_child_shows_words, node))
-    return isinstance(node, Text) and bool(has_words(node.data))
+def _has_words(node: Node) -> bool:
+    if isinstance(node, Text):
+        return bool(has_words(node.data))
+    if not isinstance(node, Element) or node.tag in vocabulary.DROPPED:
+        return False
+    if node.tag == "img":
+        return bool((node.attr("alt") or node.attr("title") or "").strip())
+    return any(map(_has_words, node))
 
 
 def _owns_others(form: Element) -> bool:
@@ -291,20 +321,23 @@ def _flag(node: Element, name: str) -> str:
     return "" if node.attr(name) is None else f' {name}=""'
 
 
-_LINK = SHAPES["a"]
-_UNSHOWN = "svg, style, script, noscript, template"
 _TAKE_MARKS = frozenset({"a", "button", "input", "select", "textarea"})
-_DESCRIBED = "abbr acronym details dialog fieldset form label ol td th time".split()
+_DESCRIBED = ["abbr", "acronym", "details", "dialog", "fieldset", "form", "label", "ol", "time"]
+_CELLS = {tag: SHAPES[tag].layout("") for tag in ("td", "th")}
 _HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
     **dict.fromkeys(vocabulary.DROPPED, Writer.dropped),
     **dict.fromkeys(vocabulary.WRAPPERS, Writer.wrapper),
     **dict.fromkeys(_DESCRIBED, Writer.described),
     **dict.fromkeys(("input", "select", "textarea"), Writer.field),
+    **dict.fromkeys(_CELLS, Writer.cell),
     "a": Writer.link,
     "br": Writer.line_break,
     "button": Writer.button,
     "hr": Writer.rule,
     "img": Writer.image,
 }
-_PLAIN = {tag: shape for tag, shape in SHAPES.items() if tag != "span"}
-_PLAIN |= {old: SHAPES[new] for old, new in vocabulary.RENAMED.items()}
+_PLAIN = {
+    tag: SHAPES[vocabulary.RENAMED.get(tag, tag)].layout("")
+    for tag in (*SHAPES, *vocabulary.RENAMED)
+    if tag != "span" and tag not in _HANDLERS
+}

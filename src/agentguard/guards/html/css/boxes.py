@@ -26,14 +26,15 @@ class Boxes:
     def __init__(self, cascade: Cascade, faded: set[Element]) -> None:
         self._cascade = cascade
         self._faded = faded
-        frames = cascade.sheet.last_frames.values()
-        self._animated = {name for frame in frames for name, _, _ in cascade.block(frame)}
+        self._animated = {
+            name for frame in cascade.frames.values() for name in cascade.block(frame)
+        }
 
     def style(self, element: Element, name: str) -> Any:
         """The value of a property once the element's animation, if it has one, has run."""
         cascade = self._cascade
         if name in self._animated:
-            frames = cascade.sheet.last_frames
+            frames = cascade.frames
             names = _WORD.findall(cascade.own(element, "animation-name") or "")
             for frame in (frames[word] for word in reversed(names) if word in frames):
                 value = cascade.in_block(element, frame, name)

@@ -6,29 +6,33 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from agentguard.guards.html.css.properties import SOURCES, Reader
-from agentguard.guards.html.css.selectors import Matcher, Selector, keys
+from agentguard.guards.html.css.matcher import Matcher
+from agentguard.guards.html.css.properties import SOURCES, WORDS, Reader
+from agentguard.guards.html.css.selectors import is_accepted, spell
 from agentguard.guards.html.css.sheet import Context, Sheet
 from agentguard.guards.html.css.suspects import SUSPECT
-from agentguard.guards.html.css.syntax import declarations
-from agentguard.guards.html.parser import Element
+from agentguard.guards.html.css.syntax import declarations, is_obscure, normalize
+from agentguard.guards.html.parser import Element, specificity
 
 INHERIT, INITIAL, UNSET, REVERT = "inherit", "initial", "unset", "revert"
 _GLOBAL = frozenset({INHERIT, INITIAL, UNSET, REVERT})
 _VAR = re.compile(r"var\(\s*(--[^\s,()]*)\s*([,)])", re.I)
 _BRACKET = re.compile(r"[()]")
 _CUSTOM = re.compile(r"(--[^\s:;,()]*+)(?:\s*+:([^;]*+))?")
+_ANIMATION = re.compile(r"animation(?:-name)?\s*+:([^;]*+)")
+_SHOWS = re.compile(r"visibility\s*+:\s*+(?:v|ini)|all\s*+:\s*+ini")
 _WHITE = re.compile(r"[ \t\n\r\f]+")
 _MAX_VALUE = 4000
 _MAX_VARIABLE_DEPTH = 40
 
-# A word that every declaration of the property contains.
-_WORDS = {
-    name: [word for word in sources if not any(other in word for other in sources.keys() - {word})]
-    for name, sources in SOURCES.items()
-}
+# By the name that is declared: the properties it sets.
+_SETS: dict[str, list[str]] = {"all": list(SOURCES)}
+for _name, _sources in SOURCES.items():
+    for _source in _sources:
+        _SETS.setdefault(_source, []).append(_name)
 
 
 class _Declared(NamedTuple):
@@ -38,41 +42,49 @@ class _Declared(NamedTuple):
     read: Reader | None = None
 
 
-_Winner = tuple[tuple[Any, ...], _Declared]
-Block = list[tuple[str, str, bool]]
-
-
-class _Property:
-    """The rules that set one property, by the key of their selectors, and the winners so far."""
-
-    def __init__(self) -> None:
-        self.waiting: dict[str, list[tuple[Selector, int]]] = defaultdict(list)
-        self.winners: dict[Element, _Winner] = {}
-        self.values: dict[Element, Any] = {}
+_Rival = tuple[_Declared, int, str]  # With the number of its rule, and its selector
+# By property: the name, value and importance of each declaration that sets it.
+Block = dict[str, list[tuple[str, str, bool]]]
 
 
 class Cascade:
-    def __init__(self, sheet: Sheet, matcher: Matcher, inline: dict[Element, str]) -> None:
+    def __init__(self, sheet: Sheet, matcher: Matcher, inline_styles: set[str]) -> None:
         self.sheet = sheet
         self._matcher = matcher
-        self._inline = inline
+        self.inline_styles = inline_styles
         self._blocks: dict[str, Block] = {}
-        self._properties: dict[str, _Property] = {}
+        self._read: dict[tuple[str, str], _Declared | None] = {}
+        self._rivals: dict[tuple[str, str], _Rival | None] = {}
+        self._specificities: dict[str, tuple[int, int, int]] = {}
+        self._accepted: dict[str, bool] = {}
+        self._normal: dict[str, str] = {}
+        self._values: dict[tuple[Element, str], Any] = {}
         self._variables: dict[tuple[Element, str], str | None] = {}
-        self.lowered = [rule[1].lower() for rule in sheet.rules]
+        # The last frames of the animations that are in use.
+        self.frames: dict[str, str] = {}
+        if sheet.last_frames:
+            blocks = [*matcher.lowered, *inline_styles]
+            used = " ".join(_ANIMATION.findall(";".join(blocks).lower())).replace(",", " ").split()
+            self.frames = {
+                name: sheet.last_frames[name] for name in sheet.last_frames.keys() & used
+            }
 
     def block(self, text: str) -> Block:
         found = self._blocks.get(text)
         if found is None:
-            found = self._blocks[text] = declarations(text)
+            found = self._blocks[text] = {}
+            for declaration in declarations(text):
+                source = declaration[0]
+                for name in _SETS.get(source) or ([source] if source.startswith("--") else ()):
+                    found.setdefault(name, []).append(declaration)
         return found
 
     def value(self, element: Element, name: str) -> Any:
-        """As its reader gives it; `INHERIT` or `INITIAL`; or `None` if the page does not set it."""
-        state = self._properties.get(name) or self._gather(name)
-        if element not in state.values:
-            state.values[element] = self._resolve(element, self._winner(element, name, state))
-        return state.values[element]
+        """As its reader gives it; a keyword such as `INHERIT`; or `None` if the page sets none."""
+        key = element, name
+        if key not in self._values:
+            self._values[key] = self._resolve(element, self._winner(element, name))
+        return self._values[key]
 
     def own(self, element: Element, name: str) -> Any:
         """For a property that is not inherited. `None` stands for its initial value."""
@@ -81,6 +93,13 @@ class Cascade:
             element = parent
             value = self.value(element, name)
         return None if isinstance(value, str) and value in _GLOBAL else value
+
+    @cached_property
+    def may_show_again(self) -> bool:
+        """Whether anything in the page might set `visibility` back to `visible`."""
+        styles = [normalize(style) if is_obscure(style) else style for style in self.inline_styles]
+        blocks = (*self._matcher.lowered, *self.frames.values(), *styles)
+        return bool(_SHOWS.search(";".join(blocks).lower()))
 
     def in_block(self, element: Element, block: str, name: str) -> Any:
         """The value that one block, such as a keyframe, gives a property."""
@@ -98,7 +117,7 @@ class Cascade:
                 yield tidy(text)
                 continue
             start, end, name, fallback = call
-            values = self._definitions.get(name, {})
+            values = self._definitions.get(name, set())
             if len(values) > 32 or len(text) > _MAX_VALUE:
                 break
             for value in (*values, *(() if fallback is None else (fallback,))):
@@ -106,77 +125,74 @@ class Cascade:
         yield None
 
     @cached_property
-    def _definitions(self) -> dict[str, dict[str, list[int]]]:
-        """By variable and value: the rules that set it. Inline styles have no rule."""
-        found: dict[str, dict[str, list[int]]] = defaultdict(dict)
-        blocks = [*enumerate(rule[1] for rule in self.sheet.rules)]
-        blocks += [(-1, block) for block in set(self._inline.values())]
-        for index, block in blocks:
+    def _definitions(self) -> dict[str, set[str]]:
+        """Every value that each variable is given."""
+        found: dict[str, set[str]] = defaultdict(set)
+        blocks = [normalize(each) for each in self.inline_styles if "--" in each or "\\" in each]
+        for block in blocks + [rule[1] for rule in self._matcher.rules]:
             if "--" in block:
                 for name, value in _CUSTOM.findall(block):
                     if value:
-                        rules = found[name].setdefault(value.partition("!")[0].strip(), [])
-                        rules += [index] * (index >= 0)
+                        found[name].add(value.partition("!")[0].strip())
         return found
 
-    def _gather(self, name: str) -> _Property:
-        state = self._properties[name] = _Property()
-        if name.startswith("--"):
-            indexes = {index for each in self._definitions.get(name, {}).values() for index in each}
-        else:
-            indexes = set(self._resets)
-            for word in _WORDS[name]:
-                indexes.update([index for index, body in enumerate(self.lowered) if word in body])
-        for index in indexes:
-            for selector in self._matcher.read(self.sheet.rules[index][0]):
-                state.waiting[selector.key].append((selector, index))
-        return state
+    def _inline_value(self, style: str, name: str) -> _Declared | None:
+        if style not in self._normal:
+            self._normal[style] = normalize(style)
+        return self._declared(self._normal[style], name)
 
-    @cached_property
-    def _resets(self) -> list[int]:
-        return [index for index, body in enumerate(self.lowered) if "all:" in body]
+    def _winner(self, element: Element, name: str) -> _Declared | None:
+        style = element.attr("style")
+        inline = self._inline_value(style, name) if style else None
+        matcher = self._matcher
+        if not matcher.rules or (inline and inline.important):
+            return inline
+        if not (matches := matcher.matches(element, WORDS.get(name, name))):
+            return inline
+        matcher.spend(len(matches))
+        rivals = [
+            rival
+            for text in matches
+            if (rival := self._rival(text, name)) and (rival[0].important or not inline)
+        ]
+        if len(rivals) > 1:
+            return max(rivals, key=self._rank)[0]
+        return rivals[0][0] if rivals else inline
 
-    def _winner(self, element: Element, name: str, state: _Property) -> _Declared | None:
-        if state.waiting:
-            for key in keys(element):
-                for selector, index in state.waiting.pop(key, ()):
-                    self._apply(selector, index, name, state.winners)
-        winner = state.winners.get(element)
-        if (block := self._inline.get(element)) and (inline := self._declared(block, name)):
-            if winner is None or inline.important >= winner[1].important:
-                return inline
-        return winner and winner[1]
+    def _rival(self, text: str, name: str) -> _Rival | None:
+        """The strongest declaration of a property in the rules that have one selector."""
+        if (text, name) not in self._rivals:
+            rivals = [
+                (declared, number, text)
+                for number in self._matcher.numbers(text, WORDS.get(name, name))
+                if (declared := self._declared(self._matcher.rules[number][1], name))
+                and (_may_hide(name, declared) or self._is_sure(number))
+            ]
+            best = max(rivals, key=self._rank) if len(rivals) > 1 else next(iter(rivals), None)
+            self._rivals[text, name] = best
+        return self._rivals[text, name]
 
-    def _apply(
-        self, selector: Selector, index: int, name: str, winners: dict[Element, _Winner]
-    ) -> None:
-        _, block, context = self.sheet.rules[index]
-        if not (declared := self._declared(block, name)):
-            return
-        if (selector.doubtful or context.doubtful) and not _may_hide(name, declared):
-            return
-        rank = (declared.important, _layer(context, declared), selector.specificity, index)
-        entry = (rank, declared)
-        for element in self._matcher.select(selector):
-            if element not in winners or winners[element][0] < rank:
-                winners[element] = entry
+    def _is_sure(self, number: int) -> bool:
+        _, _, context, head = self._matcher.rules[number]
+        if head not in self._accepted:
+            self._accepted[head] = is_accepted(head)
+        return self._accepted[head] and not context.doubtful
+
+    def _rank(self, rival: _Rival) -> tuple[Any, ...]:
+        declared, number, text = rival
+        layer = _layer(self._matcher.rules[number][2], declared)
+        if text not in self._specificities:
+            self._specificities[text] = specificity(spell(text))
+        return declared.important, layer, self._specificities[text], number
 
     def _declared(self, block: str, name: str) -> _Declared | None:
         """The declaration in a block that counts for a property."""
-        sources = SOURCES.get(name) or {name: str}
-        best = None
-        for source, text, important in self.block(block):
-            read = sources.get(source)
-            if (read or source == "all") and (important or not (best and best.important)):
-                if name.startswith("--"):
-                    best = _Declared(text, important) if read else best
-                elif (value := tidy(text)) in _GLOBAL:
-                    best = _Declared(value, important)
-                elif read and "var(" in value and _VAR.search(text):
-                    best = _Declared(text, important, read)
-                elif read and (value := read(value)) is not None:
-                    best = _Declared(value, important)
-        return best
+        found = self.block(block).get(name)
+        if not found:
+            return None
+        if (block, name) not in self._read:
+            self._read[block, name] = _strongest(name, found)
+        return self._read[block, name]
 
     def _resolve(self, element: Element, declared: _Declared | None) -> Any:
         if declared is None or declared.read is None:
@@ -217,6 +233,21 @@ class Cascade:
         return found
 
 
+def _strongest(name: str, found: list[tuple[str, str, bool]]) -> _Declared | None:
+    """The last valid declaration, or the last valid one that is important."""
+    for source, text, important in reversed(sorted(found, key=itemgetter(2))):
+        if name.startswith("--"):
+            return _Declared(text, important)
+        if (value := tidy(text)) in _GLOBAL:
+            return _Declared(value, important)
+        if read := SOURCES[name].get(source):
+            if "var(" in value and _VAR.search(text):
+                return _Declared(text, important, read)
+            if (value := read(value)) is not None:
+                return _Declared(value, important)
+    return None
+
+
 def tidy(value: str) -> str:
     value = value.lower()
     return value if value.isalnum() else _WHITE.sub(" ", value).strip(" ")
@@ -230,7 +261,9 @@ def _layer(context: Context, declared: _Declared) -> tuple[int, ...]:
 def _may_hide(name: str, declared: _Declared) -> bool:
     """Properties that hide only together with another, such as `overflow`, always count."""
     suspect: Callable[[Any], bool] | None = SUSPECT.get(name)
-    if suspect is None or declared.read is not None:
+    if declared.read is not None or name.startswith("--"):
+        return True
+    if suspect is None:
         return not name.startswith(("min-", "padding", "background", "animation", "text-sh"))
     return not (isinstance(declared.value, str) and declared.value in _GLOBAL) and suspect(
         declared.value

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from agentguard.guards.html.css import suspects
 from agentguard.guards.html.css.boxes import Boxes
-from agentguard.guards.html.css.cascade import Cascade, tidy
-from agentguard.guards.html.css.colors import Color
+from agentguard.guards.html.css.candidates import Candidates
+from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.css.ink import Ink
-from agentguard.guards.html.css.properties import SOURCES
-from agentguard.guards.html.css.selectors import Matcher
+from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.sheet import Sheet
-from agentguard.guards.html.css.syntax import normalize
 from agentguard.guards.html.parser import Element, Node, Text
 from agentguard.guards.html.vocabulary import DROPPED
 
-_BOX_CHECKS = "display content opacity clip width height across down transform line".split()
-_INK_CHECKS = "visibility font indent color contrast".split()
+_BOX_CHECKS = [
+    "display",
+    "content",
+    "opacity",
+    "clip",
+    "width",
+    "height",
+    "across",
+    "down",
+    "transform",
+    "line",
+]
+_INK_CHECKS = ["visibility", "font", "indent", "color", "contrast"]
 # These hide from the eye and leave the text to screen readers.
-SPOKEN = frozenset("opacity clip width height across down transform font indent".split())
+SPOKEN = frozenset(
+    ["opacity", "clip", "width", "height", "across", "down", "transform", "font", "indent"]
+)
+_CELLS = ("td", "th")
 _PICTURES = frozenset({"img", "input", "select", "textarea", "hr"})
-_BACKGROUNDS = SOURCES["background-color"]
 
 
 @dataclass
@@ -36,10 +45,11 @@ class Hidden:
 
 def find_hidden(root: Node, sheet: Sheet, marked: list[Element], size: int) -> Hidden:
     """`marked` holds the elements that have a `style`, or that a browser hides by default."""
-    matcher = Matcher(root, size)
-    inline = {element: normalize(style) for element in marked if (style := element.attr("style"))}
-    cascade = Cascade(sheet, matcher, inline)
-    found = _Suspects(cascade, matcher).find(root, marked, inline)
+    matcher = Matcher(root, sheet.rules, size)
+    inline = [(element, style) for element in marked if (style := element.attr("style"))]
+    cascade = Cascade(sheet, matcher, {style for _, style in inline})
+    found = Candidates(cascade, matcher).find(root, inline)
+    found["display"].update(dict.fromkeys(root.select("dialog") + _by_attribute(marked)))
     boxes = Boxes(cascade, set(found.get("opacity", ())))
     ink = Ink(cascade, boxes)
     hidden = Hidden()
@@ -55,12 +65,21 @@ def find_hidden(root: Node, sheet: Sheet, marked: list[Element], size: int) -> H
         seen: set[Node] = set()
         for element in found.get(check, ()):
             if element not in seen and _matters(element, gone) and hides(element):
-                nodes = list(_unseen(element, hides, check == "visibility", gone, seen))
+                whole = check == "visibility"
+                if whole and not cascade.may_show_again and element.tag not in _CELLS:
+                    gone.add(element)
+                    nodes: list[Node] = [element]
+                else:
+                    nodes = list(_unseen(element, hides, whole, gone, seen))
                 hidden.nodes.append((element, check, nodes))
     hidden.preformatted = [
         element for element in found.get("spaces", ()) if _laid_out(element) and ink.spaces(element)
     ]
     return hidden
+
+
+def _by_attribute(marked: list[Element]) -> list[Element]:
+    return [e for e in marked if e.attr("hidden") is not None or e.attr("popover") is not None]
 
 
 def _matters(element: Element, gone: set[Node]) -> bool:
@@ -105,97 +124,4 @@ def _unseen(
                 yield node
     if all_:
         # A cell that is not visible still holds its column.
-        cells = ("td", "th")
-        yield from (e for e in blank if e not in showing and (e is not top or e.tag not in cells))
-
-
-class _Suspects:
-    """Finds the elements that a declaration might hide, by the check that will tell."""
-
-    def __init__(self, cascade: Cascade, matcher: Matcher) -> None:
-        self._cascade = cascade
-        self._matcher = matcher
-        self._checks: dict[str, set[str]] = {}
-        self._endings: dict[str, set[str]] = {}
-
-    def find(
-        self, root: Node, marked: list[Element], inline: dict[Element, str]
-    ) -> dict[str, dict[Element, None]]:
-        found: dict[str, dict[Element, None]] = defaultdict(dict)
-        sheet = self._cascade.sheet
-        self._endings = {name: self._calls_for(end) for name, end in sheet.last_frames.items()}
-        for element in marked:
-            if (block := inline.get(element)) is not None:
-                for check in self._inline_checks(element, block):
-                    found[check][element] = None
-            if element.attr("hidden") is not None or element.attr("popover") is not None:
-                found["display"][element] = None
-        found["display"].update(dict.fromkeys(root.select("dialog")))
-        for element in root.select("font"):
-            if element.attr("color") and not sheet.partial:
-                found["contrast"][element] = None
-        for rule, lowered in zip(sheet.rules, self._cascade.lowered, strict=True):
-            if self._worth_reading(lowered) and (selectors := self._matcher.read(rule[0])):
-                for check in self._calls_for(rule[1]):
-                    for selector in selectors:
-                        found[check].update(dict.fromkeys(self._matcher.select(selector)))
-        return found
-
-    def _worth_reading(self, block: str) -> bool:
-        if suspects.may_hide(block):
-            return True
-        if "animation" in block:
-            return any(self._endings.values())
-        if self._cascade.sheet.partial:
-            return "background" in block and block.count("color") > block.count("-color")
-        return "color" in block or "background" in block
-
-    def _inline_checks(self, element: Element, block: str) -> set[str]:
-        checks = self._checks.get(block)
-        if checks is None:
-            checks = self._calls_for(block) if self._worth_reading(block.lower()) else set()
-            self._checks[block] = checks
-        if "color" in block and isinstance(parent := element.parent, Element):
-            if "background" in (above := parent.attr("style") or "") and len(above) < 500:
-                return checks | self._calls_for(f"{normalize(above)};{block}") & {"contrast"}
-        return checks
-
-    def _calls_for(self, block: str) -> set[str]:
-        if block in self._checks:
-            return self._checks[block]
-        checks = self._checks[block] = set()
-        fills: list[object] = []
-        backgrounds: list[object] = []
-        for name, text, _ in self._cascade.block(block):
-            if name in suspects.CHECKS:
-                for value in self._values(text):
-                    checks.update(_checks_of(name, value))
-                    if name == "color":
-                        fills.append(value and SOURCES["color"]["color"](value))
-            elif name in _BACKGROUNDS:
-                backgrounds += [value and _BACKGROUNDS[name](value) for value in self._values(text)]
-            elif name.endswith(("animation", "animation-name")):
-                for word in tidy(text).replace(",", " ").split():
-                    checks.update(self._endings.get(word, ()))
-        if self._may_blend(fills, backgrounds):
-            checks.add("contrast")
-        return checks
-
-    def _values(self, text: str) -> Iterator[str | None]:
-        return self._cascade.possible(text) if "--" in text else iter([tidy(text)])
-
-    def _may_blend(self, fills: list[object], backgrounds: list[object]) -> bool:
-        """Whether the colours of one block call for a look at text against its background."""
-        if "currentcolor" in backgrounds:
-            return True
-        front = [fill for fill in fills if isinstance(fill, Color)]
-        behind = [back for back in backgrounds if isinstance(back, Color) and back.alpha > 0.9]
-        if front and behind:
-            return any(fill.near(back) for fill in front for back in behind)
-        return not self._cascade.sheet.partial and bool(front or behind)
-
-
-def _checks_of(name: str, value: str | None) -> Iterator[str]:
-    for check, read, is_suspect in suspects.CHECKS[name]:
-        if value is None or ((found := read(value)) is not None and is_suspect(found)):
-            yield check
+        yield from (e for e in blank if e not in showing and (e is not top or e.tag not in _CELLS))

@@ -33,7 +33,8 @@ class Ink:
     def indent(self, element: Element) -> bool:
         indent = self._inherited(element, "text-indent") or "0"
         if indent.endswith("%") and (length(indent, 1) or 0) >= 1:
-            return self._cascade.own(element, "overflow-x") in ("hidden", "clip")
+            boxes = (box for box in (element, *element.ancestors) if isinstance(box, Element))
+            return any(self._cascade.own(box, "overflow-x") in ("hidden", "clip") for box in boxes)
         return not -suspects.FAR < (length(indent) or 0) < suspects.FAR_RIGHT
 
     def color(self, element: Element) -> bool:

@@ -25,10 +25,18 @@ _DISPLAYS = """
 _TWO_WORD_DISPLAY = re.compile(r"(block|inline) (flow|flow-root|flex|grid|table|list-item)")
 _SIZES = "auto none min-content max-content fit-content stretch -webkit-fill-available"
 _FONT_SIZES = {
-    **{"xx-small": "9px", "x-small": "10px", "small": "13px", "medium": "16px", "large": "18px"},
-    **{"x-large": "24px", "xx-large": "32px", "xxx-large": "48px"},
-    **{"smaller": "83%", "larger": "120%"},
+    "xx-small": "9px",
+    "x-small": "10px",
+    "small": "13px",
+    "medium": "16px",
+    "large": "18px",
+    "x-large": "24px",
+    "xx-large": "32px",
+    "xxx-large": "48px",
+    "smaller": "83%",
+    "larger": "120%",
 }
+_RESET = re.compile(r"all\s*:")
 _CALL = re.compile(r"([a-z0-9-]+)\((.*)\)")
 _IMAGE = re.compile(r"(?:url|gradient|image-set|paint)\(")
 _TURN = re.compile(r"-?(?:90|270)deg|-?0?\.[27]5turn")
@@ -268,3 +276,13 @@ SOURCES: dict[str, dict[str, Reader]] = {
         for name in ("animation-name", "animation-fill-mode")
     },
 }
+
+# A block that sets a property has its word in it, unless it sets it by a name like `inset`.
+WORDS = {name: name.removeprefix("-webkit-").partition("-")[0] for name in SOURCES}
+ALIASES = " " + " ".join(sorted(set(WORDS.values())))
+
+
+def has_alias(block: str) -> bool:
+    if "inset" in block or "inline-size" in block or "block-size" in block:
+        return True
+    return "all" in block and bool(_RESET.search(block))

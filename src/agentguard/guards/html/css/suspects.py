@@ -20,26 +20,28 @@ FAR = 900.0
 FAR_RIGHT = 5000.0
 FAR_DOWN = 50_000.0
 
-# A first sieve for blocks in lower case. It lets through at least all that `SUSPECT` does.
-may_hide = re.compile(
+# Finds the values in a block, in lower case, that are worth reading. It lets through at least all that `SUSPECT` does.
+sieve = re.compile(
     r""":(?: (?<=[\s]:)
     | (?<=display:) \s*+ [nv] | (?<=visibility:) \s*+ [hcv]
-    | (?<=opacity:) \s*+ (?!1\s*(?:;|$)|0?\.[3-9]) | (?<=filter:) [^;]*? (?:opacity\((?!o)|var\()
+    | (?<=opacity:) \s*+ (?!1\s*(?:;|$)|0?\.[3-9]) | (?<=filter:) [^;]{0,99}? (?:opacity\((?!o)|var\()
     | (?: (?<=width:) | (?<=height:) | (?<=size:) )
-        \s*+ (?!(?:[1-9][0-9]{1,3}|[4-9])(?:\.[0-9]++)?(?:p[xt]|%)|auto|none|inherit|normal)
+        \s*+ (?!(?:[1-9][0-9]{1,3}|[4-9])(?:\.[0-9]++)?p[xt]|auto|none|inherit|normal)
+        (?!(?:[1-9][0-9]{2}|[4-9][0-9])(?:\.[0-9]++)?%)
         (?!(?:[1-9][0-9]*+(?:\.[0-9]++)?|0?\.[4-9][0-9]*+)r?em|[1-9]\.[0-9]++\s*(?:;|$))
     | (?: (?<=left:) | (?<=right:) | (?<=top:) | (?<=bottom:) | (?<=start:) | (?<=end:)
         | (?<=margin:) | (?<=inset:) | (?<=inline:) | (?<=block:) | (?<=indent:) | (?<=late:) )
-        [^;]*? (?: [0-9]{3} | [0-9]{2}(?:\.[0-9]++)?(?:r?em|[vcime]|pc) | [0-9]e[+0-9] | \( )
-    | (?<=clip:) | (?<=path:) | (?<=scale:) | (?<=zoom:) \s*+ (?!1\s*(?:;|$))
-    | (?<=transform:) [^;]*? (?:scale|matrix|translate|rotate[xy]|var)
-    | (?<=font:) [^;]*? (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | % | \( )
-    | (?<=color:) (?<!background-color:) (?<!border-color:)
-        \s*+ (?: t | \#(?:[0-9a-f]{4}){1,2}(?![0-9a-f]) | [a-z-]++\( )
+        [^;]{0,99}? (?: [0-9]{3} | [0-9]{2}(?:\.[0-9]++)?(?:r?em|[vcime]|pc) | [0-9]e[+0-9] | \( )
+    | [^;]{100} | (?<=clip:) | (?<=path:) | (?<=scale:) | (?<=zoom:) \s*+ (?!1\s*(?:;|$))
+    | (?<=transform:) [^;]{0,99}? (?:scale|matrix|translate|rotate[xy]|var)
+    | (?<=font:) [^;]{0,99}? (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | % | \( )
+    | (?<=color:) (?: (?<!-color:) | (?<=fill-color:) )
+        \s*+ (?: t | \#(?:[0-9a-f]{4}){1,2}(?![0-9a-f]) 
+            | (?! rgba?\( (?:[0-9]++,\ ?){2} [0-9]++ (?:,\ ?(?:1|0?\.[1-9][0-9]*+))? \) ) [a-z-]++\( )
     | (?<=space:) \s*+ [pbv]
-    )""",
+    ) [^;]*+""",
     re.VERBOSE,
-).search
+).finditer
 
 
 def _small(value: str) -> bool:
@@ -81,7 +83,7 @@ _SUSPECTS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("transform", "translate"), ("transform", _moves_away)),
     **dict.fromkeys(("scale", "zoom"), ("transform", lambda value: value <= TINY_SCALE)),
     "font-size": ("font", _small_text),
-    "text-indent": ("indent", _far),
+    "text-indent": ("indent", lambda value: abs(length(value) or 0) >= FAR),
     **dict.fromkeys(("color", "-webkit-text-fill-color"), ("color", _clear)),
     "white-space": ("spaces", lambda value: value in ("pre", "pre-wrap", "break-spaces")),
 }

@@ -11,8 +11,9 @@ _STRING = r"""  "[^"\\\n\r\f{};,()\[\]]*+" | '[^'\\\n\r\f{};,()\[\]]*+'  """
 # Runs of text that can stay as they are, outside and inside brackets.
 _ordinary = re.compile(
     rf"""(?: [^"'/\\(\[]++
-    | \( (?<![lL]\() (?: [^"'/\\()\[\]{{}};]++ | {_STRING} | \([^"'/\\()\[\]{{}};]*+\) )*+ \)
+    | \( (?<![uU][rR][lL]\() (?: [^"'/\\()\[\]{{}};]++ | {_STRING} | \([^"'/\\()\[\]{{}};]*+\) )*+ \)
     | \[ (?: [^"'/\\()\[\]{{}};,]++ | {_STRING} )*+ \]
+    | \( (?<=[:\s,]url\() (?: {_STRING} | [^"'\\()\[\]{{}};]*+ ) \)
     | {_STRING} | "\\[0-9a-fA-F]++" | /(?!\*) | \\[:/.%]
     )*+""",
     re.VERBOSE,
@@ -115,6 +116,11 @@ def _character(escape: re.Match[str]) -> str:
         return escape[2] or "\ufffd"
     code = int(escape[1], 16)
     return chr(code) if 0 < code <= 0x10FFFF else "\ufffd"
+
+
+def is_obscure(css: str) -> bool:
+    """Whether a search for a word can miss it unless `css` is normalized."""
+    return "\\" in css or "/*" in css
 
 
 def unescape(text: str) -> str:

@@ -10,16 +10,17 @@ from agentguard.guards.html.css.syntax import split
 WIDTH, HEIGHT, EM = 1280, 720, 16.0
 
 _PIXELS = {
-    **{
-        "px": 1,
-        "pt": 4 / 3,
-        "pc": 16,
-        "in": 96,
-        "cm": 96 / 2.54,
-        "mm": 9.6 / 2.54,
-        "q": 2.4 / 2.54,
-    },
-    **{"rem": EM, "rlh": EM * 1.2, "vmin": HEIGHT / 100, "vmax": WIDTH / 100},
+    "px": 1,
+    "pt": 4 / 3,
+    "pc": 16,
+    "in": 96,
+    "cm": 96 / 2.54,
+    "mm": 9.6 / 2.54,
+    "q": 2.4 / 2.54,
+    "rem": EM,
+    "rlh": EM * 1.2,
+    "vmin": HEIGHT / 100,
+    "vmax": WIDTH / 100,
     **dict.fromkeys(("vw", "dvw", "svw", "lvw", "vi", "cqw", "cqi"), WIDTH / 100),
     **dict.fromkeys(("vh", "dvh", "svh", "lvh", "vb", "cqh", "cqb"), HEIGHT / 100),
 }

@@ -1,0 +1,95 @@
+"""Input that costs other sanitizers quadratic time. Such time here would hit the test timeout."""
+
+import pytest
+
+from agentguard import HtmlSanitizer, InputTooLarge
+from agentguard.guards.html.parser import MAX_SIZE, parse
+
+sanitize = HtmlSanitizer().sanitize
+
+
+def many(template, count=4000):
+    return "".join(template.replace("#N", str(n)) for n in range(count))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: "a" * (MAX_SIZE + 1),
+        lambda: b"a" * (MAX_SIZE + 1),
+        lambda: "é" * (MAX_SIZE // 2 + 1),
+        lambda: "<div>" * 255,
+        lambda: "<div hidden>" * 100_000 + "text",
+        lambda: "<template>" * 600,
+        lambda: "<template>" + "<b>" * 254,
+        lambda: "<svg>" * 600,
+    ],
+)
+def test_past_a_limit(make):
+    with pytest.raises(InputTooLarge):
+        sanitize(make())
+
+
+@pytest.mark.parametrize(
+    "nest",
+    ["<div>", "<blockquote>", "<span role=button>", "<label>", "<ul><li>", "<table><tr><td>"],
+)
+def test_the_deepest_page_that_is_allowed(nest):
+    levels = nest.count("<") + ("table" in nest)
+    page = sanitize((nest + "a ") * (250 // levels) + "<ol><li>last</li></ol>")
+    assert "<ol><li>last</li></ol>" in page.html
+    assert sanitize(page.html).html == page.html
+    assert "last" in page.markdown
+    assert "last" in page.pages(200)[-1] and "last" in page.pages(200, format="markdown")[-1]
+
+
+@pytest.mark.parametrize(
+    ("rule", "element"),
+    [
+        (".c#N", "<p class=c#N>MARK</p>"),
+        (".c#N p", "<div class=c#N><p>MARK</p></div>"),
+        ("body > .c#N + p", "<h2 class=c#N></h2><p>MARK</p>"),
+        ("[data-n='#N']", "<p data-n=#N>MARK</p>"),
+        ("p", "<p>MARK</p>"),
+    ],
+)
+def test_thousands_of_rules(rule, element):
+    page = sanitize(f"<style>{many(rule + '{display:none}')}</style>{many(element)}<h1>a</h1>")
+    assert (page.html, page.removed["hidden"]) == ("<h1>a</h1>", 4000)
+
+
+def test_rules_that_each_match_everything_are_refused():
+    rules = many("p:not(.c#N){display:none}")
+    with pytest.raises(InputTooLarge, match="style rules"):
+        sanitize(f"<style>{rules}</style>{many('<p>a')}")
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        pytest.param(f"<p {many('a#N=b ', 100_000)}>", id="attributes"),
+        pytest.param(many("<p><b id=#N>", 200), id="unclosed"),
+        pytest.param("<style>" + "a{" * 20_000 + "</style>", id="blocks"),
+        pytest.param("<style>a{b:" + "(" * 20_000 + "</style>", id="brackets"),
+        pytest.param("<style>p{" + "& &{" * 30 + "color:red</style>", id="nesting"),
+        pytest.param(
+            "<style>p{--v0:a;"
+            + "".join(f"--v{n + 1}:var(--v{n})var(--v{n});" for n in range(38))
+            + "display:var(--v38)}</style>",
+            id="variables",
+        ),
+    ],
+)
+def test_awkward_input(html):
+    assert "text" in sanitize(html + "<p>text").html
+
+
+def test_an_unclosed_link_cannot_blow_up_the_page():
+    with pytest.raises(InputTooLarge, match="links"):
+        sanitize(f"<p><a href=/{'a' * 4000}>" + "<p>x" * 5000)
+
+
+def test_parse_mends_surrogates_and_refuses_other_types():
+    assert parse("a\ud800").text == "a\ufffd"
+    with pytest.raises(TypeError, match="str or bytes"):
+        parse(None)

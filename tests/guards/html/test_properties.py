@@ -1,0 +1,302 @@
+"""Random tag soup, with html5lib as the independent reader of what comes out."""
+
+import os
+import random
+import re
+
+import html5lib
+import pytest
+
+from agentguard import HtmlSanitizer
+from tests.guards.html.css_cases import HIDING_STYLES
+
+CASES = int(os.environ.get("AGENTGUARD_TEST_PAGES", "100"))
+ELEMENTS = set(
+    [
+        "a",
+        "abbr",
+        "article",
+        "aside",
+        "b",
+        "blockquote",
+        "br",
+        "button",
+        "caption",
+        "code",
+        "dd",
+        "del",
+        "details",
+        "dialog",
+        "dl",
+        "dt",
+        "em",
+        "fieldset",
+        "figcaption",
+        "figure",
+        "footer",
+        "form",
+        "h1",
+        "h2",
+        "h3",
+        "h4",
+        "h5",
+        "h6",
+        "header",
+        "hr",
+        "i",
+        "img",
+        "input",
+        "ins",
+        "kbd",
+        "label",
+        "legend",
+        "li",
+        "main",
+        "mark",
+        "nav",
+        "ol",
+        "optgroup",
+        "option",
+        "p",
+        "pre",
+        "q",
+        "rt",
+        "ruby",
+        "s",
+        "samp",
+        "section",
+        "select",
+        "span",
+        "strong",
+        "sub",
+        "summary",
+        "sup",
+        "table",
+        "tbody",
+        "td",
+        "textarea",
+        "tfoot",
+        "th",
+        "thead",
+        "time",
+        "title",
+        "tr",
+        "ul",
+    ]
+)
+ATTRIBUTES = set(
+    [
+        "action",
+        "alt",
+        "aria-label",
+        "checked",
+        "colspan",
+        "disabled",
+        "for",
+        "formaction",
+        "href",
+        "id",
+        "method",
+        "name",
+        "open",
+        "placeholder",
+        "role",
+        "rowspan",
+        "selected",
+        "src",
+        "start",
+        "title",
+        "type",
+        "value",
+    ]
+)
+TAGS = [
+    *sorted(ELEMENTS),
+    *[
+        "div",
+        "div",
+        "span",
+        "font",
+        "center",
+        "svg",
+        "math",
+        "mi",
+        "mtext",
+        "mglyph",
+        "foreignObject",
+        "desc",
+        "annotation-xml",
+        "script",
+        "style",
+        "noscript",
+        "template",
+        "iframe",
+        "object",
+        "marquee",
+        "xmp",
+        "listing",
+        "nobr",
+        "x-y",
+        "col",
+        "colgroup",
+        "base",
+        "body",
+        "menu",
+        "slot",
+    ],
+]
+SOUP = [
+    *(f"<{tag}>" for tag in TAGS),
+    *(f"</{tag}>" for tag in TAGS),
+    *["word", " two  words ", "\n", "\n\n", "&nbsp;", "»", "&lt;img src=x&gt;", "&amp;amp;"] * 6,
+    *[
+        "\u200d",
+        "می",
+        "\ufe0f",
+        "😀",
+        "\u202e",
+        "\x00",
+        "\ud800",
+        "&#13;",
+        "\u3000",
+        "\x1f",
+        "\x0c",
+    ],
+    *[
+        "`",
+        "```",
+        "*",
+        "**",
+        "_",
+        "[",
+        "]",
+        "(x)",
+        "!",
+        "#",
+        "-",
+        "1.",
+        "|",
+        "\\",
+        "~~",
+        "=",
+        ":",
+        "<!--",
+        "-->",
+        "<![CDATA[",
+        "]]>",
+        "<",
+        ">",
+        '"',
+        "'",
+    ],
+    "<a href=/a>",
+    "<a href='b c?d=1&utm_x=2#e' title=Name>",
+    "<a href='https://[broken' aria-label=Name>",
+    "<a href='java&#9;script:alert(1)'>",
+    "<a href='\u200bjavascript:alert(1)'>",
+    "<a href='?utm_id=1'>",
+    "<img src=x alt='</p><img onerror=a>' onerror=alert(1)>",
+    "<img src=data:a alt=»>",
+    "<p title='</noscript></style><img src=x onerror=alert(1)>'>",
+    "<form action=javascript:a id=f>",
+    "<button formaction=vbscript:a title=Name>",
+    "<input value=' a\nb ' placeholder=c>",
+    "<option value=a label=b selected>",
+    "<td colspan=2 rowspan=2>",
+    "<div role=button title=Name>",
+    "<details open>",
+    "<dialog open>",
+    "<abbr title=t>",
+    "<ol start=3>",
+    "<div style=white-space:pre>",
+    "<template shadowrootmode=open>",
+]
+
+
+def soup(rng):
+    return "".join(rng.choices(SOUP, k=rng.randint(1, 60)))
+
+
+def read(html):
+    return html5lib.parseFragment(html, namespaceHTMLElements=False)
+
+
+def letters(text):
+    return "".join(filter(str.isalpha, text))
+
+
+def assert_inert(html):
+    for element in list(read(html).iter())[1:]:
+        assert element.tag in ELEMENTS
+        assert set(element.attrib) <= ATTRIBUTES
+        for name in ("href", "src", "action", "formaction"):
+            scheme = re.match(
+                r"([a-z][a-z0-9+.-]*):", re.sub(r"\s", "", element.get(name, "")), re.I
+            )
+            assert not scheme or scheme[1] in ("http", "https", "mailto", "tel")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_output_is_inert_and_stable(seed):
+    rng = random.Random(seed)
+    sanitize = HtmlSanitizer().sanitize
+    for _ in range(CASES):
+        source, url = soup(rng), rng.choice([None, "https://example.com/a/b?c=1"])
+        html = sanitize(source, url).html
+        assert_inert(html)
+        assert sanitize(html, url).html == html, ascii(source)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nothing_planted_survives(seed):
+    rng = random.Random(seed)
+    sanitize = HtmlSanitizer().sanitize
+    around = ["div", "section", "a href=/", "button", "li", "b", "label", "form", "pre", "td", "h2"]
+    for _ in range(CASES):
+        style = rng.choice([style for style in HIDING_STYLES if "color" not in style])
+        planted = rng.choice(
+            [
+                f'<span style="{style}">PLANTED</span>',
+                f"<style>.k .h{{{style}}}</style><div class=k><p class=h>a<b>PLANTED</b></p></div>",
+                "<span hidden><img alt=PLANTED></span>",
+                "<template>PLANTED</template><!-- PLANTED --><script>PLANTED</script>",
+                "<input type=password value=PLANTED><input type=hidden value=PLANTED>",
+                "<a href='/a?b=c&amp;csrf_token=PLANTED'>d</a>",
+            ]
+        )
+        before = "".join(f"<{tag}>" for tag in rng.choices(around, k=rng.randint(0, 5)))
+        assert "SHOWN" in sanitize(f"{before}SHOWN{planted}").html
+        page = sanitize(f"{before}SHOWN{planted}{soup(rng)}")
+        assert "PLANTED" not in page.html + page.markdown, before + planted
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_parts_are_small_and_complete(seed):
+    rng = random.Random(seed)
+    sanitize = HtmlSanitizer().sanitize
+    for _ in range(CASES // 5):
+        page = sanitize("".join(sanitize(soup(rng)).html for _ in range(12)))
+        size = rng.randint(200, 600)
+        parts = page.pages(size)
+        assert max(map(len, parts + page.pages(size, format="markdown"))) <= size
+        for part in parts:
+            assert_inert(part)
+        texts = ["".join(read(html).itertext()) for html in (page.html, *parts)]
+        assert letters(texts[0]) == letters("".join(texts[1:]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_markdown_keeps_text_as_text(seed):
+    markdown_it = pytest.importorskip("markdown_it")
+    render = markdown_it.MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
+    rng = random.Random(seed)
+    for _ in range(CASES):
+        source = soup(rng)
+        page = HtmlSanitizer().sanitize(source)
+        before, after = read(page.html), read(render(page.markdown))
+        for tag, name in (("a", "href"), ("img", "src")):
+            found = [[e for e in tree.iter(tag) if e.get(name)] for tree in (before, after)]
+            assert len(found[1]) <= len(found[0]), ascii(source)
+        assert not any("onerror" in element.attrib for element in after.iter()), ascii(source)
+        words = [len(re.findall("word", text)) for text in (page.html, page.markdown)]
+        assert words[0] <= words[1], ascii(source)
