@@ -15,8 +15,7 @@ from agentguard.core.actions import Fetch
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
-from agentguard.guards.domains import DomainMatcher, HostList
-from agentguard.guards.domains._addresses import reach_of
+from agentguard.guards.domains import DomainMatcher, HostList, reach_of
 
 if TYPE_CHECKING:
     from agentguard.gate import Session
