@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 
+from agentguard.adapters._results import cleaned, closed, opened
 from agentguard.adapters._schemas import BadArguments, Schema, conformed, defaults_of
-from agentguard.approval import Answer, Request, StoreApprover
+from agentguard.approval import Answer, Approver, Request, StoreApprover
+from agentguard.approval.stored import was_asked
 from agentguard.core.calls import ToolSpec
-from agentguard.core.decision import refusal
+from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.gate import Gate, Session
+from agentguard.gate import Gate, Session, frames
+from agentguard.gate.permit import Permit
 from agentguard.gate.redaction import redact
 from agentguard.gate.tools import MARK, GuardedTool, guarded_tool
 
 Arguments: TypeAlias = dict[str, Any]
+
+DELEGATES = ToolSpec(verdict="allow")
+"""For a tool that only hands the work to another agent, whose calls are judged one by one."""
+HOSTED = "the model's provider runs it"
 
 
 class Options(TypedDict, total=False):
@@ -44,6 +53,8 @@ class Tool:
     """Its arguments come as the model sent them, and not yet as its body will get them."""
     spec: ToolSpec | None = None
     """What it does, if it is one of the framework's own."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Those that its schema does not give."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,7 @@ class Call:
     """What a `session=` function is given."""
     approved: bool | None = None
     """The answer that the framework's pause has collected, if this is the resume."""
+    approver: Approver | None = None
 
 
 class Bridge:
@@ -67,6 +79,7 @@ class Bridge:
         for key in options.keys() - set(valid):
             raise TypeError(f"guard() has no option {quoted(key)}. {suggestion(key, valid)}")
         self.gate = gate
+        self._inherited = False
         self.pauses = options.get("pause", False)
         if self.pauses and not can_pause:
             raise PolicyError(
@@ -90,6 +103,22 @@ class Bridge:
         # Frameworks copy their agents, and a copy of a gate would have budgets of its own.
         return self
 
+    def inherited(self) -> Bridge:
+        """The same, for an agent that the guarded one hands work to."""
+        heir = copy.copy(self)
+        heir._inherited = True
+        return heir
+
+    def inline(self) -> Bridge:
+        """The same, for a call that cannot pause and so asks the gate's approver."""
+        other = copy.copy(self)
+        other.pauses = False
+        return other
+
+    def over(self, earlier: Bridge | None) -> Bridge:
+        """Guarding again replaces a guard, but a sub-agent keeps one that it was given itself."""
+        return earlier if earlier and self._inherited and not earlier._inherited else self
+
     def session(self, context: Any = None) -> Session:
         if not callable(self._session):
             return self._session or self.gate.current_session
@@ -105,22 +134,61 @@ class Bridge:
         return replace(
             known,
             spec=self._specs.get(known.name) or known.spec or tool.spec,
-            defaults={**(defaults_of(tool.schema or {})), **known.defaults},
+            defaults={**(defaults_of(tool.schema or {})), **tool.defaults, **known.defaults},
         )
 
     def call(self, call: Call, body: Callable[[Arguments], Any]) -> Any:
         """Take a call the whole way. Raises `Blocked`, or `ApprovalPending` to pause."""
 
-        def run(**checked: Any) -> Any:
-            return body(checked)
+        known, way = self._way(call)
 
-        return self.gate.call(**self._way(call, run))
+        def run(**checked: Any) -> Any:
+            with self._cleaning_errors():
+                return opened(body(checked), html=self.returns_html(known))
+
+        setattr(run, MARK, known)
+        return closed(self.gate.call(function=run, **way))
 
     async def acall(self, call: Call, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
-        async def run(**checked: Any) -> Any:
-            return await body(checked)
+        known, way = self._way(call)
 
-        return await self.gate.acall(**self._way(call, run))
+        async def run(**checked: Any) -> Any:
+            with self._cleaning_errors():
+                return opened(await body(checked), html=self.returns_html(known))
+
+        setattr(run, MARK, known)
+        return closed(await self.gate.acall(function=run, **way))
+
+    async def authorize(self, call: Call) -> Permit:
+        """For a framework that runs the tool out of our reach."""
+        known, way = self._way(call)
+        return await self.gate.aauthorize(spec=known.spec, **way)
+
+    async def holds(self, call: Call) -> bool:
+        """Whether a call must pause, for a framework that asks beforehand. Opens its request."""
+        known = self.known(call.tool)
+        try:
+            arguments = {**known.defaults, **_typed(call)}
+        except BadArguments:
+            return False
+        where: dict[str, Any] = {"session": self.session(call.context), "spec": known.spec}
+        decision = self.gate.check(known.name, arguments, **where)
+        if decision.verdict is not Verdict.ASK or self.gate.policy.observe:
+            return False
+
+        def leave_open(request: Request) -> Answer:
+            # An answer that is there already is for the call itself to spend.
+            if not was_asked(self.gate.approvals, request.id):
+                StoreApprover(wait=False)(request)
+            raise ApprovalPending(request.decision, request.id, request.call.id, request.session.id)
+
+        try:
+            await self.gate.aauthorize(
+                known.name, arguments, call_id=call.id, approver=leave_open, **where
+            )
+        except Blocked as blocked:
+            return isinstance(blocked, ApprovalPending)
+        return False
 
     def invalid(self, call: Call, problem: BadArguments) -> Blocked:
         """Refuse and audit a call whose arguments the gate cannot be given."""
@@ -130,18 +198,12 @@ class Bridge:
         )
         return Blocked(decision)
 
-    def question(self, pending: ApprovalPending) -> dict[str, Any]:
-        """What to show the person, as JSON data without secrets."""
-        question: dict[str, Any] = {"id": pending.id, "call_id": pending.call_id}
+    def question(self, id: str) -> dict[str, Any]:
+        """What to show the person about an open request, as JSON data without secrets."""
         for request in self.gate.approvals.pending():
-            if request.id == pending.id:
-                question |= {
-                    "tool": request.call.tool,
-                    "arguments": request.call.arguments,
-                    "reason": request.decision.reason,
-                    "preview": request.preview,
-                }
-        return question
+            if request.id == id:
+                return question(request)
+        return {"id": id}
 
     def waiting(self, call_id: str | None, context: Any = None) -> list[Request]:
         """The open requests of one call."""
@@ -180,25 +242,66 @@ class Bridge:
         ]
         return [*beyond, *against_tools(self.gate.policy, found)]
 
-    def _way(self, call: Call, function: Callable[..., Any]) -> dict[str, Any]:
-        arguments = call.arguments
-        if call.tool.raw:
-            try:
-                arguments = conformed(call.tool.schema or {}, arguments)
-            except BadArguments as problem:
-                raise self.invalid(call, problem) from None
-        known = self.known(call.tool)
-        setattr(function, MARK, known)
-        answer = {None: None, True: Answer.ONCE, False: Answer.DENY}[call.approved]
-        return {
+    def _way(self, call: Call) -> tuple[GuardedTool, dict[str, Any]]:
+        try:
+            arguments = _typed(call)
+        except BadArguments as problem:
+            raise self.invalid(call, problem) from None
+        known, approver = self.known(call.tool), call.approver
+        if self.pauses and approver is None:
+            answer = {None: None, True: Answer.ONCE, False: Answer.DENY}[call.approved]
+            approver = StoreApprover(wait=False, answer=answer)
+        return known, {
             "tool": known.name,
             "arguments": arguments,
-            "function": function,
             "call_id": call.id,
             "session": self.session(call.context),
-            "approver": StoreApprover(wait=False, answer=answer) if self.pauses else None,
+            "approver": approver,
         }
+
+    def returns_html(self, known: GuardedTool) -> bool:
+        return (self.gate.spec(known.name).returns or (known.spec and known.spec.returns)) == "html"
+
+    @contextmanager
+    def _cleaning_errors(self) -> Iterator[None]:
+        """Around a body: most frameworks show the model what it raises."""
+        try:
+            yield
+        except Exception as error:
+            permit, policy = next(frames.running(self.gate)), self.gate.policy
+            scrubber = permit._scrubber()
+            redacts = policy.redaction.results and not policy.observe
+
+            def clean(text: str) -> str:
+                text = scrubber.text(text) if scrubber else text
+                return redact(text) if redacts else text
+
+            if (shown := cleaned(error, clean)) is error:
+                raise
+            raise shown from None
 
     def _note(self, tool: str, id: str | None, session: Session, rule: str, reason: str) -> None:
         fields = {"verdict": "deny", "outcome": "blocked", "rule": rule, "reason": reason}
         self.gate.record("decision", session=session, tool=tool, call_id=id, **fields)
+
+
+def question(request: Request) -> dict[str, Any]:
+    return {
+        "id": request.id,
+        "call_id": request.call.id,
+        "tool": request.call.tool,
+        "arguments": request.call.arguments,
+        "reason": request.decision.reason,
+        "preview": request.preview,
+    }
+
+
+def wording(question: Mapping[str, Any]) -> str:
+    """A question as text, for a framework that shows nothing else."""
+    tool, reason, preview = (question.get(key, "") for key in ("tool", "reason", "preview"))
+    return f"Allow {quoted(tool)}? {reason}\n{preview}".rstrip()
+
+
+def _typed(call: Call) -> Mapping[str, Any]:
+    tool = call.tool
+    return conformed(tool.schema or {}, call.arguments) if tool.raw else dict(call.arguments)

@@ -50,12 +50,11 @@ def parsed(arguments: object) -> dict[str, Any]:
     return dict(arguments or {})
 
 
-def explained(error: ValidationError) -> BadArguments:
-    """Pydantic's complaints in one line, without the values."""
-    problems = (
-        f"{quoted('.'.join(map(str, each['loc'])))}: {each['msg']}" for each in error.errors()[:5]
-    )
-    return BadArguments(f"Invalid arguments: {'; '.join(problems)}.")
+def explained(error: ValidationError, argument: str) -> BadArguments:
+    """Pydantic's first complaint about an argument, without the value."""
+    first = error.errors()[0]
+    where = ".".join(map(str, (argument, *first["loc"])))
+    return BadArguments(f"The argument {quoted(where)} is not valid: {first['msg']}.")
 
 
 def defaults_of(schema: Schema) -> dict[str, Any]:

@@ -35,7 +35,6 @@ _BOOKKEEPING = (
     "TaskUpdate",
     "TodoWrite",
     "ToolSearch",
-    "WaitForMcpServers",
 )
 
 SPECS: Mapping[str, ToolSpec] = {
@@ -52,6 +51,7 @@ SPECS: Mapping[str, ToolSpec] = {
     "Grep": ToolSpec(reads=("path", "within?")),
     "WebFetch": ToolSpec(fetches="url", untrusted=True),
     "WebSearch": ToolSpec(category="search", untrusted=True),
+    "Artifact": ToolSpec(category="publishing"),
     **dict.fromkeys(_BOOKKEEPING, ToolSpec(verdict="allow")),
 }
 
@@ -97,6 +97,8 @@ def _within(tool: str, arguments: Mapping[str, Any]) -> str | None:
     if not (isinstance(path, str) and isinstance(pattern, str)) or pattern.startswith("!"):
         return None
     if tool == "Glob":
+        if outside := re.search(r"[{,]([/~][^,}]*)", pattern):
+            pattern = outside[1] + "/.." * pattern.count("..")
         # It lists names only, so what counts is the folder that the pattern can climb to.
         start, *rest = re.split(r"[*?\[{]", pattern, maxsplit=1)
         pattern = os.path.join(os.path.dirname(start), *[".."] * "".join(rest).count(".."))

@@ -16,7 +16,7 @@ from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
 from pydantic_ai.usage import RunUsage
 
-from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters._bridge import HOSTED, Arguments, Bridge, Call, Options, Tool
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.gate import Gate
@@ -39,11 +39,7 @@ def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
         raise TypeError(f"guard() takes a pydantic_ai.Agent, not a {type(agent).__name__}")
     bridge = Bridge(gate, options)
     bridge.cannot_guard(_hosted(agent._cap_native_tools))
-    others = [
-        each
-        for each in agent.root_capability.capabilities
-        if not (isinstance(each, _Guard) and each.bridge.gate is gate)
-    ]
+    others = [each for each in agent.root_capability.capabilities if not isinstance(each, _Guard)]
     agent._root_capability = CombinedCapability([*others, _Guard(bridge)])
     return agent
 
@@ -144,7 +140,7 @@ async def _through(
         return await bridge.acall(Call(tool, arguments, ctx.tool_call_id, ctx, approved), body)
     except Blocked as blocked:
         if bridge.pauses and isinstance(blocked, ApprovalPending):
-            raise ApprovalRequired(metadata=bridge.question(blocked)) from None
+            raise ApprovalRequired(metadata=bridge.question(blocked.id)) from None
         raise ToolFailed(str(blocked)) from None
 
 
@@ -167,7 +163,7 @@ def _own_spec(definition: ToolDefinition) -> ToolSpec | None:
 
 def _hosted(tools: Iterable[Any]) -> dict[str, str]:
     kinds = (getattr(tool, "kind", None) for tool in tools)
-    return {k: "the model's provider runs it" for k in kinds if k not in (None, "tool_search")}
+    return {k: HOSTED for k in kinds if k not in (None, "tool_search")}
 
 
 def _external(tools: Iterable[ToolDefinition]) -> dict[str, str]:

@@ -1,0 +1,87 @@
+"""Results and errors, where a framework shows the model more than the gate's filter can see."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from agentguard.core.values import SEQUENCES, fields_of, map_text, with_fields, with_items
+
+_SEEN_THROUGH = (str, bytes, int, float, type(None), *SEQUENCES, Iterator, AsyncIterator, Awaitable)
+_OS_ERROR = ("strerror", "filename", "filename2")
+
+
+@dataclass
+class _Json:
+    """Text that holds JSON. Its escaped quotes would keep a page's markup from the sanitizer."""
+
+    data: Any
+
+
+@dataclass
+class _HoldsJson:
+    result: Any
+
+
+@dataclass
+class _Shown:
+    """An object of the tool's own class, which frameworks show the model as `str()` of it."""
+
+    text: str
+
+    def keep(self, original: object) -> _Shown:
+        self.original, self.before = original, self.text
+        return self
+
+
+def opened(result: Any, *, html: bool) -> Any:
+    if html:
+        changed = result if isinstance(result, bytes) else map_text(result, _parsed)
+        return result if changed is result else _HoldsJson(changed)
+    if isinstance(result, _SEEN_THROUGH) or fields_of(result) is not None:
+        return result
+    return _Shown(str(result)).keep(result)
+
+
+def closed(result: Any) -> Any:
+    """Undo `opened`. An object whose text had to change is replaced by that text."""
+    if isinstance(result, _Shown):
+        return result.original if result.text == result.before else result.text
+    return _written(result.result) if isinstance(result, _HoldsJson) else result
+
+
+def cleaned(error: Exception, clean: Callable[[str], str]) -> Exception:
+    """The error with clean text, in its own type if that can be: frameworks go by the type."""
+
+    def change(text: str, _: object) -> str:
+        return clean(text)
+
+    error.args = map_text(error.args, change)
+    for name in (*vars(error), *(_OS_ERROR if isinstance(error, OSError) else ())):
+        if (new := map_text(old := getattr(error, name), change)) is not old:
+            setattr(error, name, new)
+    shown = f"{type(error).__name__}: {error}"
+    return error if (text := clean(shown)) == shown else RuntimeError(text)
+
+
+def _parsed(text: str, _: object) -> Any:
+    if type(text) is not str or text.lstrip()[:1] not in ("{", "["):
+        return text
+    try:
+        return _Json(json.loads(text))
+    except (ValueError, RecursionError):
+        return text
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, _Json):
+        return json.dumps(value.data, ensure_ascii=False)
+    if (fields := fields_of(value)) is not None:
+        parts = ((key, old, _written(old)) for key, old in fields.items())
+        changes = {key: new for key, old, new in parts if new is not old}
+        return with_fields(value, changes) if changes else value
+    if isinstance(value, SEQUENCES):
+        return with_items(value, [_written(item) for item in value])
+    return value

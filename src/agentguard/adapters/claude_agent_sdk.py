@@ -1,0 +1,176 @@
+"""Claude Agent SDK: hooks that judge built-in, custom and MCP tools, and filter their results."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from typing import Any, Unpack
+
+from claude_agent_sdk import (
+    ClaudeAgentOptions,
+    HookMatcher,
+    PermissionResultAllow,
+    PermissionResultDeny,
+    ToolPermissionContext,
+)
+
+from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters._results import closed, opened
+from agentguard.adapters.claude_tools import SPECS, judged, updated_input
+from agentguard.core.errors import Blocked, PolicyError
+from agentguard.core.values import map_text
+from agentguard.gate import Gate
+from agentguard.gate.permit import Permit
+
+__all__ = ["acheck", "check", "guard"]
+
+_MOST_OPEN = 1024
+"""A call that the CLI drops after our hook is never heard of again, so the oldest are forgotten."""
+_SPARE_SECONDS = 30
+# To allow these would skip the very question that they are there to put to the user.
+_INTERACTIVE = ("AskUserQuestion", "ExitPlanMode")
+
+
+def guard(agent: ClaudeAgentOptions, gate: Gate, **options: Unpack[Options]) -> ClaudeAgentOptions:
+    """Add the gate's hooks to the options, in place.
+
+    With `pause=True` an ask goes to the options' `can_use_tool`. A `session=` function is given
+    the hook's input.
+    """
+    if not isinstance(agent, ClaudeAgentOptions):
+        raise TypeError(f"guard() takes ClaudeAgentOptions, not a {type(agent).__name__}")
+    bridge, asker = Bridge(gate, options), agent.can_use_tool
+    if isinstance(earlier := getattr(asker, "__self__", None), _Hooks):
+        asker = earlier.asker
+    if bridge.pauses and asker is None:
+        raise PolicyError("pause=True asks through `can_use_tool`: set that in the options first.")
+    ours, hooks = _Hooks(bridge, asker), dict(agent.hooks or {})
+    timeout = gate.policy.approval.timeout + _SPARE_SECONDS
+    # Without "block", a hook that fails counts as no objection.
+    added: Any = {
+        "PreToolUse": HookMatcher(hooks=[ours.before], timeout=timeout, on_failure="block"),
+        "PostToolUse": HookMatcher(hooks=[ours.after]),
+        "PostToolUseFailure": HookMatcher(hooks=[ours.failed]),
+    }
+    for event, matcher in added.items():
+        hooks[event] = [*(each for each in hooks.get(event, ()) if not _is_ours(each)), matcher]
+    agent.hooks = hooks
+    agent.can_use_tool = ours.ask if asker else None
+    return agent
+
+
+def check(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
+    """What does not fit between the built-in and in-process tools and the policy."""
+    return asyncio.run(acheck(agent, gate))
+
+
+async def acheck(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
+    """`check`, inside an event loop. Servers that only the CLI connects to are left out."""
+    from mcp import Client
+
+    tools = [Tool(name, spec=spec) for name, spec in SPECS.items()]
+    unseen = []
+    servers: Any = agent.mcp_servers if isinstance(agent.mcp_servers, dict) else {}
+    for name, server in servers.items():
+        if server.get("type") != "sdk":
+            unseen.append(f"mcp__{name}__")
+            continue
+        async with Client(server["instance"]) as client:
+            listed = (await client.list_tools()).tools
+        tools += [Tool(f"mcp__{name}__{tool.name}", tool.input_schema) for tool in listed]
+    warnings = Bridge(gate, {}).check(tools)
+    return [warning for warning in warnings if not any(prefix in warning for prefix in unseen)]
+
+
+class _Hooks:
+    def __init__(self, bridge: Bridge, asker: Any) -> None:
+        self.asker = asker
+        self._bridge = bridge
+        self._open: dict[str, tuple[Any, Permit | None]] = {}
+        """By call id: the first hook's input and, unless it waits for a person, the permit."""
+
+    async def before(self, data: Any, id: str | None, context: object) -> Any:
+        output: Arguments
+        try:
+            output = await self._decided(data)
+        except Exception as error:
+            output = {"permissionDecision": "deny", "permissionDecisionReason": _reason(error)}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}} if output else {}
+
+    async def ask(self, tool: str, given: Arguments, context: ToolPermissionContext) -> Any:
+        result = await self.asker(tool, given, context)
+        if (found := self._open.get(context.tool_use_id or "")) is None:
+            return result
+        data, permit = found
+        approved = isinstance(result, PermissionResultAllow)
+        final = result.updated_input if approved and result.updated_input is not None else given
+        if permit is not None and final == given:
+            return result
+        try:
+            # A reviewer's edit is a call like any other.
+            data = {**data, "tool_input": final}
+            permit = await self._admit(data, replace(_call(data), approved=approved))
+        except Exception as error:
+            return PermissionResultDeny(message=_reason(error)) if approved else result
+        return replace(result, updated_input=updated_input(tool, final, permit.arguments))
+
+    async def after(self, data: Any, id: str | None, context: object) -> Any:
+        _, permit = self._open.pop(data["tool_use_id"], (None, None))
+        response = data["tool_response"]
+        try:
+            if permit is None:
+                raise LookupError("it has no record of this call")
+            html = self._bridge.returns_html(self._bridge.known(_call(data).tool))
+            shown = closed(permit.finish(opened(response, html=html)))
+        except Exception as error:
+            # The CLI keeps the original if the replacement has another shape.
+            reason = _reason(error)
+            shown = map_text(response, lambda text, name: text if name == "type" else reason)
+        if shown is response:
+            return {}
+        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": shown}}
+
+    async def failed(self, data: Any, id: str | None, context: object) -> Any:
+        _, permit = self._open.pop(data["tool_use_id"], (None, None))
+        if permit is not None:
+            permit.fail(RuntimeError(data.get("error")))
+        return {}
+
+    async def _decided(self, data: Any) -> Arguments:
+        call = _call(data)
+        if self._bridge.pauses and await self._bridge.holds(call):
+            self._keep(data, None)
+            waiting = self._bridge.waiting(call.id, data)
+            reason = waiting[0].decision.reason if waiting else "The policy asks about this call."
+            return {"permissionDecision": "ask", "permissionDecisionReason": reason}
+        permit = await self._admit(data, call)
+        if call.tool.name in _INTERACTIVE or self._bridge.gate.policy.observe:
+            return {}
+        checked = updated_input(call.tool.name, data["tool_input"], permit.arguments)
+        return {"permissionDecision": "allow", "updatedInput": checked}
+
+    async def _admit(self, data: Any, call: Call) -> Permit:
+        permit = await self._bridge.authorize(call)
+        self._keep(data, permit)
+        return permit
+
+    def _keep(self, data: Any, permit: Permit | None) -> None:
+        self._open[data["tool_use_id"]] = data, permit
+        if len(self._open) > _MOST_OPEN:
+            del self._open[next(iter(self._open))]
+
+
+def _call(data: Any) -> Call:
+    name = data["tool_name"]
+    arguments = judged(name, data["tool_input"], data.get("cwd"))
+    return Call(Tool(name, spec=SPECS.get(name)), arguments, data["tool_use_id"], data)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Blocked):
+        return str(error)
+    return f"Blocked: the gate failed ({type(error).__name__}: {error}). Tell the operator."
+
+
+def _is_ours(matcher: HookMatcher) -> bool:
+    return any(isinstance(getattr(hook, "__self__", None), _Hooks) for hook in matcher.hooks)

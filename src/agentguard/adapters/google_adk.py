@@ -1,0 +1,170 @@
+"""Google ADK: every tool of an agent, its sub-agents and its agents as tools."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, Unpack
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+
+from agentguard.adapters._bridge import (
+    DELEGATES,
+    HOSTED,
+    Arguments,
+    Bridge,
+    Call,
+    Options,
+    Tool,
+    wording,
+)
+from agentguard.core.errors import ApprovalPending, Blocked
+from agentguard.gate import Gate
+from agentguard.gate.signatures import Signature
+
+__all__ = ["acheck", "check", "guard"]
+
+A = TypeVar("A", bound=BaseAgent)
+
+_MARK = "_agentguard"
+# ADK's own tools that only steer the run, and those that only add to the prompt, by module.
+_STEERING = ("exit_loop_tool", "set_model_response_tool", "transfer_to_agent_tool")
+_PROMPTING = ("example_tool", "preload_memory_tool")
+
+
+def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+    """Guard a tree of agents in place, with their toolsets and MCP servers.
+
+    With `pause=True` an ask is an `adk_request_confirmation` call. A `session=` function is given
+    the `ToolContext`.
+    """
+    bridge, team = Bridge(gate, options), _team(agent)
+    for member in team:
+        bridge.cannot_guard(_beyond(member))
+    for member in team:
+        callbacks = member.canonical_before_tool_callbacks
+        earlier = next((each.bridge for each in callbacks if isinstance(each, _Callback)), None)
+        ours = _Callback((bridge if member is agent else bridge.inherited()).over(earlier))
+        others = [each for each in callbacks if not isinstance(each, _Callback)]
+        member.before_tool_callback = [ours, *others]
+    return agent
+
+
+def check(agent: BaseAgent, gate: Gate) -> list[str]:
+    """What does not fit between the agents' tools and the policy."""
+    return asyncio.run(acheck(agent, gate))
+
+
+async def acheck(agent: BaseAgent, gate: Gate) -> list[str]:
+    """`check`, inside an event loop. Connects to the agents' MCP servers."""
+    team = _team(agent)
+    tools = [tool for member in team for tool in await member.canonical_tools()]
+    beyond = {name: why for member in team for name, why in _beyond(member).items()}
+    return Bridge(gate, {}).check((_tool(t) for t in tools if t._get_declaration()), beyond)
+
+
+class _Callback:
+    """Puts the gate around the tool's `run_async`, for this call.
+
+    A callback cannot do the judging itself: a later one may change the arguments, and a pair of
+    them would not hold the body inside the call.
+    """
+
+    __name__ = "agentguard"
+
+    def __init__(self, bridge: Bridge) -> None:
+        self.bridge = bridge
+
+    def __call__(self, tool: BaseTool, args: Arguments, tool_context: ToolContext) -> None:
+        if not hasattr(tool.run_async, _MARK):
+            vars(tool)["run_async"] = _intercepted(tool.run_async)
+        # On the context, since other agents may share the tool.
+        vars(tool_context)[_MARK] = self.bridge, tool
+
+
+def _intercepted(run_async: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    async def run(*, args: Arguments, tool_context: ToolContext) -> Any:
+        def body(checked: Arguments) -> Awaitable[Any]:
+            return run_async(args=checked, tool_context=tool_context)
+
+        if (found := vars(tool_context).pop(_MARK, None)) is None:
+            return await body(args)
+        return await _through(found[0], found[1], args, tool_context, body)
+
+    setattr(run, _MARK, True)
+    return run
+
+
+async def _through(
+    bridge: Bridge,
+    tool: BaseTool,
+    args: Arguments,
+    context: ToolContext,
+    body: Callable[[Arguments], Awaitable[Any]],
+) -> Any:
+    id, confirmation = context.function_call_id, context.tool_confirmation
+    approved = None if confirmation is None else confirmation.confirmed
+    # A tool with `require_confirmation` pauses before we see it: that answer was not to us.
+    if approved and bridge.pauses and await tool.check_require_confirmation(args, context):
+        approved = bool(bridge.waiting(id, context)) or None
+    try:
+        return await bridge.acall(Call(_tool(tool), args, id, context, approved), body)
+    except Blocked as blocked:
+        if bridge.pauses and isinstance(blocked, ApprovalPending):
+            question = bridge.question(blocked.id)
+            context.request_confirmation(hint=wording(question), payload=question)
+            context.actions.skip_summarization = True
+        return {"error": str(blocked)}
+
+
+def _tool(tool: BaseTool) -> Tool:
+    declaration, function = tool._get_declaration(), getattr(tool, "func", None)
+    schema = declaration.parameters_json_schema if declaration else None
+    if schema is None and declaration and declaration.parameters:
+        schema = declaration.parameters.model_dump(mode="json", by_alias=True, exclude_none=True)
+    declared = (schema or {}).get("properties", {})
+    defaults = Signature(function).defaults if callable(function) else {}
+    steers = isinstance(tool, AgentTool) or _is_own(function or type(tool), _STEERING)
+    return Tool(
+        tool.name,
+        schema,
+        function,
+        raw=True,
+        spec=DELEGATES if steers else None,
+        defaults={name: value for name, value in defaults.items() if name in declared},
+    )
+
+
+def _is_own(thing: object, modules: tuple[str, ...]) -> bool:
+    return getattr(thing, "__module__", "") in [f"google.adk.tools.{name}" for name in modules]
+
+
+def _beyond(agent: LlmAgent) -> dict[str, str]:
+    found = {
+        tool.name: HOSTED
+        for tool in agent.tools
+        if isinstance(tool, BaseTool)
+        and not _is_own(type(tool), _PROMPTING)
+        and (
+            type(tool).run_async is BaseTool.run_async
+            or _is_own(type(tool), ("retrieval.vertex_ai_rag_retrieval",))
+        )
+    }
+    if agent.code_executor is not None:
+        found["code_executor"] = "it runs the model's code without a tool call"
+    return found
+
+
+def _team(agent: BaseAgent) -> list[LlmAgent]:
+    if not isinstance(agent, BaseAgent):
+        raise TypeError(f"guard() takes an ADK agent, not a {type(agent).__name__}")
+    team = [agent]
+    for member in team:
+        as_tools = [getattr(tool, "agent", tool) for tool in getattr(member, "tools", ())]
+        for reached in (*member.sub_agents, *as_tools):
+            if isinstance(reached, BaseAgent) and not any(reached is known for known in team):
+                team.append(reached)
+    return [member for member in team if isinstance(member, LlmAgent)]

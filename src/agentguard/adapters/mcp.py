@@ -1,0 +1,118 @@
+"""Your own MCP server, on the official SDK. For someone else's, see `agentguard mcp`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, TypeVar, Unpack
+
+from mcp import Client, types
+from mcp.server import Server
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from agentguard.adapters._bridge import Arguments, Bridge, Options, Tool
+from agentguard.adapters._mcp_asking import carry_questions, through
+from agentguard.core.errors import Blocked
+from agentguard.gate import Gate
+
+__all__ = ["acheck", "check", "guard"]
+
+S = TypeVar("S", bound=MCPServer[Any] | Server[Any])
+
+
+def guard(server: S, gate: Gate, **options: Unpack[Options]) -> S:
+    """Guard an `MCPServer` or a low-level `Server` in place, with the tools that are added later.
+
+    With `pause=True` an ask goes to the client's user by elicitation, if the client has that. A
+    `session=` function is given the `Context`, or a low-level server's `ServerRequestContext`.
+    """
+    bridge = Bridge(gate, options)
+    if isinstance(server, MCPServer):
+        _guard_functions(bridge, server)
+    elif isinstance(server, Server):
+        _guard_handler(bridge, server)
+    else:
+        raise TypeError(f"guard() takes an MCPServer or a Server, not a {type(server).__name__}")
+    return server
+
+
+def check(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
+    """What does not fit between the server's tools and the policy."""
+    return asyncio.run(acheck(server, gate))
+
+
+async def acheck(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
+    """`check`, inside an event loop."""
+    if isinstance(server, MCPServer):
+        tools = [Tool(t.name, t.parameters, t.fn) for t in server._tool_manager.list_tools()]
+    else:
+        async with Client(server) as client:
+            tools = await _listed(lambda cursor: client.list_tools(cursor=cursor))
+    return Bridge(gate, {}).check(tools)
+
+
+def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
+    # Not as middleware, which sees the arguments before JSON in strings is parsed.
+    manager = server._tool_manager
+
+    async def call_tool(name: str, arguments: Arguments, context: Any, **rest: Any) -> Any:
+        if (tool := manager.get_tool(name)) is None:
+            raise ToolError(f"Unknown tool: {name}")
+
+        async def function(**values: Any) -> Any:
+            own = (tool.context_kwarg, *tool.resolved_params)
+            injected = {key: values.pop(key) for key in own if key in values}
+
+            def body(checked: Arguments) -> Awaitable[Any]:
+                return tool.fn_metadata.call_fn(tool.fn, tool.is_async, values | checked, injected)
+
+            known = Tool(tool.name, tool.parameters, tool.fn)
+            return await _answered(through(bridge, known, values, context, body))
+
+        guarded = tool.model_copy(update={"fn": function, "is_async": True})
+        return await guarded.run(arguments, context, **rest)
+
+    vars(manager)["call_tool"] = call_tool
+    carry_questions(server._lowlevel_server)
+
+
+def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
+    async def described(context: Any, name: str) -> Tool:
+        if entry := server.get_request_handler("tools/list"):
+            for tool in await _listed(
+                lambda cursor: entry.handler(context, types.PaginatedRequestParams(cursor=cursor))
+            ):
+                if tool.name == name:
+                    return tool
+        return Tool(name)
+
+    def wrap(inner: Any) -> Any:
+        async def handler(context: Any, params: types.CallToolRequestParams) -> Any:
+            def body(checked: Arguments) -> Any:
+                return inner(context, params.model_copy(update={"arguments": checked}))
+
+            tool = await described(context, params.name)
+            return await _answered(through(bridge, tool, params.arguments or {}, context, body))
+
+        return handler
+
+    carry_questions(server, wrap)
+
+
+async def _listed(page_at: Any) -> list[Tool]:
+    tools: list[Tool] = []
+    cursor = None
+    while True:
+        page = types.ListToolsResult.model_validate(await page_at(cursor))
+        tools += [Tool(tool.name, tool.input_schema, raw=True) for tool in page.tools]
+        if not (cursor := page.next_cursor):
+            return tools
+
+
+async def _answered(call: Awaitable[Any]) -> Any:
+    try:
+        return await call
+    except Blocked as blocked:
+        content: list[types.ContentBlock] = [types.TextContent(type="text", text=str(blocked))]
+        return types.CallToolResult(content=content, is_error=True)

@@ -1,0 +1,53 @@
+"""A plain OpenAI tool-call loop, on Chat Completions or Responses. Needs no SDK."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Unpack
+
+from agentguard.adapters._bridge import Options
+from agentguard.adapters._callables import Functions
+from agentguard.adapters._loops import Answered, Asked, Loop, check_loop, part
+from agentguard.gate import Gate
+
+__all__ = ["Tools", "check", "guard"]
+
+
+class Tools(Loop):
+    """`run` takes a completion, its message or its tool calls; or a response or its output."""
+
+    def _calls(self, reply: Any) -> Iterator[Asked]:
+        if choices := part(reply, "choices"):
+            reply = part(choices[0], "message")
+        if part(reply, "role"):
+            reply = part(reply, "tool_calls")
+        elif (output := part(reply, "output")) is not None:
+            reply = output
+        if not isinstance(reply, list | tuple | None):
+            raise TypeError(f"expected a model's reply or its calls, not a {type(reply).__name__}")
+        for item in reply or ():
+            if function := part(item, "function"):
+                id, kind = part(item, "id"), "chat"
+            elif part(item, "type") == "function_call":
+                id, kind, function = part(item, "call_id"), "responses", item
+            else:
+                continue
+            yield Asked(id, str(part(function, "name")), part(function, "arguments"), kind)
+
+    def _messages(self, answers: list[Answered]) -> list[dict[str, Any]]:
+        return [
+            {"role": "tool", "tool_call_id": call.id, "content": text}
+            if call.kind == "chat"
+            else {"type": "function_call_output", "call_id": call.id, "output": text}
+            for call, text, _ in answers
+        ]
+
+
+def guard(functions: Functions, gate: Gate, **options: Unpack[Options]) -> Tools:
+    """Put a list of functions, or a mapping of tool names to them, behind the gate."""
+    return Tools(functions, gate, options)
+
+
+def check(tools: Tools | Functions, gate: Gate) -> list[str]:
+    """What does not fit between the functions and the policy."""
+    return check_loop(tools, gate)

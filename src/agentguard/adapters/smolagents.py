@@ -1,0 +1,142 @@
+"""smolagents: it has no hook, so each tool is put inside one that goes through the gate."""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar, Unpack
+
+import smolagents
+from smolagents.agent_types import handle_agent_input_types, handle_agent_output_types
+
+from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters._schemas import BadArguments
+from agentguard.core.errors import Blocked, PolicyError
+from agentguard.gate import Gate
+
+__all__ = ["check", "guard"]
+
+A = TypeVar("A")
+
+
+def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+    """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
+    bridge, team = Bridge(gate, options, can_pause=False), list(_team(agent))
+    for member in team:
+        bridge.cannot_guard(_beyond(member))
+    for member in team:
+        _install(member, bridge if member is agent else bridge.inherited())
+    return agent
+
+
+def check(agent: Any, gate: Gate) -> list[str]:
+    """What does not fit between the agents' tools and the policy."""
+    team = list(_team(agent))
+    tools = [_tool(tool) for member in team for tool in _own_tools(member).values()]
+    return Bridge(gate, {}).check(tools, {k: v for m in team for k, v in _beyond(m).items()})
+
+
+class _Guarded(smolagents.Tool):  # type: ignore[misc]
+    skip_forward_signature_validation = True
+
+    def __init__(self, bridge: Bridge, original: Any) -> None:
+        for name in ("name", "description", "inputs", "output_type", "output_schema"):
+            setattr(self, name, getattr(original, name, None))
+        self.is_initialized = True
+        self.bridge, self.original, self.described = bridge, original, _tool(original)
+
+    def __call__(self, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> Any:
+        if not sanitize_inputs_outputs:
+            # Generated code must stop at a refusal, not go on with its text as a value.
+            return super().__call__(*args, **kwargs)
+        args, kwargs = handle_agent_input_types(*args, **kwargs)
+        try:
+            return handle_agent_output_types(super().__call__(*args, **kwargs), self.output_type)
+        except Blocked as blocked:
+            # Raised, it would lose the results of the step's other calls.
+            return str(blocked)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = dict(zip(self.inputs, args, strict=False), **kwargs)
+        call = Call(self.described, arguments)
+        if len(arguments) < len(args) + len(kwargs):
+            problem = BadArguments(f"It takes {', '.join(self.inputs) or 'nothing'}, once each.")
+            raise self.bridge.invalid(call, problem)
+        return self.bridge.call(call, lambda checked: self.original(**checked))
+
+    def to_dict(self) -> NoReturn:
+        raise PolicyError(f"The tool {self.name} cannot be exported: its code would run unguarded.")
+
+
+def _install(agent: Any, bridge: Bridge) -> None:
+    earlier = vars(agent).get("_agentguard")
+    bridge = agent._agentguard = bridge.over(earlier)
+    executor = getattr(agent, "python_executor", None)
+    is_local = isinstance(executor, smolagents.LocalPythonExecutor)
+
+    def refresh() -> None:
+        bridge.cannot_guard(_beyond(agent))
+        # A remote executor is sent the tools' source, and it has been accepted that they go bare.
+        if executor is None or is_local:
+            agent.tools.update({n: _Guarded(bridge, t) for n, t in _own_tools(agent).items()})
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        refresh()
+        return type(agent).run(agent, *args, **kwargs)
+
+    refresh()
+    agent.run = run
+    if is_local and earlier is None:
+        _keep_context(executor, bridge.gate.policy.approval.timeout)
+
+
+def _keep_context(executor: Any, approval_timeout: float) -> None:
+    """The executor's thread has no context variables, and so would lose the active session."""
+    send = executor.send_tools
+
+    def within(context: contextvars.Context, tool: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: context.copy().run(tool, *args, **kwargs)
+
+    def send_tools(tools: dict[str, Any]) -> None:
+        context = contextvars.copy_context()
+        send({n: t if n == "final_answer" else within(context, t) for n, t in tools.items()})
+
+    executor.send_tools = send_tools
+    # Else the step is reported as timed out while a person thinks, and the tool runs after all.
+    if executor.timeout_seconds is not None:
+        executor.timeout_seconds += approval_timeout
+
+
+def _own_tools(agent: Any) -> dict[str, Any]:
+    return {
+        name: tool.original if isinstance(tool, _Guarded) else tool
+        for name, tool in agent.tools.items()
+        if type(tool) is not smolagents.FinalAnswerTool
+    }
+
+
+def _tool(tool: Any) -> Tool:
+    # Here an "object" is any Python object, such as a data frame.
+    inputs: Arguments = {k: {} if v["type"] == "object" else v for k, v in tool.inputs.items()}
+    forward = getattr(tool, "forward", tool)
+    parameters = inspect.signature(forward).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+    return Tool(tool.name, {"properties": inputs}, forward, raw=True, defaults=defaults)
+
+
+def _beyond(agent: Any) -> dict[str, str]:
+    executor = getattr(agent, "python_executor", None)
+    if executor is None:
+        return {}
+    if isinstance(executor, smolagents.LocalPythonExecutor):
+        return dict.fromkeys(executor.additional_functions, "it is a function, not a tool")
+    return dict.fromkeys(_own_tools(agent), "it is exported to a remote executor")
+
+
+def _team(agent: object) -> Iterator[Any]:
+    if not isinstance(agent, smolagents.MultiStepAgent):
+        raise TypeError(f"guard() takes a smolagents agent, not a {type(agent).__name__}")
+    yield agent
+    for member in agent.managed_agents.values():
+        yield from _team(member)
