@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
 
 from agentguard.core.calls import SessionInfo, ToolCall
@@ -85,7 +86,7 @@ class Request:
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, (self.deadline - datetime.now(UTC)).total_seconds())
+        return max(0.0, self.deadline.timestamp() - time.time())
 
 
 Approver: TypeAlias = Callable[[Request], Answer | Awaitable[Answer]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -51,7 +52,7 @@ async def adrive(passage: Passage[T_co]) -> T_co:
 
 
 def new_request(session: Session, decision: Decision, *, can_pause: bool, **parts: Any) -> Request:
-    gate, now = session.gate, datetime.now(UTC)
+    gate, now = session.gate, datetime.fromtimestamp(time.time(), UTC)
     settings = gate.policy.approval
     findings = tuple(replace(each, reason=redact(each.reason)) for each in decision.findings)
     return Request(

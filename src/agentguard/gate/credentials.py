@@ -78,18 +78,6 @@ class Scrubber:
         shown = f"{value!s} {value!r}"
         return any(form in shown for form, _ in self._forms)
 
-    def error(self, error: BaseException) -> BaseException:
-        """The same error without the values or, if it cannot be had so, a stand-in."""
-        import traceback
-
-        chain: list[BaseException] = [error]
-        for link in chain:
-            chain += [e for e in (link.__cause__, link.__context__) if e and e not in chain]
-            link.args = map_text(link.args, lambda text, _: self.text(text))
-        if not self.shows(["".join(traceback.format_exception(error)), chain]):
-            return error
-        return RuntimeError(self.text(f"{type(error).__name__}: {error}"))
-
 
 def _spellings(value: str) -> set[str]:
     import base64

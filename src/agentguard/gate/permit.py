@@ -16,7 +16,7 @@ from agentguard.core.errors import Blocked
 from agentguard.gate import streams
 from agentguard.gate.frames import Frame, active
 from agentguard.gate.recording import clean
-from agentguard.gate.results import filtered
+from agentguard.gate.results import filtered, filtered_error
 from agentguard.policy.deciding import Assessment, Question
 
 if TYPE_CHECKING:
@@ -86,9 +86,9 @@ class Permit:
 
     def fail(self, error: BaseException) -> BaseException:
         """The error as the model may see it."""
-        if scrubber := self._scrubber():
-            error = scrubber.error(error)
         if isinstance(error, Exception):
+            policy = self._session.gate._regime.policy
+            error = filtered_error(error, self._found, policy, self._scrubber())
             self._end("error", f"{type(error).__name__}: {error}")
         else:
             self._end("cancelled")

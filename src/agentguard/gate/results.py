@@ -15,19 +15,47 @@ if TYPE_CHECKING:
     from agentguard.gate.credentials import Scrubber
     from agentguard.guards.html import HtmlSanitizer
 
+_ERROR_TEXTS = ("args", "strerror", "filename", "filename2", "msg")
+
 
 def filtered(result: Any, found: Assessment, policy: Policy, scrubber: Scrubber | None) -> Any:
     """Raises if the result cannot be made safe, and the caller then withholds it."""
-    returns = found.spec.returns
-    if returns == "html":
+    if found.spec.returns == "html":
         result = _sanitized(result, found)
     if scrubber is not None:
         result = map_text(result, lambda text, _: scrubber.text(text))
         if not isinstance(result, str) and scrubber.shows(result):
             raise ValueError(f"a {type(result).__name__} holds a secret that cannot be taken out")
-    if returns == "raw" or policy.observe or not policy.redaction.results:
-        return result
-    return map_text(result, redact)
+    return map_text(result, redact) if _redacts(found, policy) else result
+
+
+def filtered_error(
+    error: BaseException, found: Assessment, policy: Policy, scrubber: Scrubber | None
+) -> BaseException:
+    """The same error without its secrets or, if it cannot be had so, a stand-in."""
+
+    def clean(text: str, _: object = None) -> str:
+        text = scrubber.text(text) if scrubber else text
+        return redact(text) if _redacts(found, policy) else text
+
+    chain = [error]
+    try:
+        for link in chain:
+            inner = (link.__cause__, link.__context__, *getattr(link, "exceptions", ()))
+            chain += [e for e in inner if isinstance(e, BaseException) and e not in chain]
+            for name in (*_ERROR_TEXTS, *vars(link)):
+                old = getattr(link, name, None)
+                if isinstance(old, str | tuple | list) and (new := map_text(old, clean)) is not old:
+                    object.__setattr__(link, name, new)
+        if all(clean(text) == text for text in map(str, chain)):
+            return error
+        return RuntimeError(clean(f"{type(error).__name__}: {error}"))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}, whose text could not be filtered")
+
+
+def _redacts(found: Assessment, policy: Policy) -> bool:
+    return policy.redaction.results and found.spec.returns != "raw" and not policy.observe
 
 
 @cache

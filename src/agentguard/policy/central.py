@@ -6,7 +6,7 @@ Every call is decided under both and gets the stricter verdict, so nothing local
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +25,8 @@ def layered(local: Policy, central: Policy) -> tuple[Policy, Policy]:
     if central.observe:
         raise PolicyError("observe: a central policy always enforces. Try it with `audit replay`.")
     given = central.model_fields_set
-    for key in (*central.locked, *(key for key in _LOCKED_WHEN_SET if key in given)):
+    whole = (key for key in _LOCKED_WHEN_SET if key in given)
+    for key in (*central.locked, *whole, *_keys_set(central.browser, "browser")):
         local = _with_value(local, central, key)
     if "workspace" in given and not _within(local.workspace, central.workspace):
         raise PolicyError(
@@ -87,6 +88,15 @@ def _tightened(local: Policy, central: Policy) -> Policy:
         "observe": False,
     }
     return local.model_copy(update=changes)
+
+
+def _keys_set(value: object, key: str) -> Iterator[str]:
+    """The dotted key of each value that a table spells out."""
+    if isinstance(value, Section):
+        for name in value.model_fields_set:
+            yield from _keys_set(getattr(value, name), f"{key}.{name}")
+    else:
+        yield from (f"{key}.{name}" for name in value) if isinstance(value, dict) else [key]
 
 
 def _with_value(target: Any, source: Any, key: str) -> Any:

@@ -35,9 +35,12 @@ def all_of(results: Iterable[Result]) -> Result:
     return False if False in seen else None if None in seen else True
 
 
+_SORTS = {bool: "flag", int: "number", str: "text"}
+
+
 def _sort(value: object) -> str | None:
-    if isinstance(value, bool):
-        return "flag"
+    if sort := _SORTS.get(type(value)):
+        return sort
     if isinstance(value, int | float | Decimal):
         return "number" if value == value else None
     return "text" if isinstance(value, str) else None
@@ -106,28 +109,47 @@ class Conditions:
 
     def hold(self, arguments: Mapping[str, Any], relative: Relative, *, allowing: bool) -> Result:
         """For a list, an allow rule needs every item to pass, and any other rule just one."""
-        results = []
+        result: Result = True
         for name, tests in self.tests.items():
-            values = [
-                item
-                for value in values_at(arguments, name.split("."))
-                for item in (value if isinstance(value, SEQUENCES) else (value,))
-            ] or [None]
-            each = (
-                all_of(_test(value, word, operand, relative) for word, operand in tests.items())
-                for value in values
-            )
-            results.append(all_of(each) if allowing else any_of(each))
-        return all_of(results)
+            if type(value := arguments.get(name)) in _SORTS and "." not in name:
+                found = _passes(value, tests, relative)
+            else:
+                each = [
+                    _passes(item, tests, relative) for item in _items(arguments, name) or [None]
+                ]
+                found = all_of(each) if allowing else any_of(each)
+            if found is False:
+                return False
+            result = result and found
+        return result
 
 
-def _test(value: object, word: str, operand: Any, relative: Relative) -> Result:
-    if isinstance(value, Enum):
-        value = value.value
-    if relative and (path := str(value)) in relative:
-        first = operand[0] if isinstance(operand, SEQUENCES) else operand  # type: ignore[index]
-        value = path if isabs(str(first).lstrip("^")) else relative[path]
-    return _OPERATORS[word][1](value, operand)
+def _items(arguments: Mapping[str, Any], name: str) -> list[object]:
+    return [
+        item.value if isinstance(item, Enum) else item
+        for value in values_at(arguments, name.split("."))
+        for item in (value if isinstance(value, SEQUENCES) else (value,))
+    ]
+
+
+def _passes(value: object, tests: Mapping[str, Any], relative: Relative) -> Result:
+    result: Result = True
+    for word, operand in tests.items():
+        subject = (
+            _as_written(str(value), operand, relative)
+            if relative and str(value) in relative
+            else value
+        )
+        if (found := _OPERATORS[word][1](subject, operand)) is False:
+            return False
+        result = result and found
+    return result
+
+
+def _as_written(path: str, operand: object, relative: Relative) -> str:
+    """A path from the workspace, unless the rule spells its own from the top."""
+    first = operand[0] if isinstance(operand, list | tuple) else operand
+    return path if isabs(str(first).lstrip("^")) else relative[path]
 
 
 def _check(name: str, word: str, operand: object) -> None:

@@ -16,7 +16,7 @@ from agentguard.policy import boundaries, flow
 from agentguard.policy.arguments import BadArgument
 from agentguard.policy.categories import SENSITIVE
 from agentguard.policy.compiled import Compiled
-from agentguard.policy.conditions import Result
+from agentguard.policy.conditions import Relative, Result
 from agentguard.policy.effects import Effect, describe, is_whole_command
 from agentguard.policy.rules import HOST, Rule
 from agentguard.policy.tools import Tool
@@ -56,6 +56,7 @@ class Consent:
     """The calls that took in untrusted content and read private data, if both have happened."""
     objections: list[Finding] = field(default_factory=list)
     asking: list[Effect] = field(default_factory=list)
+    _relative: Relative | None = None
 
     def weigh(self, effect: Effect, rules: list[Rule]) -> Decision | None:
         """The reason to allow an effect. Otherwise None, with its objections added."""
@@ -116,15 +117,16 @@ class Consent:
         return allowed_by, [*caught, *findings] if caught else findings
 
     def _holds(self, rule: Rule) -> Result:
-        root = os.path.join(self.compiled.examiner.paths.root, "")
-        relative = {
-            path: path.removeprefix(root).replace(os.sep, "/")
-            for effect in self.effects
-            for path in effect.paths
-        }
+        if self._relative is None:
+            root = self.compiled.examiner.paths.root.rstrip(os.sep) + os.sep
+            self._relative = {
+                path: path.removeprefix(root).replace(os.sep, "/")
+                for effect in self.effects
+                for path in effect.paths
+            }
         assert rule.when
         try:
-            return rule.when.hold(self.arguments, relative, allowing=rule.verdict is ALLOW)
+            return rule.when.hold(self.arguments, self._relative, allowing=rule.verdict is ALLOW)
         except BadArgument:
             return None
 

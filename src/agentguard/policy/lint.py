@@ -63,7 +63,7 @@ def _unknown_arguments(
     for name in names:
         first = name.removesuffix("?").split(".")[0]
         if real is not None and first not in real:
-            yield f"{where} names the argument {quoted(first)}, which does not exist. {suggestion(first, real)}"
+            yield f"{where} names no real argument: {quoted(first)}. {suggestion(first, real)}"
 
 
 def _all_rules(compiled: Compiled) -> list[Rule]:

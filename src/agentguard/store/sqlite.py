@@ -100,6 +100,8 @@ def _connect(path: str) -> sqlite3.Connection:
     try:
         if _marks(db) != (_APPLICATION_ID, SCHEMA_VERSION):
             _prepare(db)
+        # The journal must stay in place: deleting it would lift its mask in a confined command.
+        db.execute("PRAGMA journal_mode = TRUNCATE")
     except BaseException:
         db.close()
         raise

@@ -1,0 +1,13 @@
+-- A store of schema version 1, dated 2100 so that nothing in it has expired.
+-- It must open, whole, in every release.
+PRAGMA application_id = 1634169444;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE records (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key)) WITHOUT ROWID;
+INSERT INTO "records" VALUES('approval','25d74e7a6dd49ed320c3c93ab1f28ec8','{"state": "answered", "deadline": 4102531200.0, "call": {"tool": "mail", "arguments": {"to": "a"}, "id": "answered"}, "session": {"id": "run", "agent": null, "user": "u1"}, "decision": {"verdict": "ask", "reason": "Using `messaging` could send data out, after `inbox(read)` took in untrusted content and `crm(read)` read private data.", "rule": "flow", "findings": [{"verdict": "ask", "reason": "Using `messaging` could send data out, after `inbox(read)` took in untrusted content and `crm(read)` read private data.", "rule": "flow", "waivable": false}], "layer": null}, "preview": "to: a\n-> use messaging", "options": ["once", "deny", "never"], "would_allow": [], "would_deny": ["category(messaging) in mail"], "answer": {"choice": "once", "who": "operator", "note": null, "seconds": null, "rule": null, "steps": null}}');
+INSERT INTO "records" VALUES('approval','aecc1e49d12171e2d3c1d8edd09d1321','{"state": "pending", "deadline": 4102531200.0, "call": {"tool": "mail", "arguments": {"to": "b"}, "id": "waiting"}, "session": {"id": "run", "agent": null, "user": "u1"}, "decision": {"verdict": "ask", "reason": "Using `messaging` could send data out, after `inbox(read)` took in untrusted content and `crm(read)` read private data.", "rule": "flow", "findings": [{"verdict": "ask", "reason": "Using `messaging` could send data out, after `inbox(read)` took in untrusted content and `crm(read)` read private data.", "rule": "flow", "waivable": false}], "layer": null}, "preview": "to: b\n-> use messaging", "options": ["once", "deny", "never"], "would_allow": [], "would_deny": ["category(messaging) in mail"]}');
+INSERT INTO "records" VALUES('grant','2efbd43b1ee9','{"rule": "host(bad.example)", "verdict": "deny", "user": "u1", "by": null, "time": 4102444801.0, "expires": 4102448401.0}');
+INSERT INTO "records" VALUES('grant','6c5251d586ac','{"rule": "shell(make *)", "verdict": "allow", "user": "u1", "by": "operator", "time": 4102444800.0, "expires": null}');
+INSERT INTO "records" VALUES('session','aec83644e955394ceb12a9ce34ba1a5f','{"untrusted": "`inbox(read)`", "private": "`crm(read)`", "used": {"crm": 1}, "grants": [], "plan": [], "time": 4102444800.0}');
+INSERT INTO "records" VALUES('stop','agent:halted','{"reason": "incident", "time": 4102444800.0}');
+COMMIT;

@@ -1,0 +1,71 @@
+"""The code in the README, the docs and examples/ runs, and their links lead somewhere."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from agentguard import Policy
+from tests.support import python
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def name(path):
+    return path.name
+
+
+def run(script, folder):
+    done = python(script, cwd=folder, input="")
+    missing = re.search(r"ModuleNotFoundError: No module named '(?!agentguard)(\w+)", done.stderr)
+    if done.returncode and missing:
+        pytest.skip(f"needs the optional package {missing[1]}")
+    if done.returncode and (
+        lacks := re.search(r"confine\.(unavailable|gap)|Chromium", done.stderr)
+    ):
+        pytest.skip(f"needs what this machine lacks: {lacks.string.splitlines()[-1]}")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name)
+def test_python_blocks_run(page, tmp_path_factory):
+    script = tmp_path_factory.mktemp("script") / "page.py"
+    script.write_text("\n".join(blocks(page, "python")), "utf-8")
+    run(script, tmp_path_factory.mktemp("folder"))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=name)
+def test_examples_run(example, tmp_path):
+    run(example, tmp_path)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=name)
+def test_toml_blocks_are_policies(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page, "toml"):
+        assert Policy(**tomllib.loads(block)).version == 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_readme_lists_every_page_and_ci_runs_its_test_command():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"docs/{p.name}" not in readme] == []
+    (command,) = re.findall(r"^python3 .*nox$", readme, re.M)
+    assert command in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
