@@ -113,6 +113,6 @@ def generate(rng: random.Random) -> str:
     return f"""<!doctype html><title>{words(6)}</title><link rel="stylesheet" href="/site.css">
 <style>{css}</style>{repeat(script, 5, 20)}<body>{box(menus, "nav")}
 <div class="flyout">{repeat(card, 1, 5)}</div><p style="position:absolute;left:-9999px">Skip</p>
-<form action="/search"><input type="hidden" name="csrf" value="{rng.random()}"><input name="q"></form>
+<form action="/s"><input type="hidden" name="csrf" value="{rng.random()}"><input name="q"></form>
 <main><h1>{words(7)}</h1>{box(box(story))}<table>{rows}</table></main>
 {box(repeat(card, 10, 50), "aside")}{repeat(script, 5, 20)}"""

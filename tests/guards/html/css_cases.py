@@ -29,6 +29,7 @@ HIDING_STYLES = [
     "opacity:.01",
     "opacity:0%",
     "opacity:-1",
+    "opacity:.5%",
     "opacity:calc(1 - 1)",
     "opacity:5e-3",
     "filter:blur(1px) opacity(0)",

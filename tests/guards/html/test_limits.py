@@ -1,5 +1,7 @@
 """Input that costs other sanitizers quadratic time. Such time here would hit the test timeout."""
 
+import contextlib
+
 import pytest
 
 from agentguard import HtmlSanitizer, InputTooLarge
@@ -20,6 +22,7 @@ def many(template, count=4000):
         lambda: "é" * (MAX_SIZE // 2 + 1),
         lambda: "<div>" * 255,
         lambda: "<div hidden>" * 100_000 + "text",
+        lambda: "<div>" * 6_000_000,
         lambda: "<template>" * 600,
         lambda: "<template>" + "<b>" * 254,
         lambda: "<svg>" * 600,
@@ -68,7 +71,7 @@ def test_rules_that_each_match_everything_are_refused():
     "html",
     [
         pytest.param(f"<p {many('a#N=b ', 100_000)}>", id="attributes"),
-        pytest.param(many("<p><b id=#N>", 200), id="unclosed"),
+        pytest.param(many("<p><b id=#N>"), id="unclosed"),
         pytest.param("<style>" + "a{" * 20_000 + "</style>", id="blocks"),
         pytest.param("<style>a{b:" + "(" * 20_000 + "</style>", id="brackets"),
         pytest.param("<style>p{" + "& &{" * 30 + "color:red</style>", id="nesting"),
@@ -87,6 +90,17 @@ def test_awkward_input(html):
 def test_an_unclosed_link_cannot_blow_up_the_page():
     with pytest.raises(InputTooLarge, match="links"):
         sanitize(f"<p><a href=/{'a' * 4000}>" + "<p>x" * 5000)
+
+
+def test_an_unclosed_element_cannot_multiply_its_attributes():
+    with pytest.raises(InputTooLarge, match="unclosed <b>"):
+        sanitize(f"<p><b style='{'color:red;' * 10_000}'>" + "<p>x" * 10_000)
+
+
+@pytest.mark.parametrize("count", range(12, 20))
+def test_unclosed_elements_do_not_let_hidden_text_out(count):
+    with contextlib.suppress(InputTooLarge):
+        assert sanitize(f"<p><b hidden>{many('<i id=#N>', count)}<p>MARK").html == ""
 
 
 def test_parse_mends_surrogates_and_refuses_other_types():

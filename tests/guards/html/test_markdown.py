@@ -22,7 +22,7 @@ sanitize = HtmlSanitizer().sanitize
         ),
         ("<table><tr><td><h1>a</h1><td><p>b</table>", "# a\n\nb"),
         (
-            "<form action=/s><input type=search name=q value=a required> <button>Go</button></form>",
+            "<form action=/s><input type=search name=q value=a required> <button>Go",
             '[form GET /s]\n\n[search name="q" value="a" required] [button Go]',
         ),
         ("<select><option>a<option selected>b</select>", "[select options: a; b (selected)]"),

@@ -47,6 +47,7 @@ def test_clean_html_is_kept_as_it_is(html):
         ("<a href='java\tscript:a()'>b</a> <a href=' DATA:text/html,c'>d</a>", "b d"),
         ("<img src=data:image/png;base64,AAAA alt=Chart>", '<img alt="Chart">'),
         ("<img src=t.gif width=1 height=1 alt=x><img src=spacer.gif>", ""),
+        ("<a href=/a><img src=b.png></a>", '<a href="/a"><img alt=""></a>'),
         ("<div role=navigation>a</div><p role=note>b", "<nav>a</nav><p>b</p>"),
         ("<div role=heading aria-level=3>a</div>", "<h3>a</h3>"),
         (
@@ -156,7 +157,7 @@ def test_a_relative_page_url_is_refused():
         "<a href='https://me:SECRET@example.com/'>x</a>",
         "<a href='/a?next=%2Fb%3Ftoken%3DSECRET'>x</a>",
         f"<a href='/a?b={JWT}'>x</a>",
-        "<meta name=csrf content=SECRET0123456789><a href='/out/SECRET0123456789?t=SECRET0123456789'>x",
+        "<meta name=csrf content=SECRET012345><a href='/out/SECRET012345?t=SECRET012345'>x",
         "<form action='/a?_csrf=SECRET'><button formaction='/b?_wpnonce=SECRET'>x</button></form>",
         "<img alt=a src='/a?X-Amz-Signature=SECRET'>",
         "<select><option value='/a?sessionid=SECRET'>x</select>",

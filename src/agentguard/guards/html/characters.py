@@ -30,7 +30,7 @@ may_be_invisible = re.compile(
 
 
 def visible(text: str, removed: Counter[str]) -> str:
-    """`text` without invisible characters, but for those that emoji and scripts are spelled with."""
+    """`text` without invisible characters, but for those that emoji and scripts need."""
 
     def trim(run: re.Match[str]) -> str:
         start, end = run.span()

@@ -60,6 +60,7 @@ _NAMED_ICON = (
     ":is([aria-label], [title]):is(svg, :not(a, abbr, acronym, button, input, li, select, textarea,"
     " [data-ref], [role]:not([role=img])))"
 )
+_simple = re.compile(f"[!-~]{{1,{MAX_NAME}}}").fullmatch
 has_words = re.compile(r"[^\W_]").search
 
 
@@ -67,14 +68,14 @@ def page_tokens(document: Document, removed: Counter[str]) -> frozenset[str]:
     """The values of a page's CSRF and session fields, which its links may repeat by any name."""
     tokens = []
     for meta in document.select("meta"):
-        if "token" in (name := (meta.attr("name") or "").lower()) or "csrf" in name:
-            if not name.endswith(("param", "header")):
-                tokens.append(meta.attr("content") or "")
-                removed["secrets"] += 1
+        name = (meta.attr("name") or "").lower()
+        if ("token" in name or "csrf" in name) and not name.endswith(("param", "header")):
+            tokens.append(meta.attr("content") or "")
+            removed["secrets"] += 1
     for field in document.select("input"):
-        if len(value := field.attr("value") or "") >= _SHORTEST_TOKEN:
-            if secrets.names_token(field.attr("name") or ""):
-                tokens.append(value)
+        value = field.attr("value") or ""
+        if len(value) >= _SHORTEST_TOKEN and secrets.names_token(field.attr("name") or ""):
+            tokens.append(value)
     return frozenset(token for token in tokens if len(token) >= _SHORTEST_TOKEN)
 
 
@@ -104,7 +105,7 @@ class Controls:
     def texts(self, element: Element, *names: str) -> str:
         found = ""
         for name in names:
-            if (value := element.attr(name)) and (value := self.text(value)):
+            if (value := element.attr(name)) and (_simple(value) or (value := self.text(value))):
                 found += attribute(name, value)
         return found
 
@@ -125,8 +126,7 @@ class Controls:
 
     def image(self, element: Element) -> str:
         """Empty for a picture that has no description."""
-        width, height = element.attr("width"), element.attr("height")
-        if (width and _PIXEL(width)) or (height and _PIXEL(height)):
+        if _is_pixel(element):
             self._removed["tracking"] += 1
             return ""
         description = self.text(element.attr("alt") or element.attr("title"), MAX_DESCRIPTION)
@@ -168,6 +168,7 @@ class Controls:
     def select(self, element: Element, marks: dict[Element, str]) -> str:
         parts = [f"<select{self._common(element)}{self.name(element)}{marks.get(element, '')}>"]
         group = None
+        element.remove("option :is(script, style, svg, noscript, iframe, option), datalist")
         for option in element.iter_elements("option"):
             parent = option.parent
             if parent != group:
@@ -181,8 +182,6 @@ class Controls:
         return "".join(parts)
 
     def _option(self, select: Element, option: Element, extra: str) -> str:
-        if len(option) > 1 or (len(option) and isinstance(option[0], Element)):
-            option.remove("script, style, template, svg, noscript, iframe, option")
         text = one_line(option.attr("label") or option.text, self._removed)
         found = ""
         if (value := option.attr("value")) is not None and value != text:
@@ -200,8 +199,11 @@ class Controls:
 
     def _common(self, element: Element) -> str:
         tag = element.tag
-        flags = (f' {name}=""' for name in _FLAGS[tag] if element.attr(name) is not None)
-        return self.texts(element, *_TEXTS[tag]) + "".join(flags)
+        found = self.texts(element, *_TEXTS[tag])
+        for name in _FLAGS[tag]:
+            if element.attr(name) is not None:
+                found += f' {name}=""'
+        return found
 
     def _overrides(self, element: Element) -> str:
         return self.url(element, "formaction") + _method(element, "formmethod")
@@ -245,6 +247,14 @@ class Controls:
         for label in self._document.select("label"):
             if field := label.attr("for") or label.select_one("input, textarea, select"):
                 self._labels[field] = label.text.strip()[:MAX_NAME]
+
+
+def has_picture(link: Element) -> bool:
+    return not all(map(_is_pixel, link.iter_elements("img")))
+
+
+def _is_pixel(image: Element) -> bool:
+    return bool(_PIXEL(image.attr("width") or "") or _PIXEL(image.attr("height") or ""))
 
 
 def _method(element: Element, name: str) -> str:

@@ -19,7 +19,12 @@ MAX_URL = 4096
 _PATH = "[-a-zA-Z0-9_./%+,~#]{0,300}+"
 _plain = re.compile(f"(?:https?://)?{_PATH}").fullmatch
 _plain_absolute = re.compile(f"https?://{_PATH}").fullmatch
-_plain_query = re.compile(rf"(?:https?://)?{_PATH}\?[-a-zA-Z0-9_./%+,~=&]{{1,600}}+").fullmatch
+_plain_query = re.compile(
+    rf"(?:https?://)?{_PATH}\?[-a-zA-Z0-9_./%+,~=&:|\[\]]{{0,600}}+"
+).fullmatch
+_plain_site = re.compile(
+    r"https?://[-a-z0-9.]++(?::[0-9]++)?/[-\w./%+,~:@!$*']{0,600}+", re.A
+).fullmatch
 _names = re.compile("[?&]([^=&]*+)").findall
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
 _IGNORED = re.compile(r"[\t\n\r]")
@@ -38,10 +43,8 @@ class Links:
     def __init__(self, removed: Counter[str], tokens: frozenset[str], budget: int) -> None:
         self._removed = removed
         self._tokens = tokens
-        self._kinds: dict[str, str] = {}
-        self._harmless: set[str] = set()
         # Whether an address can be written as it is.
-        self.is_clean: Callable[[str], object] = _never if tokens else _plain
+        self.is_clean: Callable[[str], object] = self._is_plain if tokens else _plain
         self._budget = budget
         self._base = self._origin = self._folder = ""
 
@@ -55,12 +58,15 @@ class Links:
         except ValueError:
             return
         self._base = base
-        self.is_clean = _never if self._tokens else _plain_absolute
+        self.is_clean = self._is_plain if self._tokens else _plain_absolute
         self._origin = f"{parts.scheme}://{parts.netloc}"
         self._folder = self._origin + (parts.path[: parts.path.rfind("/") + 1] or "/")
 
     def clean(self, url: str) -> str:
         """`url` as it may stand in a quoted attribute; empty if it may not."""
+        if url.startswith(("javascript:", "data:")):
+            self._removed["unsafe_urls"] += 1
+            return ""
         if not self._is_harmless(url):
             url = self._clean(url)
         elif self._base:
@@ -72,18 +78,22 @@ class Links:
             raise InputTooLarge("The page's links would make it many times larger than it is.")
         return url
 
+    def _is_plain(self, url: str) -> bool:
+        plain = _plain_absolute if self._base else _plain
+        return bool(plain(url)) and not self._may_have_token(url)
+
     def _is_harmless(self, url: str) -> bool:
         """A quick test that most addresses pass."""
-        if self._tokens and (len(self._tokens) > 8 or "%" in url or self._has_token(url)):
+        if self._tokens and self._may_have_token(url):
             return False
         if "?" not in url:
-            return bool(_plain(url))
+            return bool(_plain(url) or _plain_site(url))
         if not _plain_query(url) or "%3" in url or "%25" in url or "eyJ" in url or "#" in url:
             return False
-        return self._harmless.issuperset(_names(url))
+        return not any(map(parameter_kind, _names(url)))
 
-    def _has_token(self, url: str) -> bool:
-        return any(map(url.__contains__, self._tokens))
+    def _may_have_token(self, url: str) -> bool:
+        return len(self._tokens) > 8 or "%" in url or any(map(url.__contains__, self._tokens))
 
     def scrub(self, value: str) -> str:
         """A field's value, less the tracking and secrets in it if it is an address."""
@@ -143,10 +153,7 @@ class Links:
         lead = ""
         for found in _PARAMETER.finditer(text):
             mark, name, value = found.groups("")
-            if (kind := self._kinds.get(name)) is None:
-                kind = self._kinds[name] = parameter_kind(unquote(name))
-                if not kind:
-                    self._harmless.add(name)
+            kind = parameter_kind(name)
             if kind == "tracking":
                 self._removed["tracking"] += 1
             elif self._is_secret(kind, name, value):
@@ -176,10 +183,6 @@ class Links:
 def check_page_url(url: str) -> None:
     if not _SCHEME.match(url.strip()):
         raise ValueError(f"The page's URL must be absolute, with its scheme: {quoted(url)}.")
-
-
-def _never(url: str) -> bool:
-    return False
 
 
 def _percent(found: re.Match[str]) -> str:

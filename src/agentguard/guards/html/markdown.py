@@ -74,7 +74,7 @@ def _block(element: Element, depth: int) -> list[str]:
         method = (element.attr("method") or "get").upper()
         return [_tag("form", method, _escape(element.attr("action") or "")), *blocks]
     if tag in ("a", "button", "span"):
-        return blocks + _paragraph(_control(element, ""))
+        return blocks + _paragraph(_control(element, "link" * (tag == "a")))
     return blocks + _paragraph(_ref(element))
 
 
@@ -169,9 +169,10 @@ def _inlines(nodes: list[Node], cell: bool = False) -> str:
     for index, part in enumerate(parts):
         before = parts[index - 1][-1:] if index else ""
         after = parts[index + 1][0] if index + 1 < len(parts) else ""
-        if isinstance(part, _Emphasised):
-            if not (_flanks(before, part.text[0]) and _flanks(after, part.text[-1])):
-                part = parts[index] = part.text
+        if isinstance(part, _Emphasised) and not (
+            _flanks(before, part.text[0]) and _flanks(after, part.text[-1])
+        ):
+            part = parts[index] = part.text
         # Side by side, two code spans would be one, and a control and a bracket would be a link.
         if before == part[0] == "`" or (before == "]" and part[0] in "([:"):
             parts[index] = " " + part

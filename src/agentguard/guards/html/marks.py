@@ -29,9 +29,9 @@ def find_marks(document: Document, *, refs: bool) -> dict[Element, str]:
             marks[element] = f' role="{role}"{_states(element)}'
     for numbered in document.select("ol"):
         for item in numbered.children:
-            if isinstance(item, Element) and _NUMBER(value := item.attr("value") or ""):
-                if item.tag == "li":
-                    marks[item] = f' value="{value}"{marks.get(item, "")}'
+            value = item.attr("value") if isinstance(item, Element) and item.tag == "li" else None
+            if value and isinstance(item, Element) and _NUMBER(value):
+                marks[item] = f' value="{value}"{marks.get(item, "")}'
     if refs:
         found = {element: element.attr("data-ref") for element in document.select("[data-ref]")}
         counts = Counter(found.values())

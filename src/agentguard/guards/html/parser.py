@@ -25,6 +25,25 @@ _COMMENTS = XPath("count(//comment())")
 _ELEMENTS = XPath("count(descendant::*)")
 _CLASSES = XPath("descendant::*/@class")
 _IDS = XPath("descendant::*/@id")
+_PREVIEW = 64 * 1024
+# A parser opens these again in each paragraph until they are closed, but only the last 16.
+FORMATTING = [
+    "a",
+    "b",
+    "big",
+    "code",
+    "em",
+    "font",
+    "i",
+    "nobr",
+    "s",
+    "small",
+    "strike",
+    "strong",
+    "tt",
+    "u",
+]
+_TOO_MANY_OPEN = ":scope" + f" :is({','.join(FORMATTING)})" * 15
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -42,13 +61,17 @@ def parse(html: str | bytes, *, scripting: bool = False) -> Document:
 
 
 def parse_page(html: str | bytes, *, scripting: bool) -> tuple[Document, bool]:
-    """As `parse`, but lone surrogates stay. Also tells whether the tree is deeper than `SHALLOW`."""
+    """As `parse`, but lone surrogates stay. Also tells if the tree is deeper than `SHALLOW`."""
     _check_size(html)
     if isinstance(html, str):
         html = html.removeprefix("\ufeff")
+    if len(html) > 32 * _PREVIEW:
+        # Deep nesting is slow to parse, and the start of a page mostly shows it.
+        parse_page(html[:_PREVIEW], scripting=scripting)
     document = turbohtml.parse(
         html, positions=False, scripting=scripting, allow_declarative_shadow_roots=False
     )
+    _check_copies(document, len(html))
     return document, is_deep(document)
 
 
@@ -91,6 +114,26 @@ def _check_size(html: str | bytes) -> None:
         html = html.encode(errors="surrogatepass")
     if len(html) > MAX_SIZE:
         raise InputTooLarge(f"The HTML is larger than {MAX_SIZE >> 20} MB.")
+
+
+def _check_copies(document: Document, size: int) -> None:
+    """Each copy of an unclosed element has all its attributes. One in 16 is weighed."""
+    budget = 2 * size + 2**16
+    for tag in FORMATTING:
+        elements = document.select(tag)
+        if len(elements) * size < 2**27:
+            continue
+        for start in range(0, len(elements) - 15, 16):
+            element = elements[start + hash((start, size)) % 16]
+            budget -= sum(len(element.attr(name) or "") + 1 for name in element.attrs)
+            if budget < 0:
+                raise InputTooLarge(f"An unclosed <{tag}> would make the HTML many times larger.")
+
+
+def check_hiding(element: Element) -> None:
+    """Raise if the parser may have lost track of an element that hides, and so let its text out."""
+    if element.tag in FORMATTING and len(element) and element.select_one(_TOO_MANY_OPEN):
+        raise InputTooLarge(f"A hidden <{element.tag}> has too many unclosed elements in it.")
 
 
 def _templates_too_deep(document: Document) -> bool:

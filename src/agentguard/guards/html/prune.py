@@ -8,7 +8,15 @@ from collections import Counter
 from agentguard.guards.html.css.hiding import SPOKEN, Hidden, find_hidden
 from agentguard.guards.html.css.selectors import SHADOW_HOST
 from agentguard.guards.html.css.sheet import Sheet
-from agentguard.guards.html.parser import Document, Element, Node, Text, content, parse_page
+from agentguard.guards.html.parser import (
+    Document,
+    Element,
+    Node,
+    Text,
+    check_hiding,
+    content,
+    parse_page,
+)
 from agentguard.guards.html.vocabulary import DROPPED, EDGE, SHAPES, WRAPPERS
 
 # A name for screen readers is a few words. More than that is hidden text like any other.
@@ -115,8 +123,8 @@ class Pruner:
             wanted = {name for ids in labelled.values() for name in ids}
             labels = (label for label in root.select("[id]") if label.attr("id") in wanted)
             texts = {label.attr("id"): _spoken(label.text) for label in labels}
-            for element, ids in labelled.items():
-                self._names[element] = _spoken(" ".join(texts.get(name, "") for name in ids))
+            for element, names in labelled.items():
+                self._names[element] = _spoken(" ".join(texts.get(name, "") for name in names))
 
     def _read_noscripts(self, root: Node, sheet: Sheet, scripting: bool) -> bool:
         """Their styles count, since they show what the page's scripts would have shown."""
@@ -141,6 +149,7 @@ class Pruner:
         for element, check, nodes in hidden.nodes:
             if check in SPOKEN and element.tag == "input" and _is_restyled(element):
                 continue
+            check_hiding(element)
             shown = [node for node in nodes if node.parent is not None]
             has_text = any(map(_holds_text, shown))
             if has_text and check in SPOKEN and (name := _spoken("".join(n.text for n in shown))):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import unquote
 
 _MAX_NAME = 200
 _WORD_EDGE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[a-zA-Z])(?=\d)|[\W_]+")
@@ -109,8 +110,10 @@ def is_secret_value(value: str) -> bool:
     return bool(_JWT.match(value)) or _is_card_number(value)
 
 
+@lru_cache(maxsize=256)
 def parameter_kind(name: str) -> str:
     """`tracking`, `secrets`, `session` or `vague`; empty for any other name."""
+    name = unquote(name)
     lower = name.lower().removeprefix("amp;")
     if lower in _TRACKING or lower.startswith(_TRACKING_PREFIXES):
         return "tracking"

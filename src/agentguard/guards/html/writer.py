@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from agentguard.guards.html import vocabulary
 from agentguard.guards.html.characters import escape, may_be_invisible, one_line, visible
-from agentguard.guards.html.controls import Controls, has_words
+from agentguard.guards.html.controls import Controls, has_picture, has_words
 from agentguard.guards.html.links import Links
 from agentguard.guards.html.parser import Element, Node, Text
 from agentguard.guards.html.vocabulary import (
@@ -58,7 +58,7 @@ class Writer:
 
     def children(self, parent: Node, inside: int) -> None:
         """The loop that most of the time goes to, so its common cases are written out."""
-        for node in parent.children:
+        for node in parent:
             if type(node) is Text:
                 data = node.data
                 if inside & PRE:
@@ -199,11 +199,12 @@ class Writer:
         self.opening = opening + start
         self.children(node, inside | LINK)
         if self.opening:
-            if not (name := self.controls.name(node)):
+            name = self.controls.name(node)
+            if not name and not has_picture(node):
                 self.opening = opening
                 return
             self.opening = f"{opening}<a{name}{start[2:]}"
-            self.put("", inside)
+            self.put("" if name else '<img alt="">', inside)
         elif not out[-1][-1].isalnum() and not _shows_words("".join(out[first:])):
             out[first] = out[first].replace(start, f"<a{self.controls.name(node)}{start[2:]}")
         out.append("</a>")

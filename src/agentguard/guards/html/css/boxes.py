@@ -70,8 +70,11 @@ class Boxes:
         return self._flat(element, "height") and self._cuts_off(element, "height", "width")
 
     def line(self, element: Element) -> bool:
-        if self._length(element, "line-height") != 0 or element.select_one("*"):
+        if self._length(element, "line-height") != 0:
             return False
+        for inner in element.iter_elements():
+            if inner.tag in ("img", "input") or self._cascade.own(inner, "line-height"):
+                return False
         clips = self._cascade.own(element, "overflow-y") in ("hidden", "clip")
         return clips and not self._length(element, "height")
 

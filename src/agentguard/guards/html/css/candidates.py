@@ -14,8 +14,8 @@ from agentguard.guards.html.css.properties import SOURCES
 from agentguard.guards.html.css.syntax import declarations, is_obscure, normalize
 from agentguard.guards.html.parser import Element, Node
 
-_FILLS = re.compile(r"color(?<!-color)\s*+:([^;!]*+)", re.I).findall
-_BACKGROUNDS = re.compile(r"background(?:-color)?\s*+:([^;!]*+)", re.I).findall
+_FILLS = re.compile(r"color(?<!-color)\s*+:([^;!]*+)").findall
+_BACKGROUNDS = re.compile(r"background(?:-color)?\s*+:([^;!]*+)").findall
 _read_background = SOURCES["background-color"]["background"]
 _MAX_COLORS = 64
 # In a larger sheet, a colour is held only against the background that the same rule sets.
@@ -47,7 +47,9 @@ class Candidates:
         for element, style in inline:
             for check in self._checks(normalize(style) if is_obscure(style) else style):
                 found[check][element] = None
-            if "color" in style and self._blends_inline(element, style, whole):
+            if "color" in (lowered := style.lower()) and self._blends_inline(
+                element, lowered, whole
+            ):
                 found["contrast"][element] = None
         done: set[tuple[str, str]] = set()
         for texts, block, _, _ in rules:
@@ -65,7 +67,7 @@ class Candidates:
         above = parent.attr("style") if isinstance(parent, Element) else None
         if not above or len(above) > 500 or "background" not in above:
             return False
-        return self._blend(_FILLS(style), _BACKGROUNDS(above))
+        return self._blend(_FILLS(style), _BACKGROUNDS(above.lower()))
 
     def _checks(self, block: str) -> set[str]:
         checks = self._by_block.get(block)
@@ -104,6 +106,7 @@ class Candidates:
 
     def _may_blend(self, block: str, lowered: str) -> bool:
         """Whether the colours of a block call for a look at text against its background."""
+        block = block if "--" in block else lowered  # The names of variables keep their case.
         has_background = "background" in lowered
         if has_background and "currentcolor" in lowered:
             return True
@@ -123,7 +126,7 @@ class Candidates:
         return _near(self._read(fills), self._read(backgrounds))
 
     def _gather_colors(self, blocks: list[str]) -> None:
-        text = ";".join(blocks)
+        text = ";".join(block if "--" in block else block.lower() for block in blocks)
         self._fills = [BLACK, *set(self._read(_FILLS(text)))]
         self._backgrounds = [WHITE, *set(self._read(_BACKGROUNDS(text)))]
 

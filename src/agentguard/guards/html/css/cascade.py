@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from agentguard.guards.html.css.matcher import Matcher
@@ -235,7 +234,7 @@ class Cascade:
 
 def _strongest(name: str, found: list[tuple[str, str, bool]]) -> _Declared | None:
     """The last valid declaration, or the last valid one that is important."""
-    for source, text, important in reversed(sorted(found, key=itemgetter(2))):
+    for source, text, important in sorted(found[::-1], key=lambda each: not each[2]):
         if name.startswith("--"):
             return _Declared(text, important)
         if (value := tidy(text)) in _GLOBAL:

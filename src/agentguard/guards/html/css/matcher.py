@@ -58,7 +58,9 @@ class Matcher:
                 (split(head, ","), block, context, head) for head, block, context in rules
             ]
             return
-        present = set(" ".join(classes_and_ids(root)).lower().split()) | selectors.PSEUDO_CLASSES
+        present = (
+            set(" ".join(set(classes_and_ids(root))).lower().split()) | selectors.PSEUDO_CLASSES
+        )
         live = selectors.live
         self.rules = [
             (texts, block, context, head)
@@ -135,7 +137,7 @@ class Matcher:
 
     @cached_property
     def _searchable(self) -> list[str]:
-        """Each block in lower case, with the words of the properties that it sets by other names."""
+        """Each block in lower case, with the words of properties that it sets by other names."""
         return [block + ALIASES if has_alias(block) else block for block in self.lowered]
 
     @cached_property

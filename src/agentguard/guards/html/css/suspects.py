@@ -20,25 +20,29 @@ FAR = 900.0
 FAR_RIGHT = 5000.0
 FAR_DOWN = 50_000.0
 
-# Finds the values in a block, in lower case, that are worth reading. It lets through at least all that `SUSPECT` does.
+_END = r"\s*+(?:[;!]|$)"
+_USUAL_SIZE = rf"""
+    (?:[1-9][0-9]{{1,3}}|[4-9])(?:\.[0-9]++)?p[xt] | (?:[1-9][0-9]{{2}}|[4-9][0-9])(?:\.[0-9]++)?%
+    | (?:[1-9][0-9]*+(?:\.[0-9]++)?|0?\.[4-9][0-9]*+)r?em | [1-9](?:\.[0-9]++)?(?<!:1){_END}
+    | auto | none | inherit | initial | normal | cover | contain
+"""
+_FAR_OFFSET = r"[0-9]{3} | [0-9]{2}(?:\.[0-9]++)?(?:r?em|[vcmel]|pc) | [0-9](?:e[+0-9]|in) | \("
+_SOLID = r"rgba?\( (?:[0-9]++,\ ?){2} [0-9]++ (?:,\ ?(?:1|0?\.[1-9][0-9]*+))? \)"
+_SOON = "[^;]{0,99}?"
+# Finds the values in a block, in lower case, that are worth reading. Most are not.
 sieve = re.compile(
-    r""":(?: (?<=[\s]:)
-    | (?<=display:) \s*+ [nv] | (?<=visibility:) \s*+ [hcv]
-    | (?<=opacity:) \s*+ (?!1\s*(?:;|$)|0?\.[3-9]) | (?<=filter:) [^;]{0,99}? (?:opacity\((?!o)|var\()
-    | (?: (?<=width:) | (?<=height:) | (?<=size:) )
-        \s*+ (?!(?:[1-9][0-9]{1,3}|[4-9])(?:\.[0-9]++)?p[xt]|auto|none|inherit|normal)
-        (?!(?:[1-9][0-9]{2}|[4-9][0-9])(?:\.[0-9]++)?%)
-        (?!(?:[1-9][0-9]*+(?:\.[0-9]++)?|0?\.[4-9][0-9]*+)r?em|[1-9]\.[0-9]++\s*(?:;|$))
+    rf""":(?: (?<=display:) \s*+ [nv] | (?<=visibility:) \s*+ (?!visible)
+    | (?<=opacity:) \s*+ (?!(?:1|0?\.[3-9][0-9]*+){_END})
+    | (?: (?<=width:) | (?<=height:) | (?<=size:) ) \s*+ (?!{_USUAL_SIZE})
     | (?: (?<=left:) | (?<=right:) | (?<=top:) | (?<=bottom:) | (?<=start:) | (?<=end:)
         | (?<=margin:) | (?<=inset:) | (?<=inline:) | (?<=block:) | (?<=indent:) | (?<=late:) )
-        [^;]{0,99}? (?: [0-9]{3} | [0-9]{2}(?:\.[0-9]++)?(?:r?em|[vcime]|pc) | [0-9]e[+0-9] | \( )
-    | [^;]{100} | (?<=clip:) | (?<=path:) | (?<=scale:) | (?<=zoom:) \s*+ (?!1\s*(?:;|$))
-    | (?<=transform:) [^;]{0,99}? (?:scale|matrix|translate|rotate[xy]|var)
-    | (?<=font:) [^;]{0,99}? (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | % | \( )
+        (?: {_SOON} (?:{_FAR_OFFSET}) | [^;]{{99}} )
     | (?<=color:) (?: (?<!-color:) | (?<=fill-color:) )
-        \s*+ (?: t | \#(?:[0-9a-f]{4}){1,2}(?![0-9a-f]) 
-            | (?! rgba?\( (?:[0-9]++,\ ?){2} [0-9]++ (?:,\ ?(?:1|0?\.[1-9][0-9]*+))? \) ) [a-z-]++\( )
-    | (?<=space:) \s*+ [pbv]
+        \s*+ (?: t | \#(?:[0-9a-f]{{4}}){{1,2}}(?![0-9a-f]) | (?!{_SOLID}) [a-z-]++\( )
+    | (?<=font:) (?: {_SOON} (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | e- | [%(] )
+        | [^;]{{99}} )
+    | (?<=clip:) | (?<=path:) | (?<=scale:) | (?<=transform:) | (?<=filter:) \s*+ (?!progid|alpha)
+    | (?<=zoom:) \s*+ (?!1{_END}) | (?<=space:) \s*+ [pbv] | (?<=\s:)
     ) [^;]*+""",
     re.VERBOSE,
 ).finditer

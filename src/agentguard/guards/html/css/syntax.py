@@ -8,10 +8,12 @@ import re
 _JUNK = "\x00"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _STRING = r"""  "[^"\\\n\r\f{};,()\[\]]*+" | '[^'\\\n\r\f{};,()\[\]]*+'  """
+_WORDS = r"""[^"'/\\()\[\]{};]++"""
+_BRACKET = r"\((?<![uU][rR][lL]\()"
 # Runs of text that can stay as they are, outside and inside brackets.
 _ordinary = re.compile(
     rf"""(?: [^"'/\\(\[]++
-    | \( (?<![uU][rR][lL]\() (?: [^"'/\\()\[\]{{}};]++ | {_STRING} | \([^"'/\\()\[\]{{}};]*+\) )*+ \)
+    | {_BRACKET} (?: {_WORDS} | {_STRING} | {_BRACKET} (?:{_WORDS})? \) )*+ \)
     | \[ (?: [^"'/\\()\[\]{{}};,]++ | {_STRING} )*+ \]
     | \( (?<=[:\s,]url\() (?: {_STRING} | [^"'\\()\[\]{{}};]*+ ) \)
     | {_STRING} | "\\[0-9a-fA-F]++" | /(?!\*) | \\[:/.%]
