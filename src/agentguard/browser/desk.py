@@ -1,0 +1,216 @@
+"""What the tools share: finding a tab, going through the gate, and waiting for a page."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
+from typing import Annotated, Any, TypeAlias
+
+from playwright.async_api import Error, Request
+from pydantic import Field
+
+from agentguard.browser.engine import Engine
+from agentguard.browser.errors import BrowserError
+from agentguard.browser.places import instructions_for, place_of
+from agentguard.browser.tab import Tab
+from agentguard.browser.worlds import World
+from agentguard.core.calls import ToolCall, ToolSpec
+from agentguard.core.text import printable, quoted
+
+Result: TypeAlias = dict[str, Any]
+TabId: TypeAlias = Annotated[
+    str | None, Field(description="A tab's id, such as t1. By default, the active tab.")
+]
+
+_GRACE_SECONDS = 5
+"""How long a page that can be read is given to finish its images and requests."""
+_TICK_SECONDS = 0.05
+
+
+class Desk:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.referee = engine.referee
+        self._active: Tab | None = None
+
+    @property
+    def active(self) -> Tab | None:
+        if self._active and not self._active.closed:
+            return self._active
+        return next((tab for tab in reversed(self.engine.tabs.values()) if tab.ready), None)
+
+    def activate(self, tab: Tab) -> None:
+        self._active = tab
+
+    def tab(self, id: str | None) -> Tab:
+        tabs = {tab.id: tab for tab in self.engine.tabs.values() if tab.ready}
+        if not tabs:
+            raise BrowserError("No tab is open. Open one with browser_open_tab.")
+        if found := self.active if id is None else tabs.get(id):
+            return found
+        raise BrowserError(f"There is no tab {quoted(id or '')}. The tabs are: {', '.join(tabs)}.")
+
+    async def gated(
+        self,
+        call: ToolCall,
+        spec: ToolSpec,
+        body: Callable[..., Awaitable[Result]],
+        tab: Tab | None = None,
+        **known: object,
+    ) -> Result:
+        """Run `body` through the gate. `known` adds to what a person is shown, and rules see."""
+
+        async def checked(**arguments: Any) -> Result:
+            self.referee.recheck(call)
+            result = await body(**arguments)
+            self.referee.recheck(call)
+            return result
+
+        if tab:
+            site = self.engine.traffic.site(tab)
+            spec = replace(spec, untrusted=True, private=bool(site and site.private))
+            known["tab"] = tab.id
+        arguments = {k: v for k, v in {**call.arguments, **known}.items() if v is not None}
+        session = self.referee.session
+        result: Result = await session.gate.acall(
+            call.tool, arguments, checked, call_id=call.id, session=session, spec=spec
+        )
+        return result
+
+    @asynccontextmanager
+    async def holding(self, tab: Tab, call: ToolCall) -> AsyncIterator[None]:
+        """Have a tab to ourselves, for no longer than the policy's timeout."""
+        async with tab.lock:
+            self.referee.recheck(call)
+            try:
+                async with self._patience():
+                    if tab.closed:
+                        raise BrowserError(f"The tab {tab.id} has been closed.")
+                    yield
+            except TimeoutError:
+                self.engine.halt(tab)
+                seconds = self.referee.settings.timeout
+                raise BrowserError(
+                    f"The page did not respond in {seconds:g} seconds. Retry, or close the tab."
+                ) from None
+            except Error as error:
+                said = printable(error.message.partition("\n")[0])
+                raise BrowserError(f"The page changed or closed ({said}). Read it again.") from None
+
+    @asynccontextmanager
+    async def acting(self, tab: Tab, call: ToolCall) -> AsyncIterator[None]:
+        """`holding`, with all that the page sends meanwhile decided under this call."""
+        async with self.holding(tab, call):
+            tab.call = self.referee.session.current_call or call
+            tab.acting, tab.refusal, tab.unreachable, tab.popups_due = True, None, None, 0
+            try:
+                yield
+            except asyncio.CancelledError:
+                self.engine.halt(tab)
+                raise
+            finally:
+                tab.acting, tab.expected, tab.accepts_dialog, tab.parts = False, None, False, None
+
+    async def world(self, tab: Tab) -> World:
+        await tab.changes.until(lambda: tab.target in tab.worlds.by_frame or tab.closed, None)
+        if tab.closed:
+            raise BrowserError(f"The tab {tab.id} has been closed.")
+        return tab.worlds.by_frame[tab.target]
+
+    async def settle(self, tab: Tab) -> None:
+        """Wait for what an action has set off. Raises if that was refused."""
+
+        def busy() -> bool:
+            popups = (other for other in self.engine.tabs.values() if other.opener is tab)
+            return not tab.closed and bool(tab.questions or not tab.parsed or any(popups))
+
+        until = tab.changes.until
+        await until(lambda: tab.closed or not (tab.leaving or tab.popups_due), 2)
+        tab.leaving = False
+        await until(lambda: not busy(), None)
+        await until(lambda: tab.closed or not tab.loading or tab.questions, _GRACE_SECONDS)
+        await until(lambda: not busy(), None)
+        if tab.refusal:
+            raise tab.refusal
+
+    @asynccontextmanager
+    async def input(self, tab: Tab, world: World) -> AsyncIterator[None]:
+        """Around a click or a key: afterwards, wait for its requests and its navigation."""
+        with _requests_of(tab) as open_requests:
+            yield
+            with suppress(Error):  # The document has gone, as it does when a link is followed.
+                await world.run("idle")
+            await tab.changes.until(lambda: not open_requests or tab.questions, _GRACE_SECONDS)
+            await tab.changes.until(lambda: not tab.questions, None)
+            if not tab.leaving and tab.parsed:
+                await tab.changes.until(lambda: not open_requests, 1)
+        await self.settle(tab)
+
+    async def report(self, tab: Tab) -> Result:
+        """Where a tab is now, the operator's guidance for there, and what has happened to it."""
+        if tab.closed:
+            return {"tab": tab.id, "closed": True}
+        about = await self.read(tab, lambda world: world.run("about"))
+        result: Result = {"tab": tab.id, **about, "title": printable(about["title"])}
+        if tab.unreachable and tab.acting and tab.unreachable[0] == place_of(about["url"]):
+            raise tab.unreachable[1]
+        if guidance := instructions_for(self.referee.settings.instructions, about["url"]):
+            result["operator_instructions"] = guidance
+        if tab.notes:
+            result["notes"], tab.notes = list(tab.notes), {}
+        return result
+
+    async def read(self, tab: Tab, how: Callable[[World], Awaitable[Any]]) -> Any:
+        """Read the document or, if it goes meanwhile, the one that takes its place."""
+        for _ in range(3):
+            world = await self.world(tab)
+            with suppress(Error):
+                return await how(world)
+            await tab.changes.until(
+                lambda old=world: tab.parsed and tab.worlds.by_frame.get(tab.target) is not old,  # type: ignore[misc]
+                _GRACE_SECONDS,
+            )
+        return await how(await self.world(tab))
+
+    @asynccontextmanager
+    async def _patience(self) -> AsyncIterator[None]:
+        """The time that a person takes to answer does not count."""
+        loop, seconds = asyncio.get_running_loop(), self.referee.settings.timeout
+
+        async def extend(limit: asyncio.Timeout) -> None:
+            while not limit.expired():
+                if any(tab.questions for tab in self.engine.tabs.values()):
+                    limit.reschedule(loop.time() + seconds)
+                await asyncio.sleep(_TICK_SECONDS)
+
+        async with asyncio.timeout(seconds) as limit:
+            extending = asyncio.create_task(extend(limit))
+            try:
+                yield
+            finally:
+                extending.cancel()
+
+
+@contextmanager
+def _requests_of(tab: Tab) -> Iterator[set[Request]]:
+    """The requests that scripts start meanwhile, until they end."""
+    pending: set[Request] = set()
+
+    def started(request: Request) -> None:
+        if request.resource_type in ("xhr", "fetch"):
+            pending.add(request)
+
+    def ended(request: Request) -> None:
+        pending.discard(request)
+        tab.changes.announce()
+
+    listeners = {"request": started, "requestfinished": ended, "requestfailed": ended}
+    for event, listener in listeners.items():
+        tab.page.on(event, listener)  # type: ignore[call-overload]
+    try:
+        yield pending
+    finally:
+        for event, listener in listeners.items():
+            tab.page.remove_listener(event, listener)

@@ -1,0 +1,131 @@
+"""Putting what a browser does before the gate, and before the browser's own guards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agentguard.browser.guards import denial
+from agentguard.browser.places import Place, place_of, takes_payments
+from agentguard.core.actions import Action, Fetch, Submit, Use
+from agentguard.core.calls import ToolCall
+from agentguard.core.decision import Decision, Finding, Verdict, settle
+from agentguard.core.errors import Blocked
+from agentguard.core.guard import Guard, judge
+from agentguard.policy.browser import BrowserSettings
+
+if TYPE_CHECKING:
+    from agentguard.gate import Session
+
+PAGE_CALL = ToolCall("browser_page", {}, "page")
+"""Stands for the call when a page acts, and no tool has touched its tab."""
+PAYMENT = Use("payment")
+
+# Consent that a page was given as a whole, and that its images and scripts need not ask for again.
+_FOR_THE_PAGE = ("mode.always_ask", "plan.required", "tool.ask", "category.fetch", "flow")
+
+
+class Referee:
+    """Each refusal is raised as `Blocked`, and has been audited by then."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.gate = session.gate
+        self.scopes: dict[str, tuple[str, bool]] = {}
+        """For each tool: its scope, and whether that is on when the policy does not say."""
+
+    @property
+    def settings(self) -> BrowserSettings:
+        return self.gate.policy.browser
+
+    def in_scope(self, tool: str) -> bool:
+        scope, default = self.scopes.get(tool, ("", True))
+        return self.settings.scopes.get(scope, default)
+
+    def recheck(self, call: ToolCall) -> None:
+        """Before a call, and after each wait in it: has its time or its scope run out?"""
+        try:
+            self.session.raise_if_stopped()
+        except Blocked as blocked:
+            self.uphold(blocked.decision, call)
+        if not self.in_scope(call.tool):
+            scope = self.scopes[call.tool][0]
+            reason = f"The scope `{scope}` is off. Only the operator can turn it on."
+            self.refuse(denial(reason, "browser.scope"), call)
+
+    async def require(self, action: Action, call: ToolCall) -> None:
+        """Decide, ask a person if need be, and audit."""
+        await self.session.arequire(action, call=call)
+        self.recheck(call)
+
+    def enforce(self, action: Action, guards: Iterable[Guard], call: ToolCall) -> None:
+        if guards := tuple(guards):
+            self.uphold(judge([action], guards), call, action)
+
+    def refuse(self, finding: Finding, call: ToolCall, action: Action | None = None) -> None:
+        """Raises, unless the policy only observes."""
+        self.uphold(settle([finding]), call, action)
+
+    def uphold(self, decision: Decision, call: ToolCall, action: Action | None = None) -> None:
+        if decision.allowed:
+            return
+        # What guards the panel and the stop switch holds in observe mode too.
+        firm = decision.rule in ("browser.own_port", "stopped")
+        if self.gate.policy.observe and not firm:
+            self.record(decision, "observed", call, action)
+            return
+        self.record(decision, "blocked", call, action)
+        raise Blocked(decision)
+
+    def forbid(self, action: Action, call: ToolCall) -> None:
+        """Refuse what the policy denies outright, and leave asking for later."""
+        if (decision := self.session.check(action, call=call)).verdict is Verdict.DENY:
+            self.uphold(decision, call, action)
+
+    def forbid_host(self, fetch: Fetch, call: ToolCall) -> None:
+        """For a request that has its consent: refuse it only if its host is out of bounds."""
+        self.uphold(self.of_subresource(fetch.url, call, [place_of(fetch.url)]), call, fetch)
+
+    def of_subresource(
+        self, url: str, call: ToolCall, approved: Iterable[Place] = (), *, frame: bool = False
+    ) -> Decision:
+        """Decide what a page loads by itself. Nobody is asked: a page loads far too much."""
+        decision, place = self.session.check(Fetch(url), call=call), place_of(url)
+        findings = [f for f in decision.findings if f.rule not in _FOR_THE_PAGE]
+        if any(f.rule == "plan.required" for f in decision.findings):
+            findings += self.gate.hosts.check(url).findings
+        if place in approved:
+            findings = [f for f in findings if f.verdict is Verdict.DENY]
+        elif self.settings.unknown_subresources == "load" and not frame:
+            findings = [f for f in findings if not (f.waivable and f.rule == "host.unknown")]
+        if place not in approved and takes_payments(self.settings, place):
+            findings[:0] = self.session.check(PAYMENT, call=call).findings
+        if findings:
+            return settle(replace(finding, verdict=Verdict.DENY) for finding in findings)
+        return decision if decision.allowed else settle([])
+
+    def record(
+        self, decision: Decision, outcome: str, call: ToolCall, action: Action | None
+    ) -> None:
+        self.gate.record(
+            "decision" if action is None else "action",
+            session=self.session,
+            call_id=call.id,
+            tool=call.tool,
+            arguments=dict(call.arguments) if action is None else None,
+            actions=None if action is None else [_described(action)],
+            verdict=decision.verdict.value,
+            rule=decision.rule,
+            reason=decision.reason,
+            layer=decision.layer,
+            outcome=outcome,
+        )
+
+
+def _described(action: Action) -> dict[str, str]:
+    if isinstance(action, Fetch):
+        return {"type": "fetch", "target": f"{action.method} {action.url}"}
+    if isinstance(action, Submit):
+        return {"type": "submit", "target": f"{action.form.method} {action.form.action}"}
+    return {"type": "use", "target": getattr(action, "category", None) or ""}

@@ -1,0 +1,177 @@
+"""Judging each request of each tab before it is sent, every redirect hop among them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from agentguard.browser import guards
+from agentguard.browser.forms import LiveForm
+from agentguard.browser.places import on_site, place_of, takes_payments
+from agentguard.browser.referee import PAYMENT, Referee
+from agentguard.browser.tab import Tab
+from agentguard.core.actions import Fetch, Submit
+from agentguard.core.calls import ToolCall
+from agentguard.core.errors import Blocked
+from agentguard.core.guard import Guard
+from agentguard.policy.browser import SiteSettings
+
+_BY_SCRIPT = ("XHR", "Fetch")
+
+
+class Traffic:
+    """The rules of tabs, as the order in which the guards and the gate are consulted."""
+
+    def __init__(self, referee: Referee, reserved: set[int]) -> None:
+        self._referee = referee
+        self._session = referee.session
+        self._reserved = reserved
+
+    def site(self, tab: Tab) -> SiteSettings | None:
+        if tab.site is None:
+            return None
+        site = self._referee.settings.sites.get(tab.site)
+        if site is None or site.kind != tab.kind:
+            reason = f"The policy no longer has the {tab.kind} `{tab.site}`. Close this tab."
+            self._referee.refuse(guards.denial(reason, "tab.boundary"), tab.call)
+        return site
+
+    def bounds(self, site: SiteSettings | None, *, public: bool) -> list[Guard]:
+        """The guards on where a tab's documents come from."""
+        local = guards.LocalServices(self._reserved, public)
+        return [guards.SiteBoundary(site), local] if site else [local]
+
+    def screen_form(
+        self, tab: Tab, live: LiveForm, call: ToolCall, *, by_script: bool = False
+    ) -> None:
+        """Refuse a form that no answer could let through. A script may send it elsewhere."""
+        site, submit = self.site(tab), Submit(live.form)
+        if live.form.payment:
+            self._referee.forbid(PAYMENT, call)
+        sign_in = bool(site and site.sign_in)
+        rules: list[Guard] = [guards.SensitiveForms(sign_in, live.field_types, by_script)]
+        if site is None:
+            rules.append(guards.OnlyReads())
+        elif not by_script:
+            rules.append(guards.SiteBoundary(site))
+        self._referee.enforce(submit, rules, call)
+
+    async def admit(self, tab: Tab, event: Mapping[str, Any]) -> None:
+        """Return if the request may be sent. Otherwise tell the tab why not, and raise."""
+        request = event["request"]
+        fetch = Fetch(request["url"], request["method"], body=request.get("hasPostData", False))
+        place, top = place_of(fetch.url), False
+        writes = fetch.body or fetch.method not in guards.READING
+        try:
+            if event["resourceType"] == "Document":
+                top = event["frameId"] == tab.target
+                await self._document(tab, fetch, event, top)
+                tab.public = tab.public or not place.local
+            else:
+                self._referee.enforce(fetch, self.bounds(None, public=tab.public), tab.call)
+                self._subresource(tab, fetch)
+                if writes:
+                    await self._script_write(tab, fetch, event)
+        except Blocked as blocked:
+            if top or (event["resourceType"] == "Document" and writes):
+                (tab.opener or tab).stopped_by(blocked)
+            elif tab.refusal is not blocked:
+                tab.note(f"A request to `{place}` was not sent. {blocked}")
+            raise
+        tab.dialled.add((place, fetch.url.startswith("https:")))
+
+    async def _document(self, tab: Tab, fetch: Fetch, event: Mapping[str, Any], top: bool) -> None:
+        place, call, redirected = place_of(fetch.url), tab.call, "redirectedRequestId" in event
+        if top:
+            # The newer navigation has replaced the one that was being asked about.
+            if tab.departure in tab.questions and tab.departure:
+                tab.departure.cancel()
+            tab.departure = asyncio.current_task()
+        allowed = top and not redirected and fetch.method == "GET" and _is_expected(tab, fetch.url)
+        live = None if allowed or redirected else self._form(tab, fetch, event["request"])
+        if live:
+            self.screen_form(tab, live, call)
+        self._referee.enforce(fetch, self.bounds(self.site(tab), public=tab.public), call)
+        if fetch.method != "GET" and tab.site is None:
+            self._referee.enforce(fetch, [guards.OnlyReads()], call)
+        if not top and not live and fetch.method == "GET":
+            self._subresource(tab, fetch, frame=True)
+            return
+        with tab.question():
+            if takes_payments(self._referee.settings, place) and place not in tab.paying:
+                await self._referee.require(PAYMENT, call)
+                tab.paying.add(place)
+            elif place in tab.paying:
+                self._referee.forbid(PAYMENT, call)
+            if live:
+                self._referee.forbid_host(fetch, call)
+                await self._referee.require(Submit(live.form), call)
+            elif allowed or self._answered(tab, fetch):
+                tab.expected = None
+                self._referee.forbid_host(fetch, call)
+            else:
+                await self._referee.require(fetch, call)
+        tab.approved[place] = call.id
+
+    def _answered(self, tab: Tab, fetch: Fetch) -> bool:
+        """Whether the only question is a host that a person has just agreed to, for this call."""
+        if not tab.acting or tab.approved.get(place_of(fetch.url)) != tab.call.id:
+            return False
+        findings = self._session.check(fetch, call=tab.call).findings
+        return fetch.method == "GET" and [f.rule for f in findings] == ["host.unknown"]
+
+    def _form(self, tab: Tab, fetch: Fetch, request: Mapping[str, Any]) -> LiveForm | None:
+        """The form that a navigation sends, if it sends one."""
+        sendings = (tab.opener or tab).sendings
+        certain = fetch.method != "GET" or fetch.url in sendings.announced
+        if fetch.url in sendings.announced:
+            sendings.announced.remove(fetch.url)
+        live = sendings.take(fetch.url) if certain or tab.opener else None
+        if live and (fetch.method == "GET" or live.form.method != "GET"):
+            return live.as_sent(request)
+        if certain:
+            self._referee.refuse(guards.AMBIGUOUS, tab.call, fetch)
+        return None
+
+    def _subresource(self, tab: Tab, fetch: Fetch, *, frame: bool = False) -> None:
+        referee = self._referee
+        decision = referee.of_subresource(fetch.url, tab.call, tab.approved, frame=frame)
+        referee.uphold(decision, tab.call, fetch)
+        if referee.settings.audit.requests and decision.allowed:
+            referee.record(decision, "allowed", tab.call, fetch)
+
+    async def _script_write(self, tab: Tab, fetch: Fetch, event: Mapping[str, Any]) -> None:
+        """A POST or the like by `fetch`, a beacon or a ping. It may carry a form all the same."""
+        scripted = event["resourceType"] in _BY_SCRIPT
+        forms = [live.as_sent(event["request"]) for live in tab.sendings.recent()]
+        try:
+            for live in forms:
+                self.screen_form(tab, live, tab.call, by_script=True)
+        except Blocked as blocked:
+            tab.stopped_by(blocked)
+            raise
+        if (site := self.site(tab)) is None:
+            self._referee.enforce(fetch, [guards.OnlyReads()], tab.call)
+            return
+        own = scripted and on_site(site, fetch.url)
+        if own and (tab.acting or not tab.driven):
+            live_form = next((live.form for live in forms if not live.form.decision.allowed), None)
+            with tab.question():
+                # The form answers for one request, and the page's later writes for themselves.
+                tab.sendings.clear()
+                sent = replace(live_form, action=fetch.url) if live_form else None
+                await self._referee.require(Submit(sent) if sent else fetch, tab.call)
+            return
+        # Nobody is asked about what a page sends in the background.
+        decision = self._session.check(fetch, call=tab.call)
+        self._referee.uphold(decision, tab.call, fetch)
+        if decision.allowed:
+            self._referee.record(decision, "allowed", tab.call, fetch)
+
+
+def _is_expected(tab: Tab, url: str) -> bool:
+    """Chromium escapes a few characters that the gate's normal form leaves as they are."""
+    return tab.expected is not None and unquote(tab.expected.partition("#")[0]) == unquote(url)

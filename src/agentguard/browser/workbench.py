@@ -1,0 +1,214 @@
+"""One isolated browser for an agent, with its tools and its MCP endpoint."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from inspect import iscoroutinefunction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from playwright.async_api import async_playwright
+
+from agentguard.browser import connection as connection_file
+from agentguard.browser import tools
+from agentguard.browser.desk import Desk
+from agentguard.browser.endpoint import Endpoint
+from agentguard.browser.engine import Engine
+from agentguard.browser.errors import BrowserError
+from agentguard.browser.referee import Referee
+from agentguard.browser.toolbox import Tool
+from agentguard.core.calls import ToolCall, ToolSpec
+from agentguard.core.decision import Verdict
+from agentguard.core.errors import PolicyError
+from agentguard.core.text import quoted, suggestion
+from agentguard.gate.tools import guarded_tool
+
+if TYPE_CHECKING:
+    from agentguard.confine.proxy import Resolver
+    from agentguard.gate import Gate, Session
+
+_WATCH_SECONDS = 0.1
+
+
+class Workbench:
+    """A Chromium with its own profile and tabs, run by the gate's `[browser]` table.
+
+    Inside `async with`, it serves MCP at `url` to whoever has `token`, and `connection` names an
+    owner-only file that holds both. `resolver` stands in for DNS.
+    """
+
+    def __init__(
+        self,
+        gate: Gate,
+        *,
+        connection: str | os.PathLike[str] | None = None,
+        port: int = 0,
+        session: Session | None = None,
+        resolver: Resolver | None = None,
+    ) -> None:
+        if session is not None and session.gate is not gate:
+            raise ValueError("that session belongs to another gate")
+        self.session = session or gate.session(agent=gate.policy.browser.name)
+        self._referee = Referee(self.session)
+        self._file = None if connection is None else Path(connection).expanduser().absolute()
+        self._port, self._resolver = port, resolver
+        self._reserved: set[int] = set()
+        self._token = connection_file.new_token()
+        self._endpoint: Endpoint | None = None
+        self._tools: dict[str, Tool] = {}
+        self._host_specs: dict[str, ToolSpec | None] = {}
+        for function in tools.BUILT_IN:
+            scope = tools.RENAMED.get(function.__name__, function.__name__)
+            self._add(
+                Tool.of(function, f"browser_{scope}", skip=2), scope, scope not in tools.OPT_IN
+            )
+
+    @property
+    def url(self) -> str:
+        return self._running().url
+
+    @property
+    def token(self) -> str:
+        self._take_up_token()
+        return self._token
+
+    def regenerate_token(self) -> str:
+        """Replace the token. Clients with the old one are cut off, in the middle of a call too."""
+        token = connection_file.new_token()
+        try:
+            if self._file and self._endpoint:
+                connection_file.write(self._file, self.url, token)
+        finally:
+            self._replace_token(token)
+        return token
+
+    def reserve_port(self, port: int) -> None:
+        """Keep every tab from a port of this machine, such as a panel's."""
+        self._reserved.add(port)
+
+    def add_action(
+        self,
+        function: Callable[..., Any],
+        *,
+        scope: str,
+        name: str | None = None,
+        spec: ToolSpec | None = None,
+    ) -> None:
+        """Serve a function of the host application's as a tool, through the same gate.
+
+        It is off until the policy sets `scope` to true under `[browser.scopes]`.
+        """
+        name = name or function.__name__
+        if name in self._tools or not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+            raise ValueError(f"{name!r} is taken, or is not a tool's name: pass another as name=")
+        self._add(Tool.of(function, name), scope, False)
+        self._host_specs[name] = spec
+
+    async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        """Call a tool as an MCP client would. Raises `Blocked` or `BrowserError`."""
+        self._running()
+        if (found := self._tools.get(tool)) is None:
+            hint = suggestion(tool, (each.name for each in self._offered()))
+            raise BrowserError(f"There is no tool {quoted(tool)}. {hint}")
+        call = ToolCall(tool, found.bind(arguments or {}), os.urandom(8).hex())
+        self._referee.recheck(call)
+        if tool in self._host_specs:
+            return await self._call_host(found.function, call)
+        return await found.function(self._desk, call, **call.arguments)
+
+    async def __aenter__(self) -> Self:
+        if self._endpoint:
+            raise BrowserError("The workbench is running already.")
+        self._check_policy()
+        async with AsyncExitStack() as stack:
+            endpoint = Endpoint(self._port, lambda: self.token, self._offered, self.call)
+            stack.callback(endpoint.listener.close)
+            self.reserve_port(endpoint.port)
+            if self._file:
+                connection_file.check_vacant(self._file)
+                self.session.gate.hide(self._file)
+            engine = Engine(self._referee, self._reserved, self._resolver, driven=True)
+            await engine.start(stack, await stack.enter_async_context(async_playwright()))
+            self._desk, self._loop = Desk(engine), asyncio.get_running_loop()
+            if self._file:
+                connection_file.write(self._file, endpoint.url, self._token)
+                stack.callback(self._remove_file, self._file, endpoint.url)
+                stack.callback(asyncio.create_task(self._watch_file()).cancel)
+            self._endpoint = endpoint
+            await stack.enter_async_context(endpoint.serving())
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._endpoint = None
+        await self._stack.aclose()
+
+    def _running(self) -> Endpoint:
+        if self._endpoint is None:
+            raise BrowserError("The workbench is not running. Use it inside `async with`.")
+        return self._endpoint
+
+    def _add(self, tool: Tool, scope: str, default: bool) -> None:
+        self._tools[tool.name] = tool
+        self._referee.scopes[tool.name] = (scope, default)
+
+    def _offered(self) -> list[Tool]:
+        return [tool for tool in self._tools.values() if self._referee.in_scope(tool.name)]
+
+    def _check_policy(self) -> None:
+        """A misspelled scope would leave the real one on."""
+        gate, known = self.session.gate, {scope for scope, _ in self._referee.scopes.values()}
+        for scope in gate.policy.browser.scopes.keys() - known:
+            hint = suggestion(scope, known)
+            raise PolicyError(f"browser.scopes: no tool has the scope {quoted(scope)}. {hint}")
+        for name, site in gate.policy.browser.sites.items():
+            if (decision := gate.hosts.check(site.url)).verdict is Verdict.DENY:
+                raise PolicyError(f"browser.sites.{name}: {decision.reason}")
+
+    async def _call_host(self, function: Callable[..., Any], call: ToolCall) -> Any:
+        async def body(**arguments: Any) -> Any:
+            self._referee.recheck(call)
+            if iscoroutinefunction(function):
+                result = await function(**arguments)
+            else:
+                result = await asyncio.to_thread(function, **arguments)
+            self._referee.recheck(call)
+            return result
+
+        declared = guarded_tool(function)
+        spec = self._host_specs[call.tool] or (declared.spec if declared else None)
+        model = self._tools[call.tool].model
+        arguments = dict(model.model_construct(**call.arguments))  # Defaults are checked too.
+        return await self.session.gate.acall(
+            call.tool, arguments, body, call_id=call.id, session=self.session, spec=spec
+        )
+
+    def _replace_token(self, token: str) -> None:
+        if token != self._token and self._endpoint:
+            self._loop.call_soon_threadsafe(self._endpoint.cut_off, self._token)
+            self._token = token
+            self.session.gate.record("channel", session=self.session, outcome="revoked")
+        self._token = token
+
+    def _take_up_token(self) -> None:
+        """`agentguard workbench --regenerate-token` writes a new one to the file."""
+        if self._file and self._endpoint:
+            with suppress(BrowserError):
+                url, token = connection_file.read(self._file)
+                if url == self._endpoint.url:
+                    self._replace_token(token)
+
+    async def _watch_file(self) -> None:
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            self._take_up_token()
+
+    @staticmethod
+    def _remove_file(file: Path, url: str) -> None:
+        with suppress(BrowserError, OSError):
+            if connection_file.read(file)[0] == url:
+                file.unlink()

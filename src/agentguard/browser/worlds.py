@@ -1,0 +1,133 @@
+"""Our scripts in each frame of a page, in an isolated world that the page cannot reach."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any
+
+from playwright.async_api import CDPSession, Error, Frame, Page
+
+from agentguard.browser.errors import BrowserError
+from agentguard.browser.forms import Sendings
+from agentguard.guards.forms import FormClassifier
+
+_NAME = "agentguard"
+_BINDING = "reportForm"
+
+
+@cache
+def _source() -> str:
+    scripts = files(__package__).joinpath("scripts")
+    parts = (scripts.joinpath(f"{n}.js").read_text("utf-8") for n in ("world", "sight", "hands"))
+    return f"(describeForm => {{\n{''.join(parts)}}})({FormClassifier.live_script()})"
+
+
+@dataclass(eq=False)
+class World:
+    """One document."""
+
+    cdp: CDPSession
+    context: dict[str, Any]
+    owner: tuple[World, str] | None = None
+    """The document that holds this one's frame, and the frame's reference there."""
+
+    async def run(self, function: str, *arguments: object) -> Any:
+        found = await self._call(function, arguments, by_value=True)
+        if isinstance(value := found.get("value"), dict) and "problem" in value:
+            raise BrowserError(value["problem"])
+        return value
+
+    async def frame_in(self, ref: str) -> str | None:
+        """The id of the frame that an element holds."""
+        handle = {"objectId": (await self._call("element", (ref,), by_value=False)).get("objectId")}
+        if handle["objectId"] is None:
+            return None
+        node = (await self.cdp.send("DOM.describeNode", handle))["node"]
+        await self.cdp.send("Runtime.releaseObject", handle)
+        return str(node["frameId"]) if "frameId" in node else None
+
+    async def _call(self, function: str, arguments: tuple[object, ...], *, by_value: bool) -> Any:
+        reply = await self.cdp.send(
+            "Runtime.evaluate",
+            {
+                "expression": f"agentguard.{function}(...{json.dumps(arguments)})",
+                "uniqueContextId": self.context["uniqueId"],
+                "returnByValue": by_value,
+                "awaitPromise": True,
+            },
+        )
+        if failure := reply.get("exceptionDetails"):
+            said = failure.get("exception", {}).get("description", failure["text"])
+            raise BrowserError(f"The page could not be read: {said.splitlines()[0]}")
+        return reply["result"]
+
+
+class Worlds:
+    """Follows the frames of one page, those in other processes too."""
+
+    def __init__(self, sendings: Sendings, changed: Callable[[], None]) -> None:
+        self.frames: set[str] = set()
+        self.by_frame: dict[str, World] = {}
+        self._sendings = sendings
+        self._changed = changed
+        self._followed: dict[Frame, CDPSession | None] = {}
+
+    async def enter(self, cdp: CDPSession) -> None:
+        cdp.on("Runtime.executionContextCreated", partial(self._created, cdp))
+        cdp.on("Runtime.executionContextDestroyed", self._destroyed)
+        cdp.on("Runtime.bindingCalled", lambda e: self._sendings.add(json.loads(e["payload"])))
+        cdp.on("Page.frameAttached", lambda event: self._add(event["frameId"]))
+        cdp.on("Page.frameRequestedNavigation", self._requested)
+        script = {"source": _source(), "worldName": _NAME, "runImmediately": True}
+        replies = await asyncio.gather(
+            cdp.send("Page.enable"),
+            cdp.send("Runtime.enable"),
+            cdp.send("Runtime.addBinding", {"name": _BINDING, "executionContextName": _NAME}),
+            cdp.send("Page.addScriptToEvaluateOnNewDocument", script),
+            cdp.send("Page.getFrameTree"),
+        )
+        branches = [replies[-1]["frameTree"]]
+        for branch in branches:
+            self._add(branch["frame"]["id"])
+            branches += branch.get("childFrames", ())
+
+    async def follow(self, page: Page, frame: Frame) -> None:
+        """Enter a frame if it has a process of its own. Otherwise its parent's session has it."""
+        if frame is page.main_frame or frame in self._followed:
+            return
+        self._followed[frame] = None
+        try:
+            cdp = self._followed[frame] = await page.context.new_cdp_session(frame)
+        except Error:
+            del self._followed[frame]
+            return
+        cdp.on("close", lambda _: self._forget(frame))
+        with suppress(Error):
+            await self.enter(cdp)
+
+    def _forget(self, frame: Frame) -> None:
+        self._followed.pop(frame, None)
+
+    def _add(self, frame: str) -> None:
+        self.frames.add(frame)
+        self._changed()
+
+    def _created(self, cdp: CDPSession, event: dict[str, Any]) -> None:
+        if (context := event["context"])["name"] == _NAME:
+            self.by_frame[context["auxData"]["frameId"]] = World(cdp, context)
+            self._changed()
+
+    def _destroyed(self, event: dict[str, Any]) -> None:
+        for frame, world in list(self.by_frame.items()):
+            if world.context["uniqueId"] == event["executionContextUniqueId"]:
+                del self.by_frame[frame]
+
+    def _requested(self, event: dict[str, Any]) -> None:
+        if event["reason"] == "formSubmissionGet":
+            self._sendings.announced.append(event["url"].partition("#")[0])
