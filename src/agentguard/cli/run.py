@@ -1,0 +1,270 @@
+"""`agentguard run`: the reference agent, at work on a folder."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+from collections import Counter
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from agentguard.cli._options import (
+    Misuse,
+    extra,
+    load_policy,
+    open_gate,
+    policy_option,
+    store_option,
+    workspace_option,
+)
+from agentguard.core.errors import Blocked
+from agentguard.core.text import printable
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+    from agentguard.audit import Event
+    from agentguard.gate import Gate, Session
+    from agentguard.runner._keyboard import Keyboard
+
+STOPPED = 130
+KEY_VARIABLE = "AGENTGUARD_API_KEY"
+
+_COLOURS = {"allowed": "green", "approved": "yellow", "observed": "magenta"}
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+_INDENT = " " * 10
+
+
+@click.command()
+@click.argument("task")
+@click.option("--model", metavar="NAME", required=True, help="PROVIDER:MODEL, as in Pydantic AI.")
+@click.option(
+    "--base-url",
+    metavar="URL",
+    help="An OpenAI-compatible server, such as http://localhost:11434/v1. NAME is then the "
+    f"server's own name for the model, and {KEY_VARIABLE} holds any key.",
+)
+@workspace_option
+@policy_option
+@store_option
+@click.option("--audit", metavar="FILE", help="The audit log. By default, in your state folder.")
+@click.option("--agent", help="The agent's name, for the policy and the log.")
+@click.option("--user", help="Whose run this is, for the policy, grants and the log.")
+@click.option(
+    "--max-steps",
+    type=click.IntRange(min=1),
+    default=50,
+    show_default=True,
+    help="The most requests to the model.",
+)
+def command(task: str, model: str, base_url: str | None, max_steps: int, **options: Any) -> None:
+    """Let a model work on a task, with file, shell and fetch tools under the policy.
+
+    Esc or Ctrl-C stops it. The answer goes to standard output, and all else to standard error.
+    Exits with 1 if the model fails or runs out of steps, 2 on misuse, and 130 after a stop.
+    """
+    from platformdirs import user_state_path
+
+    from agentguard.runner._keyboard import Keyboard
+    from agentguard.runner.tools import guarded_tools
+
+    if not task.strip():
+        raise click.UsageError("The task is empty.")
+    policy = load_policy(options["policy"], options["workspace"])
+    with extra("runner"):
+        from pydantic_ai.exceptions import AgentRunError
+
+        from agentguard.runner import run_agent
+    chosen, keyboard = _model(model, base_url), Keyboard()
+    screen = Screen(keyboard)
+    audit = options["audit"] or str(user_state_path("agentguard", appauthor=False) / "audit.jsonl")
+    gate = open_gate(policy, store=options["store"], audit=audit, approver=keyboard, sinks=[screen])
+    screen.introduce(gate)
+    screen.fact("Policy", f"{options['policy'] or 'the defaults'}, in mode {gate.policy.mode}")
+    screen.fact("Audit log", os.path.abspath(os.path.expanduser(audit)))
+    if not options["store"]:
+        screen.fact("Store", "none, so answers are remembered for this run only (see --store)")
+    try:
+        session = gate.session(agent=options["agent"], user=options["user"])
+    except Blocked as blocked:
+        raise Misuse(blocked.decision.reason) from None
+    screen.fact("Session", session.id)
+    tools = guarded_tools(gate).values()
+    work = run_agent(
+        task, model=chosen, session=session, tools=tools, max_steps=max_steps, on_text=screen.quote
+    )
+    try:
+        answer = printable(supervise(work, session, screen), keep="\n\t")
+    except AgentRunError as error:
+        raise click.ClickException(printable(_explained(error, chosen, max_steps))) from None
+    finally:
+        screen.say(f"\n{screen.summary()}")
+    if sys.stdout.isatty():
+        answer = "\n" + _as_quote(answer)
+    click.echo(answer)
+
+
+def supervise(work: Coroutine[Any, Any, str], session: Session, screen: Screen) -> str:
+    """Run the agent until it answers. Esc or a signal stops its session, and exits."""
+    import asyncio
+
+    import pydantic_ai
+
+    pydantic_ai.BANNER_ENABLED = False
+
+    async def watched() -> str:
+        loop = asyncio.get_running_loop()
+        for name in _SIGNALS:
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task.
+                    cause = "Ctrl-C" if name == "SIGINT" else name
+                    loop.add_signal_handler(number, _stopper(session, cause))
+        with screen.keyboard.watching(_stopper(session, "Esc")) as escape:
+            screen.fact("To stop", f"{'Esc or ' * escape}Ctrl-C")
+            return await work
+
+    try:
+        return asyncio.run(watched())
+    except Blocked as blocked:
+        screen.say("\n" + blocked.decision.reason.removesuffix(" Make no further calls."))
+        sys.exit(STOPPED)
+
+
+def _stopper(session: Session, cause: str) -> Callable[[], None]:
+    return lambda: None if session.stopped else session.stop(cause)
+
+
+def _model(name: str, base_url: str | None) -> Model:
+    from pydantic_ai.exceptions import UserError
+    from pydantic_ai.models import infer_model
+
+    try:
+        return infer_model(name) if base_url is None else _compatible(name, base_url.strip())
+    except (UserError, ImportError, ValueError) as error:
+        # What follows these words is advice for Python code.
+        message = str(error).partition(" or pass it via")[0].partition(" To try")[0].rstrip(".")
+        if message.startswith("Unknown model"):
+            message += "." * (not message.endswith("?"))
+            message += " Write PROVIDER:MODEL, or give a local server's --base-url"
+        raise Misuse(printable(f"--model {name} cannot be used. {message}.")) from None
+
+
+def _compatible(name: str, base_url: str) -> Model:
+    from pydantic import HttpUrl, ValidationError
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    try:
+        url = str(HttpUrl(base_url))
+    except ValidationError:
+        raise Misuse("--base-url takes a URL such as http://localhost:11434/v1.") from None
+    # Never OPENAI_API_KEY, which is not this server's to see.
+    key = os.environ.get(KEY_VARIABLE, "").strip() or None
+    provider = OpenAICompatibleProvider("openai-compatible", base_url=url, api_key=key)
+    return OpenAIChatModel(name, provider=provider)
+
+
+def _explained(error: Exception, model: Model, max_steps: int) -> str:
+    from pydantic_ai import exceptions
+
+    from agentguard.guards.secrets import SecretScanner
+
+    where, status = model.base_url or model.system, getattr(error, "status_code", None)
+    if isinstance(error, exceptions.UsageLimitExceeded):
+        return f"The task is not done after {max_steps} steps. Allow more with --max-steps."
+    if isinstance(error, exceptions.ModelConnectionError):
+        advice = f"The model's server at {where} cannot be reached. Is it running?"
+    elif status in (401, 403):
+        variable = f" Set {KEY_VARIABLE}." if model.system == "openai-compatible" else ""
+        advice = f"The server at {where} wants a valid key.{variable}"
+    elif status == 404:
+        advice = f"There is no model {model.model_name} at {where}. Check the name and the URL."
+    else:
+        advice = "The model failed."
+    return SecretScanner().redact(f"{advice} ({str(error)[:500]})")
+
+
+def _as_quote(text: str) -> str:
+    """So that the model's words cannot pass for a decision or a prompt."""
+    lines = printable(text.strip("\n"), keep="\n\t").split("\n")
+    return "\n".join(click.style("> ", dim=True) + line for line in lines)
+
+
+class Screen:
+    """An audit sink that prints each decision as it is made."""
+
+    def __init__(self, keyboard: Keyboard, *, err: bool = True) -> None:
+        self.keyboard = keyboard
+        self._err = err
+        self._root = ""
+        self._outcomes: Counter[str] = Counter()
+        self._tokens: dict[str, int] = {}
+
+    def say(self, text: str = "") -> None:
+        self.keyboard.settle()
+        click.echo(text, err=self._err)
+
+    def fact(self, name: str, value: str) -> None:
+        self.say(click.style(f"{name:<10}", bold=True) + printable(value))
+
+    def quote(self, text: str) -> None:
+        self.say(_as_quote(text))
+
+    def detail(self, text: str, *, mark: str = "") -> None:
+        """Indented on every line that it takes."""
+        import shutil
+        import textwrap
+
+        width = shutil.get_terminal_size((100, 24)).columns - len(_INDENT + mark)
+        for line in textwrap.wrap(self._short(text, 600), max(width, 30), break_on_hyphens=False):
+            self.say(_INDENT + click.style(mark + line, dim=True))
+
+    def introduce(self, gate: Gate) -> None:
+        from agentguard import confine
+
+        self._root = os.path.join(gate.paths.root, "")
+        self.fact("Workspace", gate.paths.root)
+        found = confine.check(session=gate.current_session)
+        self.fact("Shell", found.reason if found.allowed else "Commands are NOT confined.")
+        if not found.allowed:
+            self.detail(found.reason)
+        # The tools would log the same again.
+        logging.getLogger("agentguard.runner").addHandler(logging.NullHandler())
+
+    def summary(self) -> str:
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.items())
+        tokens = ", ".join(f"{count:,} {kind}" for kind, count in self._tokens.items())
+        return f"Decisions: {counts or 'none'}." + (f" Tokens: {tokens}." if tokens else "")
+
+    def emit(self, event: Event, /) -> None:
+        self._tokens = event.get("tokens", self._tokens)
+        outcome, kind = event.get("outcome", ""), event["kind"]
+        if kind in ("decision", "action", "plan"):
+            self._outcomes[outcome] += 1
+            label = click.style(f"{outcome:<10}", fg=_COLOURS.get(outcome, "red"), bold=True)
+            self.say(label + self._short(_subject(event), 200))
+            if outcome not in ("allowed", "approved"):
+                self.detail(event.get("error") or f"{event.get('rule')}: {event.get('reason')}")
+        elif kind == "result" and outcome != "ok":
+            self.detail(f"{outcome}: {event['error']}" if "error" in event else outcome)
+
+    def _short(self, text: str, limit: int) -> str:
+        text = text.replace(f" {self._root}", " ").replace(f"`{self._root}", "`")
+        return printable(text if len(text) <= limit else f"{text[:limit]}...")
+
+
+def _subject(event: Event) -> str:
+    """The tool, and what it acts on."""
+    given = event.get("arguments", {})
+    words = [str(given[key]) for key in ("pattern", "path", "command", "url") if key in given]
+    if event["kind"] == "plan":
+        words = [f"({len(given.get('steps', ()))} steps)"]
+    elif event["kind"] == "action":
+        words = ["->", *(action["target"] for action in event.get("actions", ()))]
+    return " ".join([event.get("tool", ""), *words])

@@ -1,0 +1,87 @@
+"""Reading and changing one file, always through the gate's sandbox."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+
+from agentguard import InputTooLarge, PathSandbox
+
+MAX_BYTES = 16 << 20
+
+
+def read(box: PathSandbox, path: str, *, errors: str = "replace") -> str:
+    """The text, with its line endings and any byte order mark."""
+    with box.open(path, "rb") as file:
+        data: bytes = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
+    if len(data) > MAX_BYTES:
+        raise InputTooLarge(f"{path} is over {MAX_BYTES >> 20} MB. Use a command, such as head.")
+    if b"\0" in data:
+        raise ValueError(f"{path} is not UTF-8 text: it is binary, or saved as UTF-16.")
+    return data.decode(errors=errors)
+
+
+def write(box: PathSandbox, path: str, data: bytes) -> None:
+    """Replace the file in one step, so that a failure leaves it as it was."""
+    if len(data) > MAX_BYTES:
+        raise InputTooLarge(f"The text is over {MAX_BYTES >> 20} MB. Nothing was written.")
+    folder, name = os.path.dirname(path), f".agentguard-{os.urandom(6).hex()}.tmp"
+    try:
+        # Opened for writing, since a rename would also replace a file that is marked read-only.
+        with box.open(path, "r+b") as file:
+            old = os.fstat(file.fileno())
+    except FileNotFoundError:
+        old = None
+        if not os.path.isdir(folder):
+            box.mkdir(folder, parents=True, exist_ok=True)
+    draft = os.path.join(folder, name)
+    if not box.check(draft, "write").allowed:  # The file is an exception in a protected folder.
+        draft = os.path.join(box.root, name)
+    try:
+        with box.open(draft, "xb") as file:
+            if old:
+                _inherit(file.fileno(), old)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        box.rename(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            box.remove(draft)
+        raise
+
+
+def _inherit(descriptor: int, old: os.stat_result) -> None:
+    if os.name == "posix":
+        with suppress(PermissionError):
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & 0o777)
+
+
+def edit(box: PathSandbox, path: str, old: str, new: str) -> int:
+    """Replace the one place where `old` stands, and return its line. No other byte changes."""
+    text = read(box, path, errors="surrogateescape")
+    plain, old, new = (each.replace("\r\n", "\n") for each in (text, old, new))
+    if not old:
+        raise ValueError("old_string is empty. To make a new file, use write_file.")
+    if (start := plain.find(old)) < 0:
+        raise ValueError(f"old_string is not in {path}. Copy it exactly, with its white space.")
+    if plain.find(old, start + 1) >= 0:
+        raise ValueError(f"old_string is in {path} more than once. Add the lines around it.")
+    line = plain.count("\n", 0, start) + 1
+    start, end = (_offset(text, plain, at) for at in (start, start + len(old)))
+    # New lines end as the changed line does or, if that has no end, as the one before it.
+    ending = max(text.find("\n", start), text.rfind("\n", 0, start))
+    if ending > 0 and text[ending - 1] == "\r":
+        new = new.replace("\n", "\r\n")
+    write(box, path, (text[:start] + new + text[end:]).encode(errors="surrogateescape"))
+    return line
+
+
+def _offset(text: str, plain: str, at: int) -> int:
+    """Where a place in `plain` is in `text`, which has the same lines with their own endings."""
+    line_start = 0
+    for _ in range(plain.count("\n", 0, at)):
+        line_start = text.index("\n", line_start) + 1
+    return line_start + at - (plain.rfind("\n", 0, at) + 1)

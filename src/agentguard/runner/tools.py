@@ -1,0 +1,125 @@
+"""The runner's tools, as guarded functions that any framework can take.
+
+Their docstrings are what the model reads. A refusal raises `Blocked`, and any other failure that
+the model can mend raises an `OSError` or a `ValueError`.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from agentguard import Gate, confine, guarded
+from agentguard.runner import _files, _folders
+from agentguard.runner._text import both_ends, one_of, split, without_secrets
+
+if TYPE_CHECKING:
+    from agentguard.runner._web import Resolver
+
+__all__ = ["guarded_tools"]
+
+Tool: TypeAlias = Callable[..., Any]
+
+_MAX_SECONDS = 3600
+
+
+def guarded_tools(gate: Gate, *, resolver: Resolver | None = None) -> dict[str, Tool]:
+    """The seven tools by name. `shell` and `fetch` are coroutine functions.
+
+    `resolver` takes a host's name and a port to its addresses, in place of the system's.
+    """
+    tools = (
+        *_file_tools(gate),
+        *_folder_tools(gate),
+        _shell(gate, resolver),
+        _fetch(gate, resolver),
+    )
+    return {tool.__name__: tool for tool in tools}
+
+
+def _file_tools(gate: Gate) -> tuple[Tool, ...]:
+    @guarded(gate=gate, reads="path")
+    def read_file(path: str, start_line: int = 1, page: int = 1) -> str:
+        """Read a text file, from `start_line` on. A long one comes in pages."""
+        text = without_secrets(gate, _files.read(gate.paths, path).removeprefix("\ufeff"))
+        *skipped, rest = text.split("\n", min(max(start_line - 1, 0), len(text)))
+        if len(skipped) + bool(rest) < start_line and start_line > 1:
+            raise ValueError(f"The file has only {len(skipped) + bool(rest)} lines.")
+        return one_of(split(rest), page) or "[The file is empty.]"
+
+    @guarded(gate=gate, writes="path")
+    def write_file(path: str, content: str) -> str:
+        """Make a file, with any missing folders, or replace all that it holds."""
+        _files.write(gate.paths, path, data := content.encode())
+        return f"Wrote {len(data):,} bytes to {path}."
+
+    # It reads too: whether an edit fits tells what is in the file.
+    @guarded(gate=gate, reads="path", writes="path")
+    def edit_file(path: str, old_string: str, new_string: str) -> str:
+        """Replace `old_string`, which must stand in the file exactly once, with `new_string`."""
+        return f"Changed {path} at line {_files.edit(gate.paths, path, old_string, new_string)}."
+
+    return read_file, write_file, edit_file
+
+
+def _folder_tools(gate: Gate) -> tuple[Tool, ...]:
+    @guarded(gate=gate, reads="path")
+    def list_files(path: str = ".", recursive: bool = False, page: int = 1) -> str:
+        """List the names in a folder or, with `recursive`, the readable files under it."""
+        return one_of(split(_folders.listing(gate, path, recursive=recursive)), page)
+
+    @guarded(gate=gate, reads="path")
+    def search_files(pattern: str, path: str = ".", glob: str = "*", page: int = 1) -> str:
+        """Find the lines that match a regular expression, in the text files under `path`.
+
+        The syntax is ripgrep's, and `(?i)` ignores case. A `glob` such as `*.py` picks the files.
+        Protected files are passed over, and so are .git, caches and installed packages.
+        """
+        return one_of(split(_folders.search(gate, pattern, path, glob)), page)
+
+    return list_files, search_files
+
+
+def _shell(gate: Gate, resolver: Resolver | None) -> Tool:
+    enforceable = confine.check(session=gate.current_session)
+    if not (confined := enforceable.allowed):
+        logging.getLogger("agentguard.runner").warning(
+            "Commands are NOT confined. %s", enforceable.reason
+        )
+
+    @guarded(
+        gate=gate, runs="command", confined=confined, dialect="cmd" if os.name == "nt" else "bash"
+    )
+    async def shell(command: str, timeout: int = 120) -> str:
+        """Run a command line in the workspace, in a new shell with no input.
+
+        It ends, with all that it has started, after `timeout` seconds at the latest.
+        """
+        if not 0 < timeout <= _MAX_SECONDS:
+            raise ValueError(f"timeout is in seconds, from 1 to {_MAX_SECONDS}.")
+        # A policy can call this tool confined too. Then it must be, or not run at all.
+        run = confine.arun if confined or gate.spec("shell").confined else confine.arun_unconfined
+        try:
+            done = await run(
+                command, timeout=timeout, text=True, stderr=subprocess.STDOUT, resolver=resolver
+            )
+            output, ending = done.stdout, f"Exit code {done.returncode}."
+        except subprocess.TimeoutExpired as late:
+            output, ending = late.output, f"Timed out, and ended, after {late.timeout:g} seconds."
+        return f"{ending}\n{both_ends(without_secrets(gate, output or ''))}"
+
+    return shell
+
+
+def _fetch(gate: Gate, resolver: Resolver | None) -> Tool:
+    @guarded(gate=gate, fetches="url", untrusted=True)
+    async def fetch(url: str, page: int = 1) -> str:
+        """Get a web page as Markdown, or other text as it is. A long one comes in pages."""
+        from agentguard.runner import _web
+
+        return await _web.fetch(gate, url, page, resolver)
+
+    return fetch
