@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import asyncio
 
     from agentguard.confine.proxy import Resolver
-    from agentguard.gate import Session
+    from agentguard.gate import Gate, Session
     from agentguard.policy import Policy
 
 _KEPT = 8
@@ -76,9 +76,14 @@ def _listed_hosts(policy: Policy) -> list[str]:
     return [host for lists in (*policy._included, policy.network) for host in lists.allow]
 
 
-def uses_proxy(policy: Policy) -> bool:
+def uses_proxy(gate: Gate, backend: Backend) -> bool:
+    policy = gate.policy
     if policy.confine.network != "auto":
         return policy.confine.network == "proxy"
+    # A person who can allow a host must be asked, unless the proxy would itself open a gap.
+    asks = policy.network.unknown == "ask" and policy.approval.prompts and gate._approver
+    if asks and backend.name == "bubblewrap":
+        return True
     allowing = [*policy.allow, *(r.action or "" for r in policy.rules if r.verdict == "allow")]
     by_rule = any(re.match(r"(?i)\s*fetch\s*\(", rule) for rule in allowing)
     return by_rule or bool(_listed_hosts(policy)) or policy.network.unknown == "allow"
@@ -89,7 +94,7 @@ def require_enforceable(session: Session, backend: Backend, layout: Layout | Non
     if layout is None:
         survey = survey_of(session)
         layout = survey.layout(survey.scanner.scan()[0])
-    needed = needed_gaps(backend, layout, proxy=uses_proxy(gate.policy))
+    needed = needed_gaps(backend, layout, proxy=uses_proxy(gate, backend))
     require_accepted(backend, needed, gate.policy.confine)
 
 
@@ -119,7 +124,7 @@ def run_confined(
             reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
             raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
         links = _planted.links_of(before)
-        if uses_proxy(gate.policy):
+        if uses_proxy(gate, backend):
             from agentguard.confine._network import SessionDoor
 
             door = SessionDoor(session, _listed_hosts(gate.policy), *network, stack)

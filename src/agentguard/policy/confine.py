@@ -44,7 +44,7 @@ class ConfineSettings(Section):
     accept_gaps: Annotated[tuple[Annotated[Gap, Keyword], ...], Listed] = ()
     """What the back end may leave unenforced. `agentguard doctor` explains each."""
     network: Annotated[Literal["auto", "proxy", "none"], Keyword] = "auto"
-    """`auto` starts the proxy only when the policy allows some host without asking."""
+    """`auto` starts the proxy when some host is allowed or, with bubblewrap, can be asked about."""
     env: Annotated[tuple[Annotated[str, AfterValidator(_variable)], ...], Listed] = ()
     """Further environment variables to pass on."""
     readable: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
