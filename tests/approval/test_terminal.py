@@ -56,14 +56,14 @@ def pool():
 )
 def test_answers(tmp_path, terminal, pool, typed, choice):
     gate = make_gate(tmp_path, approver=terminal.approver)
-    call = pool.submit(gate.call, "sh", {"command": "make a\x1b[2K\nmake b"}, echo)
+    call = pool.submit(gate.call, "sh", {"command": "make a\nmake b # \x1b[2K"}, echo)
     for line in typed:
         terminal.answer(line)
     error = call.exception(30)
     assert (error is None) == (choice not in ("deny", "never"))
     assert ("use staging" in str(error)) == (len(typed) > 1)
     assert gate.events[0]["answer"] == choice and gate.events[0]["answered_by"]
-    assert "make a\\x1b[2K" in terminal.screen and "\x1b" not in terminal.screen
+    assert "make b # \\x1b[2K" in terminal.screen and "\x1b" not in terminal.screen
 
 
 def test_what_was_typed_before_the_prompt_does_not_answer_it(tmp_path, terminal):

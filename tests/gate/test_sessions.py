@@ -103,7 +103,7 @@ def test_after_untrusted_and_private_every_way_out_needs_a_person(tmp_path):
     assert all(gate.check(*call).allowed for call in local)
     gate.call("get", PAGE, echo)
     (request,) = person.asked
-    assert "news.example/a" in request.decision.reason and "crm()" in request.decision.reason
+    assert "news.example/a" in request.decision.reason and "`crm`" in request.decision.reason
     assert Answer.ALWAYS not in request.options and gate.check("get", PAGE).rule == "flow"
     assert gate.check("get", PAGE, session=gate.session()).allowed
 

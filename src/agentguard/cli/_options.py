@@ -12,6 +12,7 @@ import click
 if TYPE_CHECKING:
     from agentguard.approval import Approver
     from agentguard.audit import AuditSink
+    from agentguard.core.guard import Guard
     from agentguard.gate import Gate
     from agentguard.policy import Policy
     from agentguard.store import Store
@@ -70,6 +71,7 @@ def open_gate(
     audit: str | None = None,
     approver: Approver | None = None,
     sinks: Iterable[AuditSink] = (),
+    guards: Iterable[Guard] = (),
 ) -> Gate:
     """A gate for `--store` and `--audit`. AGENTGUARD_AUDIT_KEY keys the log's chain."""
     from agentguard.gate import Gate
@@ -81,7 +83,7 @@ def open_gate(
             sinks = [JsonlSink(audit, key=os.environ.get("AGENTGUARD_AUDIT_KEY") or None), *sinks]
         except OSError as error:
             raise Misuse(f"the audit log cannot be opened: {error}") from error
-    return Gate(policy, store=store, audit=sinks, approver=approver)
+    return Gate(policy, store=store, audit=sinks, approver=approver, guards=guards)
 
 
 @contextmanager

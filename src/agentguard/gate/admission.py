@@ -171,8 +171,8 @@ class Admission:
         if not (news or found.budgets or found.step is not None):
             return True
         step = None if found.step is None else standing.plan[found.step].model_dump()
-        targets = ", ".join(effect.target for effect in found.effects[:2] if effect.target)
-        call = quoted(redact(f"{self.question.tool}({targets})"), 100)
+        targets = (effect.target for effect in found.effects if effect.kind != "use")
+        call = quoted(redact(f"{self.question.tool} {next(targets, '')}".rstrip()), 100)
         return self.session._memory.charge(found, step, call)
 
     def _record(self, decision: Decision, outcome: str, cause: Decision | None = None) -> None:
