@@ -234,7 +234,8 @@ class Cascade:
 
 def _strongest(name: str, found: list[tuple[str, str, bool]]) -> _Declared | None:
     """The last valid declaration, or the last valid one that is important."""
-    for source, text, important in sorted(found[::-1], key=lambda each: not each[2]):
+    latest_first = found[::-1]
+    for source, text, important in sorted(latest_first, key=lambda each: not each[2]):
         if name.startswith("--"):
             return _Declared(text, important)
         if (value := tidy(text)) in _GLOBAL:
