@@ -1,0 +1,100 @@
+"""What the agents' hooks have in common."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol, cast
+
+from agentguard.core.actions import Dialect
+from agentguard.core.calls import ToolSpec
+from agentguard.core.text import quoted
+
+MAX_BYTES = 32 * 2**20
+NATIVE_SHELL: Dialect = "powershell" if os.name == "nt" else "bash"
+BOOKKEEPING = ToolSpec(verdict="allow")
+"""For a tool that touches only the agent's own state."""
+
+
+class BadPayload(ValueError):
+    """The hook's input is not what the agent's protocol describes."""
+
+
+class Payload(NamedTuple):
+    """One tool call, as an agent reports it."""
+
+    tool: str
+    input: dict[str, Any]
+    cwd: str
+    session: str
+    id: str | None
+    fields: dict[str, Any]
+
+
+class Judged(NamedTuple):
+    """The call as the gate should see it."""
+
+    tool: str
+    arguments: dict[str, Any]
+    spec: ToolSpec | None
+
+
+class Agent(Protocol):
+    """What each agent's module holds."""
+
+    EVENT: str
+    SETTINGS_FILE: str
+    PROJECT_VARIABLE: str | None
+    """Names the folder that the agent started in. None if `cwd` is that, and never moves."""
+
+    def judged(self, payload: Payload) -> Judged: ...
+    def allow(self, payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any] | None: ...
+    def deny(self, reason: str) -> dict[str, Any]: ...
+
+    def ask(self, payload: Payload, reason: str) -> dict[str, Any] | None:
+        """None unless the agent is sure to put the question to a person."""
+
+    def handler(self, words: list[str], seconds: int) -> dict[str, Any]:
+        """The entry in its settings that runs a command."""
+
+
+def agent_named(name: str) -> Agent:
+    return cast(Agent, import_module(f"{__package__}.{name}"))
+
+
+def read_payload(data: bytes, event: str) -> Payload:
+    if len(data) > MAX_BYTES:
+        raise BadPayload(f"the input is larger than the limit of {MAX_BYTES // 2**20} MB")
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise BadPayload(f"the input is not JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise BadPayload("the input is not a JSON object")
+    if (given := fields.get("hook_event_name", event)) != event:
+        raise BadPayload(f"this hook answers `{event}`, and was run for {quoted(str(given))}")
+    for key in ("tool_name", "cwd", "session_id"):
+        if not (isinstance(fields.get(key), str) and fields[key]):
+            raise BadPayload(f"the input has no text under `{key}`")
+    if not isinstance(fields.get("tool_input"), dict):
+        raise BadPayload("the input has no object under `tool_input`")
+    if not os.path.isabs(fields["cwd"]):
+        raise BadPayload("the input's `cwd` is not an absolute path")
+    id = str(fields.get("tool_use_id") or "") or None
+    tool, tool_input = fields["tool_name"], fields["tool_input"]
+    return Payload(tool, tool_input, fields["cwd"], fields["session_id"], id, fields)
+
+
+def from_folder(folder: str, path: Any) -> Any:
+    """A path as the agent will read it. Anything else is left for the gate to refuse."""
+    relative = isinstance(path, str) and path not in ("", "~") and not path.startswith("~/")
+    return os.path.join(folder, path) if relative else path
+
+
+def posix_command(words: list[str]) -> str:
+    import shlex
+
+    # Only exit code 2 blocks, and a Python that is gone or has crashed gives another.
+    return f"{shlex.join(words)} || exit 2"

@@ -1,0 +1,5 @@
+"""The proxy behind `agentguard mcp`, which guards an unmodified MCP server for any client.
+
+It relays messages, so the client and the server settle the protocol's version between them and
+whatever the proxy does not know passes through. Only `tools/call` and `tools/list` are its own.
+"""
