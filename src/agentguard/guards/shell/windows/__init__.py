@@ -1,17 +1,9 @@
-"""cmd and PowerShell."""
+"""cmd and PowerShell. Each is loaded when it is first asked for."""
 
-from agentguard.core.actions import Dialect
-from agentguard.guards.shell.dialects import Shell
-from agentguard.guards.shell.tree import Node, Unreadable
+from importlib import import_module
 
 
-class _Unread(Shell):
-    def __init__(self, name: Dialect) -> None:
-        self.name = name
-
-    def read(self, text: str, parser: str) -> Node:
-        return Unreadable(text, f"there is no reader for {self.name}")
-
-
-CMD = _Unread("cmd")
-POWERSHELL = _Unread("powershell")
+def __getattr__(name: str) -> object:
+    if name not in ("CMD", "POWERSHELL"):
+        raise AttributeError(name)
+    return import_module(f"{__name__}.{name.lower()}.shell").SHELL

@@ -1,0 +1,1 @@
+"""cmd.exe: its reader and its built-in commands."""

@@ -1,0 +1,1 @@
+"""PowerShell: its reader, its cmdlets and the .NET calls that are known."""
