@@ -195,6 +195,9 @@ class Arguments:
         values = [attached] if attached else []
         while not flag.optional and len(values) < len(flag.roles) and self._rest:
             values.append(value := self._rest.popleft())
+            # If this version of the program takes no value here, the word is a flag after all.
+            if value.text[:1] == "-" and _looks_like_flag(flag, value):
+                self.vague = self.vague or value
             if value.many or value.pattern:
                 # Only its first word is the flag's. The others are operands, or flags.
                 if not value.number:
@@ -207,6 +210,13 @@ class Arguments:
         if flag.roles == ("module",):
             self.operands += self._rest
             self._rest.clear()
+
+
+def _looks_like_flag(flag: Flag, value: Value) -> bool:
+    expects_dash = not {"-e", "--grep", "--sort"}.isdisjoint(flag.names)
+    return (
+        not expects_dash and re.fullmatch(r"--\w.*|-[a-zA-Z]\S*", value.text, re.DOTALL) is not None
+    )
 
 
 def pair(roles: Sequence[str], operands: Sequence[Value]) -> Iterator[tuple[str | None, Value]]:

@@ -11,12 +11,13 @@ from agentguard.core.text import quoted
 from agentguard.guards.shell.dialects import escape, origin_of, shell_for
 from agentguard.guards.shell.hazards import HAZARDS
 from agentguard.guards.shell.report import RANK, Shape, Wrapper
-from agentguard.guards.shell.state import DOWNLOAD, Place, State, Value, unknown
+from agentguard.guards.shell.state import DOWNLOAD, SCRIPT, Place, State, Value, unknown
 
 if TYPE_CHECKING:
     from agentguard.guards.shell.arguments import Arguments
     from agentguard.guards.shell.walk import Frame
 
+_INPUTS = r"/dev/(?:stdin|fd/(?![12]$)\d+)"
 _SECRET_LIKE = (
     r"(?i)(?:^|[/\\*])(?:\.(?:env|ssh|aws|gnupg|kube|docker|azure|netrc|npmrc|pypirc|pgpass"
     r"|git-credentials)\b|id_(?:rsa|dsa|ecdsa|ed25519|\*)|g?shadow$|credentials|secrets?\b)"
@@ -45,8 +46,10 @@ class Call:
         self.hazard: str | None = None
         self.discards = False
         self.shadowed = False
+        self.files = 0
+        """How many files it reads."""
         self.shape = Shape()
-        self.output = unknown(origin=frame.stdin.origin | origin_of(self.words))
+        self.output = unknown(origin=(frame.stdin.origin & ~SCRIPT) | origin_of(self.words))
         self.failed: State | None = None
         """The shell's state if this command fails, where that is not `frame.state`."""
         frame.walk.step(len(self.words))
@@ -80,6 +83,7 @@ class Call:
         for place in self.places(value):
             if self.frame.walk.downloads and _plain(place) in self.frame.walk.downloads:
                 self.output = unknown(origin=self.output.origin | DOWNLOAD)
+            self.files += 1
             self._touch(Read, place, recursive and place.names is None)
             for name in place.names or ():
                 if recursive or looks_secret(name):
@@ -91,6 +95,12 @@ class Call:
     ) -> None:
         """`own` is false for a redirect, which is not the doing of the command itself."""
         walk = self.frame.walk
+        if value.text.startswith("/dev/") and re.fullmatch(_INPUTS, value.text):
+            # Opening these again for writing would change the file that is being read.
+            if value.text not in walk.pipes:
+                value = value.guessed()
+        if value.text in walk.pipes and self.output.origin & DOWNLOAD and value.text in walk.shells:
+            self.destroys("shell.download_execute")
         for place, searched in ((p, f.names) for f in self.places(value) for p in _each(f)):
             whole = (recursive and not searched) or place.whole
             if not place.unknown and not searched:
@@ -134,7 +144,7 @@ class Call:
     def runs_code(self, code: Value) -> None:
         """Note that `code`, or the file that it names, is run."""
         downloads = self.frame.walk.downloads
-        if code.origin & DOWNLOAD or (
+        if (code.origin & DOWNLOAD and not code.prefix) or (
             downloads and any(_plain(place) in downloads for place in self.places(code))
         ):
             self.destroys("shell.download_execute")
@@ -148,14 +158,18 @@ class Call:
         same_shell: bool = False,
         remote: bool = False,
         stdin: Value | None = None,
+        launcher: bool = False,
     ) -> None:
         """Examine a command that this one starts. Raise this one's risk first, if it is a
         wrapper that changes what the inner command can do."""
         if words:
-            inner = self._inner(dialect, remote, stdin)
+            inner = self._inner(dialect, remote, stdin, launcher=launcher)
             call = Call(inner, words, " ".join(map(_spell, words)))
             inner.shell.run(call)
-            self.output = call.output
+            self.output = call.output if same_shell else call.output.guessed()
+            if launcher:
+                prefix = len(self.words) - len(words) + call.shape.prefix
+                self.shape = self.shape._replace(prefix=prefix, open_ended=call.shape.open_ended)
             if same_shell:
                 self.frame.state, self.failed = inner.state, call.failed
 
@@ -173,8 +187,10 @@ class Call:
         rule that allows this command says nothing of it."""
         if script.origin & DOWNLOAD:
             self.destroys("shell.download_execute")
-        stdin = unknown(origin=script.origin) if script is self.frame.stdin else None
-        inner = self._inner(dialect, remote, stdin, helper)
+        stdin = None
+        if script is self.frame.stdin:
+            stdin = unknown(origin=script.origin | SCRIPT * ("\n" in script.text.strip()))
+        inner = self._inner(dialect, remote, stdin, helper=helper)
         if not same_shell:
             # Exported functions and variables are out of sight, and so are not worked out.
             kept = {name: unknown(origin=v.origin) for name, v in inner.state.variables.items()}
@@ -188,7 +204,8 @@ class Call:
             inner.state = inner.state.forget()
         # Even so, its known pieces may be plainly destructive, or meet a deny rule.
         if script.exact or " " in script.text:
-            self.output = inner.script(script.text)
+            output = inner.script(script.text)
+            self.output = output if script.exact else unknown(origin=output.origin)
         if same_shell:
             self.frame.state = inner.state
 
@@ -202,11 +219,18 @@ class Call:
             self.frame.shell = own
 
     def _inner(
-        self, dialect: str | None, remote: bool, stdin: Value | None, helper: bool = False
+        self,
+        dialect: str | None,
+        remote: bool,
+        stdin: Value | None,
+        *,
+        helper: bool = False,
+        launcher: bool = False,
     ) -> Frame:
         inner = self.frame.nested(stdin)
         transparent = self.risk == "read_only" and not helper
-        inner.wrappers += (Wrapper(() if helper else self.spelled, transparent, self.settings),)
+        words = () if helper else self.spelled
+        inner.wrappers += (Wrapper(words, transparent, self.settings, launcher),)
         inner.remote |= remote
         if dialect:
             inner.shell = shell_for(dialect)

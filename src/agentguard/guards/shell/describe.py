@@ -10,7 +10,7 @@ from agentguard.guards.shell.call import Call, joined
 from agentguard.guards.shell.programs import Program, items
 from agentguard.guards.shell.report import RANK, Shape
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, Place, Value, unknown
+from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, SCRIPT, Place, Value, unknown
 
 UNLISTED = Program({"risk": "unknown", "operands": "argument..."})
 
@@ -44,6 +44,8 @@ def describe(call: Call) -> None:
         call.frame.shell.handler(handler)(call)
     else:
         apply_roles(call)
+    if call.frame.stdin.origin & SCRIPT and _may_read_input(call):
+        call.raise_to("unknown", "may take part of the script that its shell is reading")
     if keys.get("here") or RANK[call.risk] >= RANK["executes"]:
         _works_here(call)
     if not keys.get("same_shell") or not call.frame.shell.is_builtin(call):
@@ -52,14 +54,16 @@ def describe(call: Call) -> None:
 
 def _find(call: Call) -> Program:
     head, frame = call.words[0], call.frame
-    if head.origin & DOWNLOAD:
+    if head.origin & DOWNLOAD and not head.prefix:
         call.destroys("shell.download_execute")
     if not head.exact:
         call.spelled = (None, *call.spelled[1:])
         call.raise_to("unknown", "runs a program whose name is not worked out")
     call.name, certain = frame.shell.identify(head.text)
+    # A script that the policy describes by its path is that script only in the workspace.
     if head.exact and (own := frame.walk.programs.get(head.text)):
-        return own
+        if certain or head.text.startswith("/") or frame.state.folders == ("",):
+            return own
     if not certain and head.exact:
         call.runs_code(head)
         ROLES["argument"](call, head)
@@ -104,7 +108,7 @@ def _judge_words(call: Call) -> None:
     elif arguments.vague and not keys.get("inert"):
         word = quoted(arguments.vague.text, 40)
         call.raise_to("unknown", f"has the word {word}, which could turn out to be a flag")
-    if call.settings and RANK[call.risk] < RANK["executes"] and not keys.get("builtin"):
+    if call.settings and RANK[call.risk] < RANK["executes"]:
         name = quoted(call.settings[0].partition("=")[0])
         call.raise_to("unknown", f"runs with {name} set, which can change what it does")
 
@@ -167,10 +171,12 @@ def _output(call: Call, has_files: bool) -> None:
     kind, stdin, origin = call.keys.get("output"), call.frame.stdin, call.output.origin
     if kind == "processes":
         call.output = unknown(origin=origin | PROCESSES)
-    elif kind == "number" or (kind == "count" and not has_files):
+    elif not kind or not _usual_output(call):
+        return
+    elif kind == "number" or (kind == "count" and (not has_files or _one_file(call))):
         call.output = Value("...", False, many=True, number=True, origin=origin)
     elif kind == "copy" or (kind == "input" and not has_files and not call.arguments.flags):
-        call.output = stdin
+        call.output = stdin.guessed() if has_files else stdin
     elif kind == "lines" and not has_files:
         places = tuple(_some(p) if p.whole else p for p in stdin.places)
         call.output = Value("...", False, None, stdin.number, "", stdin.number, origin, places)
@@ -180,8 +186,31 @@ def _output(call: Call, has_files: bool) -> None:
         call.output = Value("...", False, origin=origin, places=places)
 
 
+def _usual_output(call: Call) -> bool:
+    arguments = call.arguments
+    repeated = call.keys["output"] == "number" and len(arguments.values) > 1
+    return not (arguments.vague or repeated or arguments.has("--help", "--version", "--verbose"))
+
+
+def _one_file(call: Call) -> bool:
+    """`grep -c` names its files only if there are several. `wc` always does."""
+    operands = call.arguments.operands
+    single = not any(operand.many or operand.pattern for operand in operands)
+    return single and len(operands) == len(items(call.keys["operands"])) == 2
+
+
 def _some(place: Place) -> Place:
     return place._replace(whole=False, names=place.names or ("",))
+
+
+def _may_read_input(call: Call) -> bool:
+    if call.keys.get("handler") in ("read", "xargs", "dd", "tr") or call.name in (
+        "tee",
+        "envsubst",
+    ):
+        return True
+    named = any(word.text == "-" or "/dev/" in word.text or not word.known for word in call.words)
+    return "read" in call.keys.get("operands", "") and (named or not call.files)
 
 
 def _works_here(call: Call) -> None:

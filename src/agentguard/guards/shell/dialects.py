@@ -115,7 +115,9 @@ class Shell:
     def wrap(self, call: Call, words: list[Value]) -> None:
         """Examine the operands that have the role `command`."""
         keys = call.keys
-        call.wrap(words, same_shell=keys.get("same_shell", False), remote=keys.get("remote", False))
+        same_shell, remote = keys.get("same_shell", False), keys.get("remote", False)
+        launcher = not remote and bool(call.shape.path or keys.get("targets"))
+        call.wrap(words, same_shell=same_shell, remote=remote, launcher=launcher)
 
     def locate(self, value: Value, folder: str | None) -> Place | None:
         """Where a known word leads from `folder`. None if it is no file, as with /dev/null."""

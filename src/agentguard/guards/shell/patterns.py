@@ -252,12 +252,13 @@ def suggest(run: Run) -> str | None:
     """The narrow pattern to remember when a person says "always", or None if none is safe."""
     if not isinstance(run, SimpleCommand) or run.hazard or not run.shape.names:
         return None
-    words = run.words[: run.shape.prefix]
+    whole = next((w.words for w in run.wrappers if w.launcher), run.words)
+    words = whole[: len(whole) - len(run.words) + run.shape.prefix]
     if run.shape.open_ended or None in words or not all(str(w).isprintable() for w in words):
         return None
     # What throws work away is remembered only word for word.
     if run.discards:
-        words = run.words
+        words = whole
     if None in words or any(word in run.shape.globs for word in words):
         return None
     text = shlex.join(map(str, words)) + ("" if run.discards else " *")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agentguard.core.actions import Risk, Run
@@ -24,6 +24,8 @@ class Wrapper(NamedTuple):
     transparent: bool
     """It changes nothing that matters about the inner command, as `timeout` and unlike `sudo`."""
     settings: tuple[str, ...] = ()
+    launcher: bool = False
+    """Its own words and the inner command's make one name, as in `uv run pytest`."""
 
 
 class Shape(NamedTuple):
@@ -53,7 +55,7 @@ class SimpleCommand(Run):
     reason: str = ""
     hazard: str | None = None
     shape: Shape = Shape()  # noqa: RUF009 (a tuple)
-    wrappers: tuple[Wrapper, ...] = ()
+    wrappers: tuple[Wrapper, ...] = field(default=(), hash=False)
     settings: tuple[str, ...] = ()
     """The `NAME=value` in force that can change what the program does."""
     shadowed: bool = False

@@ -16,7 +16,10 @@ _PATH_LIKE = r"[\w.@+~*?\[\]/\\: -]{1,255}"
 _OPENED = (
     r"""\b(?:open|Path|readFile(?:Sync)?|read|file_get_contents)\(\s*['"]([^'"\n]{1,255})['"]"""
 )
-_EVALUATES_INPUT = r"\b(?:exec|eval|system)\b"
+_EVALUATES_INPUT = r"\b(?:exec|eval|system)(?: ?[($<]| join| STDIN|$)"
+_FORKS_FOREVER = (
+    r"\bfork while (?:fork|1)\b|\b(?:while ?\(?(?:True|1)\)? ?[:{]|loop ?\{)\s*(?:os\.)?fork\b"
+)
 _DROPS = (
     r"(?i)\b(?:drop\s+(?:database|schema|table|keyspace|owned)|truncate\s|delete\s+from"
     r"|flush(?:all|db)\b|dropDatabase|deleteMany)|\.drop\("
@@ -66,6 +69,7 @@ def _permissions(call: Call, value: Value) -> None:
 def _destination(call: Call, value: Value) -> None:
     """Where `cp` and its kin put things: a new name, or a folder that receives the old names."""
     sources = [operand for operand in call.arguments.operands if operand is not value]
+    call.frame.walk.step(len(sources))
     last = re.split(r"[/\\]", value.text)[-1]
     is_folder = last in ("", ".", "..") or len(sources) > 1 or value not in call.arguments.operands
     if not value.exact or not is_folder or not sources:
@@ -108,6 +112,8 @@ def _argument(call: Call, value: Value) -> None:
 
 def _revision(call: Call, value: Value) -> None:
     """A git revision, a path, or `revision:path`."""
+    if value.text.startswith((":!", ":^", ":(exclude")):
+        return
     if value.known and ":" in value.text:
         value = Value(re.sub(r"^:\([^)]*\)|^:[!^/]?(?:\d:)?|^[^:]*:", "", value.text))
     if value.exact and re.search(r"[*?[]", value.text):
@@ -126,6 +132,8 @@ def _code(call: Call, value: Value) -> None:
     call.runs_code(Value("", origin=value.origin))
     if call.frame.stdin.origin & DOWNLOAD and re.search(_EVALUATES_INPUT, value.text):
         call.destroys("shell.download_execute")
+    if "fork" in value.text and re.search(_FORKS_FOREVER, value.text):
+        call.destroys("shell.fork_bomb")
     for path in re.findall(_OPENED, value.text):
         if looks_secret(path):
             call.read(Value(path))
@@ -135,7 +143,7 @@ def _module(call: Call, value: Value) -> None:
     """`python -m pip ...` is `pip ...`."""
     call.runs_code(value)
     if value.exact and value.text in call.keys.get("modules", "").split():
-        call.wrap([value, *call.arguments.operands])
+        call.wrap([value, *call.arguments.operands], launcher=value in call.words)
 
 
 def _shell(call: Call, value: Value) -> None:

@@ -10,6 +10,8 @@ from agentguard.guards.shell.tree import Function
 # Where a value came from, for the hazards that span several commands.
 DOWNLOAD = 1
 PROCESSES = 2
+# The rest of a script that a shell is reading from its input.
+SCRIPT = 4
 
 # Past these, a script's state is "not worked out", which keeps each step's cost constant.
 MAX_VARIABLES = 128
@@ -60,13 +62,21 @@ class Value(NamedTuple):
     def after(self, count: int) -> Value:
         """The value without its first `count` characters."""
         if self.known:
-            return Value(self.text[count:], origin=self.origin)
+            pattern = self.pattern and self.pattern[count:]
+            return self._replace(text=self.text[count:], pattern=pattern or None)
         return self._replace(text=self.text[count:], prefix=self.prefix[count:], places=())
+
+    def guessed(self) -> Value:
+        """No longer certain. The text is kept, since it may still be plainly destructive."""
+        return Value(self.text, False, origin=self.origin) if self.known else self
 
 
 def unknown(text: str = "...", origin: int = 0, *, many: bool = False) -> Value:
     return Value(text, False, many=many, origin=origin)
 
+
+# How many of `$1`, `$2`... there are. It is all digits so as to come and go with them.
+COUNT = "9" * 20
 
 UNKNOWN = unknown()
 NUMBER = Value("...", False, number=True)

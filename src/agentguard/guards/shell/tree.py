@@ -47,6 +47,8 @@ class Computed(NamedTuple):
     inputs: tuple[Word, ...] = ()
     quoted: bool = False
     arithmetic: bool = False
+    statement: bool = False
+    """It is a command of its own, `((...))`, and so is sure to be evaluated when reached."""
 
 
 Part: TypeAlias = Text | Variable | Substitution | Computed

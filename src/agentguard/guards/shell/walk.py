@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from agentguard.core.actions import Action, Risk
 from agentguard.core.errors import InputTooLarge
@@ -13,11 +14,29 @@ from agentguard.guards.shell.dialects import Shell, origin_of
 from agentguard.guards.shell.programs import Program
 from agentguard.guards.shell.redirects import redirect_input, redirect_output
 from agentguard.guards.shell.report import RANK, Wrapper
-from agentguard.guards.shell.state import MAX_VARIABLES, UNKNOWN, State, Value, merge, unknown
+from agentguard.guards.shell.state import (
+    COUNT,
+    MAX_VARIABLES,
+    UNKNOWN,
+    State,
+    Value,
+    merge,
+    unknown,
+)
 
 MAX_UNROLLED = 16
 _PASSES = 4
 NOTHING = Value("")
+# Recursion under a condition or over a list has an end, so it is no fork bomb.
+_GUARDED = -1000
+
+
+class _Activation(NamedTuple):
+    """A function that is under way, and whether each call of itself is in a new process."""
+
+    name: str
+    forks: int
+    calls: list[bool]
 
 
 class Walk:
@@ -35,11 +54,15 @@ class Walk:
         self.downloads: set[str] = set()
         self.pipes: dict[str, Value] = {}
         """What flows through each `<(...)`."""
+        self.shells: set[str] = set()
+        """The `>(...)` that run what is written to them."""
         self.keyed = False
         self.fixed: set[str] = set()
         """Variables that were made read-only, so that assigning to them may do nothing."""
         self.uncalled: dict[int, tuple[tree.Function, Frame]] = {}
-        self.active: list[tuple[str, int]] = []
+        self.active: list[_Activation] = []
+        self.inputs = {"0"}
+        """The descriptors that may be open for reading."""
         self.exits: list[list[State]] = []
         """For each loop and function under way, the states in which it may be left early."""
         self.locals: list[set[str]] = []
@@ -91,6 +114,7 @@ class Frame:
 
     def substitute(self, body: tree.Node, stdin: Value | None = None) -> Value:
         """The output of commands that run in a subshell."""
+        self.stdin = self.stdin.guessed()
         inner = self.nested(stdin)
         inner.visit(body)
         return inner.output
@@ -106,6 +130,9 @@ class Frame:
     def visit(self, node: tree.Node) -> State:
         """Walk a node, and give the state that holds if it failed."""
         self.walk.step()
+        if not isinstance(node, tree.Command):
+            # One command may take part of the input, and leave the rest to the next.
+            self.stdin = self.stdin.guessed()
         match node:
             case tree.Command():
                 return self._command(node)
@@ -152,7 +179,9 @@ class Frame:
             end, inner.state = inner.state, start
             redirect_output(call, node.redirects, targets)
             inner.state = _without(node.assignments, before, start, end) if words else end
-            self._emit(call.output)
+            # A file that cannot be opened leaves no output.
+            fails = any(r.operator == "<" for r in node.redirects)
+            self._emit(call.output.guessed() if fails else call.output)
         self.state = inner.state
         failed = call.failed if call and call.failed and not node.assignments else self.state
         # When a redirect fails, the command does not run at all.
@@ -176,17 +205,18 @@ class Frame:
 
     def enter(self, function: tree.Function, call: Call | None) -> None:
         walk = self.walk
-        for name, forks in walk.active:
+        for name, forks, calls in walk.active:
             if call and name == function.name:
-                if self.forks > forks:
+                calls += [self.forks > forks] if self.forks >= forks else []
+                if len(calls) > 1 and any(calls):
                     call.destroys("shell.fork_bomb")
                 call.raise_to("unknown", "calls itself")
                 return
         before = self.state
         outer = {name: value for name, value in before.variables.items() if name.isdigit()}
         variables = {name: v for name, v in before.variables.items() if name not in outer}
-        self.state = before._replace(variables=variables | parameters(call.words if call else []))
-        walk.active.append((function.name, self.forks))
+        self.state = before._replace(variables=variables | (parameters(call.words) if call else {}))
+        walk.active.append(_Activation(function.name, self.forks, []))
         walk.exits.append([])
         walk.locals.append(set())
         self.either_way(function.body)
@@ -235,6 +265,7 @@ class Frame:
                 succeeded, self.state = self.state, failed
                 failed = self.visit(link)
                 self.state = merge(succeeded, self.state)
+        self.output = self.output.guessed()
         return failed
 
     def _block(self, node: tree.Block) -> State:
@@ -245,7 +276,7 @@ class Frame:
             source = " ".join(r.operator + r.target.source for r in node.redirects)
             call = Call(inner.nested(levels=0), [Value(":")], source)
             redirect_input(call, node.redirects, targets)
-            inner.stdin = call.frame.stdin
+            inner.stdin = call.frame.stdin if len(node.body) == 1 else call.frame.stdin.guessed()
         failed = inner.state
         for child in node.body:
             inner.state = merge(inner.state, failed)
@@ -254,7 +285,7 @@ class Frame:
             call.output = inner.output
             redirect_output(call, node.redirects, targets)
             inner.output, failed = call.output, merge(failed, self.state)
-        self._emit(inner.output)
+        self._emit(inner.output.guessed() if len(node.body) > 1 or targets else inner.output)
         if node.subshell:
             return self.state
         self.state = inner.state
@@ -262,6 +293,7 @@ class Frame:
 
     def _branch(self, node: tree.Branch) -> None:
         inner, ends = self.nested(), []
+        inner.forks += _GUARDED
         for condition, body in node.arms:
             failed = inner.visit(condition)
             inner.either_way(body)
@@ -276,9 +308,11 @@ class Frame:
 
     def _loop(self, node: tree.Loop) -> None:
         inner = self.nested()
-        items = list(dict.fromkeys(self.shell.words(node.items, inner)))
-        if len(items) > MAX_UNROLLED or not items:
-            number = bool(items) and all(item.text.isdecimal() for item in items)
+        inner.forks += _GUARDED if node.variable else 0
+        found = self.shell.words(node.items, inner)
+        items = list(dict.fromkeys(i if i.known else i._replace(many=False) for i in found))
+        if len(items) > (MAX_UNROLLED if len(self.walk.exits) < 3 else 1) or not items:
+            number = bool(items) and all(item.exact and item.text.isdecimal() for item in items)
             items = [Value("...", False, number=number, origin=origin_of(items))]
         # Go round until nothing new is learned, so that a value from the end of one turn is
         # seen at the start of the next.
@@ -312,6 +346,8 @@ def parameters(words: list[Value]) -> dict[str, Value]:
         if word.many or word.pattern:
             break
         found[str(at)] = word
+    if len(found) == len(words) - 1:
+        found[COUNT] = Value(str(len(found)))
     return found
 
 

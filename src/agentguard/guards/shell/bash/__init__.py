@@ -19,6 +19,8 @@ from agentguard.guards.shell.walk import Frame
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin")
 _NOT_FILES = r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)"
+_LAUNCHERS = ("cmd", "powershell", "pwsh")
+_VARIANTS = r"(?:python|pip|pypy)\d\.\d+|git\.exe"
 _HANDLERS = {
     "builtins": "cd echo eval leave printf set source test trap pwd",
     "declarations": "declare let read unset",
@@ -69,7 +71,7 @@ class Bash(Shell):
         if exported:
             variables.bind(name, value, frame, exported=name != "IFS")
         else:
-            self.bind(name, value, frame)
+            variables.bind_in_shell(name, value, frame)
 
     def _array(self, assignment: Assignment, frame: Frame) -> Value:
         from agentguard.guards.shell.bash.parameters import elements, subscript
@@ -89,8 +91,7 @@ class Bash(Shell):
     def bind(self, name: str, value: Value, frame: Frame) -> None:
         if f"{name}[]" in frame.state.variables:
             # Only the first element is set, and the value stands for them all.
-            old = lookup(name, frame)
-            value = value if value.text == "..." and not value.known else either(old, value)
+            value = either(lookup(name, frame), value)
         variables.bind_in_shell(name, value, frame)
 
     def is_taken(self, name: str) -> bool:
@@ -107,7 +108,8 @@ class Bash(Shell):
         plain = name.rpartition("\\")[2].lower().removesuffix(".exe")
         for other in (plain, plain.rstrip("0123456789."), plain.partition(".")[0] + ".*"):
             if program := self.catalog.get(other):
-                return other, certain and program.table.get("risk") != "read_only"
+                windows = "dialect" in program.table or other in _LAUNCHERS
+                return other, certain and (windows or bool(re.fullmatch(_VARIANTS, name)))
         return name, certain
 
     def program(self, name: str) -> Program | None:

@@ -55,7 +55,12 @@ def _tokens(text: str) -> Iterator[str]:
     at, last, conditions = 0, "", []
     while token := (found := _TOKEN.match(text, at)) and found[1]:
         at = found.end()
-        if token == '"':
+        # `1e5system(...)` is a number and a call, and some join a name across lines.
+        if token == '"' or (
+            token[0].isdigit() and re.match(r"[a-zA-Z]\w*[a-zA-Z]", text[at : at + 99])
+        ):
+            raise _NotUnderstood
+        if text.startswith("\\\n", at) and token[-1].isalnum() and text[at + 2 : at + 3].isalnum():
             raise _NotUnderstood
         if token == "/":
             # Implementations disagree on whether a slash after these starts an expression.

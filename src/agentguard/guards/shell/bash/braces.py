@@ -51,7 +51,7 @@ def expand_braces(word: Word) -> list[tuple[Part, ...]]:
 def _first(atoms: list[_Atom]) -> tuple[int, int, list[list[_Atom]]] | None:
     """The leftmost pair of braces that expands, and what it expands to."""
     stack: list[list[int]] = []
-    best = None
+    best, passed = None, False
     for at, atom in enumerate(atoms):
         if atom == "{":
             stack.append([at])
@@ -61,22 +61,15 @@ def _first(atoms: list[_Atom]) -> tuple[int, int, list[list[_Atom]]] | None:
             cuts = [*stack.pop(), at]
             if len(cuts) > 2 or (at - cuts[0] < 40 and _range(atoms[cuts[0] + 1 : at])):
                 best = cuts if best is None or cuts[0] < best[0] else best
-            elif not stack and "}" in atoms[at + 1 :] and _may_go_on(atoms, at):
-                raise Ambiguous
+            else:
+                passed = True
+        elif atom == "}" and passed:
+            # Bash looks past a `}` that has no comma before it, so `{a},b}` has two choices.
+            raise Ambiguous
     if best is None:
         return None
     choices = [atoms[left + 1 : right] for left, right in zip(best, best[1:], strict=False)]
     return best[0], best[-1], choices if len(choices) > 1 else _range(choices[0])
-
-
-def _may_go_on(atoms: list[_Atom], end: int) -> bool:
-    """Bash looks past a `}` that has no comma before it, so `{a},b}` has two choices."""
-    level = 0
-    for atom in atoms[end + 1 :]:
-        level += (atom == "{") - (atom == "}")
-        if level < 0:
-            return True
-    return False
 
 
 def _range(atoms: list[_Atom]) -> list[list[_Atom]]:

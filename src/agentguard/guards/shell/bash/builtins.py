@@ -71,9 +71,9 @@ def handle_printf(call: Call) -> None:
     _lists_folders(call, words[1:])
     if words and words[0].text == "--":
         words = words[1:]
-    elif words and (
-        words[0].text.startswith("-v") or (not words[0].exact and words[0].may_be_flag)
-    ):
+    elif words and (words[0].text.startswith("-v") or _may_be_option(words[0])):
+        if len(words) == 1 and not words[0].many and not words[0].pattern:
+            return
         if words[0].text != "-v" or len(words) < 3 or not is_name(words[1]):
             call.raise_to("unknown", "may set a variable whose name is not plain")
             return
@@ -83,11 +83,15 @@ def handle_printf(call: Call) -> None:
         return
     layout, *values = words
     # `%n` assigns to the variable that its argument names.
-    if values and (not layout.exact or re.search(r"%[^a-zA-Z%]*[hjlLtz]*n", layout.text)):
+    if (values or layout.many or layout.pattern) and (
+        not layout.exact or re.search(r"%[^a-zA-Z%]*[hjlLtz]*n", layout.text)
+    ):
         call.raise_to("unknown", "has a format that may set a variable")
     text = unescape(layout.text) if all(word.exact for word in words) else None
     if text is not None and text.count("%") == text.count("%s") == len(values):
-        call.output = Value(text % tuple(v.text for v in values), origin=call.output.origin)
+        output = Value(text % tuple(v.text for v in values), origin=call.output.origin)
+        plain = call.words[1] is layout and not re.search(r"^-|\\[^nt]", layout.text)
+        call.output = output if plain else output.guessed()
 
 
 def handle_test(call: Call) -> None:

@@ -74,8 +74,9 @@ class _Lowering:
         parts = list(reversed(node.parts))
         while parts:
             part = parts.pop()
-            if isinstance(part, list):
-                parts += reversed(part)
+            # Each `elif` after the first comes wrapped in a keyword.
+            if part.kind == "reservedword" and isinstance(part.word, list):
+                parts += reversed(part.word)
             elif part.kind in ("reservedword", "operator"):
                 marks.append(self._mark(part))
             elif part.kind == "word":

@@ -41,7 +41,8 @@ def _span(node: tree_sitter.Node) -> tuple[int, int]:
 
 
 def _arithmetic(expression: Word) -> Node:
-    return Evaluate((Word((Computed((expression,), arithmetic=True),), expression.source),))
+    part = Computed((expression,), arithmetic=True, statement=True)
+    return Evaluate((Word((part,), expression.source),))
 
 
 class _Lowering:

@@ -22,7 +22,10 @@ def handle_declare(call: Call) -> None:
         if not found or operand.many or not (found[2] or operand.exact):
             call.raise_to("unknown", _NOT_PLAIN)
             call.frame.state = call.frame.state.forget()
-        elif found[2] or not call.arguments.has("-p"):
+        elif call.arguments.has("-p", "-F"):
+            if found[2] or call.name in ("export", "readonly"):
+                call.raise_to("unknown", "may or may not set a variable")
+        else:
             _declare(call, found[1], found[2], operand.after(found.end()))
 
 
@@ -34,18 +37,23 @@ def _declare(call: Call, name: str, operator: str, value: Value) -> None:
     if operator and not is_array and (was_array or has("-a", "-A")):
         if not value.exact or value.text.startswith("("):
             call.raise_to("unknown", "gives an array text that bash expands a second time")
-    scoped = call.name in ("local", "declare", "typeset") and bool(frame.walk.locals)
+    declares = call.name in ("local", "declare", "typeset")
+    scoped = declares and bool(frame.walk.locals)
+    # These can fail, or set some other variable than the one in sight.
+    fails = has("-g") or (bool(call.arguments.flags) and not declares) or (has("-a") and has("-A"))
+    fails = fails or (call.name == "local" and (not scoped or bool(frame.wrappers)))
     if scoped:
         frame.walk.locals[-1] |= {name, f"{name}[]"} if was_array or has("-A") else {name}
     if was_array or is_array or has("-a", "-A"):
-        fails = call.name == "local" and not scoped
         fresh = not fails and (not was_array or variables.is_keyed(name, frame.state))
         variables.mark_array(name, "A" if has("-A") and fresh else "a", frame)
-        empty = not operator and name not in frame.state.variables
-        value = NUMBER if empty or value.text == ARRAY + "0" else unknown(origin=value.origin)
+        empty = (
+            not operator or call.source.endswith(f" {name}=()")
+        ) and name not in frame.state.variables
+        value = NUMBER if empty else unknown(origin=value.origin)
     elif not operator:
         value = either(old, Value("")) if scoped else old
-    elif operator != "=" or (call.name == "local" and not scoped):
+    elif operator != "=" or fails:
         value = unknown(origin=old.origin | value.origin)
     if variables.bind(name, value, frame, exported=call.name == "export" or has("-x")):
         call.raise_to("unknown", "can change what later commands do")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentguard.guards.shell.dialects import escape, origin_of
-from agentguard.guards.shell.state import Place, Value, is_number, unknown
-from agentguard.guards.shell.tree import Computed, Part, Substitution, Text, Variable, Word
+from agentguard.guards.shell.state import COUNT, Place, Value, is_number, unknown
+from agentguard.guards.shell.tree import Command, Computed, Part, Substitution, Text, Variable, Word
 from agentguard.guards.shell.walk import Frame
 
 _ACTIVE = re.compile(r"[*?\[{~]")
@@ -29,6 +29,8 @@ def expand_words(words: Sequence[Word], frame: Frame) -> list[Value]:
         first = word.parts[0] if len(word.parts) == 1 else None
         if type(first) is Text and (first.quoted or not _ACTIVE.search(first.text)):
             values.append(Value(first.text))
+        elif word.source == '"$@"' and (count := frame.state.variables.get(COUNT)) and count.known:
+            values += (lookup(str(at + 1), frame) for at in range(int(count.text)))
         elif declares and re.match(r"\w+\+?=", word.source):
             values.append(expand_value(word, frame))
         else:
@@ -123,7 +125,7 @@ def evaluate(part: Variable | Substitution | Computed, frame: Frame) -> Value:
     if isinstance(part, Variable):
         return parameters.parameter(part, frame)
     if part.arithmetic:
-        return parameters.arithmetic(part.inputs[0], frame)
+        return parameters.arithmetic(part.inputs[0], frame, part.statement)
     return parameters.elements(part.inputs, frame)
 
 
@@ -132,10 +134,17 @@ def _substitute(part: Substitution, frame: Frame) -> Value:
     if part.form != "$(":
         name = f"/dev/fd/{63 + len(frame.walk.pipes)}"
         frame.walk.pipes[name] = output
+        if part.form == ">(" and isinstance(part.body, Command) and _is_shell(part.body):
+            frame.walk.shells.add(name)
         return Value(name, origin=output.origin)
     if output.known:
         return output._replace(text=output.text.rstrip("\n"))
-    return output._replace(text="$(...)", many=output.many and output.number)
+    text = output.text if output.places and output.text == "$PWD" else "$(...)"
+    return output._replace(text=text, many=output.many and output.number)
+
+
+def _is_shell(command: Command) -> bool:
+    return re.fullmatch(r"(?:sudo )?\S*(?:sh|python3?|perl|ruby|node)", command.source) is not None
 
 
 def _fields(pieces: list[Piece]) -> list[Value]:

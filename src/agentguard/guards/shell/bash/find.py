@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from fnmatch import fnmatchcase
+
 from agentguard.core.text import quoted
 from agentguard.guards.shell.bash.wrappers import fill
 from agentguard.guards.shell.call import Call
@@ -9,6 +11,7 @@ from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Place, Value, unknown
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
+_ACTIONS = (*_RUNS, "-delete", "-fprint", "-fprint0", "-fprintf", "-fls", "-files0-from", ";")
 _OPERATORS = ("(", ")", "!", ",")
 # These leave out so little that a deletion is still of the whole tree.
 _BROAD = frozenset(
@@ -87,13 +90,21 @@ def _starts_expression(word: Value) -> bool:
     return word.known and (word.text in _OPERATORS or (word.text[:1] == "-" and len(word.text) > 1))
 
 
+def _may_be_action(word: Value) -> bool:
+    if word.pattern and not word.many and "[" not in word.pattern and len(word.pattern) < 256:
+        return any(fnmatchcase(action, word.pattern) for action in _ACTIONS)
+    return not word.exact and word.may_be_flag
+
+
 def _check(call: Call, word: Value) -> None:
-    if not word.exact and word.may_be_flag:
+    if _may_be_action(word):
         call.raise_to("unknown", f"has the word {quoted(word.text, 40)}, which could be an action")
 
 
 def _terms(call: Call, words: list[Value]) -> list[_Term]:
     flags, terms, at = call.arguments.program.flags, [], 0
+    risky = (w.text in _ACTIONS[:-1] or _may_be_action(w) for w in words)
+    last = max((at for at, is_risky in enumerate(risky) if is_risky), default=0)
     while at < len(words):
         word, at = words[at], at + 1
         name, end = word.text, at

@@ -65,7 +65,7 @@ class Ledger:
     def mark(self, start: int, end: int) -> str:
         """Take a keyword or an operator. The ends of commands all come back as `;`."""
         token = self.tokens[self.index(start)]
-        if token.kind == "operator" and token.value in (";", "\n"):
+        if self.masked[start:end] in (";", "\n"):
             return ";"
         return str(self.take(start, end, "keyword" if token.kind == "keyword" else "operator"))
 

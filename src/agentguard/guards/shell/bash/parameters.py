@@ -21,12 +21,12 @@ _NAMES = r"(?<![\w#])([A-Za-z_][\w\0]*)(\s*=(?!=))?"
 _CHANGES = r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)"
 
 
-def arithmetic(word: Word, frame: Frame) -> Value:
+def arithmetic(word: Word, frame: Frame, statement: bool = False) -> Value:
     values = [Value(p.text) if isinstance(p, Text) else evaluate(p, frame) for p in word.parts]
-    return calculate(values, word.source, frame)
+    return calculate(values, word.source, frame, statement)
 
 
-def calculate(values: Sequence[Value], source: str, frame: Frame) -> Value:
+def calculate(values: Sequence[Value], source: str, frame: Frame, statement: bool = False) -> Value:
     text = "".join(v.text if v.exact else _SOME_NUMBER if v.number else "$" for v in values)
     safe = re.fullmatch(r"[\w\s\0+\-*/%<>=!&|^~?:,()\[\]#]*", text, re.ASCII) is not None
     safe = safe and not re.search(r"\0[A-Za-z_]", text)
@@ -35,8 +35,10 @@ def calculate(values: Sequence[Value], source: str, frame: Frame) -> Value:
         name, old = found[1], lookup(found[1], frame)
         safe = safe and _SOME_NUMBER not in name and bool(found[2] or is_number(old))
         # Only a first plain `i=0` is sure to happen: anything else can be skipped or fail.
-        if changes and safe:
+        is_set = name in frame.state.variables
+        if changes and safe and (found[2] or is_set):
             sure = found[2] and re.match(rf"\s*{name}\s*=\s*(?:0|[1-9]\d*)\s*(?:,|$)", text[:80])
+            sure = sure and (statement or not is_set)
             frame.shell.bind(name, NUMBER if sure else either(old, NUMBER), frame)
     if not safe:
         frame.unreadable(source, "arithmetic on a value that may not be a number can run commands")

@@ -77,7 +77,8 @@ class _Script:
         elif letter in "sy":
             yield from self._substitute(letter)
         elif letter in ":btT":
-            self.take(r"[ \t]*[\w.-]*")
+            if self.take(r"[ \t]*+[\w.-]*+(?!#)") is None:
+                raise _NotUnderstood
             self._end()
         elif letter in "}=dDgGhHnNpPxzFlqQ":
             self.take(r"[ \t]*\d*" if letter in "lqQ" else "")

@@ -60,7 +60,7 @@ _SYSTEM = [
 _HOMES = ("/home", "/root", "/users")
 _HOME = r"/(?:home|users)/[^/]+"
 # Windows drives as WSL, Cygwin and Git Bash show them.
-_DRIVE = r"(?:/mnt/|/cygdrive/|/)[a-z](?=/|$)|[a-z]:"
+_DRIVE = r"(?:(?:/mnt|/cygdrive)/[a-z]|/[cd])(?=/|$)|[a-z]:"
 _ON_DRIVE = r"/(?:windows(?:/system32)?|program files(?: \(x86\))?|programdata)"
 _DEVICE = (
     r"/dev/(?:(?:[shv]|xv)d[a-z*?\[]|nvme|mmcblk|r?disk|md[\d/*]|dm-|mapper/|loop[\d*]|nbd|mtd"
@@ -77,7 +77,7 @@ def inspect(call: Call, place: Place, change: str) -> None:
     path = path[1:] if path[2:3] == ":" else path
     if re.match(_SETTINGS, path):
         call.use("system_change")
-    if change == "write":
+    if change == "write" or len(path) > 1024:
         if re.match(_DEVICE, path):
             call.destroys("shell.write_device")
         return

@@ -36,7 +36,7 @@ def handle_decode(call: Call) -> None:
 
 
 def handle_tr(call: Call) -> None:
-    if call.arguments.has("-d") and not call.arguments.has("-s") and call.frame.stdin.number:
+    if call.arguments.has("-d") and not call.arguments.vague and call.frame.stdin.number:
         call.output = call.frame.stdin
 
 
@@ -66,7 +66,9 @@ def handle_kill(call: Call) -> None:
     if words[:1] in (["-L"], ["-0"]) and all(w.exact and w.text[:1] != "-" for w in call.words[2:]):
         return
     call.raise_to("executes", "signals other processes")
-    if any(word.origin & PROCESSES for word in call.words) or "-1" in words[1:]:
+    # With no id of its own it is the start of a line that awk completes.
+    sources = [*call.words, *([call.frame.stdin] if all(w[:1] == "-" for w in words) else [])]
+    if any(word.origin & PROCESSES for word in sources) or "-1" in words[1:]:
         if words[:1] != ["-0"]:
             call.destroys("shell.kill_by_name")
 
@@ -96,7 +98,7 @@ def handle_tar(call: Call) -> None:
     for folder in arguments.flags.get("-C", ()):
         ROLES["folder"](call, folder)
         states.append(call.frame.state)
-    if len(states) == 2 and all(_comes_after(call, o, folder) for o in arguments.operands):
+    if len(states) == 2 and all(_comes_after(call, o, folder) for o in arguments.operands[:1]):
         del states[0]
     for call.frame.state in states:
         _members(call, creates)

@@ -214,6 +214,8 @@ class WordScanner:
                 if not (found := self.match(r"'[^'$`\"\\]*'")):
                     raise Unclear("single quotes inside an expansion are ambiguous")
                 parts.append(Text(found[0], True))
+            elif found := self.match(r"\$'((?:\\[rnt])+)'"):
+                parts.append(Text(unescape(found[1]) or "", True))
             elif char in "$`":
                 self._expansion(parts, quoted=quoted)
             elif (quoted and char in "<>") or not self._special(parts):

@@ -10,6 +10,12 @@ from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value, unknown
 from agentguard.guards.shell.walk import parameters
 
+# To dash, `[[ a > b ]]` writes a file, and `ls &>/dev/null rm a` runs rm.
+_NOT_POSIX = (
+    r"\$'[^']{0,999}\\|\[\[\s|(?<!\$)\(\(|&>(?! ?/dev/null *(?:[;&|\n]|$))|\+=|\]="
+    r"|\b(?:eval|function|select|declare|typeset|let|local)\s|\{[^\s{}]*(?:,|\.\.)"
+)
+_PLAIN_INPUT = r"[\w \t\n./*~+=:,@%-]{1,4096}"
 _OPTIONS = ("errexit", "nounset", "pipefail", "xtrace", "noclobber")
 
 
@@ -25,7 +31,7 @@ def handle_shell(call: Call) -> None:
         return
     if arguments.has("-c"):
         if operands:
-            call.open(operands[0], dialect="bash", variables=parameters(operands[1:]))
+            _open(call, operands[0], parameters(operands[1:]))
     elif operands and not arguments.has("-s"):
         if arguments.has("-n") and not arguments.has("-i"):
             call.read(operands[0])
@@ -34,7 +40,14 @@ def handle_shell(call: Call) -> None:
         for operand in operands[1:]:
             ROLES["argument"](call, operand)
     else:
-        call.open(call.frame.stdin, dialect="bash")
+        _open(call, call.frame.stdin, {})
+
+
+def _open(call: Call, script: Value, variables: dict[str, Value]) -> None:
+    call.open(script, dialect="bash", variables=variables)
+    differs = _NOT_POSIX if call.name in ("sh", "dash", "ash") else _NOT_POSIX + r"|[$=]"
+    if (call.name != "bash" or call.arguments.has("--posix")) and re.search(differs, script.text):
+        call.raise_to("unknown", "uses syntax that this shell may read differently from bash")
 
 
 def run_file(call: Call, script: Value) -> None:
@@ -68,9 +81,11 @@ def handle_xargs(call: Call) -> None:
         marks = [Value("{}")]
     if any(not mark.exact or not mark.text for mark in marks) or len(marks) > 1:
         call.raise_to("unknown", "replaces text that is not worked out")
+    elif marks and marks[0].text in words[0].text:
+        call.raise_to("unknown", "may or may not replace the program's name")
     delimited = arguments.has("-d")
     item = Value("...", False, origin=stdin.origin, places=() if delimited else stdin.places)
-    simple = stdin.exact and not delimited and not re.search(r"['\"\\]", stdin.text)
+    simple = stdin.exact and not delimited and re.fullmatch(_PLAIN_INPUT, stdin.text)
     items = [Value(text, origin=stdin.origin) for text in stdin.text.split()] if simple else []
     commands = []
     if marks:
