@@ -2,6 +2,8 @@
 
 from importlib import import_module as _import_module
 
+from agentguard.core.version import __version__ as __version__
+
 # Not imported from `typing`, which alone would take most of the time that this import may.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     from agentguard.guards.secrets import SecretScanner
     from agentguard.guards.shell import CommandClassifier
     from agentguard.policy import Policy
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "core.actions": ("Action", "Fetch", "Read", "Run", "Submit", "Use", "Write"),

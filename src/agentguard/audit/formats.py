@@ -9,10 +9,10 @@ from datetime import datetime
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
-from agentguard import __version__
 from agentguard.audit.chain import to_json
 from agentguard.audit.sinks import is_alarming
 from agentguard.core.text import printable
+from agentguard.core.version import __version__
 
 Record: TypeAlias = Mapping[str, Any]
 

@@ -21,11 +21,11 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from agentguard import __version__
 from agentguard.browser.errors import BrowserError
 from agentguard.browser.toolbox import Tool
 from agentguard.browser.tools.reading import Picture
 from agentguard.core.errors import Blocked, InputTooLarge
+from agentguard.core.version import __version__
 from agentguard.guards.secrets import SecretScanner
 
 _GUIDE = (

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from agentguard import __version__
 from agentguard.cli._options import Misuse
 from agentguard.core.errors import InputTooLarge, PolicyError, StoreError
 from agentguard.core.text import printable
+from agentguard.core.version import __version__
 
 
 class _Commands(click.Group):

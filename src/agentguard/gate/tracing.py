@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from agentguard import __version__
 from agentguard.core.decision import Decision
 from agentguard.core.errors import Blocked, PolicyError
+from agentguard.core.version import __version__
 from agentguard.gate.redaction import redacted
 from agentguard.policy.deciding import Question
 
