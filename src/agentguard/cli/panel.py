@@ -30,12 +30,12 @@ def command(
 
     gate = Gate(load_policy(policy), store=existing_store(store))
     log = None if audit is None else open_log(audit).path
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         try:
             panel = stack.enter_context(Panel(gate, audit_log=log, port=port, notify=notify))
         except OSError as error:
             raise Misuse(f"Port {port} cannot be used: {error.strerror}.") from error
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         click.echo("Open this address, and keep it from agents. Ctrl-C closes the panel.", err=True)
         click.echo(panel.url)
         while True:

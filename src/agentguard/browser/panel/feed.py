@@ -82,8 +82,8 @@ def _row(event: Mapping[str, Any]) -> dict[str, Any]:
 def _subject(event: Mapping[str, Any]) -> object:
     if target := next((target for _, target in actions_of(event) if target), None):
         return target
-    if isinstance(milliseconds := event.get("duration_ms"), int | float):
-        return f"{milliseconds} ms"
+    if isinstance(milliseconds := event.get("duration_ms"), float):
+        return f"took {milliseconds:,.1f} ms"
     return event.get("arguments") or event.get("tokens") or event.get("rule") or ""
 
 

@@ -73,7 +73,7 @@ export class Card {
   #settle(outcome) {
     // The card keeps its size, so that nothing below it moves.
     this.settledAt = performance.now();
-    this.element.classList.replace("urgent", "settled") || this.element.classList.add("settled");
+    this.element.classList.add("settled");
     this.clock.textContent = outcome;
     this.#enable();
   }
@@ -136,8 +136,8 @@ function memory({ would_allow, would_deny }) {
       ? [make("dt", {}, term), make("dd", {}, ...rules.map((rule) => make("code", {}, rule)))]
       : [];
   const entries = [
-    ...entry("This session or Always allows", would_allow),
-    ...entry("Never denies", would_deny),
+    ...entry("“This session” or “Always” would allow", would_allow),
+    ...entry("“Never” would deny", would_deny),
   ];
   return entries.length && make("dl.memory", {}, ...entries);
 }

@@ -7,7 +7,7 @@ import { whenSteady } from "./steady.js";
 const UNKNOWN = { allow: "allowed", ask: "asked about", deny: "denied" };
 
 export function showHosts({ policy, grants }) {
-  say($("unknown"), `others are ${UNKNOWN[policy.unknown]}`);
+  say($("unknown"), `any other host is ${UNKNOWN[policy.unknown]}`);
   for (const verdict of ["allow", "deny"]) {
     const { hosts, count } = policy[verdict];
     const items = [

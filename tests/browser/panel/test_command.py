@@ -1,0 +1,20 @@
+"""What `agentguard panel` says when it cannot start."""
+
+from click.testing import CliRunner
+
+from agentguard.cli import main
+
+
+def test_mistakes_are_named_and_create_nothing(gate, panel, tmp_path, monkeypatch):
+    monkeypatch.delenv("AGENTGUARD_STORE", raising=False)
+    store, typo = ["--store", str(gate.store.path)], tmp_path / "typo"
+    for options, text in [
+        ([], "--store"),
+        (["--store", str(typo)], "There is no store"),
+        ([*store, "--audit", str(typo)], "There is no audit log"),
+        ([*store, "--policy", str(typo)], "typo"),
+        ([*store, "--port", str(panel.port)], f"Port {panel.port} cannot be used"),
+    ]:
+        result = CliRunner().invoke(main, ["panel", *options])
+        assert (result.exit_code, text in result.output) == (2, True), result.output
+    assert not typo.exists()
