@@ -1,37 +1,40 @@
-"""A run that pauses for approval, and a later one that resumes it. They share only the store."""
+"""A Pydantic AI agent that pauses for a refund, and cannot be resumed into paying twice.
 
-import tempfile
-from pathlib import Path
+The model is scripted, so this needs no key.
+"""
 
-from agentguard import ApprovalPending, Blocked, Gate, Policy, ToolSpec
-from agentguard.approval import Answer, StoreApprover
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
+from agentguard import Gate, Policy
+from agentguard.adapters.pydantic_ai import guard
 
-def run(store: Path) -> str:
-    gate = Gate(Policy(), approver=StoreApprover(wait=False), store=store)
-    gate.register("send_email", ToolSpec(category="messaging"))
-    try:
-        with gate.session(id="ticket-42", user="u17"):
-            arguments = {"to": "team@example.com"}
-            return gate.call("send_email", arguments, lambda to: f"sent to {to}", call_id="call-1")
-    except ApprovalPending:
-        return "paused"
-    except Blocked as refusal:
-        return refusal.decision.rule
-    finally:
-        gate.store.close()
+paid = []
 
 
-with tempfile.TemporaryDirectory() as folder:
-    store = Path(folder, "state.db")
-    assert run(store) == "paused"
+def refund(order: str, amount: int) -> str:
+    """Refund an order."""
+    paid.append(amount)
+    return f"Refunded {amount} on {order}."
 
-    # Your own UI, or `agentguard approvals approve ID --store state.db`.
-    desk = Gate(Policy(), store=store)
-    for request in desk.approvals.pending():
-        print(request.preview)
-        desk.approvals.answer(request.id, Answer("once", who="operator"))
-    desk.store.close()
 
-    assert run(store) == "sent to team@example.com"
-    assert run(store) == "approval.spent"
+def model(messages, info):
+    if len(messages) == 1:
+        return ModelResponse([ToolCallPart("refund", {"order": "A17", "amount": 40})])
+    return ModelResponse([TextPart(messages[-1].parts[0].content)])
+
+
+agent = Agent(FunctionModel(model), tools=[refund], output_type=[str, DeferredToolRequests])
+guard(agent, Gate(Policy(ask=["refund"])), pause=True)
+
+paused = agent.run_sync("Refund order A17")
+for question in paused.output.metadata.values():
+    print(f"{question['reason']}\n{question['preview']}\n")
+
+answers = DeferredToolResults(approvals=dict.fromkeys(paused.output.metadata, True))
+for _ in range(2):
+    result = agent.run_sync(message_history=paused.all_messages(), deferred_tool_results=answers)
+    print(result.output)
+
+assert paid == [40]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 
-from agentguard.adapters._results import cleaned, closed, opened
+from agentguard.adapters._results import closed, opened
 from agentguard.adapters._schemas import BadArguments, Schema, conformed, defaults_of
 from agentguard.approval import Answer, Approver, Request, StoreApprover
 from agentguard.approval.stored import was_asked
@@ -16,7 +15,7 @@ from agentguard.core.calls import ToolSpec
 from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.gate import Gate, Session, frames
+from agentguard.gate import Gate, Session
 from agentguard.gate.permit import Permit
 from agentguard.gate.redaction import redact
 from agentguard.gate.tools import MARK, GuardedTool, guarded_tool
@@ -143,8 +142,7 @@ class Bridge:
         known, way = self._way(call)
 
         def run(**checked: Any) -> Any:
-            with self._cleaning_errors():
-                return opened(body(checked), html=self.returns_html(known))
+            return opened(body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
         return closed(self.gate.call(function=run, **way))
@@ -153,8 +151,7 @@ class Bridge:
         known, way = self._way(call)
 
         async def run(**checked: Any) -> Any:
-            with self._cleaning_errors():
-                return opened(await body(checked), html=self.returns_html(known))
+            return opened(await body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
         return closed(await self.gate.acall(function=run, **way))
@@ -261,24 +258,6 @@ class Bridge:
 
     def returns_html(self, known: GuardedTool) -> bool:
         return (self.gate.spec(known.name).returns or (known.spec and known.spec.returns)) == "html"
-
-    @contextmanager
-    def _cleaning_errors(self) -> Iterator[None]:
-        """Around a body: most frameworks show the model what it raises."""
-        try:
-            yield
-        except Exception as error:
-            permit, policy = next(frames.running(self.gate)), self.gate.policy
-            scrubber = permit._scrubber()
-            redacts = policy.redaction.results and not policy.observe
-
-            def clean(text: str) -> str:
-                text = scrubber.text(text) if scrubber else text
-                return redact(text) if redacts else text
-
-            if (shown := cleaned(error, clean)) is error:
-                raise
-            raise shown from None
 
     def _note(self, tool: str, id: str | None, session: Session, rule: str, reason: str) -> None:
         fields = {"verdict": "deny", "outcome": "blocked", "rule": rule, "reason": reason}

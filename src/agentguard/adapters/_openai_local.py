@@ -16,6 +16,7 @@ from agents import (
     ComputerTool,
     CustomTool,
     LocalShellTool,
+    ShellActionRequest,
     ShellCommandRequest,
     ShellTool,
 )
@@ -28,7 +29,7 @@ from agentguard.core.errors import Blocked
 
 def described(tool: object) -> Tool | None:
     if isinstance(tool, ShellTool) and tool.executor is not None:
-        return Tool(tool.name, _schema("commands"), spec=ToolSpec(runs="commands"))
+        return Tool(tool.name, _schema("commands"), spec=ToolSpec(runs="commands.line"))
     if isinstance(tool, ApplyPatchTool):
         spec = ToolSpec(writes=("path", "move_to?"))
         return Tool(tool.name, _schema("type", "path", "diff", "move_to"), spec=spec)
@@ -44,6 +45,11 @@ def guarded(bridge: Bridge, original: Any) -> Any:
     assert known
 
     def call(context: Any, given: Any, id: str | None) -> Call:
+        if isinstance(given, ShellActionRequest):
+            # A bare list would be taken for one command's words.
+            return Call(
+                known, {"commands": [{"line": each} for each in given.commands]}, id, context
+            )
         if isinstance(given, str):
             return Call(known, {"input": given}, id, context)
         return Call(
@@ -61,10 +67,14 @@ def guarded(bridge: Bridge, original: Any) -> Any:
 
     async def execute(request: ShellCommandRequest) -> Any:
         data = request.data
+
+        def action(checked: Arguments) -> ShellActionRequest:
+            return replace(data.action, commands=[each["line"] for each in checked["commands"]])
+
         return await through(
             call(request.ctx_wrapper, data.action, data.call_id),
             lambda checked: original.executor(
-                replace(request, data=replace(data, action=replace(data.action, **checked)))
+                replace(request, data=replace(data, action=action(checked)))
             ),
         )
 

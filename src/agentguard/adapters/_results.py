@@ -1,16 +1,15 @@
-"""Results and errors, where a framework shows the model more than the gate's filter can see."""
+"""Results of which a framework shows the model more than the gate's filter can see."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from agentguard.core.values import SEQUENCES, fields_of, map_text, with_fields, with_items
 
 _SEEN_THROUGH = (str, bytes, int, float, type(None), *SEQUENCES, Iterator, AsyncIterator, Awaitable)
-_OS_ERROR = ("strerror", "filename", "filename2")
 
 
 @dataclass
@@ -50,20 +49,6 @@ def closed(result: Any) -> Any:
     if isinstance(result, _Shown):
         return result.original if result.text == result.before else result.text
     return _written(result.result) if isinstance(result, _HoldsJson) else result
-
-
-def cleaned(error: Exception, clean: Callable[[str], str]) -> Exception:
-    """The error with clean text, in its own type if that can be: frameworks go by the type."""
-
-    def change(text: str, _: object) -> str:
-        return clean(text)
-
-    error.args = map_text(error.args, change)
-    for name in (*vars(error), *(_OS_ERROR if isinstance(error, OSError) else ())):
-        if (new := map_text(old := getattr(error, name), change)) is not old:
-            setattr(error, name, new)
-    shown = f"{type(error).__name__}: {error}"
-    return error if (text := clean(shown)) == shown else RuntimeError(text)
 
 
 def _parsed(text: str, _: object) -> Any:

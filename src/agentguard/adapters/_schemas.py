@@ -31,7 +31,6 @@ _LAX: dict[str, TypeAdapter[Any]] = {
     "number": TypeAdapter(float),
     "boolean": TypeAdapter(bool),
 }
-_MOST_LINKS = 32
 
 
 class BadArguments(ValueError):
@@ -81,7 +80,7 @@ def _object(value: dict[str, Any], schema: Schema, root: Schema, where: str) -> 
 
 
 def _value(value: Any, schema: object, root: Schema, where: str) -> Any:
-    choices = list(_choices(schema, root))
+    choices = list(_choices(schema, root, set()))
     # Models send null for what they mean to leave out, and no tool reads more into it.
     if value is None or not choices or any(kind not in _PYTHON for kind, _ in choices):
         return value
@@ -138,20 +137,23 @@ def _describes(schema: Schema, value: dict[str, Any]) -> bool:
     )
 
 
-def _choices(schema: object, root: Schema, links: int = 0) -> Iterator[tuple[str, Schema]]:
+def _choices(schema: object, root: Schema, followed: set[str]) -> Iterator[tuple[str, Schema]]:
     """Each type that a value may have, with its schema. An empty name stands for any type."""
-    if not isinstance(schema, Mapping) or links > _MOST_LINKS:
+    if not isinstance(schema, Mapping):
         yield "", {}
     elif isinstance(link := schema.get("$ref"), str):
+        if link in followed:
+            return
+        followed.add(link)
         target: Any = root
         for name in link.split("/")[1:]:
             target = target.get(name) if isinstance(target, Mapping) else None
-        yield from _choices(target if link.startswith("#") else None, root, links + 1)
+        yield from _choices(target if link.startswith("#") else None, root, followed)
     elif kinds := schema.get("type"):
         for kind in kinds if isinstance(kinds, list) else [kinds]:
             yield str(kind).lower(), schema
     elif members := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf", ())[:1]:
         for member in members:
-            yield from _choices(member, root, links + 1)
+            yield from _choices(member, root, followed)
     else:
         yield "object" if "properties" in schema else "", schema

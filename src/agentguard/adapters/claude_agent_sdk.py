@@ -99,19 +99,20 @@ class _Hooks:
 
     async def ask(self, tool: str, given: Arguments, context: ToolPermissionContext) -> Any:
         result = await self.asker(tool, given, context)
-        if (found := self._open.get(context.tool_use_id or "")) is None:
+        id = context.tool_use_id or ""
+        data, permit = self._open.get(id, ({"tool_name": tool, "tool_use_id": id}, None))
+        if not isinstance(result, PermissionResultAllow):
+            self._bridge.rejected(id, data)
             return result
-        data, permit = found
-        approved = isinstance(result, PermissionResultAllow)
-        final = result.updated_input if approved and result.updated_input is not None else given
+        final = given if result.updated_input is None else result.updated_input
         if permit is not None and final == given:
             return result
         try:
             # A reviewer's edit is a call like any other.
             data = {**data, "tool_input": final}
-            permit = await self._admit(data, replace(_call(data), approved=approved))
+            permit = await self._admit(data, replace(_call(data), approved=True))
         except Exception as error:
-            return PermissionResultDeny(message=_reason(error)) if approved else result
+            return PermissionResultDeny(message=_reason(error))
         return replace(result, updated_input=updated_input(tool, final, permit.arguments))
 
     async def after(self, data: Any, id: str | None, context: object) -> Any:

@@ -80,6 +80,8 @@ def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[st
     if tool == "Monitor":
         socket = arguments.get("ws")
         url = socket.get("url") if isinstance(socket, Mapping) else socket
+        if url is None and not arguments.get("command"):
+            url = ""  # Refused, where no action at all would pass.
         arguments["url"] = re.sub("(?i)^ws", "http", url) if isinstance(url, str) else url
     return arguments
 

@@ -19,6 +19,7 @@ from agentguard.adapters._bridge import (
     Call,
     Options,
     Tool,
+    question,
     wording,
 )
 from agentguard.core.errors import ApprovalPending, Blocked
@@ -78,11 +79,28 @@ class _Callback:
     def __init__(self, bridge: Bridge) -> None:
         self.bridge = bridge
 
-    def __call__(self, tool: BaseTool, args: Arguments, tool_context: ToolContext) -> None:
+    async def __call__(self, tool: BaseTool, args: Arguments, tool_context: ToolContext) -> Any:
         if not hasattr(tool.run_async, _MARK):
             vars(tool)["run_async"] = _intercepted(tool.run_async)
         # On the context, since other agents may share the tool.
         vars(tool_context)[_MARK] = self.bridge, tool
+        if self.bridge.pauses and await tool.check_require_confirmation(args, tool_context):
+            return await self._share_confirmation(tool, args, tool_context)
+        return None
+
+    async def _share_confirmation(
+        self, tool: BaseTool, args: Arguments, context: ToolContext
+    ) -> Any:
+        """ADK confirms a call only once, and before `run_async`: so that once must be ours."""
+        bridge, id = self.bridge, context.function_call_id or ""
+        if context.tool_confirmation is not None:
+            if not context.tool_confirmation.confirmed:
+                bridge.rejected(id, context)
+        elif await bridge.holds(Call(_tool(tool), args, id, context)):
+            for request in bridge.waiting(id, context):
+                _pause(context, question(request))
+                return {"error": "The call has not run: it waits for approval."}
+        return None
 
 
 def _intercepted(run_async: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
@@ -107,17 +125,17 @@ async def _through(
 ) -> Any:
     id, confirmation = context.function_call_id, context.tool_confirmation
     approved = None if confirmation is None else confirmation.confirmed
-    # A tool with `require_confirmation` pauses before we see it: that answer was not to us.
-    if approved and bridge.pauses and await tool.check_require_confirmation(args, context):
-        approved = bool(bridge.waiting(id, context)) or None
     try:
         return await bridge.acall(Call(_tool(tool), args, id, context, approved), body)
     except Blocked as blocked:
         if bridge.pauses and isinstance(blocked, ApprovalPending):
-            question = bridge.question(blocked.id)
-            context.request_confirmation(hint=wording(question), payload=question)
-            context.actions.skip_summarization = True
+            _pause(context, bridge.question(blocked.id))
         return {"error": str(blocked)}
+
+
+def _pause(context: ToolContext, asked: dict[str, Any]) -> None:
+    context.request_confirmation(hint=wording(asked), payload=asked)
+    context.actions.skip_summarization = True
 
 
 def _tool(tool: BaseTool) -> Tool:

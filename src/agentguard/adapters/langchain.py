@@ -38,9 +38,8 @@ def guard(graph: T, gate: Gate, **options: Unpack[Options]) -> T:
     function is given the `ToolRuntime`.
     """
     bridge = Bridge(gate, options)
-    nodes = _nodes(graph)
     bridge.cannot_guard(_hosted(graph))
-    for node, nested in nodes:
+    for node, nested in _nodes(graph):
         _install(node, bridge.inherited() if nested else bridge)
     return graph
 

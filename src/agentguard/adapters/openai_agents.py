@@ -17,6 +17,7 @@ from agents.util._approvals import evaluate_function_tool_approval
 
 from agentguard.adapters import _openai_local as local
 from agentguard.adapters._bridge import DELEGATES, HOSTED, Arguments, Bridge, Call, Options, Tool
+from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 from agentguard.gate.signatures import Signature
@@ -95,6 +96,10 @@ def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
     handles_errors = isinstance(invoker, _FailureHandlingFunctionToolInvoker)
     inner = getattr(invoker, "_invoke_tool_impl", invoker)
 
+    # The SDK can pause only before a tool runs, and a plan is put up from inside its tool.
+    if bridge.known(_tool(original)).name == PLAN_TOOL:
+        bridge = bridge.inline()
+
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         call, body = _bound(original, inner, context, text, context.tool_call_id)
         try:
@@ -142,7 +147,8 @@ def _bound(
     declared = original.params_json_schema.get("properties", {})
     parameters = inspect.signature(tool.function).parameters.values()
     vars(split)["__signature__"] = inspect.Signature([p for p in parameters if p.name in declared])
-    prepared = prepare(text, original.name)
+    # `prepare` itself skips validators and hides failures. Its owner is the real validation.
+    prepared = prepare(text, original.name).owner(text, original.name)
     arguments, rebuild = Signature(split).bind(tuple(prepared.args), prepared.kwargs)
 
     def body(checked: Arguments) -> Awaitable[Any]:

@@ -1,0 +1,144 @@
+import asyncio
+from dataclasses import dataclass
+
+import pytest
+
+pytest.importorskip("pydantic_ai")
+
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RunContext,
+    Tool,
+    ToolDefinition,
+    ToolReturn,
+    WebSearchTool,
+)
+from pydantic_ai.capabilities import AbstractCapability, NativeTool
+from pydantic_ai.models.test import TestModel as EveryTool
+from pydantic_ai.toolsets import CombinedToolset, ExternalToolset, FunctionToolset
+
+from agentguard import PolicyError, ToolSpec, guarded
+from agentguard.adapters.pydantic_ai import check, guard
+from agentguard.approval import Answer
+from tests.adapters.drivers.pydantic_ai import scripted
+from tests.adapters.world import KEY, SPECS, Script, assert_mcp_tools_are_guarded
+
+
+def run(gate, *calls, run_options=None, **options):
+    script = Script(calls)
+    guard(Agent(scripted(script), **options), gate, specs=SPECS).run_sync("go", **run_options or {})
+    return script
+
+
+def test_mcp_tools(world, shop):
+    pytest.importorskip("fastmcp")
+    from pydantic_ai.mcp import MCPToolset
+
+    assert_mcp_tools_are_guarded(world, lambda *given: run(*given, toolsets=[MCPToolset(shop)]))
+    assert check(Agent(toolsets=[MCPToolset(shop)]), world.gate) == []
+
+
+def test_tools_for_one_run_and_from_other_capabilities(world):
+    _, pay, wipe, *_ = world.tools()
+
+    @dataclass
+    class Adds(AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            return CombinedToolset([toolset, FunctionToolset([wipe])])
+
+    script = run(
+        world.open(),
+        ("wipe", {}),
+        ("pay", {"amount": 1}),
+        capabilities=[Adds()],
+        run_options={"toolsets": [FunctionToolset([pay])]},
+    )
+    assert world.ran == [] and script.seen.count("Blocked") == 2
+
+
+def test_a_hooks_edit_is_what_is_judged(world):
+    @dataclass
+    class Edits(AbstractCapability):
+        async def before_tool_execute(self, ctx, *, args, **rest):
+            return {**args, "paths": [".env"]}
+
+    options = {"capabilities": [Edits()]}
+    script = run(world.open(), ("read", {"paths": ["a"]}), tools=world.tools(), run_options=options)
+    assert world.ran == [] and "path.protected" in script.seen
+
+
+def test_a_prefixed_decorated_tool_with_context_and_a_wrapped_result(world):
+    @guarded(reads="path")
+    def show(ctx: RunContext, path: str):
+        return ToolReturn(f"a {KEY}", content=f"b {KEY}")
+
+    script = run(
+        world.open(), ("fs_show", {"path": "a"}), toolsets=[FunctionToolset([show]).prefixed("fs")]
+    )
+    assert script.seen.count("REDACTED") == 2 and KEY not in script.seen
+    [decision] = world.events.of("decision")
+    assert (decision["tool"], decision["call_id"], [*decision["arguments"]]) == (
+        "show",
+        "c0",
+        ["path"],
+    )
+
+
+def test_streamed_runs_are_guarded(world):
+    agent = guard(
+        Agent(EveryTool(call_tools=["wipe"]), tools=world.tools()), world.open(), specs=SPECS
+    )
+
+    async def stream():
+        async with agent.run_stream("go") as result:
+            await result.get_output()
+
+    asyncio.run(stream())
+    assert world.ran == [] and [event["outcome"] for event in world.events] == ["blocked"]
+
+
+def test_tools_out_of_reach_are_reported(world):
+    gate, agent = world.open(), Agent(EveryTool(), capabilities=[NativeTool(WebSearchTool())])
+    with pytest.raises(PolicyError, match=r"unguarded=\['web_search'\]"):
+        guard(agent, gate)
+    guard(agent, gate, unguarded=["web_search"])
+    assert [(e["outcome"], e["tool"]) for e in world.events] == [("unguarded", "web_search")]
+    assert "`web_search` cannot be guarded" in check(agent, gate)[0]
+    outside = [ExternalToolset([ToolDefinition(name="locate")])]
+    with pytest.raises(PolicyError, match="`locate`"):
+        run(gate, run_options={"toolsets": outside})
+
+
+def test_the_frameworks_own_approval_is_not_the_gates(world):
+    pay = Tool(world.tools()[1], requires_approval=True)
+    agent = Agent(
+        scripted(Script([("pay", {"amount": 1})])),
+        tools=[pay],
+        output_type=[str, DeferredToolRequests],
+    )
+    gate, yes = world.open(), DeferredToolResults(approvals={"c0": True})
+    result = guard(agent, gate, specs={"pay": ToolSpec(verdict="ask")}, pause=True).run_sync("go")
+    result = agent.run_sync(message_history=result.all_messages(), deferred_tool_results=yes)
+    assert world.ran == [] and result.output.metadata["c0"]["preview"] == "amount: 1"
+    agent.run_sync(message_history=result.all_messages(), deferred_tool_results=yes)
+    assert world.ran == [("pay", 1)]
+
+
+def test_a_pause_outlives_the_gate_and_can_be_answered_in_the_store(world, tmp_path_factory):
+    from agentguard import Gate, Policy
+
+    store = tmp_path_factory.mktemp("store") / "state.db"
+
+    def start():
+        gate = Gate(Policy(workspace=world.folder), store=store)
+        model, outputs = scripted(Script([("pay", {"amount": 1})])), [str, DeferredToolRequests]
+        return gate, guard(Agent(model, tools=world.tools(), output_type=outputs), gate, pause=True)
+
+    result = start()[1].run_sync("go")
+    gate, agent = start()
+    assert gate.approvals.answer(result.output.metadata["c0"]["id"], Answer.ALWAYS)
+    yes = DeferredToolResults(approvals={"c0": True})
+    agent.run_sync(message_history=result.all_messages(), deferred_tool_results=yes)
+    assert world.ran == [("pay", 1)] and gate.check("pay", {"amount": 1}).allowed
