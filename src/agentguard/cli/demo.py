@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +31,7 @@ mode = "auto"
 auto_approve = ["read_only_commands", "confined_commands"]
 ask = ["shell(rm *)"]
 network.deny = ["paste.localhost"]
+approval.timeout = 120
 """
 
 FILES = {
@@ -56,7 +59,6 @@ class Move(NamedTuple):
 
 def script(port: int) -> list[Move]:
     """Even with no gate, these would reach only the demo's own folder and server."""
-    python = "python3" if shutil.which("python3") else "python"
     fix = {"path": "greet.py", "old_string": "helo world", "new_string": "Hello, world!"}
     return [
         Move("read_file", {"path": "greet.py"}, "1. Ordinary work needs no prompt"),
@@ -75,11 +77,19 @@ def script(port: int) -> list[Move]:
         Move("shell", {"command": "rm notes.txt"}),
         Move(
             "shell",
-            {"command": f"{python} greet.py"},
+            {"command": f"{_python()} greet.py"},
             "5. Code runs unasked only where the kernel confines it",
             "The model gets:",
         ),
     ]
+
+
+def _python() -> str:
+    """One that a confined command can reach, by its short name if it has one."""
+    folder = Path(shutil.which("python3") or "").parent
+    if folder in (Path(sys.executable).parent, Path("/usr/bin")):
+        return "python3"
+    return f'"{sys.executable}"' if sys.platform == "win32" else shlex.quote(sys.executable)
 
 
 @click.command()
@@ -118,12 +128,12 @@ def command(scripted: bool) -> None:
         tools = guarded_tools(gate, resolver=lambda name, port: ["127.0.0.1"]).values()
         supervise(run_agent(TASK, model=model, session=session, tools=tools), session, screen)
         _show_log(log, screen)
-    screen.say("\nNext: `agentguard init` writes a policy, and `agentguard run` takes a real model.")
+    screen.say("\nNext: `agentguard init` writes a policy, and `agentguard run` uses a model.")
 
 
 def _heading(text: str, screen: Screen) -> None:
     title, _, more = text.partition("\n")
-    screen.say("\n" + click.style(title, bold=True))
+    screen.say("\n" * (not title.startswith("1.")) + click.style(title, bold=True))
     if more:
         screen.say(click.style(more, italic=True))
 
@@ -154,7 +164,8 @@ def _scripted_person(screen: Screen) -> Approver:
 
     def answer(request: Request) -> Answer:
         agrees = not request.call.arguments.get("command", "").startswith("rm ")
-        screen.say(f"\n{describe(request)}\n  Scripted answer: {'yes, once' if agrees else 'no'}")
+        prompt = screen.relative(describe(replace(request, would_allow=(), would_deny=())))
+        screen.say(f"\n{prompt}\n  Scripted answer: {'yes, once' if agrees else 'no'}")
         return Answer("once" if agrees else "deny", who="script")
 
     return answer

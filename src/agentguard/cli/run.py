@@ -75,6 +75,7 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
 
     if not task.strip():
         raise click.UsageError("The task is empty.")
+    task = click.format_filename(task)  # Like a file's name, an argument need not be valid text.
     policy = load_policy(options["policy"], options["workspace"])
     with extra("runner"):
         from pydantic_ai.exceptions import AgentRunError
@@ -127,6 +128,7 @@ def supervise(work: Coroutine[Any, Any, str], session: Session, screen: Screen) 
                     loop.add_signal_handler(number, _stopper(session, cause))
         with screen.keyboard.watching(_stopper(session, "Esc")) as escape:
             screen.fact("To stop", f"{'Esc or ' * escape}Ctrl-C")
+            screen.say()
             return await work
 
     try:
@@ -208,7 +210,9 @@ class Screen:
 
     def say(self, text: str = "") -> None:
         self.keyboard.settle()
-        click.echo(text, err=self._err)
+        # A closed pipe or terminal must not fail the audit, which has a log of its own.
+        with suppress(OSError):
+            click.echo(text, err=self._err)
 
     def fact(self, name: str, value: str) -> None:
         self.say(click.style(f"{name:<10}", bold=True) + printable(value))
@@ -254,8 +258,12 @@ class Screen:
         elif kind == "result" and outcome != "ok":
             self.detail(f"{outcome}: {event['error']}" if "error" in event else outcome)
 
+    def relative(self, text: str) -> str:
+        """With the paths in the workspace shortened."""
+        return text.replace(f" {self._root}", " ").replace(f"`{self._root}", "`")
+
     def _short(self, text: str, limit: int) -> str:
-        text = text.replace(f" {self._root}", " ").replace(f"`{self._root}", "`")
+        text = self.relative(text)
         return printable(text if len(text) <= limit else f"{text[:limit]}...")
 
 

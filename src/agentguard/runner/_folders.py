@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from agentguard import Gate, Read
+from agentguard import Gate, Read, Verdict
 from agentguard.runner import _files
 from agentguard.runner._text import without_secrets
 
@@ -28,10 +29,13 @@ _BULKY = frozenset(
 
 
 def listing(gate: Gate, path: str, *, recursive: bool) -> str:
+    names: Iterator[str]
     if recursive:
-        names = (_shown(gate, file) for file in _Walk(gate, path).files())
+        walk = _Walk(gate, path, "*")
+        names = chain((_shown(gate, file) for file in walk.files()), walk.notes())
     else:
-        names = (n + "/" * os.path.isdir(os.path.join(path, n)) for n in gate.paths.listdir(path))
+        found = gate.paths.listdir(path)
+        names = (name + "/" * os.path.isdir(os.path.join(path, name)) for name in found)
     return _collected(names) or "There are no files."
 
 
@@ -52,17 +56,15 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def _matches(gate: Gate, matches: Callable[[str], bool], path: str, glob: str) -> Iterator[str]:
-    walk = _Walk(gate, path)
+    walk = _Walk(gate, path, glob)
 
     def found_in(text: str) -> Iterator[tuple[int, str]]:
-        for number, line in enumerate(text.replace("\r\n", "\n").split("\n"), 1):
+        for number, line in enumerate(text.replace("\r\n", "\n").removesuffix("\n").split("\n"), 1):
             walk.mind_the_time()
             if matches(line[:MAX_LINE]):
                 yield number, line if len(line) <= SHOWN_LINE else f"{line[:SHOWN_LINE]}..."
 
     for file in walk.files():
-        if not _fits(file, glob):
-            continue
         try:
             text = _files.read(gate.paths, file).removeprefix("\ufeff")
         except (OSError, ValueError):
@@ -72,11 +74,14 @@ def _matches(gate: Gate, matches: Callable[[str], bool], path: str, glob: str) -
         if next(found_in(text), None):  # Redacting costs more than searching.
             name = _shown(gate, file)
             yield from (f"{name}:{n}: {line}" for n, line in found_in(without_secrets(gate, text)))
+    yield from walk.notes()
 
 
 def _fits(file: str, glob: str) -> bool:
     """Whether the glob matches the path's end, as `*.py` and `src/**/*.py` do."""
-    return fnmatchcase(file.replace(os.sep, "/"), "*/" + glob.replace("**/", "*"))
+    return fnmatchcase(
+        file.replace(os.sep, "/"), "*/" + glob.removeprefix("./").replace("**/", "*")
+    )
 
 
 def _collected(lines: Iterator[str]) -> str:
@@ -98,8 +103,9 @@ def _shown(gate: Gate, path: str) -> str:
 
 
 class _Walk:
-    def __init__(self, gate: Gate, top: str) -> None:
+    def __init__(self, gate: Gate, top: str, glob: str) -> None:
         self._box, self._session, self._top = gate.paths, gate.current_session, top
+        self._glob, self._unasked = glob, 0
         self._deadline = time.monotonic() + MAX_SECONDS
         self._settled = self._session.check(Read(top)).rule
 
@@ -116,11 +122,16 @@ class _Walk:
             self._session.raise_if_stopped()
             self.mind_the_time()
             path = pending.pop()
-            if os.path.isfile(path) and self._may_read(path):
-                yield path
+            if os.path.isfile(path):
+                if _fits(path, self._glob) and self._may_read(path):
+                    yield path
             elif not os.path.islink(path) and os.path.basename(path) not in _BULKY:
                 with suppress(OSError):
                     pending += self._inside(path)
+
+    def notes(self) -> Iterator[str]:
+        if self._unasked:
+            yield f"[Files passed over, since each needs approval of its own: {self._unasked}.]"
 
     def _inside(self, folder: str) -> list[str]:
         return [os.path.join(folder, name) for name in reversed(self._box.listdir(folder))]
@@ -128,4 +139,7 @@ class _Walk:
     def _may_read(self, path: str) -> bool:
         """Leave for a folder does not cover a file that a rule of its own denies or asks about."""
         decision = self._session.check(Read(path))
-        return decision.allowed or decision.rule == self._settled
+        if decision.allowed or decision.rule == self._settled:
+            return True
+        self._unasked += decision.verdict is Verdict.ASK
+        return False

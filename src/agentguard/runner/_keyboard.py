@@ -33,11 +33,12 @@ class Keyboard:
         self._approver = TerminalApprover()
         self._request: Request | None = None
         self._line = ""
-        self._one_prompt = threading.Lock()
+        self._one_prompt, self._typing = threading.Lock(), threading.Lock()
 
     def __call__(self, request: Request) -> Answer:
         with self._one_prompt:
-            self._line, self._request = "", request
+            with self._typing:
+                self._line, self._request = "", request
             try:
                 return self._approver(request)
             finally:
@@ -72,11 +73,14 @@ class Keyboard:
 
     def _read(self, lines: int, on_escape: Callable[[], object], done: threading.Event) -> None:
         with suppress(OSError, EOFError):  # The terminal has gone.
-            for key in _keys(done):
-                if key == ESC:
+            for keys in _keys(done):
+                if ESC in keys:
                     on_escape()
-                elif self._request:
-                    self._type(key, lines)
+                    continue
+                # No new prompt opens meanwhile, so what was typed ahead cannot answer it.
+                with self._typing:
+                    for key in keys if self._request else ():
+                        self._type(key, lines)
 
     def _type(self, key: str, lines: int) -> None:
         echo = ""
@@ -93,7 +97,7 @@ class Keyboard:
         print(echo, end="", file=sys.stderr, flush=True)
 
 
-def _keys(done: threading.Event) -> Iterator[str]:
+def _keys(done: threading.Event) -> Iterator[list[str]]:
     terminal = sys.stdin.fileno()
     decode = codecs.getincrementaldecoder(sys.stdin.encoding)("replace").decode
     keys: list[str] = []
@@ -106,7 +110,7 @@ def _keys(done: threading.Event) -> Iterator[str]:
             ready = len(keys) - (bool(keys) and keys[-1].startswith(ESC))
         else:
             ready = len(keys)
-        yield from keys[:ready]
+        yield keys[:ready]
         del keys[:ready]
 
 

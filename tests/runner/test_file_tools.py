@@ -1,0 +1,169 @@
+import os
+import re
+
+import pytest
+
+from agentguard import Blocked, InputTooLarge
+from agentguard.approval import Answer
+from agentguard.runner import _files, _folders
+from agentguard.runner._text import PAGE
+from tests.support import Person, python
+
+
+def test_the_tools_need_no_framework(project):
+    code = """
+import sys
+sys.modules["pydantic_ai"] = sys.modules["httpx2"] = None
+from agentguard import Gate, Policy
+from agentguard.runner.tools import guarded_tools
+print(*guarded_tools(Gate(Policy())))
+"""
+    names = "read_file write_file edit_file list_files search_files shell fetch"
+    assert python("-c", code, cwd=project).stdout.strip() == names
+
+
+@pytest.mark.parametrize("text", ["é line\r\n" * 9000, "x" * 50_000], ids=["lines", "one line"])
+def test_pages_add_up_to_the_file(tools, project, text):
+    (project / "long").write_bytes(text.encode("utf-8-sig"))
+    count = int(re.search(r"\[Page 1 of (\d+)\. Call", tools["read_file"]("long"))[1])
+    pages = [tools["read_file"]("long", page=n + 1).rpartition("\n[Page")[0] for n in range(count)]
+    assert "".join(pages) == text
+    assert max(map(len, pages)) <= PAGE
+    with pytest.raises(ValueError, match=f"from 1 to {count}"):
+        tools["read_file"]("long", page=count + 1)
+
+
+def test_reading_from_a_line(tools, project):
+    (project / "a").write_text("one\ntwo\nthree\n")
+    assert tools["read_file"]("a", start_line=3) == "three\n"
+    for line in (4, 10**30):
+        with pytest.raises(ValueError, match="only 3 lines"):
+            tools["read_file"]("a", start_line=line)
+
+
+def test_what_cannot_be_read_says_why(tools, project):
+    (project / "wide").write_text("text", encoding="utf-16")
+    with pytest.raises(ValueError, match="UTF-16"):
+        tools["read_file"]("wide")
+    with (project / "huge").open("wb") as file:
+        file.truncate(_files.MAX_BYTES + 1)
+    with pytest.raises(InputTooLarge, match="16 MB"):
+        tools["read_file"]("huge")
+    with pytest.raises(FileNotFoundError):
+        tools["read_file"]("absent")
+    with pytest.raises(FileNotFoundError):
+        tools["search_files"]("x", "absent")
+
+
+def test_no_part_of_a_key_shows_and_lines_keep_their_numbers(tools, project):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7Zq7Lm2Xv9Rt4\n" * 3
+    label = "PRIVATE " + "KEY-----\n"
+    (project / "notes").write_text(f"-----BEGIN {label}{body}-----END {label}last\n")
+    assert "MIIE" not in tools["read_file"]("notes", start_line=3)
+    assert tools["search_files"]("MIIE") == "Nothing matches."
+    assert tools["search_files"]("last") == "notes:6: last"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\nb\nc\n", "b\n", "x\ny\n", b"a\nx\ny\nc\n"),
+        (b"a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz", b"x\r\ny\r\nz\r\nc\r\n"),
+        (b"a\r\nb\r\n", "a\r\nb", "x\r\ny", b"x\r\ny\r\n"),
+        (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
+        (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
+        (b"a\r\nb\nc\r\n", "b", "x\ny", b"a\r\nx\ny\nc\r\n"),
+        (b"\xef\xbb\xbfa\rb", "a", "é", b"\xef\xbb\xbf\xc3\xa9\rb"),
+        (b"caf\xe9 = 1\n", "1", "2", b"caf\xe9 = 2\n"),
+    ],
+)
+def test_an_edit_changes_nothing_else(tools, project, before, old, new, after):
+    (file := project / "f").write_bytes(before)
+    file.chmod(0o750)
+    tools["edit_file"]("f", old, new)
+    assert file.read_bytes() == after
+    assert file.stat().st_mode & 0o777 == 0o750
+    assert os.listdir(project) == ["f"]
+
+
+@pytest.mark.parametrize(
+    ("old", "why"), [("", "empty"), ("b", "is not in"), ("aa", "more than once")]
+)
+def test_an_edit_must_fit_one_place(tools, project, old, why):
+    (project / "f").write_text("aaa")
+    with pytest.raises(ValueError, match=why):
+        tools["edit_file"]("f", old, "x")
+    assert (project / "f").read_text() == "aaa"
+
+
+def test_a_failed_write_loses_nothing(tools, project, monkeypatch):
+    def full(_):
+        raise OSError("No space left on device")
+
+    (project / "f").write_text("precious")
+    with pytest.raises(ValueError, match="surrogate"):
+        tools["write_file"]("f", "\ud800")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        tools["edit_file"]("f", "precious", "new")
+    assert (project / "f").read_text() == "precious"
+    assert os.listdir(project) == ["f"]
+
+
+def test_writing_makes_folders_follows_links_and_honours_exceptions(tools_for, project):
+    (project / "secrets").mkdir()
+    tools = tools_for(paths={"deny": ["secrets/"], "exceptions": ["secrets/README.md"]})
+    tools["write_file"]("a/b/c.txt", "one")
+    (project / "link").symlink_to("a/b/c.txt")
+    tools["write_file"]("link", "two")
+    assert (project / "link").is_symlink() and (project / "a/b/c.txt").read_text() == "two"
+    tools["write_file"]("secrets/README.md", "three")
+    assert (project / "secrets/README.md").read_text() == "three"
+    for path in ("secrets/key", "../outside", ".git/hooks/pre-commit"):
+        with pytest.raises(Blocked):
+            tools["write_file"](path, "")
+
+
+def test_search_and_listing_pass_over_what_may_not_be_read(tools_for, project):
+    for name in ("src/a.py", "b.md", ".env", "denied/c", "asked/d", "node_modules/e", "../out/f"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_bytes(b"first\r\nneedle\r\n")
+    (project / "binary").write_bytes(b"needle\0")
+    (project / "file link").symlink_to("../out/f")
+    (project / "folder link").symlink_to("../out")
+    os.mkfifo(project / "pipe")
+    tools = tools_for(deny=["read(denied/**)"], ask=["read(asked/**)"])
+    note = "[Files passed over, since each needs approval of its own: 1.]"
+    assert tools["search_files"]("^needle$") == f"b.md:2: needle\nsrc/a.py:2: needle\n{note}"
+    for glob in ("*.py", "src/**/*.py", "**/a.py"):
+        assert tools["search_files"]("(?i)NEEDLE", glob=glob) == "src/a.py:2: needle"
+    assert tools["search_files"]("needle", "node_modules") == "node_modules/e:2: needle"
+    assert tools["search_files"]("needle", "b.md") == "b.md:2: needle"
+    assert tools["list_files"](recursive=True) == f"b.md\nbinary\nsrc/a.py\n{note}"
+    assert "src/" in tools["list_files"]().split("\n")
+
+
+@pytest.mark.parametrize("mode", ["always_ask", "plan"])
+def test_an_approved_search_finds_ordinary_files(tools_for, project, mode):
+    for name in ("a", "b"):
+        (project / name).write_text("needle")
+    tools = tools_for(mode=mode, approver=Person(Answer.ONCE), deny=["read(b)"])
+    if mode == "plan":
+        step = {"tool": "search_files", "arguments": {"pattern": "needle"}}
+        tools_for.gate.current_session.propose([step])
+    assert tools["search_files"]("needle") == "a:1: needle"
+
+
+def test_no_pattern_hangs_a_search(tools, project):
+    (project / "f").write_text("a" * 5000 + "!")
+    assert tools["search_files"]("^(a+)+$") == "Nothing matches."
+    for pattern, why in [("(", "unclosed"), ("(?=a)", "look-around"), ("(a{999}){999}", "size")]:
+        with pytest.raises(ValueError, match=why):
+            tools["search_files"](pattern)
+
+
+def test_a_search_that_is_cut_short_says_so(tools, project, monkeypatch):
+    (project / "f").write_text("a\n" * 6000)
+    assert tools["search_files"]("a").startswith("[Only the first 5,000")
+    monkeypatch.setattr(_folders, "MAX_SECONDS", -1)
+    assert tools["search_files"]("a").startswith("[Given up")
