@@ -85,11 +85,7 @@ class Arguments:
             word = rest.popleft()
             if word.text == "--" and word.known and not self.program.fold:
                 self.flags["--"] = []
-                if (
-                    self.program.table.get("risk", "unknown") != "read_only"
-                    and "commands" in self.program.table
-                    and not self.program.table.get("command_first")
-                ):
+                if "commands" in self.program.table and not self.program.roles:
                     continue
                 break
             if not word.exact and word.may_be_flag and not self._has_known_name(word):
@@ -213,7 +209,7 @@ class Arguments:
 
 
 def _looks_like_flag(flag: Flag, value: Value) -> bool:
-    expects_dash = not {"-e", "--grep", "--sort"}.isdisjoint(flag.names)
+    expects_dash = not {"-e", "--grep", "--sort", "--message"}.isdisjoint(flag.names)
     return (
         not expects_dash and re.fullmatch(r"--\w.*|-[a-zA-Z]\S*", value.text, re.DOTALL) is not None
     )

@@ -95,11 +95,11 @@ class Call:
     ) -> None:
         """`own` is false for a redirect, which is not the doing of the command itself."""
         walk = self.frame.walk
-        if value.text.startswith("/dev/") and re.fullmatch(_INPUTS, value.text):
-            # Opening these again for writing would change the file that is being read.
-            if value.text not in walk.pipes:
-                value = value.guessed()
-        if value.text in walk.pipes and self.output.origin & DOWNLOAD and value.text in walk.shells:
+        # Opening one of these again for writing would change the file that is being read.
+        is_input = value.text.startswith("/dev/") and re.fullmatch(_INPUTS, value.text)
+        if is_input and value.text not in walk.pipes:
+            value = value.guessed()
+        if value.text in walk.shells and self.output.origin & DOWNLOAD:
             self.destroys("shell.download_execute")
         for place, searched in ((p, f.names) for f in self.places(value) for p in _each(f)):
             whole = (recursive and not searched) or place.whole

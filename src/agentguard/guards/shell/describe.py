@@ -61,9 +61,9 @@ def _find(call: Call) -> Program:
         call.raise_to("unknown", "runs a program whose name is not worked out")
     call.name, certain = frame.shell.identify(head.text)
     # A script that the policy describes by its path is that script only in the workspace.
-    if head.exact and (own := frame.walk.programs.get(head.text)):
-        if certain or head.text.startswith("/") or frame.state.folders == ("",):
-            return own
+    fixed = certain or head.text.startswith("/") or frame.state.folders == ("",)
+    if head.exact and fixed and (own := frame.walk.programs.get(head.text)):
+        return own
     if not certain and head.exact:
         call.runs_code(head)
         ROLES["argument"](call, head)

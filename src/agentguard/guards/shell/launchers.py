@@ -24,7 +24,6 @@ _POWERSHELL = (
     ("noprofile", "nop", False),
     ("nologo", "nol", False),
     ("noninteractive", "noni", False),
-    ("noexit", "noe", False),
     ("sta", "sta", False),
     ("mta", "mta", False),
 )
@@ -47,6 +46,8 @@ def cmd(call: Call) -> None:
         if found := re.match(_CMD_SWITCHES + r"/+[ckr]", word.text):
             attached = [word.after(found.end())] if found.end() < len(word.text) else []
             call.open(_command_line(attached + words[at + 1 :]), dialect="cmd")
+            if found[0][-1] in "kK":  # It stays open, and runs its input.
+                _from_stdin(call, "cmd")
             return
         if not word.known or not re.fullmatch(_CMD_SWITCHES, word.text):
             call.raise_to("unknown", "has a switch that is not known to be harmless")

@@ -10,7 +10,8 @@ from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value
 
 _TOKEN = re.compile(
-    r'(?:[ \t\r]|\\\n|#[^\n]*)*+("(?:[^"\\\n]|\\.)*+"|[A-Za-z_]\w*|\d[\d.]*|\|\||&&|[<>]=|>>|\+\+|--|.|\Z)',
+    r'(?:[ \t\r]|\\\n|#[^\n]*)*+("(?:[^"\\\n]|\\.)*+"'
+    r"|[A-Za-z_]\w*|\d[\d.]*|\|\||&&|[<>]=|>>|\+\+|--|.|\Z)",
     re.DOTALL | re.ASCII,
 )
 _REGEX = re.compile(r"(?:\[\^?+\]?+(?:\[:\w+:\]|\\.|[^\]\n\\])*+\]|\\.|[^\\\n/\[])*+/")

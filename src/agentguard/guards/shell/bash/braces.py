@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import TypeAlias
 
 from agentguard.guards.shell.tree import Part, Text, Variable, Word
@@ -68,7 +68,7 @@ def _first(atoms: list[_Atom]) -> tuple[int, int, list[list[_Atom]]] | None:
             raise Ambiguous
     if best is None:
         return None
-    choices = [atoms[left + 1 : right] for left, right in zip(best, best[1:], strict=False)]
+    choices = [atoms[left + 1 : right] for left, right in pairwise(best)]
     return best[0], best[-1], choices if len(choices) > 1 else _range(choices[0])
 
 

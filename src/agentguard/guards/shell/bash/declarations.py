@@ -34,9 +34,9 @@ def _declare(call: Call, name: str, operator: str, value: Value) -> None:
     was_array = variables.may_be_array(name, frame.state)
     is_array = value.text.startswith(ARRAY)
     # Text in parentheses is expanded again when it is given to an array.
-    if operator and not is_array and (was_array or has("-a", "-A")):
-        if not value.exact or value.text.startswith("("):
-            call.raise_to("unknown", "gives an array text that bash expands a second time")
+    may_be_list = operator and not is_array and (not value.exact or value.text.startswith("("))
+    if may_be_list and (was_array or has("-a", "-A")):
+        call.raise_to("unknown", "gives an array text that bash expands a second time")
     declares = call.name in ("local", "declare", "typeset")
     scoped = declares and bool(frame.walk.locals)
     # These can fail, or set some other variable than the one in sight.
@@ -77,9 +77,9 @@ def handle_read(call: Call) -> None:
     value = unknown(origin=stdin.origin)
     # A whole line of what `find` printed names one of the files that it found.
     whole_line = call.name == "read" and len(names) == 1 and not arguments.has("-u", "-n", "-N")
-    if whole_line and all(delimiter.text == "" for delimiter in arguments.flags.get("-d", ())):
-        if call.frame.state.variables.get("IFS", Value("")) == Value(""):
-            value = value._replace(places=stdin.places)
+    separators = [*arguments.flags.get("-d", ()), call.frame.state.variables.get("IFS", Value(""))]
+    if whole_line and all(separator == Value("") for separator in separators):
+        value = value._replace(places=stdin.places)
     for name in (*names, *arrays):
         _set(call, name, value)
     for name in arrays:

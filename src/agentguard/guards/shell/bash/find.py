@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from agentguard.core.text import quoted
 from agentguard.guards.shell.bash.wrappers import fill
@@ -111,10 +112,9 @@ def _terms(call: Call, words: list[Value]) -> list[_Term]:
         if name in _RUNS:
             while end < len(words) and not _ends_command(words, end):
                 # It could be the `;`, which would make actions of the words after it.
-                if (
-                    not words[end].exact and not words[end].number and len(words) - end > 2
-                ) or words[end].many:
-                    _check(call, words[end])
+                inner = words[end]
+                if inner.many or inner.pattern or end < last:
+                    _check(call, inner._replace(prefix=inner.prefix.lstrip(";+{")))
                 end += 1
             terms.append((name, words[at:end] + words[end : end + 1]))
             at = end + 1
@@ -152,9 +152,7 @@ def _found(call: Call, roots: list[Value], terms: list[_Term]) -> tuple[Place, .
                     names.append(pattern)
         elif name not in _BROAD:
             broad = False
-    grouped = any(
-        a == "(" and b in ("!", "-not") for (b, _), (a, _) in zip(terms, terms[1:], strict=False)
-    )
+    grouped = any(a == "(" and b in ("!", "-not") for (b, _), (a, _) in pairwise(terms))
     tests = [name for name, _ in terms if name not in ("(", ")", "-o", "-or", "-type")]
     either = any(name in ("-o", "-or", ",") for name, _ in terms)
     certain = bool(names) and not grouped and (not either or len(tests) == len(names))

@@ -131,9 +131,9 @@ class Lexer(WordScanner):
     def _word(self, start: int) -> None:
         expect = self._expect
         declares = expect == "argument" and self._program in _DECLARERS
-        if expect in ("command", "prefix") or declares:
-            if (found := _ASSIGNS.match(self.text, start)) and self._assignment(found, declares):
-                return
+        found = (expect in ("command", "prefix") or declares) and _ASSIGNS.match(self.text, start)
+        if found and self._assignment(found, declares):
+            return
         word = self.word()
         if self.at == start:
             raise Unclear("a redirect is not complete")

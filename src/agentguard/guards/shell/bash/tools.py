@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from agentguard.guards.shell.call import Call
 from agentguard.guards.shell.describe import apply_roles
@@ -68,9 +69,9 @@ def handle_kill(call: Call) -> None:
     call.raise_to("executes", "signals other processes")
     # With no id of its own it is the start of a line that awk completes.
     sources = [*call.words, *([call.frame.stdin] if all(w[:1] == "-" for w in words) else [])]
-    if any(word.origin & PROCESSES for word in sources) or "-1" in words[1:]:
-        if words[:1] != ["-0"]:
-            call.destroys("shell.kill_by_name")
+    by_name = any(word.origin & PROCESSES for word in sources) or "-1" in words[1:]
+    if by_name and words[:1] != ["-0"]:
+        call.destroys("shell.kill_by_name")
 
 
 def handle_git(call: Call) -> None:
@@ -135,9 +136,7 @@ def _members(call: Call, creates: bool) -> None:
 def handle_unzip(call: Call) -> None:
     operands = call.arguments.operands
     apply_roles(call)
-    folders = [
-        after for flag, after in zip(operands, operands[1:], strict=False) if flag.text == "-d"
-    ]
+    folders = [after for flag, after in pairwise(operands) if flag.text == "-d"]
     if call.keys["risk"] == "writes" and not call.arguments.has("-d"):
         call.write(folders[0] if folders else Value("."))
     for member in operands[1:] if call.arguments.has("-p") else ():
