@@ -102,6 +102,7 @@ more < \\server\share\a
 cmd /c "echo a" & del b
 cmd /c "echo a & del b"
 cmd /v:on /c echo a
+echo del a | cmd /k ver
 powershell -c "ni a"
 %COMSPEC% /c del a
 """

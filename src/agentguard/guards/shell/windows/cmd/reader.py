@@ -88,7 +88,7 @@ class _Reader:
         self.depth += 1
         tree.check_depth(self.depth - 1)
         found: list[Node | str] = []
-        piped = False
+        piped, operator = False, ""
         while not self.ended():
             start = self.at
             node = self.command()
@@ -104,8 +104,8 @@ class _Reader:
             self.take(_BLANK)
             if not operator and not self.ended():
                 found += [Unreadable(source, "there is text after its parentheses"), ";"]
-        if found and found[-1] != ";":
-            found.append(Unreadable(str(found[-1]), "no command follows it"))
+        if operator not in ("", "&"):
+            found.append(Unreadable(operator, "no command follows it"))
         self.depth -= 1
         return tree.assemble(found)
 
@@ -280,8 +280,8 @@ class _Reader:
         if "f" in kind and listed[:1] != ("'" if backquotes else '"'):
             return [_computed([_output_of("type", words, listed)])]
         if "r" in kind:
-            root = self._words(option)[0].parts if option.strip('"') else (tree.Text("."),)
-            paths = [Word((*root, tree.Text("\\"), *w.parts), w.source) for w in words]
+            root = (option.strip('"') or ".").rstrip("\\")
+            paths = self._words(" ".join(f'"{root}\\{word.source}"' for word in words))
             return [_output_of("dir /s /b", paths, listed)]
         return [_computed(words)] if "f" in kind or "l" in kind else words
 

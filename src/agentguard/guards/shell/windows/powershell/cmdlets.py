@@ -44,12 +44,12 @@ def general(call: Call) -> None:
         for path in _paths(call) or [UNKNOWN]:
             ROLES[role](call, path)
             _mark_code(call, path)
+            call.discards |= role == "delete" and any(place.glob for place in path.places)
     apply_roles(call)
 
 
 def _mark_code(call: Call, path: Value) -> None:
-    may_hold = any(place.unknown or _HOLDS_CODE.match(place.path) for place in call.places(path))
-    if may_hold:
+    if any(place.unknown or _HOLDS_CODE.match(place.path) for place in call.places(path)):
         call.output = call.output._replace(origin=call.output.origin | CODE)
 
 

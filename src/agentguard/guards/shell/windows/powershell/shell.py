@@ -9,7 +9,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.shell.call import Call
 from agentguard.guards.shell.dialects import origin_of
 from agentguard.guards.shell.programs import Program
-from agentguard.guards.shell.state import Value, unknown
+from agentguard.guards.shell.state import UNKNOWN, Value, unknown
 from agentguard.guards.shell.tree import Assignment, Node, Word
 from agentguard.guards.shell.walk import Frame
 from agentguard.guards.shell.windows import values
@@ -68,6 +68,8 @@ class PowerShell(WindowsShell):
             frame.unreadable(f"${name}", "the variable has a meaning to PowerShell")
         if f"${name}" in frame.walk.fixed:
             value = unknown(origin=value.origin | FILES | CODE)
+        elif value == UNKNOWN:
+            value = unknown(f"${name}")  # Unlike one that was never set, its origin is known.
         frame.state = frame.state.assign(f"${name}", value)
 
     def identify(self, word: str) -> tuple[str, bool]:
@@ -141,7 +143,8 @@ def _cmdlet(call: Call, cmdlet: Program) -> None:
     if call.hazard and binding.has("-whatif") and "open_ended" not in cmdlet.table:
         call.hazard, call.risk = None, "unknown"
         call.reason = f"{quoted(call.source, 80)} would be destructive without -WhatIf."
-    named = [value for _, value in binding.bound if value and value not in binding.positional]
+    bare = {value.text for value in binding.positional}
+    named = [value for _, value in binding.bound if value and value.text not in bare]
     operands = [value.text if value.known else None for value in (*binding.positional, *named)]
     call.shape = call.shape._replace(operands=tuple(operands))
 
