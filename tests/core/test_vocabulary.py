@@ -82,6 +82,7 @@ def test_a_decision_is_frozen_and_neither_true_nor_false():
 
 def test_a_reason_is_one_printable_line():
     assert Finding("deny", "a\nb\x1b[2J\u202e", "r").reason == "a\\nb\\x1b[2J\\u202e"
+    assert Finding("deny", "é日\u3164\ufe01", "r").reason == "é日\\u3164\\ufe01"
 
 
 def test_refusals_cross_process_boundaries():

@@ -20,7 +20,16 @@ class Event(TypedDict, total=False):
     """RFC 3339, in UTC, to the microsecond."""
     kind: Required[
         Literal[
-            "decision", "result", "action", "plan", "stop", "resume", "policy", "usage", "channel"
+            "decision",
+            "result",
+            "action",
+            "plan",
+            "stop",
+            "resume",
+            "policy",
+            "usage",
+            "channel",
+            "grant",
         ]
     ]
     session: str
@@ -41,7 +50,8 @@ class Event(TypedDict, total=False):
     layer: str
     outcome: str
     """Of a decision, action or plan: allowed, approved, blocked, pending or observed.
-    Of a result: ok, error, cancelled or withheld. Of a policy: loaded or rejected."""
+    Of a result: ok, error, cancelled or withheld. Of a policy: loaded or rejected.
+    Of a grant: added or revoked."""
     answer: str
     answered_by: str
     remembered: list[str]

@@ -72,10 +72,6 @@ def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> Limits:
     )
 
 
-def _listed_hosts(policy: Policy) -> list[str]:
-    return [host for lists in (*policy._included, policy.network) for host in lists.allow]
-
-
 def uses_proxy(gate: Gate, backend: Backend) -> bool:
     policy = gate.policy
     if policy.confine.network != "auto":
@@ -86,7 +82,7 @@ def uses_proxy(gate: Gate, backend: Backend) -> bool:
         return True
     allowing = [*policy.allow, *(r.action or "" for r in policy.rules if r.verdict == "allow")]
     by_rule = any(re.match(r"(?i)\s*fetch\s*\(", rule) for rule in allowing)
-    return by_rule or bool(_listed_hosts(policy)) or policy.network.unknown == "allow"
+    return by_rule or bool(policy.listed_hosts("allow")) or policy.network.unknown == "allow"
 
 
 def require_enforceable(session: Session, backend: Backend, layout: Layout | None = None) -> None:
@@ -127,7 +123,7 @@ def run_confined(
         if uses_proxy(gate, backend):
             from agentguard.confine._network import SessionDoor
 
-            door = SessionDoor(session, _listed_hosts(gate.policy), *network, stack)
+            door = SessionDoor(session, gate.policy.listed_hosts("allow"), *network, stack)
         started = _start(backend, job, layout, door, stack)
         try:
             ending = supervise(job, *started)

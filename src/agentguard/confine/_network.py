@@ -30,7 +30,7 @@ class SessionDoor:
     def __init__(
         self,
         session: Session,
-        listed: list[str],
+        listed: tuple[str, ...],
         resolver: Resolver | None,
         loop: asyncio.AbstractEventLoop | None,
         stack: ExitStack,

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+# Fillers, joiners and variation selectors: Python calls them printable, yet they show as nothing.
+_UNSEEN = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u180b\u180c\u180d\u180f\u3164\uffa0").union(
+    map(chr, (*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)))
+)
+
 
 def printable(text: str, *, keep: str = "") -> str:
     """Spell out control and invisible characters, other than those in `keep`, as escapes."""
-    if text.isprintable():
+    if text.isprintable() and (text.isascii() or _UNSEEN.isdisjoint(text)):
         return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+    return "".join(
+        c if (c.isprintable() and c not in _UNSEEN) or c in keep else ascii(c)[1:-1] for c in text
+    )
 
 
 def quoted(text: str, limit: int = 120) -> str:

@@ -78,7 +78,7 @@ def _tightened(local: Policy, central: Policy) -> Policy:
             for root in ours.read_only_roots
             if _within(root, *writable, *theirs.read_only_roots)
         )
-    denied = (host for lists in (*central._included, central.network) for host in lists.deny)
+    denied = central.listed_hosts("deny")
     changes = {
         "paths": ours.model_copy(update=paths),
         "network": local.network.model_copy(update={"deny": (*local.network.deny, *denied)}),

@@ -150,11 +150,10 @@ def _sandbox(policy: Policy, protect: list[str], denials: Sequence[Rule]) -> Pat
 
 def _matcher(policy: Policy) -> DomainMatcher:
     network = policy.network
-    lists = (*policy._included, network)
     with at("network"):
         return DomainMatcher(
-            allow=[host for each in lists for host in each.allow],
-            deny=[host for each in lists for host in each.deny],
+            allow=policy.listed_hosts("allow"),
+            deny=policy.listed_hosts("deny"),
             unknown=network.unknown,
             loopback=network.loopback,
         )

@@ -102,6 +102,11 @@ class Policy(sections.RuleLists):
         """`coding`, `research` or `read_only`, with `changes` laid over it."""
         return cls(extends=name, **changes)
 
+    def listed_hosts(self, verdict: Literal["allow", "deny"]) -> tuple[str, ...]:
+        """The entries of one host list, with those of the included files."""
+        lists = (*self._included, self.network)
+        return tuple(host for each in lists for host in getattr(each, verdict))
+
     @field_validator("version", mode="before")
     @classmethod
     def _known_version(cls, value: object) -> object:

@@ -62,9 +62,7 @@ def of_grant(grant: Grant) -> dict[str, Any]:
 def of_policy(policy: Policy) -> dict[str, Any]:
     view: dict[str, Any] = {"unknown": policy.network.unknown, "observe": policy.observe}
     for name in ("allow", "deny"):
-        hosts = [
-            host for each in (policy.network, *policy._included) for host in getattr(each, name)
-        ]
+        hosts = list(policy.listed_hosts(name))
         view[name] = {"hosts": _texts(hosts[:_MAX_HOSTS]), "count": len(hosts)}
     return view
 
