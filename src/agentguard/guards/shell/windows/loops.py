@@ -9,9 +9,14 @@ _STARTS = r"(?is)(?:start|saps|sajb|start-process|start-job)\b(?!.*[-/]wait)"
 
 def endless(body: Node) -> Node:
     """The body of a loop without end, marked if all it does is to start programs."""
-    inner = body
-    while isinstance(inner, Block) and len(inner.body) == 1:
-        inner = inner.body[0]
-    if isinstance(inner, Command) and re.match(_STARTS, inner.source):
-        return Block((body, Command((literal("forever()"),), inner.source)))
+    command = _only_command(body)
+    if command and re.match(_STARTS, command.source):
+        return Block((body, Command((literal("forever()"),), command.source)))
     return body
+
+
+def _only_command(node: object) -> Command | None:
+    # Not annotated as a `Node`, which mypy takes exponential time to narrow.
+    if isinstance(node, Block) and len(node.body) == 1:
+        return _only_command(node.body[0])
+    return node if isinstance(node, Command) else None

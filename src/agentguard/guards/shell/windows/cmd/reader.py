@@ -114,7 +114,7 @@ class _Reader:
         if not re.search(r"\^[&|<>^\n]", re.sub(r'(\^.)|"[^"\n]*"', r"\1", source)):
             return node
         self.doubts.append(Unreadable(source, "cmd reads each side of a pipe a second time"))
-        if isinstance(node, tree.Command):
+        if not source.lstrip(" \t@").startswith("(") and not _KEYWORD.match(source.lstrip(" \t@")):
             self.doubts.append(read(_unescaped(source), self.depth, self.loop))
         return node
 
@@ -125,8 +125,11 @@ class _Reader:
             if keyword[0].lower() == "rem":
                 self._skip_line()
                 return tree.Block(())
-            if node := self._if() if keyword[0].lower() == "if" else self._for():
-                return node
+            if keyword[0].lower() == "if":
+                if branch := self._if():
+                    return branch
+            elif loop := self._for():
+                return loop
             self.doubts.append(Unreadable(keyword[0], "its form is not understood"))
             return self._simple(start, [])
         redirects: list[Redirect] = []
@@ -231,7 +234,7 @@ class _Reader:
         self.doubts += inner.doubts
         return Splitter(variables).plain(scanned)
 
-    def _if(self) -> Node | None:
+    def _if(self) -> tree.Branch | None:
         if not (found := self.take(_IF)):
             return None
         words = self._words(f"{found[2] or ''} {found[3]}")
@@ -255,7 +258,7 @@ class _Reader:
             body = tree.Block((body, self.line()))
         return tree.Branch(((condition, body),))
 
-    def _for(self) -> Node | None:
+    def _for(self) -> tree.Loop | None:
         if not (found := self.take(_FOR)):
             return None
         kind, option, letter, listed = found[1].lower(), found[2] or "", found[3], found[4]

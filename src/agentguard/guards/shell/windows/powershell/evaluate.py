@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from agentguard.guards.shell import tree
 from agentguard.guards.shell.dialects import origin_of
@@ -99,7 +100,8 @@ def variable(name: str, frame: Frame) -> Value:
     return unknown(f"${name}", FILES | CODE) if found is None or found == UNKNOWN else found
 
 
-def _group(body: tree.Node, frame: Frame) -> Value:
+def _group(body: Any, frame: Frame) -> Value:
+    # `body` is a `Node`, which mypy takes exponential time to narrow.
     if isinstance(body, tree.Evaluate):
         return value_of(body.words[0], frame)
     inner = frame.nested(UNKNOWN)
