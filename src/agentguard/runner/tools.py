@@ -24,6 +24,8 @@ __all__ = ["guarded_tools"]
 Tool: TypeAlias = Callable[..., Any]
 
 _MAX_SECONDS = 3600
+# Or cmd would take `git` to mean a git.bat that the model has put in the workspace.
+_VARIABLES = {"NoDefaultCurrentDirectoryInExePath": "1"} if os.name == "nt" else {}
 
 
 def guarded_tools(gate: Gate, *, resolver: Resolver | None = None) -> dict[str, Tool]:
@@ -87,7 +89,8 @@ def _shell(gate: Gate, resolver: Resolver | None) -> Tool:
     enforceable = confine.check(session=gate.current_session)
     if not (confined := enforceable.allowed):
         logging.getLogger("agentguard.runner").warning(
-            "Commands are NOT confined. %s", enforceable.reason
+            "Commands are NOT confined: %s",
+            enforceable.reason.removeprefix("The command was not run: "),
         )
 
     @guarded(
@@ -104,7 +107,12 @@ def _shell(gate: Gate, resolver: Resolver | None) -> Tool:
         run = confine.arun if confined or gate.spec("shell").confined else confine.arun_unconfined
         try:
             done = await run(
-                command, timeout=timeout, text=True, stderr=subprocess.STDOUT, resolver=resolver
+                command,
+                timeout=timeout,
+                env=_VARIABLES,
+                text=True,
+                stderr=subprocess.STDOUT,
+                resolver=resolver,
             )
             output, ending = done.stdout, f"Exit code {done.returncode}."
         except subprocess.TimeoutExpired as late:
