@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from agentguard.core.actions import Risk
 from agentguard.core.text import quoted
 from agentguard.guards.shell.arguments import Arguments, pair
 from agentguard.guards.shell.call import Call, joined
@@ -79,7 +80,8 @@ _LOCAL = Program({"risk": "executes", "operands": "argument..."})
 def _keys(call: Call, arguments: Arguments) -> dict[str, Any]:
     """The program's keys with those of its cases. Of several risks, the highest holds."""
     keys = dict(arguments.program.table)
-    own, inherited = [], []
+    own: list[Risk] = []
+    inherited: list[Risk] = []
     for case in arguments.cases():
         keys.update(case.table)
         if "risk" in case.table:

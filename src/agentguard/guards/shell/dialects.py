@@ -141,8 +141,8 @@ _LAUNCHERS = {name: f"launchers:{name}" for name in ("cmd", "powershell", "wsl")
 @cache
 def _load(target: str) -> Callable[[Call], None]:
     module, _, name = target.partition(":")
-    found: Callable[[Call], None]
-    found = getattr(import_module(f"agentguard.guards.shell.{module}"), name)
+    home = import_module(f"agentguard.guards.shell.{module}")
+    found: Callable[[Call], None] = getattr(home, name)
     return found
 
 

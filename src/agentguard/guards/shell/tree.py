@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from agentguard.core.errors import InputTooLarge
+
+# Named tuples are the quickest to define and to build, but mypy does not finish on this many
+# that refer to each other. It is shown frozen dataclasses in their place.
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+
+    @dataclass_transform(frozen_default=True)
+    class _Record:
+        def _replace(self, **changes: Any) -> Self: ...
+
+else:
+    _Record = NamedTuple
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 64
@@ -16,14 +28,14 @@ def check_depth(depth: int) -> None:
         raise InputTooLarge(f"The command is nested past the limit of {MAX_DEPTH} levels.")
 
 
-class Text(NamedTuple):
+class Text(_Record):
     """Literal characters, with quotes and escapes already removed."""
 
     text: str
     quoted: bool = False
 
 
-class Variable(NamedTuple):
+class Variable(_Record):
     """`$name`. The other fields hold bash's `${name[subscript]operator operand}`."""
 
     name: str
@@ -33,7 +45,7 @@ class Variable(NamedTuple):
     operand: Word | None = None
 
 
-class Substitution(NamedTuple):
+class Substitution(_Record):
     """Commands inside a word. `form` is `$(` for their output, `<(` or `>(` for a pipe's name."""
 
     body: Node
@@ -41,7 +53,7 @@ class Substitution(NamedTuple):
     form: str = "$("
 
 
-class Computed(NamedTuple):
+class Computed(_Record):
     """A value that is not worked out. The words that it is made from are still looked into."""
 
     inputs: tuple[Word, ...] = ()
@@ -54,7 +66,7 @@ class Computed(NamedTuple):
 Part: TypeAlias = Text | Variable | Substitution | Computed
 
 
-class Word(NamedTuple):
+class Word(_Record):
     parts: tuple[Part, ...]
     source: str
 
@@ -63,7 +75,7 @@ def literal(text: str) -> Word:
     return Word((Text(text, True),), text)
 
 
-class Redirect(NamedTuple):
+class Redirect(_Record):
     """`operator` is `<`, `>`, `<>`, `<&`, `>&`, or `<<` when `target` is the input itself."""
 
     operator: str
@@ -71,7 +83,7 @@ class Redirect(NamedTuple):
     descriptor: str = ""
 
 
-class Assignment(NamedTuple):
+class Assignment(_Record):
     """`name=value`. An array has any number of `values`."""
 
     name: str
@@ -81,7 +93,7 @@ class Assignment(NamedTuple):
     array: bool = False
 
 
-class Command(NamedTuple):
+class Command(_Record):
     """A simple command. With no `words`, its assignments stay in the shell."""
 
     words: tuple[Word, ...]
@@ -90,19 +102,19 @@ class Command(NamedTuple):
     assignments: tuple[Assignment, ...] = ()
 
 
-class Pipeline(NamedTuple):
+class Pipeline(_Record):
     stages: tuple[Node, ...]
     negated: bool = False
 
 
-class Chain(NamedTuple):
+class Chain(_Record):
     """`first && second || third`."""
 
     first: Node
     rest: tuple[tuple[str, Node], ...]
 
 
-class Block(NamedTuple):
+class Block(_Record):
     """Commands in order. A `subshell` keeps its variables and folder to itself."""
 
     body: tuple[Node, ...]
@@ -110,14 +122,14 @@ class Block(NamedTuple):
     subshell: bool = False
 
 
-class Branch(NamedTuple):
+class Branch(_Record):
     """The body of the first arm whose condition holds, or else `otherwise`."""
 
     arms: tuple[tuple[Node, Node], ...]
     otherwise: Node | None = None
 
 
-class Loop(NamedTuple):
+class Loop(_Record):
     """A body that runs any number of times, with `variable` set to each of `items` if named."""
 
     body: Node
@@ -126,18 +138,18 @@ class Loop(NamedTuple):
     condition: Node | None = None
 
 
-class Function(NamedTuple):
+class Function(_Record):
     name: str
     body: Node
 
 
-class Evaluate(NamedTuple):
+class Evaluate(_Record):
     """Words that are expanded but not run, such as the subject of a `case`."""
 
     words: tuple[Word, ...]
 
 
-class Unreadable(NamedTuple):
+class Unreadable(_Record):
     """Text that is not understood. `why` completes "The command cannot be read: ..."."""
 
     source: str

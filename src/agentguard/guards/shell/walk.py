@@ -149,7 +149,9 @@ class Frame:
             case tree.Function():
                 self._define(node)
             case tree.Evaluate():
-                self._emit(unknown(origin=origin_of([self.shell.value(w, self) for w in node[0]])))
+                self._emit(
+                    unknown(origin=origin_of([self.shell.value(w, self) for w in node.words]))
+                )
             case tree.Unreadable():
                 self.unreadable(node.source, node.why)
         return self.state

@@ -236,7 +236,8 @@ def _add(parts: list[Part], text: str) -> None:
 
 def unescape(text: str) -> str | None:
     """The value of `$'text'`, or None if it depends on the locale or holds a NUL."""
-    pieces, end = [], 0
+    pieces: list[str] = []
+    end = 0
     for found in re.finditer(_ESCAPE, text):
         if found[5] is None:
             code = int(found[1], 8) if found[1] else int(found[2] or found[3] or found[4], 16)
