@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import anyio
@@ -16,14 +17,14 @@ from agentguard.adapters.mcp_proxy.content import Json
 
 CANCELLED = "notifications/cancelled"
 
-_OWN = "agentguard-"
-
 
 class Peer:
     """A client or a server, on the streams of one of the SDK's transports."""
 
     def __init__(self, streams: tuple[Any, Any]) -> None:
         self._incoming, self._outgoing = streams
+        self._own = f"agentguard-{os.urandom(16).hex()}-"
+        self._numbers = count()
         self._waiting: dict[str, asyncio.Future[Json]] = {}
 
     async def messages(self) -> AsyncIterator[Json | Exception]:
@@ -35,7 +36,7 @@ class Peer:
                     continue
                 message = item.message.model_dump(by_alias=True, mode="json", exclude_unset=True)
                 id = str(message.get("id"))
-                if "method" in message or not id.startswith(_OWN):
+                if "method" in message or not id.startswith(self._own):
                     yield message
                 elif (waiting := self._waiting.pop(id, None)) and not waiting.done():
                     del message["id"]
@@ -50,7 +51,7 @@ class Peer:
 
     async def request(self, message: Json, headers: Mapping[str, str] | None = None) -> Json:
         """Send a request of the proxy's own, under an id that the other peer cannot guess."""
-        id = _OWN + os.urandom(16).hex()
+        id = f"{self._own}{next(self._numbers)}"
         answer = self._waiting[id] = asyncio.Future[Json]()
         try:
             await self.send({**message, "id": id}, headers)

@@ -1,0 +1,127 @@
+"""The workspace, and what holds from one hook process to the next."""
+
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from agentguard.cli import main
+
+TEST = ("Bash", {"command": "npm test"})
+
+
+@pytest.fixture
+def stored(hook):
+    hook.options += ["--store", hook.store, "--audit", str(hook.audit)]
+    return hook
+
+
+def settle(hook, verb, *more):
+    id = re.search(r"approvals approve (\w+)", hook.reason)[1]
+    done = CliRunner().invoke(main, ["approvals", verb, id, "--store", hook.store, *more])
+    assert done.exit_code == 0, done.output
+
+
+def test_paths_start_at_cwd_and_the_workspace_stays(hook):
+    hook.write_policy('paths.deny = ["/src/a.py"]')
+    inside = str(hook.project / "src")
+    assert hook("claude", "Bash", {"command": "cat ../README.md"}, cwd=inside) == "allow"
+    assert hook("claude", "Bash", {"command": "cat a.py"}, cwd=inside) == "deny"
+    assert hook("claude", "Write", {"file_path": "a.txt"}, cwd=str(hook.home)) == "deny"
+
+
+@pytest.mark.parametrize(("agent", "tool"), [("claude", "Write"), ("gemini", "write_file")])
+def test_a_policy_at_home_serves_each_project(hook, monkeypatch, agent, tool):
+    other = hook.home / "other"
+    other.mkdir()
+    if agent == "claude":
+        monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(other))
+    for path, expected in [("a", "allow"), ("../a", "deny"), (str(hook.project / "a"), "deny")]:
+        assert hook(agent, tool, {"file_path": path}, cwd=str(other)) == expected
+
+
+def test_a_projects_own_policy_keeps_its_folder(hook):
+    hook.policy = hook.project / "policy.toml"
+    hook.write_policy('paths.deny = ["/src/a.py"]')
+    inside = str(hook.project / "src")
+    assert hook("gemini", "read_file", {"file_path": "a.py"}, cwd=inside) == "deny"
+    assert hook("gemini", "read_file", {"file_path": "../README.md"}, cwd=inside) == "allow"
+    assert hook("gemini", "write_file", {"file_path": "policy.toml"}) == "deny"
+
+
+def test_a_stated_workspace_wins(hook):
+    hook.write_policy('workspace = "../project/src"')
+    assert hook("claude", "Read", {"file_path": "README.md"}) == "deny"
+    hook.options += ["--workspace", str(hook.project)]
+    assert hook("claude", "Read", {"file_path": "README.md"}) == "allow"
+
+
+def test_a_relative_policy_does_not_follow_cd(hook, monkeypatch):
+    (hook.project / "p.toml").write_text("")
+    (hook.project / "src" / "p.toml").write_text('mode = "allow_all"')
+    monkeypatch.chdir(hook.project / "src")
+    hook.policy = "p.toml"
+    assert hook("claude", *TEST, cwd=str(hook.project / "src")) == "ask"
+
+
+def test_rules_can_name_the_agent(hook):
+    hook.write_policy('agents.codex.allow = ["shell(npm test)"]')
+    assert (hook("codex", *TEST), hook("claude", *TEST)) == (None, "ask")
+
+
+def test_a_budget_holds_for_its_session(stored):
+    stored.write_policy("budgets.Bash = 2")
+    listing = ("claude", "Bash", {"command": "ls"})
+    assert [stored(*listing), stored("claude", *TEST), stored(*listing)] == ["allow", "ask", "deny"]
+    assert stored(*listing, session_id="two") == "allow"
+    outcomes = [(event["session"], event["outcome"]) for event in stored.events()]
+    assert outcomes == [
+        ("one", "allowed"),
+        ("one", "pending"),
+        ("one", "blocked"),
+        ("two", "allowed"),
+    ]
+
+
+def test_the_flow_rule_counts_a_call_that_claude_asked_about(stored):
+    stored.write_policy('paths.private = ["README.md"]\nnetwork.allow = ["python.org"]')
+    send = ("claude", "WebFetch", {"url": "https://python.org/?q=1"})
+    assert stored("claude", "WebFetch", {"url": "https://new.example/"}) == "ask"
+    assert stored("claude", "Read", {"file_path": "README.md"}) == "allow"
+    assert stored(*send) == "ask"
+    assert "could send data out" in stored.reason
+    assert stored(*send, session_id="two") == "allow"
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool", "runs"), [("codex", "Bash", None), ("gemini", "run_shell_command", "allow")]
+)
+def test_an_approval_in_the_store_runs_that_call_once(stored, agent, tool, runs):
+    def call(command="npm test", number=0, **fields):
+        given = {"command": command, "description": f"Try {number}"}
+        return stored(agent, tool, given, tool_use_id=f"call_{number}", **fields)
+
+    assert [call(), call(number=1)] == ["deny", "deny"]
+    settle(stored, "approve")
+    assert [call("npm test -- -u"), call(session_id="two")] == ["deny", "deny"]
+    assert [call(number=2), call(number=2)] == [runs, "deny"]
+    settle(stored, "deny", "--note", "not now")
+    assert call() == "deny"
+    assert "not now" in stored.reason
+    assert call() == "deny"
+    settle(stored, "approve", "--session")
+    assert [call(), call(), call(session_id="three")] == [runs, runs, "deny"]
+
+
+def test_a_stop_reaches_the_hook(stored):
+    assert stored("claude", "Bash", {"command": "ls"}) == "allow"
+    assert CliRunner().invoke(main, ["stop", "--store", stored.store]).exit_code == 0
+    assert stored("claude", "Bash", {"command": "ls"}) == "deny"
+
+
+def test_a_call_that_nobody_can_be_asked_about_is_audited(hook):
+    hook.options += ["--audit", str(hook.audit)]
+    hook("codex", *TEST)
+    [event] = hook.events()
+    assert (event["verdict"], event["outcome"], event["agent"]) == ("ask", "blocked", "codex")
+    assert event["arguments"] == TEST[1]
