@@ -73,8 +73,7 @@ class WindowsShell(Shell):
         module, ours, function = name.partition(":")
         if not ours:
             return shell_for("bash").handler(name)
-        found: Callable[[Call], None]
-        found = getattr(import_module(f"{__package__}.{module}"), function)
+        found: Callable[[Call], None] = getattr(import_module(f"{__package__}.{module}"), function)
         return found
 
     def locate(self, value: Value, folder: str | None) -> Place | None:
