@@ -237,7 +237,7 @@ class Screen:
         found = confine.check(session=gate.current_session)
         self.fact("Shell", found.reason if found.allowed else "Commands are NOT confined.")
         if not found.allowed:
-            self.detail(found.reason.removeprefix("The command was not run: "))
+            self.detail(found.reason)
         # The tools would log the same again.
         logging.getLogger("agentguard.runner").addHandler(logging.NullHandler())
 

@@ -74,7 +74,7 @@ def working_backend(settings: ConfineSettings) -> Backend:
                 return backend
             faults.append(f"{backend.name}: {fault}")
     why = " ".join(faults) or f"There is no back end for this system ({sys.platform})."
-    reason = f"The command was not run, as it cannot be confined here. {why}"
+    reason = f"Commands cannot be confined here. {why}"
     raise Blocked(refusal(reason, "confine.unavailable"))
 
 
@@ -101,7 +101,7 @@ def require_accepted(
         cannot = "; nor ".join(GAPS[gap] + needed[gap] for gap in missing)
         names = ", ".join(f'"{gap}"' for gap in missing)
         reason = (
-            f"The command was not run: {backend.name} cannot {cannot}. The operator can use"
+            f"Commands cannot be confined: {backend.name} cannot {cannot}. The operator can use"
             f" bubblewrap (see `agentguard doctor`), or add {names} to `confine.accept_gaps`."
         )
         raise Blocked(refusal(reason, "confine.gap"))

@@ -133,7 +133,7 @@ class Bubblewrap:
     def options(self, layout: Layout, masks: Masks, scratch_bytes: int) -> list[str]:
         if len(layout.spots) + len(layout.pins) > MAX_MOUNTS:
             reason = (
-                f"The command was not run: the workspace has over {MAX_MOUNTS:,} protected paths."
+                f"Commands cannot be confined: there are over {MAX_MOUNTS:,} protected paths."
                 " The operator can deny their folders whole, or list them in `paths.exceptions`."
             )
             raise Blocked(refusal(reason, "confine.too_large"))

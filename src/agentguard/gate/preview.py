@@ -11,7 +11,7 @@ from agentguard.core.text import printable
 from agentguard.gate.redaction import redact, redacted
 from agentguard.guards.paths import PathSandbox
 from agentguard.policy.deciding import Assessment, Question
-from agentguard.policy.effects import is_whole_command
+from agentguard.policy.effects import Effect, is_whole_command
 
 _CONTENT = ("content", "contents", "text", "file_text", "new_content", "data")
 _EDITS = tuple((f"old{end}", f"new{end}") for end in ("", "_string", "_str", "_text"))
@@ -21,7 +21,7 @@ _MAX_LINES = 5_000
 
 
 def preview(question: Question, found: Assessment, box: PathSandbox) -> str:
-    """The arguments in full, a write as a diff, then each action."""
+    """The arguments in full, a write as a diff, then what is inferred from them."""
     lines: list[str] = []
     if question.action is None:
         replaced, diff = _diff(question.tool, found, box)
@@ -30,9 +30,15 @@ def preview(question: Question, found: Assessment, box: PathSandbox) -> str:
                 lines += labelled(name, value)
         lines += diff
     # Redacted one by one, so that what looks like the start of a secret hides no later command.
-    actions = [e for e in found.effects if e.target and not is_whole_command(e)]
+    actions = [e for e in found.effects if e.target and not _shown_already(e, question)]
     lines += dict.fromkeys(printable(f"-> {e.kind} {redact(e.target)}") for e in actions)
     return "\n".join(printable(line, keep="\t") for line in lines) or "(no arguments)"
+
+
+def _shown_already(effect: Effect, question: Question) -> bool:
+    """A declared path, URL or command line stands among the arguments."""
+    declared = question.action is None and not effect.action.inferred and effect.kind != "use"
+    return declared or is_whole_command(effect)
 
 
 def labelled(name: str, value: object) -> Iterator[str]:

@@ -90,7 +90,7 @@ def _shell(gate: Gate, resolver: Resolver | None) -> Tool:
     if not (confined := enforceable.allowed):
         logging.getLogger("agentguard.runner").warning(
             "Commands are NOT confined: %s",
-            enforceable.reason.removeprefix("The command was not run: "),
+            enforceable.reason,
         )
 
     @guarded(
