@@ -1,4 +1,5 @@
 import asyncio
+import json
 import subprocess
 import sys
 
@@ -109,6 +110,58 @@ class TestHooks:
         given = self.fire("PreToolUse", "Read", {"file_path": "a"})["updatedInput"]
         context = self.sdk.ToolPermissionContext(tool_use_id="1")
         assert asyncio.run(self.options.can_use_tool("Read", given, context)).behavior == "deny"
+
+    def test_the_sdk_registers_the_hooks_and_sends_their_answers(self, world):
+        """Through the SDK's real client, with a transport in place of the CLI."""
+        data = {"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_use_id": "1"}
+        data |= {"tool_input": {"file_path": ".env"}, "cwd": str(world.folder)}
+
+        class Wire(self.sdk.Transport):
+            def __init__(self):
+                self.inbound, self.sent = asyncio.Queue(), asyncio.Queue()
+
+            async def connect(self): ...
+            async def close(self): ...
+            async def end_input(self): ...
+
+            def is_ready(self):
+                return True
+
+            async def write(self, text):
+                await self.sent.put(json.loads(text))
+
+            async def read_messages(self):
+                while True:
+                    yield await self.inbound.get()
+
+        async def talk():
+            wire = Wire()
+            client = self.sdk.ClaudeSDKClient(self.guard(self.options, world.open()), wire)
+
+            async def cli():
+                hello = await wire.sent.get()
+                [matcher] = hello["request"]["hooks"]["PreToolUse"]
+                assert matcher["onFailure"] == "block"
+                able = {"hook_on_failure_supported": True}
+                done = {"subtype": "success", "request_id": hello["request_id"], "response": able}
+                await wire.inbound.put({"type": "control_response", "response": done})
+                call = {
+                    "subtype": "hook_callback",
+                    "callback_id": matcher["hookCallbackIds"][0],
+                    "input": data,
+                }
+                await wire.inbound.put(
+                    {"type": "control_request", "request_id": "r", "request": call}
+                )
+                return (await wire.sent.get())["response"]["response"]["hookSpecificOutput"]
+
+            answer = asyncio.create_task(cli())
+            async with client:
+                return await answer
+
+        output = asyncio.run(talk())
+        assert output["permissionDecision"] == "deny"
+        assert "path.protected" in output["permissionDecisionReason"]
 
     def test_pausing_needs_someone_to_ask(self, world):
         with pytest.raises(PolicyError, match="can_use_tool"):

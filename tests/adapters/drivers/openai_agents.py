@@ -27,7 +27,11 @@ class Agents(Driver):
     adapter = openai_agents
 
     def build(self, tools, guard):
-        tools = [function_tool(each, failure_error_function=lambda _, e: str(e)) for each in tools]
+        options = {"failure_error_function": lambda context, error: str(error)}
+        # A plan's steps hold any arguments, which a strict schema cannot say.
+        tools = [
+            function_tool(t, strict_mode=t.__name__ != "propose_plan", **options) for t in tools
+        ]
         return guard(Agent(name="clerk", model=scripted(self.script), tools=tools))
 
     def go(self, input):
