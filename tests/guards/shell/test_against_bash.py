@@ -110,3 +110,22 @@ def test_read_only_scripts_change_nothing(tmp_path, parser, seed):
     for text in approved:
         assert not changes(text), text
     assert changes("unlisted")
+
+
+SED_PIECES = [*"pdaicswyb:#;;{}//[]\\1g \n\n", "s/a/b/", "/a/", "w m", "[/]", "\\\n"]
+
+
+@pytest.mark.skipif(not shutil.which("sed"), reason="needs GNU sed")
+def test_read_only_sed_scripts_pass_seds_own_sandbox(tmp_path):
+    rng, classify = random.Random(3), CommandClassifier().classify
+    scripts = ("".join(rng.choices(SED_PIECES, k=rng.randint(2, 7))) for _ in range(8000))
+    approved = [
+        text
+        for text in dict.fromkeys(scripts)
+        if "w" in text and classify(f"sed -e {shlex.quote(text)}").risk == "read_only"
+    ]
+    assert len(approved) > 100
+    for text in approved:
+        command = ["sed", "--sandbox", "-e", text]
+        done = subprocess.run(command, cwd=tmp_path, input=b"", capture_output=True)
+        assert b"sandbox" not in done.stderr, text

@@ -191,7 +191,9 @@ def _output(call: Call, has_files: bool) -> None:
 def _usual_output(call: Call) -> bool:
     arguments = call.arguments
     repeated = call.keys["output"] == "number" and len(arguments.values) > 1
-    return not (arguments.vague or repeated or arguments.has("--help", "--version", "--verbose"))
+    lists_found = call.keys["output"] == "files" and arguments.vague and arguments.vague.places
+    vague = arguments.vague and not lists_found
+    return not (vague or repeated or arguments.has("--help", "--version", "--verbose"))
 
 
 def _one_file(call: Call) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 Table: TypeAlias = Mapping[str, Any]
 
-_HEADER = re.compile(r'^\[+(?:"([^"]+)"|([\w-]+))[].]', re.MULTILINE)
+_HEADER = re.compile(r'\n\[+(?:"([^"]+)"|([\w-]+))[].]')
 
 
 class Flag(NamedTuple):
@@ -110,7 +110,7 @@ class Catalog:
         for name in sorted(os.listdir(self.folder)):
             if name.endswith(".toml"):
                 with open(os.path.join(self.folder, name), encoding="utf-8") as file:
-                    for key, text in _sections(file.read()):
+                    for key, text in _sections("\n" + file.read()):
                         sources.update(dict.fromkeys(key.split(), text))
         return sources
 
