@@ -117,7 +117,7 @@ async def launch(
             args=_FLAGS if proxy else QUIET_FLAGS,
             proxy=through(proxy) if proxy else None,
             accept_downloads=False,
-            service_workers="block",
+            service_workers="allow" if proxy else "block",  # Interception refuses them.
             # Playwright turns Chromium's sandbox off unless told. Root cannot have it.
             chromium_sandbox=not (hasattr(os, "geteuid") and os.geteuid() == 0),
             handle_sigint=False,

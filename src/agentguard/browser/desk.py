@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
-from playwright.async_api import Error, Request
+from playwright.async_api import Error, Request, Response
 from pydantic import Field
 
 from agentguard.browser.engine import Engine
@@ -105,6 +105,7 @@ class Desk:
         async with self.holding(tab, call):
             tab.call = self.referee.session.current_call or call
             tab.acting, tab.refusal, tab.unreachable, tab.popups_due = True, None, None, 0
+            tab.moved = False
             try:
                 yield
             except asyncio.CancelledError:
@@ -132,20 +133,22 @@ class Desk:
         await until(lambda: not busy(), None)
         await until(lambda: tab.closed or not tab.loading or tab.questions, _GRACE_SECONDS)
         await until(lambda: not busy(), None)
-        if tab.refusal:
+        if tab.refusal and not tab.moved:
             raise tab.refusal
+        if tab.refusal:  # The call did its job, and then the new page tried something.
+            tab.note(str(tab.refusal))
 
     @asynccontextmanager
     async def input(self, tab: Tab, world: World) -> AsyncIterator[None]:
         """Around a click or a key: afterwards, wait for its requests and its navigation."""
         with _requests_of(tab) as open_requests:
             yield
-            with suppress(Error):  # The document has gone, as it does when a link is followed.
-                await world.run("idle")
-            await tab.changes.until(lambda: not open_requests or tab.questions, _GRACE_SECONDS)
-            await tab.changes.until(lambda: not tab.questions, None)
-            if not tab.leaving and tab.parsed:
-                await tab.changes.until(lambda: not open_requests, 1)
+            await _idle(world)
+            if open_requests:
+                await tab.changes.until(lambda: not open_requests or tab.questions, _GRACE_SECONDS)
+                await tab.changes.until(lambda: not tab.questions, None)
+                await tab.changes.until(lambda: not open_requests or tab.moved, 1)
+                await _idle(world)
         await self.settle(tab)
 
     async def report(self, tab: Tab) -> Result:
@@ -193,9 +196,14 @@ class Desk:
                 extending.cancel()
 
 
+async def _idle(world: World) -> None:
+    with suppress(Error):  # The document has gone, as it does when a link is followed.
+        await world.run("idle")
+
+
 @contextmanager
 def _requests_of(tab: Tab) -> Iterator[set[Request]]:
-    """The requests that scripts start meanwhile, until they end."""
+    """The requests that scripts start meanwhile, until they are answered."""
     pending: set[Request] = set()
 
     def started(request: Request) -> None:
@@ -206,7 +214,10 @@ def _requests_of(tab: Tab) -> Iterator[set[Request]]:
         pending.discard(request)
         tab.changes.announce()
 
-    listeners = {"request": started, "requestfinished": ended, "requestfailed": ended}
+    def answered(response: Response) -> None:
+        ended(response.request)
+
+    listeners = {"request": started, "response": answered, "requestfailed": ended}
     for event, listener in listeners.items():
         tab.page.on(event, listener)  # type: ignore[call-overload]
     try:

@@ -69,9 +69,7 @@ class Engine:
         async with self._opening:
             if kind not in self._contexts:
                 proxy = chromium.through(await self._proxy(kind))
-                context = await self.browser.new_context(
-                    proxy=proxy, accept_downloads=False, service_workers="block"
-                )
+                context = await self.browser.new_context(proxy=proxy, accept_downloads=False)
                 self._keep(kind, context)
         return self._contexts[kind]
 
@@ -259,7 +257,7 @@ class Engine:
         page.on("close", lambda _: self._forget(tab))
         page.on("crash", lambda _: self._spawn(self.close_tab(tab)))
         page.on("download", lambda download: refuse(guards.DOWNLOAD, Fetch(download.url)))
-        page.on("filechooser", lambda _: refuse(guards.UPLOAD, Use("browser_control")))
+        tab.worlds.on_file_chooser = lambda: refuse(guards.UPLOAD, Use("browser_control"))
         if self._driven:
             page.on("dialog", lambda dialog: self._spawn(_answer(tab, dialog)))
 

@@ -61,6 +61,7 @@ class Sendings:
 
     def __init__(self) -> None:
         self._forms: deque[LiveForm] = deque(maxlen=16)
+        self._scripted = 0.0
         self.announced: deque[str] = deque(maxlen=16)
         """Addresses that Chromium itself says a GET form is going to."""
 
@@ -69,6 +70,11 @@ class Sendings:
 
     def recent(self) -> list[LiveForm]:
         return [form for form in self._forms if time.monotonic() - form.seen < _SECONDS]
+
+    def take_for_script(self) -> list[LiveForm]:
+        """Each answers for one write by a script, and still for its own navigation."""
+        since, self._scripted = self._scripted, time.monotonic()
+        return [form for form in self.recent() if form.seen >= since]
 
     def take(self, url: str) -> LiveForm | None:
         """The latest form for this address. It answers for one request only."""

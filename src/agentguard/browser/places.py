@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agentguard.guards.domains import DomainMatcher, HostList, site_of
-from agentguard.guards.domains._addresses import reach_of
+from agentguard.guards.domains import DomainMatcher, HostList, reach_of, site_of
 from agentguard.policy.browser import BrowserSettings, SiteInstructions, SiteSettings
 
 _URLS = DomainMatcher()  # Only reads URLs here.

@@ -12,7 +12,7 @@ from playwright.async_api import CDPSession, Page
 
 from agentguard.browser.forms import Sendings
 from agentguard.browser.guards import Kind
-from agentguard.browser.places import Place
+from agentguard.browser.places import Place, place_of
 from agentguard.browser.referee import PAGE_CALL
 from agentguard.browser.worlds import World, Worlds
 from agentguard.core.calls import ToolCall
@@ -79,6 +79,8 @@ class Tab:
     departure: asyncio.Task[Any] | None = None
     refusal: Blocked | None = None
     """What stopped the running call's navigation, form or download."""
+    moved: bool = False
+    """The running call has reached a new page."""
     unreachable: tuple[Place, Blocked] | None = None
     """The last place whose address the proxy would not dial."""
     popups_due: int = 0
@@ -108,6 +110,12 @@ class Tab:
         await self.worlds.enter(cdp)
         self.ready, self.opener = True, None
         self.changes.announce()
+
+    def approve(self, place: Place, *, leaving: bool) -> None:
+        self.approved.pop(place, None)
+        self.approved[place] = self.call.id
+        if leaving:
+            self.dialled.clear()
 
     def note(self, text: str) -> None:
         """Something for the next result to tell the agent."""
@@ -153,6 +161,10 @@ class Tab:
 
     def _navigated(self, event: dict[str, Any]) -> None:
         if event["frame"]["id"] == self.target:
-            self.refs, self.parts = [], None
+            self.refs, self.parts, self.moved = [], None, True
             self.parsed, self.leaving = not self.loading, False
             self.sendings.clear()
+            # An answer given once ends with its page. The newest may be for the next page already.
+            kept = {place_of(event["frame"]["url"]), *list(self.approved)[-1:]}
+            self.approved = {place: id for place, id in self.approved.items() if place in kept}
+            self.paying &= kept

@@ -114,7 +114,7 @@ class Traffic:
                 self._referee.forbid_host(fetch, call)
             else:
                 await self._referee.require(fetch, call)
-        tab.approved[place] = call.id
+        tab.approve(place, leaving=top)
 
     def _answered(self, tab: Tab, fetch: Fetch) -> bool:
         """Whether the only question is a host that a person has just agreed to, for this call."""
@@ -156,14 +156,12 @@ class Traffic:
         if (site := self.site(tab)) is None:
             self._referee.enforce(fetch, [guards.OnlyReads()], tab.call)
             return
-        own = scripted and on_site(site, fetch.url)
-        if own and (tab.acting or not tab.driven):
-            live_form = next((live.form for live in forms if not live.form.decision.allowed), None)
+        if scripted and on_site(site, fetch.url) and (tab.acting or not tab.driven):
+            sent = (live.form for live in tab.sendings.take_for_script())
+            form = next((form for form in sent if not form.decision.allowed), None)
+            action = Submit(replace(form, action=fetch.url)) if form else fetch
             with tab.question():
-                # The form answers for one request, and the page's later writes for themselves.
-                tab.sendings.clear()
-                sent = replace(live_form, action=fetch.url) if live_form else None
-                await self._referee.require(Submit(sent) if sent else fetch, tab.call)
+                await self._referee.require(action, tab.call)
             return
         # Nobody is asked about what a page sends in the background.
         decision = self._session.check(fetch, call=tab.call)

@@ -74,6 +74,7 @@ class Worlds:
     def __init__(self, sendings: Sendings, changed: Callable[[], None]) -> None:
         self.frames: set[str] = set()
         self.by_frame: dict[str, World] = {}
+        self.on_file_chooser: Callable[[], None] = lambda: None
         self._sendings = sendings
         self._changed = changed
         self._followed: dict[Frame, CDPSession | None] = {}
@@ -84,9 +85,11 @@ class Worlds:
         cdp.on("Runtime.bindingCalled", lambda e: self._sendings.add(json.loads(e["payload"])))
         cdp.on("Page.frameAttached", lambda event: self._add(event["frameId"]))
         cdp.on("Page.frameRequestedNavigation", self._requested)
+        cdp.on("Page.fileChooserOpened", lambda _: self.on_file_chooser())
         script = {"source": _source(), "worldName": _NAME, "runImmediately": True}
         replies = await asyncio.gather(
             cdp.send("Page.enable"),
+            cdp.send("Page.setInterceptFileChooserDialog", {"enabled": True}),
             cdp.send("Runtime.enable"),
             cdp.send("Runtime.addBinding", {"name": _BINDING, "executionContextName": _NAME}),
             cdp.send("Page.addScriptToEvaluateOnNewDocument", script),

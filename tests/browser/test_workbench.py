@@ -1,0 +1,216 @@
+"""The endpoint, the token, stopping, and what workbenches do not share."""
+
+import http.client
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from urllib.parse import urlsplit
+
+import pytest
+
+from agentguard import PolicyError
+from agentguard.approval import Answer
+from agentguard.browser import BrowserError
+from tests.browser.harness import Agent, Operator, Refused, connect
+from tests.browser.sites import eventually
+
+CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+COMMAND = [sys.executable, "-m", "agentguard", "workbench"]
+
+
+def status(url, token, body=CALL, **headers):
+    parts = urlsplit(url)
+    client = http.client.HTTPConnection(parts.netloc, timeout=60)
+    headers |= {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    if token:
+        headers["Authorization"] = f"Bearer {token}"
+    try:
+        client.request("POST", parts.path, json.dumps(body), headers)
+        return client.getresponse().status
+    finally:
+        client.close()
+
+
+def test_the_endpoint_checks_token_host_and_origin(bench):
+    assert urlsplit(bench.url).hostname == "127.0.0.1"
+    assert status(bench.url, bench.token) == 200
+    assert status(bench.url, None) == status(bench.url, bench.token[:-1] + "é") == 401
+    assert status(bench.url, bench.token, Host="rebound.test") == 421
+    for origin in ("https://home.test", "http://localhost:1", "null"):
+        assert status(bench.url, bench.token, Origin=origin) == 403
+
+
+def test_a_client_of_the_older_protocol(portal, bench):
+    with portal.wrap_async_context_manager(
+        connect(bench.url, bench.token, mode="legacy")
+    ) as client:
+        assert Agent(portal, client).list_sessions()["sessions"][0]["name"] == "workbench"
+
+
+def test_no_tab_reaches_the_workbenchs_own_ports(agent, bench, operator, web, policy):
+    reserved = type(web.local)("localhost")
+    bench.reserve_port(reserved.port)
+    policy(network={"allow": ["127.0.0.1"]}, mode="allow_all")
+    agent.open_tab(
+        url=web.dev.page(f"<img src={reserved.origin}><img src={bench.url}>"), site="dev"
+    )
+    assert operator.refusals() == ["browser.own_port"] * 2
+    for url in (bench.url, reserved.origin, f"http://plain.test:{reserved.port}"):
+        with pytest.raises(Refused, match="browser.own_port"):
+            agent.open_tab(url=url)
+    assert reserved.connections == 0
+    reserved.close()
+
+
+def test_a_stop_aborts_work_in_flight(agent, operator, web):
+    agent.navigate(url=web.home.page("<script>setInterval(() => fetch('/tick'), 50)</script>"))
+    with ThreadPoolExecutor() as pool:
+        loading = pool.submit(agent.open_tab, url=web.other.serve("/slow", hang=True))
+        eventually(lambda: web.other.got("/slow"))
+        operator.gate.stop("enough")
+        with pytest.raises(Refused, match="stopped"):
+            loading.result(20)
+    eventually(lambda: "stopped" in operator.refusals("/tick"))
+    with pytest.raises(Refused, match="enough"):
+        agent.read()
+    operator.gate.resume()
+    assert agent.navigate(url=web.home.origin)["status"] == 200
+
+
+@pytest.mark.parametrize("redirected", [False, True])
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        ({"browser": {"scopes": {"navigate": False}}}, "browser.scope"),
+        ({"expires": datetime(2001, 1, 1)}, "policy.expired"),
+    ],
+)
+def test_scopes_and_expiry_are_checked_after_a_wait(
+    agent, operator, web, policy, change, rule, redirected
+):
+    operator.answer = lambda _: policy(**change) or Answer.ONCE
+    url = web.home.redirect("/hop", web.unknown.origin) if redirected else web.unknown.origin
+    with pytest.raises(Refused, match=rule):
+        agent.navigate(url=url)
+    assert len(operator.asked) == 1 and web.unknown.connections == 0
+
+
+def test_the_time_that_a_person_takes_is_not_the_pages(agent, operator, web, policy):
+    agent.navigate(url=web.home.page(f"<a href={web.unknown.origin}>Out</a>"))
+    policy(browser={"timeout": 3})
+    operator.answer = lambda _: threading.Event().wait(3.2) or Answer.ONCE
+    assert agent.click(target="a")["url"].startswith(web.unknown.origin)
+
+
+def test_a_second_workbench_shares_only_the_lists(portal, agent, bench, operator, web, tmp_path):
+    from agentguard.browser import Workbench
+
+    (lists := tmp_path / "lists.toml").write_text('deny = ["other.test"]')
+    keys = {"network": {"include": [lists]}, "browser": {"profile": str(tmp_path / "profile")}}
+    theirs = Operator(web.policy(**keys))
+    second = Workbench(theirs.gate, resolver=web.resolve, connection=tmp_path / "connection.json")
+
+    def call(tool, **arguments):
+        return portal.call(second.call, f"browser_{tool}", arguments)
+
+    mine = agent.open_tab(url=web.home.serve("/in", Set_Cookie="first=1"), site="home")["tab"]
+    with portal.wrap_async_context_manager(second):
+        assert status(second.url, bench.token) == status(bench.url, second.token) == 401
+        with pytest.raises(BrowserError, match="No tab is open"):
+            call("get_content", tab=mine)
+        call("open_tab", url=web.home.serve("/2", Set_Cookie="second=2; Max-Age=999"), site="home")
+        assert web.home.got("/2")[0].cookie == "" and "/2" not in str(operator.events)
+        with pytest.raises(PermissionError, match="host.denied"):
+            call("open_tab", url=web.other.origin)
+        with pytest.raises(BrowserError, match="in use"):
+            portal.call(Workbench(theirs.gate).__aenter__)
+
+        old, slow = second.token, {"url": web.home.serve("/slow", hang=True)}
+        request = CALL | {"method": "tools/call"}
+        request["params"] = {"name": "browser_navigate", "arguments": slow}
+        with ThreadPoolExecutor() as pool:
+            under_way = pool.submit(status, second.url, old, request)
+            eventually(lambda: web.home.got("/slow"))
+            new = second.regenerate_token()
+            assert under_way.result(20) == 401
+        assert (status(second.url, old), status(second.url, new)) == (401, 200)
+        assert json.loads((tmp_path / "connection.json").read_text())["token"] == new
+        assert old not in str(theirs.events) and new not in str(theirs.events)
+    with portal.wrap_async_context_manager(second):
+        call("open_tab", url=f"{web.home.origin}/later", site="home")
+    assert web.home.got("/later")[0].cookie == "second=2"
+
+
+@pytest.mark.parametrize(
+    ("browser", "error", "said"),
+    [
+        ({"scopes": {"clik": False}}, PolicyError, "Did you mean `click`"),
+        ({"sites": {"no": {"url": "https://denied.test"}}}, PolicyError, "sites.no"),
+        ({"profile": "./profile"}, PolicyError, "could read the cookies"),
+        ({"chromium": "no-such-browser"}, BrowserError, "browser.chromium"),
+    ],
+)
+def test_settings_that_cannot_work_fail_at_the_start(portal, web, browser, error, said):
+    from agentguard.browser import Workbench
+
+    with pytest.raises(error, match=said):
+        portal.call(Workbench(Operator(web.policy(browser=browser)).gate).__aenter__)
+
+
+def test_the_command(portal, web, tmp_path):
+    file, policy = tmp_path / "connection.json", tmp_path / "policy.toml"
+    policy.write_text('[network]\nunknown = "deny"\n[browser.audit]\nsave = true\n')
+    command = [*COMMAND, "--policy", policy, "--connection", file]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as run:
+        try:
+            panel = run.stdout.readline().split()[-1]
+            eventually(file.exists, 60)
+            url, token = (json.loads(file.read_text())[key] for key in ("url", "token"))
+            assert file.stat().st_mode & 0o777 == 0o600
+            with portal.wrap_async_context_manager(connect(url, token)) as client:
+                agent = Agent(portal, client)
+                agent.navigate(url=web.local.page("<p>Hello"))
+                assert "Hello" in agent.read()
+                with pytest.raises(Refused, match="browser.own_port"):
+                    agent.navigate(url=panel.partition("#")[0])
+            subprocess.run([*command, "--regenerate-token"], check=True, capture_output=True)
+            new = json.loads(file.read_text())["token"]
+            assert (status(url, token), status(url, new)) == (401, 200)
+        finally:
+            run.terminate()
+        said = run.stdout.read() + (tmp_path / "browser-audit.jsonl").read_text()
+    assert run.returncode == 0 and not file.exists()
+    assert "browser_get_content" in said and token not in said and new not in said
+
+
+def test_the_connection_file_replaces_no_other_file(portal, web, tmp_path):
+    from agentguard.browser import Workbench
+
+    (notes := tmp_path / "notes.json").write_text("{}")
+    with pytest.raises(BrowserError, match="left as is"):
+        portal.call(Workbench(Operator(web.policy()).gate, connection=notes).__aenter__)
+    assert notes.read_text() == "{}"
+
+
+def test_a_persons_sign_in_is_there_for_site_tabs(portal, web, tmp_path):
+    from agentguard.browser import Workbench
+    from agentguard.browser.sign_in import sign_in
+
+    # There is no screen here, so the person's window has none, and closes itself.
+    (hidden := tmp_path / "chromium").write_text(
+        f'#!/bin/sh\nexec {web.chromium} --headless "$@"\n'
+    )
+    hidden.chmod(0o755)
+    closing = "<script>setInterval(close, 200)</script>"
+    start = web.local.serve("/in", closing, Set_Cookie="who=me; Max-Age=999")
+    browser = {"chromium": str(hidden), "profile": str(tmp_path / "profile")}
+    gate = Operator(web.policy(browser=browser | {"sites": {"mine": {"url": start}}})).gate
+    portal.call(sign_in, gate, "mine")
+    with portal.wrap_async_context_manager(Workbench(gate, resolver=web.resolve)) as bench:
+        portal.call(bench.call, "browser_open_tab", {"site": "mine", "url": web.local.origin})
+    assert web.local.got("/")[0].cookie == "who=me"
