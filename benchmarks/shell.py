@@ -73,7 +73,7 @@ def growth():
     for name, piece in {"pipes": "cat a | ", "lines": "echo $a\n", "words": "ls a "}.items():
         # A new classifier each time: one remembers its last command.
         sizes = {n: lambda t=piece * n + "ls": CommandClassifier().classify(t) for n in (200, 2000)}
-        small, large = interleave(sizes, rounds=3).values()
+        small, large = interleave(sizes, rounds=9).values()
         report(f"time for ten times the {name}", large / small, at_most=15)
 
 

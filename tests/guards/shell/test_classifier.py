@@ -230,6 +230,7 @@ def test_nesting_limit(opening, closing):
 
 
 def test_size_limit():
+    assert classify("(" * 100 + "ls" + ")" * 100).rule == "shell.too_large"
     assert classify("echo " + "a " * 130_000).risk == "read_only"
     decision = judge([Run("echo " + "a" * 256 * 1024)], [CommandClassifier()])
     assert (decision.verdict, "256 KB" in decision.reason) == (Verdict.DENY, True)

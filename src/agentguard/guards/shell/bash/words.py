@@ -220,6 +220,7 @@ class WordScanner:
                 self._expansion(parts, quoted=quoted)
             elif (quoted and char in "<>") or not self._special(parts):
                 level += (char == opener) - (char == closer)
+                check_depth(self.depth + level)
                 found = self.match(r"(?s)[\w ]+|.")
                 parts.append(Text(found[0] if found else char, quoted))
         raise Unclear(f"a closing `{closer}` is missing")
