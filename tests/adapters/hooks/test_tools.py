@@ -161,6 +161,26 @@ def test_gemini_is_handed_the_path_that_was_checked(hook):
     assert hook("gemini", "replace", {"file_path": "Plan.md"}) == "allow"
     changed = hook.output["hookSpecificOutput"]["tool_input"]
     assert changed == {"file_path": str(hook.project / "Plan.md")}
+    assert hook("gemini", "list_directory", {"dir_path": "src"}) == "allow"
+    changed = hook.output["hookSpecificOutput"]["tool_input"]
+    assert changed == {"dir_path": str(hook.project / "src")}
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool", "given"),
+    [
+        ("claude", "Write", {"file_path": "link/../vendor/a"}),
+        ("codex", "apply_patch", patch("*** Add File: link/../../a")),
+        ("codex", "view_image", {"path": "link/../../a"}),
+        ("gemini", "read_many_files", {"include": ["link/../../home/*"]}),
+    ],
+)
+def test_a_path_cannot_mean_one_thing_here_and_another_to_the_agent(hook, agent, tool, given):
+    hook.policy.write_text(POLICY)
+    (hook.project / "src" / "deep").mkdir()
+    (hook.project / "link").symlink_to("src/deep")
+    assert hook(agent, tool, given) == "deny"
+    assert "Blocked (path." in hook.reason
 
 
 def test_a_servers_tool_does_not_pass_for_geminis_own(hook):

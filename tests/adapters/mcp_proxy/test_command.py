@@ -78,6 +78,22 @@ def test_it_ends_with_its_server_which_sees_none_of_the_gates_secrets(tmp_path):
     assert environment.keys() & json.loads(line)["params"]["names"] == {"FOR_SERVER"}
 
 
+def test_bad_input_is_answered_and_a_lost_url_is_reported(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        command = proxied(tmp_path, "", f"http://127.0.0.1:{closed.getsockname()[1]}/mcp")
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen([command.command, *command.args], bufsize=0, **pipes) as process:
+            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+            for message, code in [([call], -32700), (call, -32602)]:
+                process.stdin.write(json.dumps(message).encode() + b"\r\n\n")
+                assert json.loads(process.stdout.readline())["error"]["code"] == code
+            process.stdin.write(b'{"jsonrpc": "2.0", "id": 2, "method": "ping"}\n')
+            assert process.wait(60) == 2
+            complaint = process.stderr.read()
+    assert b"failed" in complaint and b"Traceback" not in complaint
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

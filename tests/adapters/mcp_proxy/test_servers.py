@@ -78,7 +78,7 @@ async def test_filesystem_through_the_command(project, tmp_path):
 
 
 async def test_filesystem_trees_and_moves(project, tmp_path):
-    paths = {"deny": ["secrets/", r"\[s\]ecrets/"], "read_only": ["tools/ci/*.sh"]}
+    paths = {"deny": ["secrets/", "?s?ecrets/"], "read_only": ["tools/ci/*.sh"]}
     user, keys = User(), {"extends": "coding", "paths": paths}
     async with guarded("filesystem", [str(tmp_path)], project, user, **keys) as client:
 
@@ -108,7 +108,7 @@ async def test_git(project):
     git("add", "a.txt", ".env")
     git("-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-m", "First")
     user, rules = User("decline"), {"allow": ["shell(git add *)"], "deny": ["shell(git reset *)"]}
-    async with guarded("git", [], project, user, **rules) as client:
+    async with guarded("git", [], project, user, extends="coding", **rules) as client:
 
         async def call(tool, **arguments):
             return text(await client.call_tool(tool, {"repo_path": ".", **arguments}))

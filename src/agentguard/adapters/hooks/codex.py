@@ -73,14 +73,17 @@ def judged(payload: Payload) -> Judged:
         arguments |= files
     elif spec:
         for name in spec.names("reads"):
-            arguments[name] = from_folder(payload.cwd, arguments.get(name))
+            path = arguments[name] = from_folder(payload.cwd, arguments.get(name))
+            if isinstance(path, str) and ".." in path:
+                arguments[name] = [path, os.path.normpath(path)]
     return Judged(payload.tool, arguments, spec)
 
 
 def patched_files(patch: str, folder: str) -> dict[str, list[str]]:
     """The files that a patch may touch, by what it does to them.
 
-    Versions of Codex differ in the white space that they trim, so each reading counts.
+    Versions of Codex differ in the white space that they trim, and in whether `link/..` follows
+    the link, so each reading counts.
     """
     files: dict[str, list[str]] = {kind: [] for kind in _HEADERS.values()}
     for line in patch.split("\n"):
@@ -88,8 +91,8 @@ def patched_files(patch: str, folder: str) -> dict[str, list[str]]:
         for header, kind in _HEADERS.items():
             if line.startswith(header):
                 name = line.removeprefix(header).removeprefix(" ")
-                readings = dict.fromkeys((name, name.rstrip(), name.strip()))
-                files[kind] += (from_folder(folder, reading) for reading in readings)
+                paths = [from_folder(folder, each) for each in (name, name.rstrip(), name.strip())]
+                files[kind] += dict.fromkeys([*paths, *map(os.path.normpath, filter(None, paths))])
     return files
 
 

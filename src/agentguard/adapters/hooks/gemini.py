@@ -86,9 +86,10 @@ def judged(payload: Payload) -> Judged:
 
 def allow(payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any]:
     output: dict[str, Any] = {"decision": "allow"}
-    # Given a relative name that is not there, `replace` would look for a file that ends so.
-    if _place(SPECS.get(payload.tool)) == "file_path" and not payload.fields.get("mcp_context"):
-        changed = {"file_path": checked["file_path"]}
+    # Gemini is inventive with a relative name: `replace` looks for any file that ends so.
+    place = _place(SPECS.get(payload.tool))
+    if place and payload.input.get(place) and not payload.fields.get("mcp_context"):
+        changed = {place: checked[place]}
         output["hookSpecificOutput"] = {"hookEventName": EVENT, "tool_input": changed}
     return output
 

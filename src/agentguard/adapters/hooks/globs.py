@@ -7,6 +7,7 @@ too many files are named rather than too few; so `exclude` and ignore files are 
 from __future__ import annotations
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -29,7 +30,9 @@ def files_read(arguments: Mapping[str, Any], cwd: str) -> list[str]:
         raise BadPayload("`include` must be a list of paths or patterns")
     skipped = _SKIPPED if arguments.get("useDefaultExcludes", True) is True else ()
     found: dict[str, None] = {}
-    for pattern in _unbraced([pattern.replace("\\", "/") for pattern in patterns]):
+    patterns = _unbraced([pattern.replace("\\", "/") for pattern in patterns])
+    # Node drops `link/..` from a path without following the link.
+    for pattern in dict.fromkeys([*patterns, *map(posixpath.normpath, patterns)]):
         fixed = re.split(r"[*?\[(]", pattern, maxsplit=1)[0]
         head = fixed[: fixed.rfind("/") + 1]
         folder, parts = from_folder(cwd, head or "."), pattern[len(head) :].split("/")
