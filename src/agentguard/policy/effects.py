@@ -167,7 +167,8 @@ class Examiner:
         for argument in tool.cwd:
             self._paths(argument, Read, False, arguments, folders)
         effects += folders
-        starts: list[str | None] = [path for folder in folders for path in folder.paths]
+        root = self.paths.root
+        starts = [None if path == root else path for folder in folders for path in folder.paths]
         for cwd in starts or [None]:
             for command in _texts(tool.runs, "one command line", arguments):
                 run = Run(command, dialect=tool.spec.dialect, cwd=cwd, confined=tool.spec.confined)
