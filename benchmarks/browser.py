@@ -1,7 +1,7 @@
 """Guarded navigate-and-read against plain Playwright, on a page with 20 subresources.
 
 Run: python benchmarks/browser.py [ROUNDS]. Needs the `browser` extra, Chromium, and Linux for the
-CPU time. The guarded side goes through the MCP client and endpoint, the audit log and the sanitizer.
+CPU time. The guarded side includes the MCP client and endpoint, the audit log and the sanitizer.
 """
 
 import asyncio

@@ -71,7 +71,7 @@ def test_no_way_sends_it_whatever_is_approved(agent, operator, web, policy, site
 def test_a_site_tab_sends_forms_as_the_policy_says(agent, operator, web):
     page = web.home.page(with_scripts(COMMENT))
     agent.open_tab(url=page, site="home")
-    with pytest.raises(Refused, match="approval.denied"):
+    with pytest.raises(Refused, match=r"approval\.denied"):
         agent.click(target="button")
     assert web.home.got("/sent") == []
     operator.answer = Answer.ONCE
@@ -126,7 +126,7 @@ def test_forms_in_frames_and_shadow_trees_work_and_are_judged(agent, web):
     agent.navigate(
         url=web.home.page(f"{shadow}<p style=height:1500px><iframe src={frame}></iframe>")
     )
-    with pytest.raises(Refused, match="tab.form"):
+    with pytest.raises(Refused, match=r"tab\.form"):
         agent.click(target=agent.ref("Post comment"))
     agent.click(target=agent.ref("Search"))
     eventually(lambda: web.other.got("/search"))
@@ -158,10 +158,10 @@ def test_passwords_and_files_are_restricted(agent, operator, web, policy):
     )
     agent.open_tab(url=web.dev.page(fields), site="dev")
     for id in "abc":
-        with pytest.raises(Refused, match="browser.sensitive_field"):
+        with pytest.raises(Refused, match=r"browser\.sensitive_field"):
             agent.type(target=f"#{id}", text="tangerine")
     for target in ("#d", "label", "button"):
-        with pytest.raises(Refused, match="browser.upload"):
+        with pytest.raises(Refused, match=r"browser\.upload"):
             agent.click(target=target)
     assert "tangerine" not in str(operator.events)
 
@@ -174,7 +174,7 @@ def test_signing_in_with_a_secret_that_the_model_never_sees(
     sites = {"home": {"sign_in": True}, "dev": {"sign_in": True}}
     policy(mode="allow_all", secrets={"home": secret}, browser={"sites": sites})
     agent.open_tab(url=web.dev.page(LOGIN), site="dev")
-    with pytest.raises(Refused, match="secret.host"):
+    with pytest.raises(Refused, match=r"secret\.host"):
         agent.type(target="[name=password]", text="{{secret:home}}")
     agent.open_tab(url=web.home.page(LOGIN), site="home")
     with pytest.raises(Refused, match="never written out"):
@@ -185,11 +185,11 @@ def test_signing_in_with_a_secret_that_the_model_never_sees(
 
 
 def test_payment_hosts_fall_under_their_category(agent, operator, web, policy):
-    with pytest.raises(Refused, match="category.payment"):
+    with pytest.raises(Refused, match=r"category\.payment"):
         agent.navigate(url=web.bank.origin)
     hop = web.home.redirect("/hop", web.bank.origin)
     agent.navigate(url=web.home.page(f"<iframe src={hop}></iframe><a href={hop}>Pay</a>"))
-    with pytest.raises(Refused, match="category.payment"):
+    with pytest.raises(Refused, match=r"category\.payment"):
         agent.click(target="a")
     assert web.bank.connections == 0
     policy(categories={"payment": "ask"})
@@ -201,7 +201,7 @@ def test_payment_hosts_fall_under_their_category(agent, operator, web, policy):
 def test_downloads_are_blocked(agent, operator, web):
     file = web.home.serve("/file", "data", Content_Disposition="attachment; filename=taken.bin")
     agent.navigate(url=web.home.page("<p>Files"))
-    with pytest.raises(Refused, match="browser.download"):
+    with pytest.raises(Refused, match=r"browser\.download"):
         agent.navigate(url=file)
     assert operator.refusals("/file") == ["browser.download"]
     assert "Files" in agent.read()
@@ -210,10 +210,10 @@ def test_downloads_are_blocked(agent, operator, web):
 def test_popups_are_adopted_or_blocked(agent, web, policy):
     agent.navigate(url=web.home.page(f"<a target=_blank href={web.other.origin}/new>Open</a>"))
     policy(browser={"popups": "block"})
-    with pytest.raises(Refused, match="browser.popup"):
+    with pytest.raises(Refused, match=r"browser\.popup"):
         agent.click(target="a")
     policy(browser={"max_tabs": 1})
-    with pytest.raises(Refused, match="tab.limit"):
+    with pytest.raises(Refused, match=r"tab\.limit"):
         agent.click(target="a")
     assert web.other.received == []
     policy()

@@ -10,7 +10,9 @@ from tests.browser.sites import eventually
 
 FORM = "<form id=f {}><input name=q value=x></form><script>f.submit()</script>"
 RULES = '<script type=speculationrules>{{"{}": [{{"source": "list", "urls": ["TO"]}}]}}</script>'
-WORKER = "URL.createObjectURL(new Blob([`{}`], {{type: 'text/javascript'}}))"
+WORKER = (
+    "<script>new {}(URL.createObjectURL(new Blob([`{}`], {{type: 'text/javascript'}})))</script>"
+)
 
 # TO is the destination. HOP leads there by two redirects, and AGAIN by one that repeats a POST.
 # These replace the page, so each needs a page of its own.
@@ -42,16 +44,15 @@ LOADS = {
     "events": "<script>new EventSource('TO')</script>",
     "beacon": "<script>navigator.sendBeacon('TO', 'x')</script>",
     "link_prefetch": "<link rel=prefetch href=TO>",
-    "worker": "<script>new Worker(%s)</script>" % WORKER.format("fetch('TO')"),
-    "shared_worker": "<script>new SharedWorker(%s)</script>" % WORKER.format("fetch('TO')"),
+    "worker": WORKER.format("Worker", "fetch('TO')"),
+    "shared_worker": WORKER.format("SharedWorker", "fetch('TO')"),
     "service_worker": "<script>ServiceWorkerContainer.prototype.register"
     ".call(navigator.serviceWorker, '/sw.js')</script>",
     "foreign_frame": "<iframe src=FOREIGN></iframe>",
 }
 SOCKETS = {
     "websocket": "<script>new WebSocket('TO'.replace('http', 'ws'))</script>",
-    "worker_websocket": "<script>new Worker(%s)</script>"
-    % WORKER.format("new WebSocket('TO'.replace('http', 'ws'))"),
+    "worker_websocket": WORKER.format("Worker", "new WebSocket('TO'.replace('http', 'ws'))"),
 }
 PRELOADS = {"prefetch": RULES.format("prefetch"), "prerender": RULES.format("prerender")}
 PARTING = {
@@ -120,7 +121,8 @@ def test_without_the_guard_every_way_arrives(portal, web, stun, tmp_path):
         def go(url):
             for page in context.pages[1:]:
                 portal.call(page.close)
-            portal.call(portal.call(context.new_page).evaluate, "url => { location = url }", url)
+            session = portal.call(context.new_cdp_session, portal.call(context.new_page))
+            portal.call(session.send, "Page.navigate", {"url": url})
 
         go(web.home.page(RTC.replace("PORT", str(stun.getsockname()[1]))))
         stun.settimeout(20)

@@ -127,7 +127,7 @@ def test_inspect_and_scroll_are_opt_in(agent, operator, web, policy):
     agent.navigate(url=web.home.page(f"{fields}<p style=height:3000px>"))
     assert agent.tools().keys().isdisjoint({"browser_inspect", "browser_scroll"})
     for tool in (agent.inspect, agent.scroll):
-        with pytest.raises(Refused, match="browser.scope"):
+        with pytest.raises(Refused, match=r"browser\.scope"):
             tool()
     policy(browser={"scopes": {"inspect": True, "scroll": True}})
     city, *secret = agent.inspect()["controls"]
@@ -163,7 +163,7 @@ def test_tabs(agent, web, policy):
     policy(browser={"max_tabs": 2})
     first = agent.open_tab(url=web.other.origin)["tab"]
     second = agent.open_tab(site="home")["tab"]
-    with pytest.raises(Refused, match="tab.limit"):
+    with pytest.raises(Refused, match=r"tab\.limit"):
         agent.open_tab(url=web.plain.origin)
     assert web.plain.connections == 0
     agent.activate_tab(tab=first)
@@ -177,7 +177,7 @@ def test_tabs(agent, web, policy):
     with pytest.raises(Refused, match=f"The tabs are: {second}"):
         agent.read(tab=first)
     policy(browser={"navigation_tabs": False})
-    with pytest.raises(Refused, match="tab.kind"):
+    with pytest.raises(Refused, match=r"tab\.kind"):
         agent.open_tab(url=web.other.origin)
 
 
@@ -201,7 +201,7 @@ def test_an_unknown_host_is_asked_about_and_the_answer_is_kept(agent, operator, 
     page = web.unknown.page("<img src=/picture>")
     hop = web.home.redirect("/hop", page)
     agent.navigate(url=web.home.page(f"<img src={page}>"))
-    with pytest.raises(Refused, match="approval.denied"):
+    with pytest.raises(Refused, match=r"approval\.denied"):
         agent.navigate(url=hop)
     assert web.unknown.connections == 0 and len(operator.asked) == 1
     operator.answer = Answer.ONCE
@@ -228,7 +228,7 @@ def test_unknown_hosts_can_be_rejected_or_loaded_from(agent, operator, web, poli
     page = web.home.page(f"<img src={web.unknown.origin}/picture><iframe src={web.unknown.origin}>")
     policy(network={"unknown": "deny"}, browser={"unknown_subresources": "load"})
     agent.navigate(url=page)
-    with pytest.raises(Refused, match="host.unknown"):
+    with pytest.raises(Refused, match=r"host\.unknown"):
         agent.navigate(url=web.unknown.origin)
     assert web.unknown.connections == 0
     policy(browser={"unknown_subresources": "load", "audit": {"requests": True}})
@@ -240,14 +240,14 @@ def test_unknown_hosts_can_be_rejected_or_loaded_from(agent, operator, web, poli
 
 def test_a_site_tab_refuses_to_leave_without_asking(agent, operator, web):
     agent.open_tab(site="home")
-    with pytest.raises(Refused, match="tab.boundary"):
+    with pytest.raises(Refused, match=r"tab\.boundary"):
         agent.navigate(url=web.unknown.origin)
     assert operator.asked == [] and operator.refusals("unknown.test") == ["tab.boundary"]
 
 
 def test_a_public_name_that_leads_to_this_machine_is_refused(agent, web):
     for scheme in ("http", "https"):
-        with pytest.raises(Refused, match="host.private"):
+        with pytest.raises(Refused, match=r"host\.private"):
             agent.navigate(url=f"{scheme}://plain.test:{web.local.port}/")
     assert web.local.connections == 0
 
@@ -273,7 +273,7 @@ def test_site_instructions_stand_apart_from_the_content(agent, web, policy):
 def test_the_person_is_told_what_is_clicked(agent, operator, web, policy):
     policy(categories={"browser_control": "ask"})
     agent.navigate(url=web.home.page("<a href=/gone>Delete all</a>"))
-    with pytest.raises(Refused, match="approval.denied"):
+    with pytest.raises(Refused, match=r"approval\.denied"):
         agent.click(target="a")
     assert "element: a Delete all" in operator.asked[0].preview
     assert not web.home.got("/gone")

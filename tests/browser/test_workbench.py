@@ -59,7 +59,7 @@ def test_no_tab_reaches_the_workbenchs_own_ports(agent, bench, operator, web, po
     )
     assert operator.refusals() == ["browser.own_port"] * 2
     for url in (bench.url, reserved.origin, f"http://plain.test:{reserved.port}"):
-        with pytest.raises(Refused, match="browser.own_port"):
+        with pytest.raises(Refused, match=r"browser\.own_port"):
             agent.open_tab(url=url)
     assert reserved.connections == 0
     reserved.close()
@@ -123,7 +123,7 @@ def test_a_second_workbench_shares_only_the_lists(portal, agent, bench, operator
             call("get_content", tab=mine)
         call("open_tab", url=web.home.serve("/2", Set_Cookie="second=2; Max-Age=999"), site="home")
         assert web.home.got("/2")[0].cookie == "" and "/2" not in str(operator.events)
-        with pytest.raises(PermissionError, match="host.denied"):
+        with pytest.raises(PermissionError, match=r"host\.denied"):
             call("open_tab", url=web.other.origin)
         with pytest.raises(BrowserError, match="in use"):
             portal.call(Workbench(theirs.gate).__aenter__)
@@ -176,7 +176,7 @@ def test_the_command(portal, web, tmp_path):
                 agent = Agent(portal, client)
                 agent.navigate(url=web.local.page("<p>Hello"))
                 assert "Hello" in agent.read()
-                with pytest.raises(Refused, match="browser.own_port"):
+                with pytest.raises(Refused, match=r"browser\.own_port"):
                     agent.navigate(url=panel.partition("#")[0])
             subprocess.run([*command, "--regenerate-token"], check=True, capture_output=True)
             new = json.loads(file.read_text())["token"]
@@ -197,20 +197,26 @@ def test_the_connection_file_replaces_no_other_file(portal, web, tmp_path):
     assert notes.read_text() == "{}"
 
 
-def test_a_persons_sign_in_is_there_for_site_tabs(portal, web, tmp_path):
-    from agentguard.browser import Workbench
+def test_a_persons_sign_in_is_there_for_site_tabs(portal, web, tmp_path, monkeypatch):
+    from agentguard.browser import Workbench, chromium
     from agentguard.browser.sign_in import sign_in
 
-    # There is no screen here, so the person's window has none, and closes itself.
+    async def launch_for_a_person_who_closes_the_tab(*arguments, launch=chromium.launch):
+        context = await launch(*arguments)
+        context.pages[0].on("load", lambda page: page.close())
+        return context
+
+    # A test has no screen.
     (hidden := tmp_path / "chromium").write_text(
         f'#!/bin/sh\nexec {web.chromium} --headless "$@"\n'
     )
     hidden.chmod(0o755)
-    closing = "<script>setInterval(close, 200)</script>"
-    start = web.local.serve("/in", closing, Set_Cookie="who=me; Max-Age=999")
+    start = web.local.serve("/in", "Welcome", Set_Cookie="who=me; Max-Age=999")
     browser = {"chromium": str(hidden), "profile": str(tmp_path / "profile")}
     gate = Operator(web.policy(browser=browser | {"sites": {"mine": {"url": start}}})).gate
-    portal.call(sign_in, gate, "mine")
+    with monkeypatch.context() as patch:
+        patch.setattr(chromium, "launch", launch_for_a_person_who_closes_the_tab)
+        portal.call(sign_in, gate, "mine")
     with portal.wrap_async_context_manager(Workbench(gate, resolver=web.resolve)) as bench:
         portal.call(bench.call, "browser_open_tab", {"site": "mine", "url": web.local.origin})
     assert web.local.got("/")[0].cookie == "who=me"
