@@ -139,7 +139,8 @@ class Permissions(RuleBasedStateMachine):
         name, call_id, number = key
         ran, entry = [], self.asked.get(key)
         live = not self.stopped & {name, "gate"}
-        granted = self.granted_until.get(name, 0) > self.now
+        # A call that has paused is bound to its own answer.
+        granted = not entry and self.granted_until.get(name, 0) > self.now
         answer = entry and entry["until"] > self.now and entry["answer"]
         try:
             self.gate.call(
@@ -245,3 +246,30 @@ def test_a_store_that_cannot_be_read_blocks(tmp_path):
     gate.store.swap("stop", "all", None, "{damaged")
     with blocked("store.unavailable", "damaged"):
         gate.call("crm", {}, never)
+
+
+def test_a_grant_neither_repeats_a_paused_call_nor_overrules_its_refusal(tmp_path):
+    gate = make_gate(tmp_path, approver=PAUSE)
+    for call_id, answer in (("c", Answer.ALWAYS), ("d", Answer.DENY)):
+        gate.approvals.answer(pause(gate, "mail", {}, call_id=call_id).id, answer)
+    gate.call("mail", {}, echo, call_id="c")
+    for call_id, cause in (("c", "approval.spent"), ("d", "approval.denied")):
+        with blocked(cause):
+            gate.call("mail", {}, never, call_id=call_id)
+    assert gate.call("mail", {}, echo, call_id="e") == {}
+
+
+def test_never_is_remembered_although_the_call_does_not_resume(tmp_path):
+    gate = make_gate(tmp_path, approver=PAUSE)
+    gate.approvals.answer(pause(gate, "mail", {}).id, Answer.NEVER)
+    assert gate.check("mail").verdict == "deny"
+
+
+def test_a_stopped_session_stays_so_under_its_id_and_its_childrens_requests_close(tmp_path):
+    gate = make_gate(tmp_path, approver=PAUSE)
+    parent = gate.session(id="run")
+    pause(gate, "mail", {}, session=gate.session(parent=parent))
+    other = pause(gate, "mail", {})
+    parent.stop()
+    assert gate.session(id="run").stopped
+    assert [request.id for request in gate.approvals.pending()] == [other.id]

@@ -3,11 +3,13 @@
 import io
 import os
 import select
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from agentguard.approval import TerminalApprover
+from agentguard.approval.terminal import _queued
 from tests.support import blocked, echo, eventually, make_gate, never
 
 pty = pytest.importorskip("pty", reason="needs a POSIX terminal")
@@ -108,3 +110,18 @@ def test_a_pipe_is_no_terminal(tmp_path):
     gate = make_gate(tmp_path, approver=TerminalApprover(input=io.StringIO("y\n")))
     with blocked("approval.no_terminal", "did not run"):
         gate.call("mail", {}, never)
+
+
+def test_a_queued_call_gets_its_whole_time_once_the_one_before_is_answered(
+    tmp_path, terminal, pool
+):
+    asked = []
+    gate = make_gate(tmp_path, approver=lambda r: asked.append(r) or terminal.approver(r))
+    calls = [pool.submit(gate.call, "mail", {}, echo) for _ in range(2)]
+    eventually(lambda: _queued and " s) > " in terminal.look())
+    first = max(request.deadline for request in asked)
+    time.sleep(0.3)
+    terminal.answer("y")
+    terminal.answer("y")
+    assert [call.result(30) for call in calls] == [{}, {}]
+    assert max(request.deadline for request in asked) > first

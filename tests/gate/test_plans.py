@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentguard import ApprovalPending, guarded
+from agentguard import ApprovalPending, Fetch, guarded
 from agentguard.approval import Answer, StoreApprover
 from tests.support import Person, blocked, echo, make_gate, never
 
@@ -146,3 +146,25 @@ def test_a_plan_can_pause_and_is_approved_once(tmp_path):
     with blocked("approval.spent"):
         session.propose(steps, call_id="c")
     assert session.plan == ()
+
+
+def test_what_a_planned_call_comes_upon_is_decided_as_usual(tmp_path):
+    gate, session, person = planning(
+        tmp_path, Answer.ONCE, Answer.DENY, network={"allow": ["a.example"]}
+    )
+
+    def follow(url):
+        session.require(Fetch("https://a.example/docs/"))
+        session.require(Fetch("https://b.example/"))
+
+    session.propose([{"tool": "get", "arguments": {"url": "https://a.example/docs"}}])
+    with blocked("approval.denied"):
+        gate.call("get", {"url": "https://a.example/docs"}, follow)
+    assert "b.example" in person.asked[1].preview
+
+
+def test_a_condition_on_a_patterned_argument_waits_for_the_call(tmp_path):
+    rule = {"verdict": "deny", "tool": "refund", "when": {"amount": {"gt": 100}}}
+    gate, session, _ = planning(tmp_path, rules=[rule])
+    session.propose([{"tool": "refund", "patterns": {"amount": "*"}}])
+    assert [gate.check("refund", {"amount": n}).verdict for n in (20, 250)] == ["allow", "deny"]

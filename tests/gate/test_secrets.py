@@ -188,3 +188,16 @@ def test_html_results_are_sanitized_against_the_fetched_url(tmp_path):
     for result in ("<div>" * 1000, object()):
         with blocked("result.withheld"):
             gate.call("t", {"url": "https://a.example/"}, lambda url, r=result: r, spec=spec)
+
+
+def test_what_a_body_requires_is_shown_and_audited_without_the_value(gate):
+    def body(url):
+        assert gate.current_session.require(Fetch(f"{url}&p=2")).url == f"{url}&p=2"
+
+    gate.call("get", {"url": f"https://good.example/?k={REFERENCE}"}, body)
+    assert len(gate.asked) == 2 and "looking" not in f"{gate.events} {gate.asked}"
+
+
+def test_the_keys_of_a_result_are_redacted_and_no_entry_is_lost(gate):
+    result = gate.call("crm", {}, lambda: {GITHUB_TOKEN: 1, GITHUB_TOKEN[:-1] + "x": 2})
+    assert GITHUB_TOKEN[:12] not in str(result) and list(result.values()) == [1, 2]

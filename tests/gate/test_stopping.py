@@ -143,3 +143,14 @@ def test_observe_mode_enforces_nothing_loudly(tmp_path, caplog):
     gate.stop()
     with blocked("stopped"):
         gate.call("crm", {}, never)
+
+
+def test_a_coroutine_that_a_tool_returned_does_not_start_after_a_stop(tmp_path):
+    async def body():
+        never()
+
+    gate = make_gate(tmp_path)
+    later = gate.call("crm", {}, lambda: body())
+    gate.stop()
+    with blocked("stopped", "did not run"):
+        asyncio.run(later)

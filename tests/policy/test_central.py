@@ -88,7 +88,9 @@ def test_no_local_policy_loosens_the_central_one(tmp_path_factory, central, loca
     for call in CALLS:
         floor, decision = alone.check(*call), both.check(*call)
         assert RANK[decision.verdict] >= RANK[floor.verdict]
-        assert decision.layer == ("central" if decision.verdict == floor.verdict else "local")
+        # A local description of a tool can show the central rules more than they saw alone.
+        if not local.get("tools"):
+            assert decision.layer == ("central" if decision.verdict == floor.verdict else "local")
         if not floor.allowed:
             with pytest.raises(PermissionError):
                 both.call(*call, never)
@@ -135,3 +137,42 @@ def test_it_comes_from_the_environment_is_protected_and_reloads(tmp_path, monkey
     file.write_text("enabled = false")
     gate.reload()
     assert gate.check("crm").rule == "policy.disabled"
+
+
+def test_central_patterns_start_at_the_central_workspace(tmp_path):
+    (tmp_path / "db" / "migrations").mkdir(parents=True)
+    central = Policy(workspace=tmp_path, mode="allow_all", deny=["write(db/migrations/**)"])
+    gate = make_gate(tmp_path / "db", central=central, mode="allow_all")
+    assert gate.check("write", {"path": "migrations/1.sql"}).layer == "central"
+    assert gate.check("sh", {"command": "touch migrations/*"}).verdict == "deny"
+    assert not gate.paths.check("migrations/1.sql", "write").allowed
+    assert gate.call("write", {"path": "a"}, echo) == {"path": f"{gate.paths.root}/a"}
+
+
+def test_central_rules_judge_what_a_local_description_shows_and_changes(tmp_path):
+    central = Policy(mode="allow_all", ask=["shell(git push *)"])
+    tools = {"bash": {"runs": "command"}, "sh": {"reads": "command"}}
+    gate = make_gate(tmp_path, central=central, mode="allow_all", tools=tools)
+    assert gate.check("bash", {"command": "git push"}).verdict == "ask"
+    assert gate.check("bash", {"command": "git status"}).allowed
+    assert gate.check("sh", {"command": "echo 'a/../;git push;#'"}).verdict == "ask"
+
+
+def test_a_tool_that_only_the_local_policy_describes_is_never_granted_whole(tmp_path):
+    tools = {"bash": {"runs": "command"}}
+    gate = make_gate(tmp_path, central=Policy(), approver=Person(Answer.ALWAYS), tools=tools)
+    gate.call("bash", {"command": "ls"}, echo)
+    assert gate.grants.list() == []
+
+
+def test_addresses_and_confinement_are_not_opened_locally(tmp_path):
+    local = {"network": {"allow": ["10.0.0.0/8"]}, "confine": {"readable": ["/"]}}
+    gate = make_gate(tmp_path, central=Policy.preset("coding"), **local)
+    assert not gate.hosts.check_address("a.example", "10.0.0.5", 443).allowed
+    assert not gate.hosts.check("http://10.0.0.5/").allowed and gate.policy.confine.readable == ()
+
+
+def test_secrets_of_both_layers_can_be_used(tmp_path):
+    secret = {"source": "session", "tools": "crm"}
+    gate = make_gate(tmp_path, central=Policy(secrets={"a": secret}), secrets={"b": secret})
+    assert gate.check("crm", {"logins": ["{{secret:a}}", "{{secret:b}}"]}).allowed

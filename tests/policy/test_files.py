@@ -6,6 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from agentguard import Gate, Policy, PolicyError, ToolSpec
+from agentguard.gate.decorator import _SpecKeys
 from agentguard.policy.lint import against_tools, lint
 from agentguard.policy.sections import ToolSettings
 
@@ -139,6 +140,7 @@ def test_a_policy_is_frozen_and_never_discovered(tmp_path, monkeypatch):
 
 def test_a_tools_table_has_the_same_keys_as_a_spec():
     assert ToolSettings.model_fields.keys() == ToolSpec.__dataclass_fields__.keys()
+    assert _SpecKeys.__annotations__.keys() == ToolSpec.__dataclass_fields__.keys()
 
 
 @pytest.mark.parametrize(

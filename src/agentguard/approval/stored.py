@@ -16,14 +16,13 @@ from agentguard.approval.refusals import unapproved
 from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict
 from agentguard.core.errors import ApprovalPending
-from agentguard.store import records
+from agentguard.store import grants, records
 from agentguard.store.protocol import Store
 from agentguard.store.records import Record
 
 _KIND = "approval"
 _OPEN = ("pending", "answered")
 _POLL_SECONDS = 0.05
-_PRUNE_SECONDS = 600
 # A closed record only makes a replay fail at once. Without it, a person is asked anew.
 _KEEP_SECONDS = 7 * 24 * 3600
 
@@ -34,7 +33,6 @@ class Approvals:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._opened_here: set[str] = set()
-        self._next_prune = 0.0
 
     def pending(self) -> list[Request]:
         """Those that can still be answered, the most urgent first."""
@@ -55,12 +53,16 @@ class Approvals:
                 return record
             return {**record, "state": "answered", "answer": asdict(answer)}
 
-        records.update(self._store, _KIND, id, change)
+        asked = records.update(self._store, _KIND, id, change)
+        # At once, since a paused call that was refused may never resume.
+        if asked and moved and answer.choice == "never" and not answer.rule:
+            for rule in asked["would_deny"]:
+                user = asked["session"]["user"]
+                grants.put(self._store, rule, "deny", user, answer.seconds, answer.who)
         return moved
 
     def _open(self, request: Request) -> None:
-        if time.monotonic() >= self._next_prune:
-            self._next_prune = time.monotonic() + _PRUNE_SECONDS
+        if records.sweep_is_due(self._store, _KIND):
             oldest = time.time() - _KEEP_SECONDS
             records.prune(self._store, _KIND, lambda record: record["deadline"] < oldest)
         self._opened_here.add(request.id)

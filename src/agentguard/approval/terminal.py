@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any, TextIO
 
 from agentguard.approval.answers import PLAN_TOOL, Answer, Request
@@ -16,6 +17,7 @@ _WORDS = {"yes": "once", "no": "deny", **{c: c for c in _KEYS}, **{k: c for c, k
 
 # There is one terminal, however many gates and approvers.
 _terminal = threading.Lock()
+_queued: dict[int, tuple[Request, float]] = {}
 
 
 class TerminalApprover:
@@ -29,10 +31,17 @@ class TerminalApprover:
         input, output = self._input or sys.stdin, self._output or sys.stderr
         if not all(stream and not stream.closed and stream.isatty() for stream in (input, output)):
             raise unapproved("no_terminal", request.decision.reason)
+        _queued[id(request)] = (request, request.seconds_left)
         with _terminal:
+            del _queued[id(request)]
             if request.withdrawn.is_set():
                 raise unapproved("withdrawn")
-            return replace(_Prompt(request, input, output).run(), who=account_name())
+            answer = _Prompt(request, input, output).run()
+            # Someone is there, and those in the queue have not had their turn yet.
+            for waiting, seconds in _queued.copy().values():
+                later = datetime.now(UTC) + timedelta(seconds=seconds)
+                object.__setattr__(waiting, "deadline", later)
+            return replace(answer, who=account_name())
 
 
 def account_name() -> str:

@@ -30,8 +30,10 @@ class Wait:
     def block(self) -> Answer | Blocked:
         self._start(None)
         try:
-            return self._outcome.result(self._request.seconds_left)
-        except TimeoutError:
+            # In a loop, because the terminal moves the deadline of a call that is in its queue.
+            while left := self._request.seconds_left:
+                with suppress(TimeoutError):
+                    return self._outcome.result(left)
             return unapproved("timeout")
         finally:
             self._close()
@@ -39,9 +41,10 @@ class Wait:
     async def suspend(self) -> Answer | Blocked:
         self._start(asyncio.get_running_loop())
         try:
-            async with asyncio.timeout(self._request.seconds_left):
-                return await asyncio.wrap_future(self._outcome)
-        except TimeoutError:
+            outcome = asyncio.wrap_future(self._outcome)
+            while left := self._request.seconds_left:
+                if (await asyncio.wait([outcome], timeout=left))[0]:
+                    return outcome.result()
             return unapproved("timeout")
         finally:
             self._close()

@@ -63,12 +63,25 @@ def map_text(value: Any, change: Callable[[str, object], str], name: object = No
     if (fields := fields_of(value)) is not None:
         parts = ((key, old, map_text(old, change, key)) for key, old in fields.items())
         changes = {key: new for key, old, new in parts if new is not old}
-        return with_fields(value, changes) if changes else value
+        value = with_fields(value, changes) if changes else value
+        if isinstance(value, Mapping):
+            keys = [change(key, None) if isinstance(key, str) else key for key in value]
+            if keys != list(value):
+                return _with_keys(value, keys)
+        return value
     if isinstance(value, SEQUENCES):
         items = [map_text(item, change, name) for item in value]
         if any(new is not old for new, old in zip(items, value, strict=True)):
             return with_items(value, items)
     return value
+
+
+def _with_keys(mapping: Mapping[Any, Any], keys: list[Any]) -> dict[Any, Any]:
+    """Keys that have become alike are numbered, so that no entry is lost."""
+    renamed: dict[Any, Any] = {}
+    for number, (key, part) in enumerate(zip(keys, mapping.values(), strict=True), 1):
+        renamed[f"{key}#{number}" if key in renamed else key] = part
+    return renamed
 
 
 def texts(value: object) -> Iterator[str]:

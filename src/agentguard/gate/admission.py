@@ -94,9 +94,10 @@ class Admission:
     def _resumes(self) -> bool:
         """A call that paused stays bound to its answer, even if the policy has come to allow it."""
         approver = self.approver
-        if not isinstance(approver, StoreApprover) or approver.answer is None:
+        if not isinstance(approver, StoreApprover) or self.question.action is not None:
             return False
-        return was_asked(self.session.gate.approvals, self._id())
+        may_have_paused = approver.answer is not None or (self._found.granted and not approver.wait)
+        return may_have_paused and was_asked(self.session.gate.approvals, self._id())
 
     def _question_for_a_person(self) -> Request:
         from agentguard.gate.preview import preview

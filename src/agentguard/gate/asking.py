@@ -54,6 +54,7 @@ async def adrive(passage: Passage[T_co]) -> T_co:
 def new_request(session: Session, decision: Decision, *, can_pause: bool, **parts: Any) -> Request:
     gate, now = session.gate, datetime.fromtimestamp(time.time(), UTC)
     settings = gate.policy.approval
+    session._memory.lines[session.id] = {each.id for each in session._line}
     findings = tuple(replace(each, reason=redact(each.reason)) for each in decision.findings)
     return Request(
         session=session._info,

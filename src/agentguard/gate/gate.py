@@ -110,7 +110,7 @@ class Gate:
     @property
     def hosts(self) -> DomainMatcher:
         """The policy's host lists, for a tool's body to check the address that it dials."""
-        return self._regime.local.examiner.hosts
+        return self._regime.hosts
 
     @property
     def current_session(self) -> Session:
@@ -345,11 +345,15 @@ class Gate:
         self._epoch = object()
         self._watch.poll()
         self.record("stop", session=session, reason=reason)
+
+        def under(asker: SessionInfo) -> bool:
+            return not session or session.id in session._memory.lines.get(asker.id, [asker.id])
+
         # The stop itself holds without the store.
         with suppress(StoreError):
             withdraw(
                 self.approvals,
-                lambda info: not session or info.id == session.id,
+                under,
                 everywhere=everywhere,
             )
 

@@ -13,7 +13,14 @@ from agentguard.store.records import Record
 
 _KIND = "session"
 _KEEP_SECONDS = 30 * 24 * 3600
-_EMPTY: Record = {"untrusted": None, "private": None, "used": {}, "grants": [], "plan": []}
+_EMPTY: Record = {
+    "untrusted": None,
+    "private": None,
+    "used": {},
+    "grants": [],
+    "plan": [],
+    "stops": {},
+}
 
 
 class Memory:
@@ -25,13 +32,15 @@ class Memory:
         self._state = _EMPTY
         self._lock = threading.Lock()
         self.changes = 0
+        self.lines: dict[str, set[str]] = {}
+        """For each session that has asked, its id and those above it."""
         self.secrets: dict[str, str] = {}
         """Values by name, for filling in and scrubbing. Never stored."""
 
     def read(self) -> Record:
         if self._key is None:
             return self._state
-        return records.read(self._store, _KIND, self._key) or _EMPTY
+        return _EMPTY | (records.read(self._store, _KIND, self._key) or {})
 
     def change(self, change: Callable[[Record], Record]) -> None:
         if self._key is None:
@@ -41,10 +50,10 @@ class Memory:
             return
         now = time.time()
         old = records.update(
-            self._store, _KIND, self._key, lambda old: change(old or _EMPTY) | {"time": now}
+            self._store, _KIND, self._key, lambda old: change(_EMPTY | (old or {})) | {"time": now}
         )
-        # One new session in sixteen sweeps up, which keeps that off the way of most calls.
-        if old is None and self._key.startswith("0"):
+        # One new session in sixteen may sweep up, since a hook is a new process each time.
+        if old is None and self._key.startswith("0") and records.sweep_is_due(self._store, _KIND):
             records.prune(self._store, _KIND, lambda state: state["time"] < now - _KEEP_SECONDS)
 
     def grant(self, session: str, rule: str, expires: float | None) -> None:

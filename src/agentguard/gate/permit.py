@@ -21,7 +21,6 @@ from agentguard.policy.deciding import Assessment, Question
 
 if TYPE_CHECKING:
     from agentguard.approval import Approver
-    from agentguard.gate.credentials import Scrubber
     from agentguard.gate.session import Session
 
 
@@ -88,7 +87,7 @@ class Permit:
         """The error as the model may see it."""
         if isinstance(error, Exception):
             policy = self._session.gate._regime.policy
-            error = filtered_error(error, self._found, policy, self._scrubber())
+            error = filtered_error(error, self._found, policy, self._session._scrubber())
             self._end("error", f"{type(error).__name__}: {error}")
         else:
             self._end("cancelled")
@@ -106,6 +105,11 @@ class Permit:
         return self._stream(result) or self.finish(result)
 
     async def _arun(self, body: Callable[..., Any] | Awaitable[Any]) -> Any:
+        if closed := self._session._closed():
+            if isinstance(body, CoroutineType):
+                body.close()
+            self._end("cancelled")
+            raise Blocked(refusal(f"The call did not run. {closed.reason}", closed.rule))
         try:
             result = await self._stoppable(self._await(body) if callable(body) else body)
         except BaseException as error:
@@ -175,7 +179,7 @@ class Permit:
         self._check_stop()
         try:
             with gate._tracing.span("result_filtering"):
-                return filtered(result, self._found, gate._regime.policy, self._scrubber())
+                return filtered(result, self._found, gate._regime.policy, self._session._scrubber())
         except Exception as error:
             raise self._withheld(
                 f"It could not be filtered ({error}).", "result.withheld"
@@ -188,14 +192,6 @@ class Permit:
     def _withheld(self, why: str, rule: str) -> Blocked:
         self._end("withheld", why)
         return Blocked(refusal(f"The call ran, and its result is withheld. {why}", rule))
-
-    def _scrubber(self) -> Scrubber | None:
-        policy, known = self._session.gate._regime.policy, self._session._memory.secrets
-        if not policy.secrets and not known:
-            return None
-        from agentguard.gate.credentials import Scrubber
-
-        return Scrubber(policy, known)
 
     def _end(self, outcome: str, error: str | None = None) -> None:
         recorder = self._session.gate._recorder

@@ -102,6 +102,7 @@ class Proposal:
         assessed = []
         for number, step in enumerate(self._steps, 1):
             question = gate._question(gate._tool(step.tool), step.example(), self._call_id)
+            question.unsettled = step.patterns
             assessed.append(found := gate._regime.assess(question, standing))
             for finding in found.decision.findings:
                 if finding.verdict is Verdict.DENY and finding.rule != "plan.required":

@@ -33,26 +33,29 @@ class Regime:
         self.written = (policy, central)
         self.central = None
         if central is not None:
-            from agentguard.policy.central import layered
+            from agentguard.policy.tightening import layered
 
-            policy, central = layered(policy, central)
             protect = [*protect, *filter(None, [central._source]), *central.network.include]
-            self.central = Compiled(central, protect=protect)
+            policy, self.central = layered(policy, central, protect)
         self.policy = policy
         self.local = Compiled(policy, guards=guards, protect=protect)
         box = self.local.examiner.paths
         self.paths = PathSandbox(box.root, unsafe_disable=True) if policy.observe else box
+        self.hosts = self.local.examiner.hosts
+        if self.central is not None:
+            from agentguard.policy.central import BothMatchers
+
+            self.hosts = BothMatchers(self.hosts, self.central.examiner.hosts)
         self.remembered = lru_cache(maxsize=1024)(partial(as_rules, box=box))
 
     def assess(self, question: Question, standing: Standing) -> Assessment:
         if question.spec is PLANNING and question.action is None and not self.closed(standing):
             return Assessment(_PROPOSING, question.arguments, PLANNING)
-        found = assess(self.local, question, standing)
         if self.central is None:
-            return found
-        from agentguard.policy.central import stricter
+            return assess(self.local, question, standing)
+        from agentguard.policy.central import assess_both
 
-        return stricter(found, assess(self.central, question, standing), question.arguments)
+        return assess_both(self.local, self.central, question, standing)
 
     def closed(self, standing: Standing) -> Finding | None:
         """Why a session may do nothing at all. The stop switch works in observe mode too."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -13,8 +14,8 @@ from agentguard.approval.stored import StoreApprover
 from agentguard.core.actions import Action, Fetch, Read, Write
 from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, settle
-from agentguard.core.errors import Blocked, PolicyError
-from agentguard.core.values import fingerprint
+from agentguard.core.errors import Blocked, PolicyError, StoreError
+from agentguard.core.values import fingerprint, map_text
 from agentguard.gate import frames
 from agentguard.gate.admission import Admission
 from agentguard.gate.asking import adrive, drive
@@ -22,11 +23,13 @@ from agentguard.gate.memory import Memory
 from agentguard.gate.permit import Permit, RunningCall
 from agentguard.policy.boundaries import denial
 from agentguard.policy.deciding import Question
+from agentguard.policy.references import referenced
 from agentguard.policy.rules import RuleSet, parse, tool_pattern
 from agentguard.policy.standing import Standing
 from agentguard.store import stops
 
 if TYPE_CHECKING:
+    from agentguard.gate.credentials import Scrubber
     from agentguard.gate.gate import Gate
     from agentguard.gate.planning import Proposal
     from agentguard.policy.plans import Step
@@ -143,6 +146,10 @@ class Session:
     def stop(self, reason: str | None = None) -> None:
         """End this session and those under it, for good."""
         self._stop = stopped_by("This session", reason)
+        with suppress(StoreError):  # It holds in this process all the same.
+            self._memory.change(
+                lambda state: state | {"stops": {**state["stops"], self.id: reason}}
+            )
         self.gate._stopped(self, reason)
 
     def raise_if_stopped(self) -> None:
@@ -178,24 +185,30 @@ class Session:
         approver = self.gate._approver
         if permit is None:
             call = call or ToolCall("session", {}, os.urandom(8).hex())
-            spec = self.gate._tool(call.tool).spec
-            return Admission(
-                self,
-                Question(call.tool, call.arguments, call.id, spec, {}, action=action),
-                approver,
+            question = Question(
+                call.tool, call.arguments, call.id, self.gate._tool(call.tool).spec, {}
             )
-        # A running body cannot take part in a framework's pause.
-        if not isinstance(permit._approver, StoreApprover):
-            approver = permit._approver
-        found = permit._found
-        question = replace(
-            permit._question,
-            arguments=found.arguments,
-            defaulted=(),
-            action=action,
-            secrets=found.secrets,
-        )
+        else:
+            found = permit._found
+            changes = {"arguments": found.arguments, "secrets": found.secrets, "running": True}
+            question = replace(permit._question, defaulted=(), **changes)  # type: ignore[arg-type]
+            # A running body cannot take part in a framework's pause.
+            if not isinstance(permit._approver, StoreApprover):
+                approver = permit._approver
+        question.action = action
+        if scrubber := self._scrubber():
+            # Judged, shown and audited with references in place of the values that the body holds.
+            question.action = map_text(action, lambda text, _: scrubber.text(text))
+            question.secrets |= referenced(question.action)
         return Admission(self, question, approver)
+
+    def _scrubber(self) -> Scrubber | None:
+        policy, known = self.gate._regime.policy, self._memory.secrets
+        if not policy.secrets and not known:
+            return None
+        from agentguard.gate.credentials import Scrubber
+
+        return Scrubber(policy, known)
 
     def _proposal(self, steps: Iterable[Step | Mapping[str, Any]], call_id: str | None) -> Proposal:
         from agentguard.gate.planning import Proposal
@@ -243,6 +256,7 @@ class Session:
         stored = (
             stopped_by("This agent", why) for key, why in view.stops.items() if key in targets
         )
+        ended = (stopped_by("This session", why) for id, why in state["stops"].items() if id in ids)
         plan: tuple[Step, ...] = ()
         if state["plan"]:
             from agentguard.policy.plans import Step
@@ -255,7 +269,8 @@ class Session:
             scopes=tuple(session._tools for session in line if session._tools is not None),
             rules=tuple(r for r in (grants, *(session._denied for session in line)) if r.rules),
             stop=next(
-                filter(None, (gate._stop, *(session._stop for session in line), *stored)), None
+                filter(None, (gate._stop, *(session._stop for session in line), *ended, *stored)),
+                None,
             ),
             untrusted=state["untrusted"],
             private=state["private"],
@@ -275,8 +290,8 @@ def _listed(items: Iterable[str]) -> Iterable[str]:
 
 def _checked(action: A, permit: Permit) -> A:
     effect = next(iter(permit._found.effects), None)
-    if effect and isinstance(action, Fetch):
-        return cast(A, effect.action)
+    if effect and effect.host and isinstance(action, Fetch):
+        return cast(A, replace(action, url=permit._session.gate.hosts.normalize(action.url)))
     if effect and isinstance(action, Read | Write) and len(effect.paths) == 1 and not action.glob:
         return cast(A, replace(action, path=effect.paths[0]))
     return action

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, TypeAlias
 
 from agentguard.policy.grants import Grants
-from agentguard.store import stops
+from agentguard.store import grants, stops
 from agentguard.store.protocol import Store
 
 Remembered: TypeAlias = tuple[str, str, float | None]
@@ -16,6 +16,8 @@ class View(NamedTuple):
     revision: int
     stops: dict[str, str | None]
     grants: dict[str | None, list[Remembered]]
+    stored: dict[str, str]
+    """The grants as text, so that a change to other records does not cost reading them anew."""
 
 
 class Shared:
@@ -26,9 +28,14 @@ class Shared:
     def view(self, *, fresh: bool) -> View:
         revision, view = self._store.revision(), self._view
         if fresh or view is None or view.revision != revision:
-            view = View(revision, stops.in_force(self._store), {})
-            for grant in Grants(self._store).list():
-                expires = grant.expires.timestamp() if grant.expires else None
-                view.grants.setdefault(grant.user, []).append((grant.rule, grant.verdict, expires))
-            self._view = view
+            stored = self._store.items(grants.KIND)
+            by_user = view.grants if view and view.stored == stored else self._grants()
+            view = self._view = View(revision, stops.in_force(self._store), by_user, stored)
         return view
+
+    def _grants(self) -> dict[str | None, list[Remembered]]:
+        by_user: dict[str | None, list[Remembered]] = {}
+        for grant in Grants(self._store).list():
+            expires = grant.expires.timestamp() if grant.expires else None
+            by_user.setdefault(grant.user, []).append((grant.rule, grant.verdict, expires))
+        return by_user

@@ -5,113 +5,78 @@ Every call is decided under both and gets the stricter verdict, so nothing local
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
-from agentguard.core.decision import STRICTNESS
-from agentguard.core.errors import PolicyError
-from agentguard.policy.base import Section
-from agentguard.policy.deciding import Assessment
-from agentguard.policy.model import Policy
-
-# Tables that are enforced outside a decision, where there is no second verdict to fall back on.
-_LOCKED_WHEN_SET = ("confine", "redaction", "mcp")
+from agentguard.core.actions import Action
+from agentguard.core.calls import ARGUMENT_KEYS, Context, ToolSpec
+from agentguard.core.decision import STRICTNESS, Decision, Finding, settle
+from agentguard.guards.domains import DomainMatcher, Located
+from agentguard.policy.compiled import Compiled
+from agentguard.policy.deciding import Assessment, Question, assess
+from agentguard.policy.standing import Standing
 
 
-def layered(local: Policy, central: Policy) -> tuple[Policy, Policy]:
-    """Both policies as they are used together: the local one tightened, then the central one."""
-    if central.observe:
-        raise PolicyError("observe: a central policy always enforces. Try it with `audit replay`.")
-    given = central.model_fields_set
-    whole = (key for key in _LOCKED_WHEN_SET if key in given)
-    for key in (*central.locked, *whole, *_keys_set(central.browser, "browser")):
-        local = _with_value(local, central, key)
-    if "workspace" in given and not _within(local.workspace, central.workspace):
-        raise PolicyError(
-            f"workspace: {local.workspace} is outside {central.workspace}, "
-            "to which the central policy keeps it"
-        )
-    central = central.model_copy(update={"workspace": local.workspace})
-    return _tightened(local, central), central
-
-
-def stricter(local: Assessment, central: Assessment, given: Mapping[str, Any]) -> Assessment:
-    """One assessment from both layers'. The central one is named when they agree."""
-    by_local = STRICTNESS[local.decision.verdict] > STRICTNESS[central.decision.verdict]
-    chosen, other = (local, central) if by_local else (central, local)
-    findings = tuple(dict.fromkeys(chosen.decision.findings + other.decision.findings))
-    budgets = dict(local.budgets or {})
-    for pattern, most in (central.budgets or {}).items():
-        budgets[pattern] = min(most, budgets.get(pattern, most))
-    checked = {k: value for k, value in central.arguments.items() if value is not given.get(k)}
-    returns = central.spec.returns or (None if local.spec.returns == "raw" else local.spec.returns)
-    return Assessment(
-        replace(chosen.decision, findings=findings, layer="local" if by_local else "central"),
-        {**local.arguments, **checked},
-        replace(local.spec, returns=returns),
-        max(local.effects, central.effects, key=len),
-        [*local.asking, *central.asking],
-        budgets,
-        central.step if local.step is None else local.step,
-        local.untrusted or central.untrusted,
-        local.private or central.private,
-        local.secrets,
+def assess_both(
+    local: Compiled, central: Compiled, question: Question, standing: Standing
+) -> Assessment:
+    ours, theirs = assess(local, question, standing), assess(central, question, standing)
+    if ours.spec != theirs.spec:
+        # The local policy describes the tool too. That may show the central rules more than they
+        # saw, and it changes what the body gets, so they judge that as well.
+        seen = {key: getattr(ours.spec, key) for key in (*ARGUMENT_KEYS, "dialect", "recursive")}
+        spec = replace(question.spec or ToolSpec(), **seen)
+        closer = assess(central, replace(question, arguments=ours.arguments, spec=spec), standing)
+        theirs = replace(_stricter(closer, theirs), arguments=closer.arguments, spec=theirs.spec)
+    both = _stricter(ours, theirs)
+    layer = "central" if both.decision.verdict is theirs.decision.verdict else "local"
+    returns = theirs.spec.returns or (None if ours.spec.returns == "raw" else ours.spec.returns)
+    return replace(
+        both,
+        decision=replace(both.decision, layer=layer),
+        arguments=theirs.arguments,
+        spec=replace(ours.spec, returns=returns),
     )
 
 
-def _tightened(local: Policy, central: Policy) -> Policy:
-    """`gate.paths`, `gate.hosts` and the kernel go by the local policy, so it must hold both."""
-    ours, theirs = local.paths, central.paths
-    writable = (central.workspace, *theirs.roots)
-    paths = {
-        "deny": (*ours.deny, *theirs.deny),
-        "read_only": (*ours.read_only, *theirs.read_only),
-        "exceptions": tuple(pattern for pattern in ours.exceptions if pattern in theirs.exceptions),
-        "unsafe_disable": ours.unsafe_disable and theirs.unsafe_disable,
-    }
-    if not theirs.unsafe_disable:
-        paths["roots"] = tuple(root for root in ours.roots if _within(root, *writable))
-        paths["read_only_roots"] = tuple(
-            root
-            for root in ours.read_only_roots
-            if _within(root, *writable, *theirs.read_only_roots)
-        )
-    denied = central.listed_hosts("deny")
-    changes = {
-        "paths": ours.model_copy(update=paths),
-        "network": local.network.model_copy(update={"deny": (*local.network.deny, *denied)}),
-        "deny": (*local.deny, *central.deny),
-        "rules": (*local.rules, *(rule for rule in central.rules if rule.verdict == "deny")),
-        "secrets": local.secrets | central.secrets,
-        "observe": False,
-    }
-    return local.model_copy(update=changes)
+def _stricter(one: Assessment, other: Assessment) -> Assessment:
+    """One assessment from two. When their verdicts agree, the second gives the reason."""
+    lax, strict = sorted((one, other), key=lambda found: STRICTNESS[found.decision.verdict])
+    findings = tuple(dict.fromkeys(strict.decision.findings + lax.decision.findings))
+    budgets = dict(one.budgets or {})
+    for pattern, most in (other.budgets or {}).items():
+        budgets[pattern] = min(most, budgets.get(pattern, most))
+    return replace(
+        one,
+        decision=replace(strict.decision, findings=findings),
+        effects=max(one.effects, other.effects, key=len),
+        asking=[*one.asking, *other.asking],
+        budgets=budgets,
+        step=other.step if one.step is None else one.step,
+        untrusted=one.untrusted or other.untrusted,
+        private=one.private or other.private,
+        granted=one.granted or other.granted,
+    )
 
 
-def _keys_set(value: object, key: str) -> Iterator[str]:
-    """The dotted key of each value that a table spells out."""
-    if isinstance(value, Section):
-        for name in value.model_fields_set:
-            yield from _keys_set(getattr(value, name), f"{key}.{name}")
-    else:
-        yield from (f"{key}.{name}" for name in value) if isinstance(value, dict) else [key]
+class BothMatchers(DomainMatcher):
+    """`gate.hosts` under a central policy: a host or an address must pass in both layers."""
+
+    def __init__(self, local: DomainMatcher, central: DomainMatcher) -> None:
+        super().__init__()
+        self._layers = (central, local)
+
+    def locate(self, url: str) -> Located:
+        places = [layer.locate(url) for layer in self._layers]
+        return places[0]._replace(finding=_worst([place.finding for place in places]))
+
+    def judge(self, action: Action, context: Context, /) -> Finding | None:
+        return _worst([layer.judge(action, context) for layer in self._layers])
+
+    def check_address(self, host: str, address: str, port: int) -> Decision:
+        decisions = (layer.check_address(host, address, port) for layer in self._layers)
+        return settle(finding for decision in decisions for finding in decision.findings)
 
 
-def _with_value(target: Any, source: Any, key: str) -> Any:
-    """`target`, with what `source` has under the dotted `key`."""
-    if not isinstance(source, Section):
-        return {k: v for k, v in target.items() if k != key} | {
-            k: source[k] for k in {key} & source.keys()
-        }
-    name, _, rest = key.partition(".")
-    value = getattr(source, name)
-    if rest:
-        value = _with_value(getattr(target, name), value, rest)
-    return target.model_copy(update={name: value})
-
-
-def _within(path: str, *folders: str) -> bool:
-    starts = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-    return os.path.join(os.path.realpath(path), "").startswith(starts)
+def _worst(findings: list[Finding | None]) -> Finding | None:
+    decision = settle(findings)
+    return next((each for each in decision.findings if each.reason == decision.reason), None)

@@ -22,7 +22,7 @@ from agentguard.policy.base import Section
 from agentguard.policy.conditions import Conditions
 from agentguard.policy.effects import Examiner
 from agentguard.policy.messages import at
-from agentguard.policy.rules import Rule, RuleSet, parse, tool_pattern
+from agentguard.policy.rules import Rule, RuleSet, parse, tool_pattern, with_folders
 from agentguard.policy.sections import LongRule, RuleLists
 from agentguard.policy.tools import describe_tool
 
@@ -35,8 +35,14 @@ class Compiled:
     """Everything about a policy that does not depend on the call."""
 
     def __init__(
-        self, policy: Policy, *, guards: Sequence[Guard] = (), protect: Iterable[str] = ()
+        self,
+        policy: Policy,
+        *,
+        guards: Sequence[Guard] = (),
+        protect: Iterable[str] = (),
+        start: str | None = None,
     ) -> None:
+        """`start` is where relative paths in calls begin, if not at the policy's workspace."""
         self.policy = policy
         self.has_guards = bool(guards)
         self.expires = policy.expires.timestamp() if policy.expires else None
@@ -48,15 +54,15 @@ class Compiled:
 
         protect = [*protect, *filter(None, [policy._source]), *policy.network.include]
         with at("paths"):
-            box = _sandbox(policy, protect, ())
+            box = _sandbox(policy, protect, RuleSet(()))
         self.rules = RuleSet(_rules(policy, "", box))
         self.agents = {
             name: RuleSet((*self.rules.rules, *_rules(lists, f"agents.{name}.", box)))
             for name, lists in policy.agents.items()
         }
-        if denials := [rule for rule in self.rules.rules if _is_path_denial(rule)]:
-            box = _sandbox(policy, protect, denials)
-        self.examiner = Examiner(box, _matcher(policy), partial(_classifier, policy), guards)
+        if any(map(_is_path_denial, self.rules.rules)):
+            box = _sandbox(policy, protect, self.rules)
+        self.examiner = Examiner(box, _matcher(policy), partial(_classifier, policy), guards, start)
         with at("paths.private"):
             self.private = PathPatterns(policy.paths.private, box.root, roots=box.roots)
         self.secret_hosts = {}
@@ -125,22 +131,27 @@ def _long_rule(written: LongRule, box: PathSandbox) -> Rule:
     return replace(rule, id=written.id or "", **changes)  # type: ignore[arg-type]
 
 
+def path_denials(rules: RuleSet, kind: str) -> list[str]:
+    """The patterns that are denied for `read` or `write`, whatever the tool and arguments."""
+    return [rule.subject for rule in rules.rules if _is_path_denial(rule) and rule.kind == kind]
+
+
 def _is_path_denial(rule: Rule) -> bool:
     always = rule.verdict is Verdict.DENY and rule.tool == "*" and rule.when is None
     return always and rule.kind in ("read", "write")
 
 
-def _sandbox(policy: Policy, protect: list[str], denials: Sequence[Rule]) -> PathSandbox:
+def _sandbox(policy: Policy, protect: list[str], rules: RuleSet) -> PathSandbox:
     """With the deny rules built in, so that they hold for whole trees and in the kernel too."""
     settings = policy.paths
-    for rule in denials:
+    for rule in filter(_is_path_denial, rules.rules):
         rule.in_sandbox = not settings.exceptions and not settings.unsafe_disable
     return PathSandbox(
         policy.workspace,
         roots=settings.roots,
         read_only_roots=settings.read_only_roots,
-        deny=[*settings.deny, *(rule.subject for rule in denials if rule.kind == "read")],
-        read_only=[*settings.read_only, *(r.subject for r in denials if r.kind == "write")],
+        deny=with_folders([*settings.deny, *path_denials(rules, "read")]),
+        read_only=[*settings.read_only, *path_denials(rules, "write")],
         exceptions=settings.exceptions,
         protect=[os.path.abspath(path) for path in protect],
         outside=settings.outside,

@@ -58,7 +58,12 @@ def _among(value: object, operands: list[object]) -> Result:
 
 
 def _negated(test: Callable[[Any, Any], Result]) -> Callable[[Any, Any], Result]:
-    return lambda value, operand: None if (found := test(value, operand)) is None else not found
+    def negated(value: object, operand: object) -> Result:
+        # None may stand for the very default that the rule is about.
+        found = None if value is None else test(value, operand)
+        return None if found is None else not found
+
+    return negated
 
 
 def _on(sort: str, test: Callable[[Any, Any], object]) -> Callable[[Any, Any], Result]:
@@ -133,6 +138,8 @@ def _items(arguments: Mapping[str, Any], name: str) -> list[object]:
 
 
 def _passes(value: object, tests: Mapping[str, Any], relative: Relative) -> Result:
+    if isinstance(value, str) and "{{secret:" in value:
+        return None  # The tool will get another value.
     result: Result = True
     for word, operand in tests.items():
         subject = (

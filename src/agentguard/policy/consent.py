@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -16,7 +16,7 @@ from agentguard.policy import boundaries, flow
 from agentguard.policy.arguments import BadArgument
 from agentguard.policy.categories import SENSITIVE
 from agentguard.policy.compiled import Compiled
-from agentguard.policy.conditions import Relative, Result
+from agentguard.policy.conditions import Result
 from agentguard.policy.effects import Effect, describe, is_whole_command
 from agentguard.policy.rules import HOST, Rule
 from agentguard.policy.tools import Tool
@@ -50,13 +50,17 @@ class Consent:
     tool: Tool
     arguments: Mapping[str, Any]
     effects: list[Effect]
+    mode: str
+    unsettled: Collection[str] = ()
+    """Arguments whose value is not known yet, as in a plan's patterns."""
     planned: bool = False
     used_plan: bool = False
     flow_from: tuple[str, str] | None = None
     """The calls that took in untrusted content and read private data, if both have happened."""
     objections: list[Finding] = field(default_factory=list)
     asking: list[Effect] = field(default_factory=list)
-    _relative: Relative | None = None
+    granted: bool = False
+    _held: dict[Rule, Result] | None = None
 
     def weigh(self, effect: Effect, rules: list[Rule]) -> Decision | None:
         """The reason to allow an effect. Otherwise None, with its objections added."""
@@ -76,7 +80,7 @@ class Consent:
             return None
 
         # 2. Consent. An approval for this very call comes first, and is the gate's to apply.
-        mode = self.compiled.policy.mode
+        mode = self.mode
         if (firm := self._firm(effect, mode)) or not all(f.waivable for f in findings):
             return self._ask(effect, [*firm, *findings])
         if mode == "plan":
@@ -111,22 +115,32 @@ class Consent:
                 if holds is not False and not (hit is None and rule.in_sandbox and effect.confined):
                     caught.append(_caught(rule, effect, hit, holds))
             elif hit and holds and rule.kind == HOST:
+                self.granted = True
                 findings = [f for f in findings if not (f.waivable and f.rule == "host.unknown")]
             elif hit and holds:
                 allowed_by = rule
+                self.granted |= rule.remembered
         return allowed_by, [*caught, *findings] if caught else findings
 
     def _holds(self, rule: Rule) -> Result:
-        if self._relative is None:
-            root = self.compiled.examiner.paths.root.rstrip(os.sep) + os.sep
-            self._relative = {
-                path: path.removeprefix(root).replace(os.sep, "/")
-                for effect in self.effects
-                for path in effect.paths
-            }
+        """Worked out once for the call, however many effects it has."""
+        held = self._held = self._held or {}
+        if rule not in held:
+            held[rule] = self._evaluate(rule)
+        return held[rule]
+
+    def _evaluate(self, rule: Rule) -> Result:
         assert rule.when
+        if self.unsettled and any(name.split(".")[0] in self.unsettled for name in rule.when.tests):
+            return False
+        root = self.compiled.examiner.paths.root.rstrip(os.sep) + os.sep
+        relative = {
+            path: path.removeprefix(root).replace(os.sep, "/")
+            for effect in self.effects
+            for path in effect.paths
+        }
         try:
-            return rule.when.hold(self.arguments, self._relative, allowing=rule.verdict is ALLOW)
+            return rule.when.hold(self.arguments, relative, allowing=rule.verdict is ALLOW)
         except BadArgument:
             return None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
@@ -36,6 +36,9 @@ class Question:
     action: Action | None = None
     secrets: frozenset[str] = frozenset()
     """The secrets that the running body holds."""
+    running: bool = False
+    unsettled: Collection[str] = ()
+    """For a step of a plan: the arguments that are only patterns so far."""
 
 
 @dataclass(slots=True)
@@ -53,6 +56,8 @@ class Assessment:
     """The step of the plan that the call would use up."""
     untrusted: bool = False
     private: bool = False
+    granted: bool = False
+    """A remembered answer had a part in it."""
     secrets: frozenset[str] = frozenset()
 
 
@@ -84,7 +89,9 @@ def _assess(compiled: Compiled, question: Question, standing: Standing) -> Asses
         call = ToolCall(question.tool, MappingProxyType(arguments), question.id)
         compiled.examiner.consult_others(effects, Context(call, standing.session))
 
-    consent = Consent(compiled, tool, arguments, effects)
+    # No plan can foresee what a body comes upon, so that is decided as in mode `ask`.
+    mode = "ask" if question.running and compiled.policy.mode == "plan" else compiled.policy.mode
+    consent = Consent(compiled, tool, arguments, effects, mode, question.unsettled)
     found = Assessment(_UNDECIDED, arguments, tool.spec, effects, consent.asking)
     if question.action is None:
         _of_whole_call(consent, found, question, standing)
@@ -101,6 +108,7 @@ def _assess(compiled: Compiled, question: Question, standing: Standing) -> Asses
         found.decision = _settled(compiled, consent.objections)
     else:
         found.decision = allowance
+    found.granted = consent.granted
     if not consent.used_plan:
         found.step = None
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -57,11 +58,14 @@ class Effect:
 class Declared:
     """The arguments that a spec names, parsed once."""
 
-    def __init__(self, spec: ToolSpec) -> None:
+    def __init__(self, spec: ToolSpec, in_code: ToolSpec | None) -> None:
         def named(key: str) -> list[Argument]:
             return [Argument(name) for name in spec.names(key)]
 
         self.spec = spec
+        self.categories = list(
+            filter(None, dict.fromkeys((spec.category, in_code.category if in_code else None)))
+        )
         self.paths = [(a, Read) for a in named("reads")] + [(a, Write) for a in named("writes")]
         self.runs, self.cwd = named("runs"), named("cwd")
         self.fetches, self.method, self.body = named("fetches"), named("method"), named("body")
@@ -77,7 +81,9 @@ class Examiner:
         hosts: DomainMatcher,
         shell: Callable[[], CommandClassifier],
         guards: Sequence[Guard],
+        start: str | None,
     ) -> None:
+        self._start = start or paths.root
         self.paths = paths
         self.hosts = hosts
         self._make_shell = shell
@@ -96,9 +102,9 @@ class Examiner:
             self._urls(tool, arguments, effects)
         if tool.runs:
             self._commands(tool, arguments, effects)
-        if tool.spec.category or not effects:
-            effects.append(Effect(Use(tool.spec.category), "use", tool.spec.category, []))
-        return arguments, effects
+        for category in tool.categories:
+            effects.append(Effect(Use(category), "use", category, []))
+        return arguments, effects or [Effect(Use(), "use", None, [])]
 
     def action(self, action: Action, *, confined: bool = False) -> list[Effect]:
         """The effects of one action: itself first, then whatever can be inferred from it."""
@@ -167,7 +173,7 @@ class Examiner:
         for argument in tool.cwd:
             self._paths(argument, Read, False, arguments, folders)
         effects += folders
-        root = self.paths.root
+        root = self._start
         starts = [None if path == root else path for folder in folders for path in folder.paths]
         for cwd in starts or [None]:
             for command in _texts(tool.runs, "one command line", arguments):
@@ -175,6 +181,9 @@ class Examiner:
                 effects += self._command(run, run.confined)
 
     def _path(self, action: Read | Write, confined: bool) -> Effect:
+        if self._start != self.paths.root and not action.unknown and action.path[:1] not in "~":
+            start = glob.escape(self._start) if action.glob else self._start
+            action = replace(action, path=os.path.join(start, action.path))
         place = self.paths.locate(action)
         kind, category = ("read", "read") if isinstance(action, Read) else ("write", "file_write")
         findings = [place.finding] if place.finding else []

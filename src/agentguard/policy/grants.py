@@ -9,13 +9,11 @@ from datetime import UTC, datetime
 
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError, StoreError
-from agentguard.core.values import fingerprint
 from agentguard.guards.paths import PathSandbox
 from agentguard.policy.rules import RuleSet, parse
 from agentguard.store import records
+from agentguard.store.grants import KIND, put
 from agentguard.store.protocol import Store
-
-_KIND = "grant"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +36,7 @@ class Grants:
 
     def list(self) -> list[Grant]:
         """All that have not expired, the oldest first."""
-        stored = sorted(records.read_all(self._store, _KIND).items(), key=lambda r: r[1]["time"])
+        stored = sorted(records.read_all(self._store, KIND).items(), key=lambda r: r[1]["time"])
         return [
             Grant(
                 id=id,
@@ -67,15 +65,11 @@ class Grants:
         if seconds is not None and not 0 < seconds < 1e10:
             raise PolicyError(f"a grant cannot last for {seconds!r} seconds")
         rule = parse(rule, Verdict(verdict), PathSandbox("."), remembered=True).text
-        id, now = fingerprint(user, rule, verdict)[:12], time.time()
-        record = {"rule": rule, "verdict": verdict, "user": user, "by": by, "time": now}
-        expires = None if seconds is None else now + seconds
-        records.update(self._store, _KIND, id, lambda _: {**record, "expires": expires})
-        return id
+        return put(self._store, rule, verdict, user, seconds, by)
 
     def revoke(self, id: str) -> bool:
         """Forget a grant. False if there is none with that id."""
-        return records.update(self._store, _KIND, id, lambda _: None) is not None
+        return records.update(self._store, KIND, id, lambda _: None) is not None
 
 
 def as_rules(remembered: Iterable[tuple[str, str, float | None]], box: PathSandbox) -> RuleSet:

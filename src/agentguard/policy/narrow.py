@@ -20,6 +20,9 @@ def would_allow(found: Assessment, tool: str, box: PathSandbox) -> tuple[str, ..
     """Empty unless every question can be waived, and has a rule that is narrow enough."""
     if not all(finding.waivable for finding in found.decision.findings):
         return ()
+    # A rule on the tool itself would cover all that another layer has seen it do.
+    if any(e.category is None for e in found.asking) and any(e.category for e in found.effects):
+        return ()
     rules = [rule for effect in found.asking for rule in _allowing(effect, tool, box)]
     return _usable(rules, Verdict.ALLOW, box) if all(rules) else ()
 

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from agentguard.core.actions import Run
 from agentguard.core.decision import Decision, Verdict
-from agentguard.core.errors import PolicyError
+from agentguard.core.errors import InputTooLarge, PolicyError
 from agentguard.core.text import printable, quoted, suggestion
+from agentguard.guards.paths import PathPatterns, PathSandbox
 from agentguard.policy.categories import SENSITIVE, category_name
 from agentguard.policy.conditions import Conditions, Result
 from agentguard.policy.effects import Effect
-
-if TYPE_CHECKING:
-    from agentguard.guards.paths import PathSandbox
 
 Test: TypeAlias = Callable[[Effect], Result]
 
@@ -131,14 +130,46 @@ def _category(subject: str, allowing: bool, box: PathSandbox) -> Test:
 
 
 def _path(subject: str, allowing: bool, box: PathSandbox) -> Test:
-    from agentguard.guards.paths import PathPatterns
-
-    matches = PathPatterns(
-        [subject], box.root, ignore_case=not allowing, grants=allowing, roots=box.roots
-    ).matches
     if allowing:
-        return lambda effect: bool(effect.paths) and all(map(matches, effect.paths))
-    return lambda effect: any(map(matches, effect.paths + effect.names)) if effect.paths else None
+        covers = PathPatterns(
+            [subject], box.root, ignore_case=False, grants=True, roots=box.roots
+        ).matches
+        return lambda effect: bool(effect.paths) and all(map(covers, effect.paths))
+    patterns = PathPatterns(with_folders([subject]), box.root, roots=box.roots)
+
+    def catches(effect: Effect) -> Result:
+        if not effect.paths:
+            return None
+        if any(map(patterns.matches, effect.paths + effect.names)):
+            return True
+        return getattr(effect.action, "recursive", False) and _in_trees(patterns, effect.paths)
+
+    return catches
+
+
+def _in_trees(patterns: PathPatterns, tops: Iterable[str]) -> Result:
+    from agentguard.guards.paths.trees import Search
+
+    search, folders = (
+        Search(),
+        (top for top in tops if os.path.isdir(top) and patterns.reaches(top)),
+    )
+    try:
+        found = (
+            entry for top in folders for entry, _ in search.contents(top, False, patterns.reaches)
+        )
+        return any(patterns.matches(entry.path) for entry in found)
+    except (InputTooLarge, OSError):
+        return None
+
+
+def with_folders(patterns: Iterable[str]) -> list[str]:
+    """For patterns that forbid: `hr/**` takes in `hr` too, since a search of it reads them all."""
+    given = list(patterns)
+    folders = (
+        found[1] for pattern in given if (found := re.fullmatch(r"(.*[^/*.~])/\*\*", pattern))
+    )
+    return [*given, *(folder if "/" in folder else f"./{folder}" for folder in folders)]
 
 
 def _host(subject: str, allowing: bool, box: PathSandbox) -> Test:

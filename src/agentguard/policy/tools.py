@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from agentguard.policy.model import Policy
 
 _ADDED_UP = ("reads", "writes", "runs", "fetches", "no_secrets")
+_CODES_OWN = ("cwd", "method", "body")
 _ONCE_TRUE = ("untrusted", "private", "recursive")
 
 
@@ -41,7 +42,7 @@ def describe_tool(policy: Policy, name: str, in_code: ToolSpec | None) -> Tool:
     return Tool(
         name=name,
         spec=spec,
-        declared=Declared(spec),
+        declared=Declared(spec, in_code),
         allowance=Decision(
             Verdict.ALLOW, f"The tool {quoted(name)} is set to allow.", "tool.allow"
         ),
@@ -69,6 +70,8 @@ def _merged(policy: Policy, name: str, in_code: ToolSpec | None) -> ToolSpec:
                 keys[key] = tuple(dict.fromkeys((*so_far.names(key), *value)))
             elif key in _ONCE_TRUE:
                 keys[key] = value or getattr(so_far, key)
+            elif key in _CODES_OWN:
+                keys[key] = getattr(in_code, key, None) or value
             elif key != "verdict" or so_far.verdict != "deny":
                 keys[key] = value
     return ToolSpec(**keys)

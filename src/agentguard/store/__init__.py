@@ -9,7 +9,7 @@ from agentguard.store.memory import MemoryStore
 from agentguard.store.protocol import Store
 from agentguard.store.sqlite import SqliteStore
 
-__all__ = ["MemoryStore", "SqliteStore", "Store", "open_store"]
+__all__ = ["MemoryStore", "SqliteStore", "Store"]
 
 
 def open_store(location: Store | str | os.PathLike[str] | None) -> Store:

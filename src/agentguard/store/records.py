@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -10,6 +11,9 @@ from agentguard.core.errors import StoreError
 from agentguard.store.protocol import Store
 
 Record: TypeAlias = dict[str, Any]
+
+_SWEEP_SECONDS = 600
+_next_sweep: dict[tuple[int, str], float] = {}
 
 
 def read(store: Store, kind: str, key: str) -> Record | None:
@@ -31,6 +35,14 @@ def update(
         new = change(old)
         if new == old or store.swap(kind, key, text, None if new is None else json.dumps(new)):
             return old
+
+
+def sweep_is_due(store: Store, kind: str) -> bool:
+    """True at most once in ten minutes for a store and kind, since pruning reads every record."""
+    key, now = (id(store), kind), time.monotonic()
+    if due := now >= _next_sweep.get(key, now):
+        _next_sweep[key] = now + _SWEEP_SECONDS
+    return due
 
 
 def prune(store: Store, kind: str, stale: Callable[[Record], bool]) -> None:

@@ -1,0 +1,107 @@
+"""The local policy as a central one leaves it.
+
+`gate.paths`, the kernel and the browser enforce outside any decision, where there is no second
+verdict to fall back on. They go by the local policy, so that must hold the central limits too.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from agentguard.core.errors import PolicyError
+from agentguard.guards.paths import escape
+from agentguard.policy.base import Section
+from agentguard.policy.compiled import Compiled, path_denials
+from agentguard.policy.model import Policy
+
+_LOCKED_WHEN_SET = ("confine", "redaction", "mcp")
+
+
+def layered(local: Policy, central: Policy, protect: Iterable[str]) -> tuple[Policy, Compiled]:
+    """Both policies as they are used together: the local one tightened, then the central one."""
+    if central.observe:
+        raise PolicyError("observe: a central policy always enforces. Try it with `audit replay`.")
+    for key in _locked(central):
+        local = _with_value(local, central, key)
+    home = central.workspace if "workspace" in central.model_fields_set else local.workspace
+    if not _within(local.workspace, home):
+        raise PolicyError(
+            f"workspace: {local.workspace} is outside {home}, to which the central policy keeps it"
+        )
+    # The local layer checks all the secrets, since it is the one that fills them in.
+    local = local.model_copy(update={"secrets": local.secrets | central.secrets, "observe": False})
+    central = central.model_copy(update={"workspace": home, "secrets": {}})
+    compiled = Compiled(central, protect=protect, start=os.path.realpath(local.workspace))
+    return _tightened(local, compiled), compiled
+
+
+def _locked(central: Policy) -> Iterator[str]:
+    yield from central.locked
+    yield from (key for key in _LOCKED_WHEN_SET if key in central.model_fields_set)
+    yield from _keys_set(central.browser, "browser")
+    if "confined_commands" in central.auto_approve:
+        yield "confine"
+
+
+def _tightened(local: Policy, central: Compiled) -> Policy:
+    ours, theirs, home = local.paths, central.policy.paths, central.policy.workspace
+
+    def as_meant(patterns: Iterable[str]) -> list[str]:
+        moved = home != local.workspace
+        return [each for p in patterns for each in (_from_folder(p, home) if moved else [p])]
+
+    paths = {
+        "deny": (*ours.deny, *as_meant([*theirs.deny, *path_denials(central.rules, "read")])),
+        "read_only": (
+            *ours.read_only,
+            *as_meant([*theirs.read_only, *path_denials(central.rules, "write")]),
+        ),
+        "exceptions": tuple(p for p in ours.exceptions if p in theirs.exceptions),
+        "unsafe_disable": ours.unsafe_disable and theirs.unsafe_disable,
+    }
+    if not theirs.unsafe_disable:
+        writable = (home, *theirs.roots)
+        readable = (*writable, *theirs.read_only_roots)
+        paths["roots"] = tuple(root for root in ours.roots if _within(root, *writable))
+        paths["read_only_roots"] = tuple(r for r in ours.read_only_roots if _within(r, *readable))
+    denied = (*local.network.deny, *central.policy.listed_hosts("deny"))
+    network = local.network.model_copy(update={"deny": denied})
+    return local.model_copy(update={"paths": ours.model_copy(update=paths), "network": network})
+
+
+def _from_folder(pattern: str, folder: str) -> list[str]:
+    """Patterns that mean, from any workspace, what `pattern` means from `folder`."""
+    text = pattern.strip().replace("\\", "/")
+    if "/" not in text.rstrip("/") or text.startswith(("//", "~")):
+        return [pattern]
+    under = f"/{escape(folder, os.sep).removeprefix('.')}/{text.lstrip('/')}"
+    return [under, f"/{text}"] if text.startswith("/") else [under]
+
+
+def _keys_set(value: object, key: str) -> Iterator[str]:
+    """The dotted key of each value that a table spells out."""
+    if isinstance(value, Section):
+        for name in value.model_fields_set:
+            yield from _keys_set(getattr(value, name), f"{key}.{name}")
+    else:
+        yield from (f"{key}.{name}" for name in value) if isinstance(value, dict) else [key]
+
+
+def _with_value(target: Any, source: Any, key: str) -> Any:
+    """`target`, with what `source` has under the dotted `key`."""
+    if not isinstance(source, Section):
+        return {k: v for k, v in target.items() if k != key} | {
+            k: source[k] for k in {key} & source.keys()
+        }
+    name, _, rest = key.partition(".")
+    value = getattr(source, name)
+    if rest:
+        value = _with_value(getattr(target, name), value, rest)
+    return target.model_copy(update={name: value})
+
+
+def _within(path: str, *folders: str) -> bool:
+    starts = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+    return os.path.join(os.path.realpath(path), "").startswith(starts)
