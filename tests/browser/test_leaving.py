@@ -119,8 +119,6 @@ def test_without_the_guard_every_way_arrives(portal, web, stun, tmp_path):
     with portal.wrap_async_context_manager(unguarded(web, tmp_path)) as context:
 
         def go(url):
-            for page in context.pages[1:]:
-                portal.call(page.close)
             session = portal.call(context.new_cdp_session, portal.call(context.new_page))
             portal.call(session.send, "Page.navigate", {"url": url})
 

@@ -92,8 +92,7 @@ class Engine:
 
     async def close_tab(self, tab: Tab) -> None:
         self._forget(tab)
-        with suppress(Error):
-            await self._cdp.send("Target.closeTarget", {"targetId": tab.target})
+        await self._discard(tab.target)
 
     def halt(self, tab: Tab) -> None:
         """Abort what a tab is loading, and what it is asking about."""
@@ -105,6 +104,18 @@ class Engine:
         tab = Tab(f"t{next(self._numbers)}", kind, site, target, self.changes, driven=self._driven)
         self.tabs[tab.id] = tab
         return tab
+
+    async def _discard(self, target: str) -> None:
+        async def insist() -> None:
+            # Chromium loses a close that meets a navigation. It fails once the target has gone.
+            for _ in range(5):
+                await asyncio.sleep(1)
+                await self._cdp.send("Target.closeTarget", {"targetId": target})
+
+        self._refused.add(target)
+        self._spawn(insist())
+        with suppress(Error):
+            await self._cdp.send("Target.closeTarget", {"targetId": target})
 
     def _forget(self, tab: Tab) -> None:
         tab.closed = True
@@ -217,7 +228,7 @@ class Engine:
             self.require_room(opener.call)
         except Blocked as blocked:
             self._refused.add(id)
-            self._spawn(self._cdp.send("Target.closeTarget", {"targetId": id}))
+            self._spawn(self._discard(id))
             if opener:
                 opener.stopped_by(blocked)
                 opener.popups_due = max(0, opener.popups_due - 1)
