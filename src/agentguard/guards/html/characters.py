@@ -24,9 +24,12 @@ _FLAGS = tuple(
 )
 
 # The invisible characters that `str.isprintable` lets through, give or take a few visible ones.
-may_be_invisible = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-).search
+_PRINTABLE = (
+    "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef"
+)
+_may_be_invisible = re.compile(f"[{_PRINTABLE}]").search
+_ASCII = bytes(range(128))
+_left_over = re.compile(f"[{_PRINTABLE}{_JOINERS}]").search
 
 
 def visible(text: str, removed: Counter[str]) -> str:
@@ -42,10 +45,18 @@ def visible(text: str, removed: Counter[str]) -> str:
     return _SURROGATE.sub("\ufffd", _RUN.sub(trim, text))
 
 
+def sweep(html: str, removed: Counter[str]) -> str:
+    """`visible` for a written page, which can still have printable invisible characters, and
+    joiners that stood in different elements and now stand side by side."""
+    if html.isascii() or not _left_over(html.encode().translate(None, _ASCII).decode()):
+        return html
+    return visible(html, removed)
+
+
 def one_line(text: str, removed: Counter[str]) -> str:
     """The visible characters of `text`, with single spaces between its words."""
     line = " ".join(text.split())
-    if line.isprintable() and (line.isascii() or not may_be_invisible(line)):
+    if line.isprintable() and (line.isascii() or not _may_be_invisible(line)):
         return line
     return " ".join(visible(line, removed).split())
 

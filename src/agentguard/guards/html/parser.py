@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from operator import attrgetter
 from typing import cast
 
 import turbohtml
@@ -21,7 +22,7 @@ SHALLOW = 100
 
 _DEEP = XPath("/*" * (SHALLOW + 1))
 _TOO_DEEP = XPath("/*" * (MAX_DEPTH + 1))
-_COMMENTS = XPath("count(//comment())")
+_COMMENTS = XPath("count(/descendant::comment())")
 _ELEMENTS = XPath("count(descendant::*)")
 _CLASSES = XPath("descendant::*/@class")
 _IDS = XPath("descendant::*/@id")
@@ -88,6 +89,13 @@ def is_deep(document: Document) -> bool:
     return deep
 
 
+def collapse_white_space(root: Node) -> None:
+    """Make each run of ASCII white space one space, but not in `<pre>`, raw text or MathML."""
+    from turbohtml.clean import collapse_whitespace_node
+
+    collapse_whitespace_node(root)
+
+
 def count_comments(document: Document) -> int:
     return int(cast(float, _COMMENTS(document)))
 
@@ -96,8 +104,10 @@ def count_elements(root: Node) -> int:
     return int(cast(float, _ELEMENTS(root)))
 
 
-def classes_and_ids(root: Node) -> list[str]:
-    return cast(list[str], _CLASSES(root)) + cast(list[str], _IDS(root))
+def names_in(root: Node) -> set[str]:
+    """Each tag, `id` and whole `class` attribute under `root`."""
+    tags = map(attrgetter("tag"), root.iter_elements())
+    return {*tags, *cast(list[str], _CLASSES(root)), *cast(list[str], _IDS(root))}
 
 
 def specificity(selector: str) -> tuple[int, int, int]:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 
-from agentguard.guards.html.characters import escape
+from agentguard.guards.html.characters import escape, sweep
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, page_tokens
 from agentguard.guards.html.links import Links, check_page_url
 from agentguard.guards.html.marks import find_marks
 from agentguard.guards.html.page import SanitizedPage
 from agentguard.guards.html.parser import Namespace, count_comments, is_deep, parse_page
 from agentguard.guards.html.prune import Pruner, flatten
-from agentguard.guards.html.vocabulary import last_gate
+from agentguard.guards.html.vocabulary import UNCOLLAPSED, last_gate
 from agentguard.guards.html.writer import Writer
 
-_MAX_REPEATS = 3
+_MAX_PASSES = 4
 
 
 class HtmlSanitizer:
@@ -40,14 +40,12 @@ class HtmlSanitizer:
         if url:
             check_page_url(url)
         removed: Counter[str] = Counter()
-        written = self._write(html, url, removed)
-        clean = self._gate.clean(written)
-        # Where the gate changed something, such as a broken link, what is left is tidied.
-        for _ in range(_MAX_REPEATS):
+        # Where the last steps change something, such as a broken link, what is left is tidied.
+        for _ in range(_MAX_PASSES):
+            written = self._write(html, url, removed)
+            html = clean = self._gate.clean(sweep(written, removed))
             if clean == written:
                 break
-            written = self._write(clean, url, removed)
-            clean = self._gate.clean(written)
         return SanitizedPage(clean, dict(sorted((+removed).items())))
 
     def _write(self, html: str | bytes, url: str | None, removed: Counter[str]) -> str:
@@ -80,7 +78,8 @@ class HtmlSanitizer:
         title = controls.text(next((title.text for title in titles), ""), MAX_DESCRIPTION)
         controls.read_labels()
         fallback = pruner.prune(document, shadows, scripting=scripting)
-        if is_deep(document) if shadows else deep:
+        if deep := is_deep(document) if shadows else deep:
             flatten(document)
         marks = find_marks(document, refs=self._refs)
-        return title, Writer(controls, links, marks, removed).write(document), fallback
+        writer = Writer(controls, links, marks, removed)
+        return title, writer.write(document, UNCOLLAPSED if deep else 0), fallback

@@ -12,6 +12,8 @@ SCHEMES = frozenset({"http", "https", "mailto", "tel"})
 # so that the output parses to the tree that was written.
 PRE, PARAGRAPH, HEADING, ITEM, TERM, LINK, BUTTON, FORM, RUBY, READING = (1 << n for n in range(10))
 _FIRST_FORMAT = 10
+# Where the parser does not collapse white space. The highest bit, so that `>=` tests for it.
+UNCOLLAPSED = 1 << 28
 _NEW_LIST = ITEM | TERM
 _NEW_CELL = _NEW_LIST | HEADING | LINK
 
@@ -85,7 +87,7 @@ SHAPES = {
         Shape("dialog", EDGE, PARAGRAPH),
         Shape("p", EDGE, PARAGRAPH, PARAGRAPH),
         Shape("li", EDGE, PARAGRAPH | ITEM, ITEM),
-        Shape("pre", EDGE, PARAGRAPH | PRE, PRE),
+        Shape("pre", EDGE, PARAGRAPH | PRE, PRE | UNCOLLAPSED),
         Shape("form", EDGE, PARAGRAPH | FORM, FORM),
         Shape("a", NOTHING, LINK, LINK),
         Shape("button", NOTHING, BUTTON, BUTTON),

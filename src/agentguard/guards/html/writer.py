@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Callable
 
 from agentguard.guards.html import vocabulary
-from agentguard.guards.html.characters import escape, may_be_invisible, one_line, visible
+from agentguard.guards.html.characters import escape, one_line, visible
 from agentguard.guards.html.controls import Controls, has_picture, has_words
 from agentguard.guards.html.links import Links
-from agentguard.guards.html.parser import Element, Node, Text
+from agentguard.guards.html.parser import Element, Node, Text, collapse_white_space
 from agentguard.guards.html.vocabulary import (
     BREAK,
     EDGE,
@@ -23,12 +23,13 @@ from agentguard.guards.html.vocabulary import (
     PRE,
     SHAPES,
     SPACE,
+    UNCOLLAPSED,
     Layout,
     Shape,
 )
 
 _GAPS = ("", " ", "<br>", "")
-_MARKUP = re.compile(r"<[^>]*+>|&\w+;")
+_is_wordless = re.compile(r"(?:<(?!img )[^>]*+>|&\w++;|[^\w<]|_)*+").fullmatch
 _NUMBER = re.compile(r"\s*(-?[0-9]{1,9})")
 _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 
@@ -36,7 +37,7 @@ _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 class Writer:
     """Writes one page. `marks` holds the roles and references that elements carry."""
 
-    __slots__ = ("controls", "gap", "joiners", "links", "marks", "opening", "out", "removed")
+    __slots__ = ("controls", "gap", "links", "marks", "opening", "out", "removed")
 
     def __init__(
         self, controls: Controls, links: Links, marks: dict[Element, str], removed: Counter[str]
@@ -48,41 +49,35 @@ class Writer:
         self.out: list[str] = []
         self.opening = ""
         self.gap = EDGE
-        self.joiners = False
 
-    def write(self, root: Node) -> str:
-        self.children(root, 0)
-        html = "".join(self.out)
-        # Joiners that stood in different elements may now stand side by side.
-        return visible(html, self.removed) if self.joiners else html
+    def write(self, root: Node, inside: int = 0) -> str:
+        collapse_white_space(root)
+        self.children(root, inside)
+        return "".join(self.out)
 
     def children(self, parent: Node, inside: int) -> None:
         """The loop that most of the time goes to, so its common cases are written out."""
         for node in parent:
             if type(node) is Text:
                 data = node.data
-                if inside & PRE:
-                    self.preformatted(data)
-                elif not (text := data.strip()):
-                    if not self.gap and data:
+                if inside >= UNCOLLAPSED:
+                    self.careful(data, inside)
+                elif data == " ":
+                    if not self.gap:
                         self.gap = SPACE
-                elif (
-                    (text.isprintable() and "  " not in text)
-                    or (text := " ".join(text.split())).isprintable()
-                ) and (text.isascii() or not may_be_invisible(text)):
-                    if "&" in text or "<" in text or ">" in text:
+                elif not (text := data.strip()) or not text.isprintable():
+                    self.careful(data, inside)
+                else:
+                    if "&" in data or "<" in data or ">" in data:
                         text = escape(text)
                     if text is data:
                         self.out.append(f"{_GAPS[self.gap]}{self.opening}{text}")
                         self.gap = NOTHING
                     else:
-                        self.out.append(
-                            f"{_GAPS[self.gap or data[0].isspace()]}{self.opening}{text}"
-                        )
+                        gap = _GAPS[self.gap or data[0].isspace()]
+                        self.out.append(f"{gap}{self.opening}{text}")
                         self.gap = SPACE if data[-1].isspace() else NOTHING
                     self.opening = ""
-                else:
-                    self.unusual(data)
             elif type(node) is Element:
                 tag = node.tag
                 if self.marks and node in self.marks:
@@ -105,7 +100,7 @@ class Writer:
     def element(self, node: Element, inside: int, shape: Layout, even_empty: bool = False) -> None:
         start, end, edge, not_in, sets, keeps = shape
         if inside & not_in:
-            (self.wrapper if edge else self.children)(node, inside)
+            (self.wrapper if edge else self.children)(node, inside | sets & UNCOLLAPSED)
             return
         gap, opening = self.gap, self.opening
         self.opening = opening + start
@@ -135,7 +130,6 @@ class Writer:
     def preformatted(self, text: str) -> None:
         if not (text.isascii() and (text.isprintable() or text.replace("\n", "").isprintable())):
             text = visible(text.replace("\r", "").replace("\xa0", " "), self.removed)
-            self.note_joiner(text)
         if self.opening and "<pre" in self.opening:
             text = text.lstrip("\n")  # A parser drops the first one.
         if text:
@@ -144,18 +138,22 @@ class Writer:
             else:
                 self.out.append(escape(text))
 
-    def unusual(self, data: str) -> None:
-        data = visible(data, self.removed)
+    def careful(self, data: str, inside: int) -> None:
+        """Text that is preformatted, or that may have odd spaces or invisible characters."""
+        if inside & PRE:
+            self.preformatted(data)
+            return
+        if not (text := " ".join(data.split())).isprintable():
+            data = visible(data, self.removed)
+            text = one_line(data, self.removed)
         if not self.gap and data[:1].isspace():
             self.gap = SPACE
-        if text := one_line(data, self.removed):
-            self.note_joiner(text)
+        if text:
             self.put(escape(text), 0)
-            self.gap = data[-1].isspace()
+            self.gap = SPACE if data[-1].isspace() else NOTHING
 
-    def note_joiner(self, text: str) -> None:
-        if text > "\x7f" and not text[0].isprintable():
-            self.joiners = True
+    def formula(self, node: Element, inside: int) -> None:
+        self.children(node, inside | UNCOLLAPSED)
 
     def wrapper(self, node: Element, inside: int) -> None:
         self.gap = max(self.gap, BREAK)
@@ -164,6 +162,8 @@ class Writer:
 
     def marked(self, node: Element, inside: int) -> None:
         tag, mark = node.tag, self.marks[node]
+        if tag == "math":
+            inside |= UNCOLLAPSED
         if tag in vocabulary.DROPPED and tag not in ("svg", "canvas"):
             self.dropped(node, inside)
         elif tag in _TAKE_MARKS:
@@ -205,7 +205,7 @@ class Writer:
                 return
             self.opening = f"{opening}<a{name}{start[2:]}"
             self.put("" if name else '<img alt="">', inside)
-        elif not out[-1][-1].isalnum() and not _shows_words("".join(out[first:])):
+        elif not out[-1][-1].isalnum() and _is_wordless("".join(out[first:])):
             out[first] = out[first].replace(start, f"<a{self.controls.name(node)}{start[2:]}")
         out.append("</a>")
 
@@ -293,10 +293,6 @@ class Writer:
         return ""
 
 
-def _shows_words(html: str) -> bool:
-    return "<img " in html or bool(has_words(_MARKUP.sub("", html)))
-
-
 def _has_words(node: Node) -> bool:
     if isinstance(node, Text):
         return bool(has_words(node.data))
@@ -336,6 +332,7 @@ _HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
     "button": Writer.button,
     "hr": Writer.rule,
     "img": Writer.image,
+    "math": Writer.formula,
 }
 _PLAIN = {
     tag: SHAPES[vocabulary.RENAMED.get(tag, tag)].layout("")

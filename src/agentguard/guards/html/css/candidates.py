@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 
 from agentguard.guards.html.css import suspects
 from agentguard.guards.html.css.cascade import Cascade, tidy
 from agentguard.guards.html.css.colors import BLACK, WHITE, Color
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.properties import SOURCES
-from agentguard.guards.html.css.syntax import declarations, is_obscure, normalize
+from agentguard.guards.html.css.syntax import declarations
 from agentguard.guards.html.parser import Element, Node
 
 _FILLS = re.compile(r"color(?<!-color)\s*+:([^;!]*+)").findall
 _BACKGROUNDS = re.compile(r"background(?:-color)?\s*+:([^;!]*+)").findall
+_words = re.compile(r"[-\w]+").findall
 _read_background = SOURCES["background-color"]["background"]
 _MAX_COLORS = 64
 # In a larger sheet, a colour is held only against the background that the same rule sets.
@@ -26,79 +28,79 @@ class Candidates:
     def __init__(self, cascade: Cascade, matcher: Matcher) -> None:
         self._cascade = cascade
         self._matcher = matcher
-        self._by_block: dict[str, set[str]] = {}
-        self._by_declaration: dict[str, list[str]] = {}
         self._colors: dict[str, list[Color]] = {}
         # With all of the page's CSS at hand: the colours that a block's own may be lost against.
         self._fills: list[Color] | None = None
         self._backgrounds: list[Color] | None = None
         self._endings: dict[str, set[str]] = {}
 
-    def find(self, root: Node, inline: list[tuple[Element, str]]) -> dict[str, dict[Element, None]]:
+    def find(self, root: Node, styled: dict[str, list[Element]]) -> dict[str, dict[Element, None]]:
+        """`styled` holds the elements that have each `style` attribute."""
         found: dict[str, dict[Element, None]] = defaultdict(dict)
         rules = self._matcher.rules
-        endings = {name: self._checks(frame) for name, frame in self._cascade.frames.items()}
-        self._endings = {name: checks for name, checks in endings.items() if checks}
+        if frames := self._cascade.frames:
+            endings = self._checks_by_block(set(frames.values()))
+            self._endings = {name: endings[end] for name, end in frames.items() if end in endings}
+        inline = self._cascade.inline
+        blocks = {*inline.values(), *[rule[1] for rule in rules]}
         whole = not self._cascade.sheet.partial
         if whole:
             found["contrast"] = {e: None for e in root.select("font") if e.attr("color")}
             if len(rules) <= _FEW_RULES:
-                self._gather_colors([*(rule[1] for rule in rules), *self._cascade.inline_styles])
-        for element, style in inline:
-            for check in self._checks(normalize(style) if is_obscure(style) else style):
-                found[check][element] = None
-            if "color" in (lowered := style.lower()) and self._blends_inline(
-                element, lowered, whole
-            ):
-                found["contrast"][element] = None
-        done: set[tuple[str, str]] = set()
-        for texts, block, _, _ in rules:
-            for check in self._checks(block):
-                for text in texts:
-                    if (check, text) not in done:
-                        done.add((check, text))
-                        found[check].update(dict.fromkeys(self._matcher.select(text)))
+                self._gather_colors(blocks)
+        checks = self._checks_by_block(blocks)
+        for style, elements in zip(inline.values(), styled.values(), strict=True):
+            for check in checks.get(style, ()):
+                found[check].update(dict.fromkeys(elements))
+            if "color" in (lowered := style.lower()) and (fills := _FILLS(lowered)):
+                for element in elements:
+                    if (whole and self._fills is None) or self._blends_inline(element, fills):
+                        found["contrast"][element] = None
+        wanted = {
+            (check, text): None
+            for texts, block, _, _ in rules
+            if block in checks
+            for check in checks[block]
+            for text in texts
+        }
+        for check, text in wanted:
+            if elements := self._matcher.select(text):
+                found[check].update(dict.fromkeys(elements))
         return found
 
-    def _blends_inline(self, element: Element, style: str, whole: bool) -> bool:
-        if whole and self._fills is None:
-            return bool(_FILLS(style))
+    def _blends_inline(self, element: Element, fills: list[str]) -> bool:
         parent = element.parent
         above = parent.attr("style") if isinstance(parent, Element) else None
         if not above or len(above) > 500 or "background" not in above:
             return False
-        return self._blend(_FILLS(style), _BACKGROUNDS(above.lower()))
+        return self._blend(fills, _BACKGROUNDS(above.lower()))
 
-    def _checks(self, block: str) -> set[str]:
-        checks = self._by_block.get(block)
-        if checks is not None:
-            return checks
-        checks = self._by_block[block] = set()
-        lowered = block.lower()
-        # Variables have names in either case, and lowering can change the length of other text.
-        source = block if len(block) == len(lowered) else lowered
-        for value in suspects.sieve(lowered):
-            start, end = value.span()
-            checks.update(self._checks_of(source[source.rfind(";", 0, start) + 1 : end]))
-        if "line" in checks and "overflow" not in lowered:
-            checks.remove("line")
-        if self._endings and "animation" in lowered:
-            for word in re.findall(r"[-\w]+", lowered):
-                checks.update(self._endings.get(word, ()))
-        if self._may_blend(block, lowered):
-            checks.add("contrast")
-        return checks
+    def _checks_by_block(self, blocks: set[str]) -> dict[str, set[str]]:
+        """The checks that blocks call for. Each distinct declaration is looked at once."""
+        declared = set(";".join(blocks).split(";"))
+        worth_reading = compress(declared, map(suspects.sieve, map(str.lower, declared)))
+        calling = {each: checks for each in worth_reading if (checks := self._checks_of(each))}
+        found: dict[str, set[str]] = {}
+        for block in blocks:
+            lowered = block.lower()
+            if hits := calling.keys() & block.split(";"):
+                found[block] = {check for hit in hits for check in calling[hit]}
+                if "overflow" not in lowered:
+                    found[block].discard("line")
+            if ("background" in lowered or self._fills) and self._may_blend(block, lowered):
+                found.setdefault(block, set()).add("contrast")
+        return found
 
     def _checks_of(self, declaration: str) -> list[str]:
-        checks = self._by_declaration.get(declaration)
-        if checks is None:
-            checks = self._by_declaration[declaration] = [
-                check
-                for name, text, _ in declarations(declaration)
-                for check, read, is_suspect in suspects.CHECKS.get(name, ())
-                for value in self._values(text)
-                if value is None or ((found := read(value)) is not None and is_suspect(found))
-            ]
+        checks: list[str] = []
+        for name, text, _ in declarations(declaration):
+            if self._endings and "animation" in name:
+                for word in _words(text.lower()):
+                    checks += self._endings.get(word, ())
+            for check, read, is_suspect in suspects.CHECKS.get(name, ()):
+                for value in self._values(text):
+                    if value is None or ((found := read(value)) is not None and is_suspect(found)):
+                        checks.append(check)
         return checks
 
     def _values(self, text: str) -> Iterable[str | None]:
@@ -125,7 +127,7 @@ class Candidates:
     def _blend(self, fills: list[str], backgrounds: list[str]) -> bool:
         return _near(self._read(fills), self._read(backgrounds))
 
-    def _gather_colors(self, blocks: list[str]) -> None:
+    def _gather_colors(self, blocks: set[str]) -> None:
         text = ";".join(block if "--" in block else block.lower() for block in blocks)
         self._fills = [BLACK, *set(self._read(_FILLS(text)))]
         self._backgrounds = [WHITE, *set(self._read(_BACKGROUNDS(text)))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from agentguard.guards.html.css.properties import SOURCES, WORDS, Reader
 from agentguard.guards.html.css.selectors import is_accepted, spell
 from agentguard.guards.html.css.sheet import Context, Sheet
 from agentguard.guards.html.css.suspects import SUSPECT
-from agentguard.guards.html.css.syntax import declarations, is_obscure, normalize
+from agentguard.guards.html.css.syntax import declarations, normalize_inline
 from agentguard.guards.html.parser import Element, specificity
 
 INHERIT, INITIAL, UNSET, REVERT = "inherit", "initial", "unset", "revert"
@@ -47,22 +47,22 @@ Block = dict[str, list[tuple[str, str, bool]]]
 
 
 class Cascade:
-    def __init__(self, sheet: Sheet, matcher: Matcher, inline_styles: set[str]) -> None:
+    def __init__(self, sheet: Sheet, matcher: Matcher, styles: Iterable[str]) -> None:
         self.sheet = sheet
         self._matcher = matcher
-        self.inline_styles = inline_styles
+        # The block that each `style` attribute stands for.
+        self.inline = {style: normalize_inline(style) for style in styles}
         self._blocks: dict[str, Block] = {}
         self._read: dict[tuple[str, str], _Declared | None] = {}
         self._rivals: dict[tuple[str, str], _Rival | None] = {}
         self._specificities: dict[str, tuple[int, int, int]] = {}
         self._accepted: dict[str, bool] = {}
-        self._normal: dict[str, str] = {}
         self._values: dict[tuple[Element, str], Any] = {}
         self._variables: dict[tuple[Element, str], str | None] = {}
         # The last frames of the animations that are in use.
         self.frames: dict[str, str] = {}
         if sheet.last_frames:
-            blocks = [*matcher.lowered, *inline_styles]
+            blocks = [*matcher.lowered, *self.inline.values()]
             used = " ".join(_ANIMATION.findall(";".join(blocks).lower())).replace(",", " ").split()
             self.frames = {
                 name: sheet.last_frames[name] for name in sheet.last_frames.keys() & used
@@ -96,8 +96,7 @@ class Cascade:
     @cached_property
     def may_show_again(self) -> bool:
         """Whether anything in the page might set `visibility` back to `visible`."""
-        styles = [normalize(style) if is_obscure(style) else style for style in self.inline_styles]
-        blocks = (*self._matcher.lowered, *self.frames.values(), *styles)
+        blocks = (*self._matcher.lowered, *self.frames.values(), *self.inline.values())
         return bool(_SHOWS.search(";".join(blocks).lower()))
 
     def in_block(self, element: Element, block: str, name: str) -> Any:
@@ -127,26 +126,21 @@ class Cascade:
     def _definitions(self) -> dict[str, set[str]]:
         """Every value that each variable is given."""
         found: dict[str, set[str]] = defaultdict(set)
-        blocks = [normalize(each) for each in self.inline_styles if "--" in each or "\\" in each]
-        for block in blocks + [rule[1] for rule in self._matcher.rules]:
+        for block in (*self.inline.values(), *[rule[1] for rule in self._matcher.rules]):
             if "--" in block:
                 for name, value in _CUSTOM.findall(block):
                     if value:
                         found[name].add(value.partition("!")[0].strip())
         return found
 
-    def _inline_value(self, style: str, name: str) -> _Declared | None:
-        if style not in self._normal:
-            self._normal[style] = normalize(style)
-        return self._declared(self._normal[style], name)
-
     def _winner(self, element: Element, name: str) -> _Declared | None:
         style = element.attr("style")
-        inline = self._inline_value(style, name) if style else None
+        inline = self._declared(self.inline[style], name) if style else None
         matcher = self._matcher
-        if not matcher.rules or (inline and inline.important):
+        word = WORDS.get(name, name)
+        if not matcher.rules or (inline and (inline.important or not matcher.may_insist(word))):
             return inline
-        if not (matches := matcher.matches(element, WORDS.get(name, name))):
+        if not (matches := matcher.matches(element, word)):
             return inline
         matcher.spend(len(matches))
         rivals = [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import pairwise
 
 from agentguard.guards.html.css.properties import SOURCES
@@ -50,23 +49,23 @@ _FRACTION = re.compile(r"(\d+\.?\d*|\.\d+)(?: ?/ ?([1-9]\d*\.?\d*)|(dppx|x|dpi|d
 _PER_PIXEL = {"dpi": 96, "dpcm": 96 / 2.54}
 _TYPED = re.compile(r"(?:(only|not) )?([a-z-]+)(?: and (.+))?")
 _OLD_BROWSERS = re.compile(r"-(?:ms|moz|o)-")
+_WIDTH_BOUND = re.compile(r"(?:(?:only )?(?:screen|all) and )?\((min|max)-width: ?([0-9]+)px\)")
 _MAX_LENGTH = 500
 
 Test = Callable[[str], bool | None]
 
 
 def media(queries: str) -> bool | None:
-    return _media(queries) if len(queries) <= _MAX_LENGTH else None
+    if len(queries) > _MAX_LENGTH:
+        return None
+    if plain := _WIDTH_BOUND.fullmatch(queries):
+        return int(plain[2]) <= WIDTH if plain[1] == "min" else int(plain[2]) >= WIDTH
+    queries = _spaced(queries)
+    return not queries or _any([_query(query.strip()) for query in split(queries, ",")])
 
 
 def supports(condition: str) -> bool | None:
     return _condition(_spaced(condition), _supported) if len(condition) <= _MAX_LENGTH else None
-
-
-@lru_cache(maxsize=512)
-def _media(queries: str) -> bool | None:
-    queries = _spaced(queries)
-    return not queries or _any([_query(query.strip()) for query in split(queries, ",")])
 
 
 def _spaced(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -46,9 +47,12 @@ class Hidden:
 def find_hidden(root: Node, sheet: Sheet, marked: list[Element], size: int) -> Hidden:
     """`marked` holds the elements that have a `style`, or that a browser hides by default."""
     matcher = Matcher(root, sheet.rules, size)
-    inline = [(element, style) for element in marked if (style := element.attr("style"))]
-    cascade = Cascade(sheet, matcher, {style for _, style in inline})
-    found = Candidates(cascade, matcher).find(root, inline)
+    styled: dict[str, list[Element]] = defaultdict(list)
+    for element in marked:
+        if style := element.attr("style"):
+            styled[style].append(element)
+    cascade = Cascade(sheet, matcher, styled)
+    found = Candidates(cascade, matcher).find(root, styled)
     found["display"].update(dict.fromkeys(root.select("dialog") + _by_attribute(marked)))
     boxes = Boxes(cascade, set(found.get("opacity", ())))
     ink = Ink(cascade, boxes)

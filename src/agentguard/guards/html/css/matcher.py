@@ -9,12 +9,11 @@ from functools import cached_property
 from agentguard.core.errors import InputTooLarge
 from agentguard.guards.html.css import selectors
 from agentguard.guards.html.css.properties import ALIASES, has_alias
-from agentguard.guards.html.css.sheet import Context, Rule
-from agentguard.guards.html.css.syntax import split
-from agentguard.guards.html.parser import Element, Node, classes_and_ids, count_elements
+from agentguard.guards.html.css.relevance import live_rules
+from agentguard.guards.html.css.sheet import Rule
+from agentguard.guards.html.parser import Element, Node, count_elements
 
 # Each shortcut costs a walk of the page, so it is taken once the plain way has cost as much.
-_RULES_BEFORE_SIEVE = 12
 _SEARCHES_BEFORE_INDEX = 200
 _VISITS_BEFORE_SEARCH = 24
 # Work is counted in tests of one element by the matcher. A step in Python costs about this many.
@@ -39,11 +38,7 @@ class _Group:
 
 
 class Matcher:
-    """Matches rules in one tree, which must not change meanwhile.
-
-    `rules` holds those that may match: their selectors that may, their declarations, their
-    context, and their whole list of selectors.
-    """
+    """Matches rules in one tree, which must not change meanwhile."""
 
     def __init__(self, root: Node, rules: list[Rule], size: int) -> None:
         self._root = root
@@ -52,21 +47,7 @@ class Matcher:
         self._found: dict[str, list[Element]] = {}
         self._groups: dict[str, _Group] = {}
         self._keys: dict[Element, list[str]] = {}
-        self.rules: list[tuple[list[str], str, Context, str]]
-        if len(rules) < _RULES_BEFORE_SIEVE:
-            self.rules = [
-                (split(head, ","), block, context, head) for head, block, context in rules
-            ]
-            return
-        present = (
-            set(" ".join(set(classes_and_ids(root))).lower().split()) | selectors.PSEUDO_CLASSES
-        )
-        live = selectors.live
-        self.rules = [
-            (texts, block, context, head)
-            for head, block, context in rules
-            if (texts := live(head, present))
-        ]
+        self.rules = live_rules(root, rules)
 
     def spend(self, steps: int) -> None:
         self._budget -= steps * _STEP
@@ -107,6 +88,14 @@ class Matcher:
                     found += [text for text in by_key[key] if self._test(element, text)]
         return found + group.by_element[element] if element in group.by_element else found
 
+    def may_insist(self, word: str) -> bool:
+        """Whether a rule with `word` in its declarations may be `!important`."""
+        return word.startswith("--") or word in self._important
+
+    @cached_property
+    def _important(self) -> str:
+        return " ".join([block for block in self._searchable if "!" in block])
+
     def _group(self, word: str) -> _Group:
         group = self._groups[word] = _Group()
         if word.startswith("--"):
@@ -138,6 +127,8 @@ class Matcher:
     @cached_property
     def _searchable(self) -> list[str]:
         """Each block in lower case, with the words of properties that it sets by other names."""
+        if not has_alias(";".join(self.lowered)):
+            return self.lowered
         return [block + ALIASES if has_alias(block) else block for block in self.lowered]
 
     @cached_property

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 
-from agentguard.guards.html.css.syntax import split, unescape
+from agentguard.guards.html.css.syntax import unescape
 from agentguard.guards.html.parser import Element, specificity
 
 SHADOW_HOST = "agentguard-host"
 
 _NAME = r"(?:[-\w\x80-\U0010ffff]++|\\[0-9a-fA-F]{1,6} ?|\\.)++"
-_names = re.compile(r"[.#:]([^\x00-,./:-@\[-^`{-\x7f]++)").findall
-_escaped_names = re.compile(rf"[.#:]({_NAME})").findall
+_names = re.compile(rf"[.#:]({_NAME})").findall
 _BRACKETED = re.compile(r"\[[^\]]*+\]|\((?:[^()]++|\([^()]*+\))*+\)|\(.*", re.S)
 _last_compound = re.compile(r"(?:.*[\s>+~])?([-\w]*+)(?:.*([.#][-\w]++))?", re.S).match
 _PART = re.compile(rf"(::?|[.#]|)({_NAME})|(\[[^\]]*\])|([()])|\s*+([>+~])\s*+|\s++")
@@ -102,24 +101,13 @@ PSEUDO_CLASSES = frozenset(_SPELLED) | frozenset(
 )
 
 
-def live(head: str, present: set[str]) -> list[str]:
-    """The selectors of a rule, less those with a name that is not `present`, in lower case."""
-    has = present.issuperset
-    if "(" in head or "[" in head or "\\" in head:
-        return [text for text in split(head, ",") if has(_required(text))]
-    if "," not in head:
-        return [head] if has(_names(head.lower())) else []
-    return [text for text in head.split(",") if has(_names(text.lower()))]
+def required(text: str) -> list[str]:
+    """The words of the class, id and pseudo-class names that a selector needs, folded."""
+    names = _names(_BRACKETED.sub("", unwrapped(text)))
+    return unescape(" \n".join(names)).casefold().split()
 
 
-def _required(text: str) -> list[str]:
-    text = _BRACKETED.sub("", _unwrapped(text))
-    if "\\" in text:
-        return [unescape(name).lower() for name in _escaped_names(text)]
-    return _names(text.lower())
-
-
-def _unwrapped(text: str) -> str:
+def unwrapped(text: str) -> str:
     """`:is(.a)` needs what `.a` needs."""
     return _SIMPLE_IS.sub(r"\1", text) if ":is(" in text or ":where(" in text else text
 
@@ -129,7 +117,7 @@ def key(text: str) -> str:
     if "\\" in text or not text.isascii():
         return next((need for need in reversed(outline(text)[0][-1]) if need[0] != "["), "*")
     if "(" in text or "[" in text:
-        text = _BRACKETED.sub(":is", _unwrapped(text))
+        text = _BRACKETED.sub(":is", unwrapped(text))
     found = _last_compound(text.strip().lower())
     return (found and (found[2] or found[1])) or "*"
 
@@ -176,7 +164,7 @@ def outline(text: str) -> tuple[list[list[str]], str]:
     needs: list[list[str]] = [[]]
     combinators = ""
     depth = 0
-    for mark, name, attribute, bracket, combinator in _PART.findall(_unwrapped(text).strip()):
+    for mark, name, attribute, bracket, combinator in _PART.findall(unwrapped(text).strip()):
         if bracket:
             depth += 1 if bracket == "(" else -1
         elif depth:

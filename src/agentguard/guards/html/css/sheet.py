@@ -47,6 +47,7 @@ class Sheet:
         # Whether some of the page's CSS is in other files, and so is unknown.
         self.partial = False
         self._layers: dict[tuple[tuple[int, ...], str], int] = {}
+        self._queries: dict[str, bool | None] = {}
 
     def add_element(self, element: Element) -> None:
         """Add a `<style>` or a `<link>`."""
@@ -60,7 +61,7 @@ class Sheet:
             self.partial = True
             return
         media = element.attr("media")
-        applies = conditions.media(normalize(media)) if media else True
+        applies = self._media(normalize(media)) if media else True
         if applies is not False:
             # Of several titled sheets, a browser uses one.
             doubtful = not applies or linked or bool(element.attr("title") and self.rules)
@@ -77,9 +78,12 @@ class Sheet:
         append = self.rules.append
         for chunk in normalize(css).split("}"):
             head, brace, body = chunk.partition("{")
-            if flat and brace and "@" not in head and "{" not in body:
-                append((head, body, context))
-                continue
+            if brace and "{" not in body:
+                if flat and "@" not in head:
+                    append((head, body, context))
+                    continue
+                if context.skipped:
+                    continue
             *heads, body = (stray + chunk).split("{")
             for head in heads:
                 stack.append(self._open(head, stack[-1], len(stack)))
@@ -133,7 +137,7 @@ class Sheet:
     def _at_rule(self, name: str, prelude: str, context: Context) -> Context:
         applies: bool | None = None
         if name == "media":
-            applies = conditions.media(prelude)
+            applies = self._media(prelude)
         elif name == "supports":
             applies = conditions.supports(prelude)
         elif name == "layer":
@@ -148,6 +152,11 @@ class Sheet:
         if applies is None:
             return context._replace(doubtful=True)
         return context if applies else _SKIPPED
+
+    def _media(self, queries: str) -> bool | None:
+        if queries not in self._queries:
+            self._queries[queries] = conditions.media(queries)
+        return self._queries[queries]
 
     def _layer(self, name: str, context: Context) -> tuple[int, ...]:
         path = context.layer[:-1]

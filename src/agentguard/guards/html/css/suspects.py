@@ -29,23 +29,24 @@ _USUAL_SIZE = rf"""
 _FAR_OFFSET = r"[0-9]{3} | [0-9]{2}(?:\.[0-9]++)?(?:r?em|[vcmel]|pc) | [0-9](?:e[+0-9]|in) | \("
 _SOLID = r"rgba?\( (?:[0-9]++,\ ?){2} [0-9]++ (?:,\ ?(?:1|0?\.[1-9][0-9]*+))? \)"
 _SOON = "[^;]{0,99}?"
-# Finds the values in a block, in lower case, that are worth reading. Most are not.
+# Whether a declaration, in lower case, is worth reading. Most are not.
 sieve = re.compile(
-    rf""":(?: (?<=display:) \s*+ [nv] | (?<=visibility:) \s*+ (?!visible)
-    | (?<=opacity:) \s*+ (?!(?:1|0?\.[3-9][0-9]*+){_END})
-    | (?: (?<=width:) | (?<=height:) | (?<=size:) ) \s*+ (?!{_USUAL_SIZE})
-    | (?: (?<=left:) | (?<=right:) | (?<=top:) | (?<=bottom:) | (?<=start:) | (?<=end:)
-        | (?<=margin:) | (?<=inset:) | (?<=inline:) | (?<=block:) | (?<=indent:) | (?<=late:) )
+    rf"""\s*+ (?:-webkit-)?+ (?: display: \s*+ [nv] | (?:content-)?visibility: \s*+ (?!visible)
+    | opacity: \s*+ (?!(?:1|0?\.[3-9][0-9]*+){_END})
+    | (?: width | height | max-[a-z-]++ | line-height | (?:font|inline|block)-size ) :
+        \s*+ (?!{_USUAL_SIZE})
+    | (?: left | right | top | bottom | margin (?:-(?:left|top|inline|block)[a-z-]*+)?
+        | inset[a-z-]*+ | text-indent | translate ) :
         (?: {_SOON} (?:{_FAR_OFFSET}) | [^;]{{99}} )
-    | (?<=color:) (?: (?<!-color:) | (?<=fill-color:) )
+    | (?: color | text-fill-color ) :
         \s*+ (?: t | \#(?:[0-9a-f]{{4}}){{1,2}}(?![0-9a-f]) | (?!{_SOLID}) [a-z-]++\( )
-    | (?<=font:) (?: {_SOON} (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | e- | [%(] )
+    | font: (?: {_SOON} (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | e- | [%(] )
         | [^;]{{99}} )
-    | (?<=clip:) | (?<=path:) | (?<=scale:) | (?<=transform:) | (?<=filter:) \s*+ (?!progid|alpha)
-    | (?<=zoom:) \s*+ (?!1{_END}) | (?<=space:) \s*+ [pbv] | (?<=\s:)
-    ) [^;]*+""",
+    | clip: | clip-path: | scale: | transform: \s*+ (?!none) | filter: \s*+ (?!progid|alpha)
+    | zoom: \s*+ (?!1{_END}) | white-space: \s*+ [pbv] | animation(?:-name)?: | [-a-z]++\s++:
+    )""",
     re.VERBOSE,
-).finditer
+).match
 
 
 def _small(value: str) -> bool:

@@ -20,7 +20,9 @@ _ordinary = re.compile(
     )*+""",
     re.VERBOSE,
 ).match
-_bracketed = re.compile(r"""[^"'/\\()\[\]{};]*+""").match
+_bracketed = re.compile(rf"(?: {_WORDS} | ; | \{{ (?: {_WORDS} | ; )*+ \}} )*+", re.VERBOSE).match
+_DEFUSED = str.maketrans(dict.fromkeys("{};", _JUNK))
+_needs_normalizing = re.compile(r"""["'/\\(\[]""").search
 _string = {
     quote: re.compile(
         rf"((?:[^{quote}\\\n\r\f]++|\\[0-9a-fA-F]{{1,6}}\s?|\\\r\n|\\.)*+)", re.S
@@ -46,7 +48,7 @@ def normalize(css: str) -> str:
         run = (_bracketed if closers else _ordinary)(css, at)
         assert run
         if run[0]:
-            out.append(run[0])
+            out.append(run[0].translate(_DEFUSED) if closers else run[0])
         at = run.end()
         if at >= len(css):
             return "".join(out) + "".join(reversed(closers)).replace("}", "")
@@ -120,9 +122,9 @@ def _character(escape: re.Match[str]) -> str:
     return chr(code) if 0 < code <= 0x10FFFF else "\ufffd"
 
 
-def is_obscure(css: str) -> bool:
-    """Whether a search for a word can miss it unless `css` is normalized."""
-    return "\\" in css or "/*" in css
+def normalize_inline(style: str) -> str:
+    """`normalize`, with a shortcut for the plain values that most `style` attributes have."""
+    return normalize(style) if _needs_normalizing(style) else style
 
 
 def unescape(text: str) -> str:
