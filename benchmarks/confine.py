@@ -43,6 +43,9 @@ def start_up(empty):
     true, bash = [shutil.which("true")], [shutil.which("bash"), "-c", "/bin/true"]
     compare("Landlock, argv", confined(true, empty, "landlock"), partial(plain, true), 2)
     compare("Landlock, shell", confined(bash[2], empty, "landlock"), partial(plain, bash), 2)
+    # The shell that holds the command back, with no confinement at all.
+    held = partial(plain, ["/bin/sh", "-c", 'exec "$@"', "sh", *true])
+    compare("Of that, the shell alone", held, partial(plain, true), None, [("CPU", cpu)])
     survey = survey_of(Gate(Policy(workspace=empty)).current_session)
     layout = survey.layout({})
     options = bubblewrap().options(layout, Masks(layout, ExitStack()), 1 << 30)

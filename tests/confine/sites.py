@@ -32,7 +32,7 @@ class Handler(BaseHTTPRequestHandler):
             self.server.hung_up.set()
             self.close_connection = True
         else:
-            body = seen.body or b"hello"
+            body = seen.body or self.server.page
             self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     do_GET = do_POST = handle_request
@@ -54,6 +54,7 @@ class Handler(BaseHTTPRequestHandler):
 def serve():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.seen, server.port, server.hung_up = [], server.server_port, threading.Event()
+        server.page = b"hello"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

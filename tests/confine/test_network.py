@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 import threading
 from types import SimpleNamespace
 
@@ -97,6 +98,29 @@ def test_when_the_proxy_is_started(world):
     assert started(allow=["fetch(good.test)"]) and started(network={"unknown": "allow"})
     assert started(confine={"network": "proxy"})
     assert not started(confine={"network": "none"}, network={"allow": ["good.test"]})
+
+
+def test_an_approver_opens_the_proxy_only_where_that_opens_no_gap(world, site):
+    def fetch(answer=Answer.ONCE, **keys):
+        session = Gate(world.policy(**keys), approver=lambda request: answer).current_session
+        script = f'test -n "$http_proxy" || exit 9; curl -fs http://new.test:{site.port}/'
+        return world.run(script, session=session, resolver=lambda *_: ["127.0.0.1"])
+
+    if world.backend.name == "bubblewrap":
+        # The answer lets the name through. Its address is still checked, and is never dialled.
+        assert "not a public address" in fetch().stderr
+        refused = fetch(Answer.DENY).stderr
+        assert "`new.test` was refused" in refused and "public address" not in refused
+    else:
+        assert fetch().returncode == 9
+    assert fetch(approval={"prompts": False}).returncode == 9
+    assert fetch(network={"unknown": "deny"}).returncode == 9
+    assert fetch(confine={"network": "none"}).returncode == 9
+
+
+def test_the_proxy_starts_when_the_callers_python_cannot_be_seen_inside(mounts, site, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(mounts.outside / "python"))
+    assert mounts.ok(f"curl -s 127.0.0.1:{site.port}", policy=online(mounts, site)) == "hello"
 
 
 def test_connections_are_asked_about_and_audited_under_the_call(world, site):

@@ -126,6 +126,11 @@ PLANTED = {
     "git init -q r; git -C r config remote.o.url ext::x": "r/.git/config",
     "git init -q r; echo ../../x > r/.git/commondir": "r/.git/commondir",
     "git init -q r; ln r/.git/config other": "r/.git/config",
+    "git init -q node_modules/r; git -C node_modules/r config core.fsmonitor ./x": (
+        "node_modules/r/.git/config"
+    ),
+    "git init -q .aws/r": ".aws/r/.git",
+    "mkdir .git; echo ref: refs/heads/x > HEAD": "HEAD",
     "mkdir r; echo gitdir: ../x > r/.git": "r/.git",
     "mkdir x; echo x > x/settings.json; ln -s x .claude": ".claude",
     "echo x > .envrc": ".envrc",
@@ -144,6 +149,79 @@ def test_what_is_planted_under_a_read_only_name_is_set_aside(backend, script, mo
         assert not os.path.lexists(path) and os.path.lexists(f"{path}.blocked")
         assert f"`{PLANTED[script]}` is read-only by policy" in result.stderr
         path.parent.chmod(0o700)
+
+
+def test_a_repository_that_is_moved_keeps_its_settings_and_hooks(monkeypatch):
+    with make_world("landlock", "same", monkeypatch) as world:
+        files = {".git/config": "[alias]\n\tst = status\n", ".git/hooks/pre-commit": "kept"}
+        world.write({f"old/{name}": text for name, text in files.items()})
+        assert world.run("mv old new").notes == ()
+        assert {name: world.read(f"new/{name}") for name in files} == files
+
+
+def test_no_process_inside_holds_a_folder_of_the_machine(mounts):
+    mounts.write({".husky/hook": "", ".envrc": ""})
+    held = mounts.run("readlink /proc/[0-9]*/fd/*").stdout
+    assert "pipe:" in held and ".husky" not in held and ".envrc" not in held
+
+
+def test_a_partial_clone_and_plain_settings_are_kept(repository):
+    script = (
+        "git commit -qm one --allow-empty && git clone -q --filter=blob:none file://$PWD copy"
+        " && git -C copy config pull.rebase true"
+    )
+    assert repository.run(script).notes == ()
+    assert git(repository, "-C", "copy", "config", "remote.origin.promisor") == "true\n"
+
+
+@pytest.mark.parametrize("part", ["workspace/part", "linked"])
+def test_a_repository_outside_the_workspace_is_explained(repository, part):
+    repository.write({"part/file": ""})
+    repository.ok("git add -A && git commit -qm one")
+    git(repository, "worktree", "add", "-q", "../linked")
+    keys = {"workspace": str(repository.top / part)}
+    script = "echo x > new && git add new && git commit -qm two"
+    assert "`paths.roots`" in repository.run(script, policy=repository.policy(**keys)).notes[0]
+    advised = repository.policy(**keys, paths={"roots": [str(repository.workspace)]})
+    repository.ok(script, policy=advised)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"categories": {"file_write": "deny"}},
+        {"deny": ["category(file_write)"]},
+        {"deny": ["write(*) in sh*"]},
+    ],
+)
+def test_a_denial_of_all_writes_reaches_the_kernel(mounts, keys):
+    mounts.write({"file": "kept"})
+    gate = Gate(mounts.policy(allow=["shell"], **keys))
+    script = "for f in file new; do echo x > $f; done; touch $TMPDIR/a && cat file"
+    result = gate.call("shell", {}, lambda: mounts.run(script, session=gate.current_session))
+    assert result.stdout == "kept" and os.listdir(mounts.workspace) == ["file"]
+    assert sorted(note.split()[0] for note in result.notes) == ["`file`", "`new`"]
+
+
+def test_a_denial_of_all_reads_runs_nothing(mounts):
+    with pytest.raises(Blocked, match="may not read"):
+        mounts.run("true", policy=mounts.policy(categories={"read": "deny"}))
+
+
+def test_a_link_swapped_in_after_the_search_is_not_mounted(mounts, monkeypatch):
+    if not mounts.backend._descriptors:
+        pytest.skip("needs bubblewrap with --ro-bind-fd")
+    mounts.write({"sub/.envrc": "inside", "../outside/.envrc": "secret"})
+    start = mounts.backend.start
+
+    def swapped(*arguments):  # as another command might
+        (mounts.workspace / "sub").rename(mounts.workspace / "old")
+        (mounts.workspace / "sub").symlink_to(mounts.outside)
+        return start(*arguments)
+
+    monkeypatch.setattr(mounts.backend, "start", swapped)
+    with pytest.raises(Blocked, match="a link is in the way"):
+        mounts.run("cat sub/.envrc")
 
 
 def test_it_is_set_aside_after_a_timeout_too(mounts):

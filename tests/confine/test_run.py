@@ -1,18 +1,24 @@
 """`run` as callers use it: results, limits, stops, and ordinary work."""
 
 import asyncio
+import ensurepip
+import io
 import os
 import pty
 import shutil
 import subprocess
 import sys
 import threading
+import zipfile
+from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from agentguard import confine
-from agentguard.confine import _backend, _landlock, _supervise
+from agentguard.confine import _backend, _landlock, _run, _supervise
+from agentguard.confine._confined import survey_of
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
@@ -215,6 +221,83 @@ def test_ordinary_work(world, program):
     assert (result.returncode, result.notes) == (0, ()), result
 
 
+def test_pip_installs_through_the_proxy(world, site):
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("tiny.py", "print('installed')")
+        archive.writestr(
+            "tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1"
+        )
+        archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        archive.writestr("tiny-1.dist-info/RECORD", "")
+    site.page = wheel.getvalue()
+    pip = next(Path(ensurepip.__path__[0], "_bundled").glob("pip-*.whl"))
+    url = f"http://good.test:{site.port}/tiny-1-py3-none-any.whl"
+    script = (
+        f"{sys.executable} -m venv --without-pip v && v/bin/python {pip}/pip install -q --no-index"
+        f" {url} && v/bin/python -m tiny"
+    )
+    policy = world.policy(network={"allow": ["good.test", f"127.0.0.1:{site.port}"]})
+    assert world.ok(script, policy=policy, resolver=lambda *_: ["127.0.0.1"]) == "installed\n"
+
+
+def test_variables_run_no_code_before_the_command_is_marked(world):
+    """Until then a child would outlive it and, under Landlock, could trace the caller's thread."""
+    world.write({"early": "ulimit -Hx"})
+    env = {"BASH_ENV": "./early", "BASH_FUNC_kill%%": "() { echo hijacked; }", "A": "a '\n$b"}
+    early, later, value = world.ok('ulimit -Hx; echo -n "$A"', env=env).split("\n", 2)
+    assert early == later != "unlimited" and value == env["A"]
+    assert "AGENTGUARD" not in world.ok(["env"], env=env)
+
+
+def test_errors_name_the_commands_own_lines(world):
+    assert "line 1: no-such-program" in world.run("no-such-program").stderr
+
+
+def test_on_windows_a_command_line_goes_to_cmd_as_it_is(tmp_path, monkeypatch):
+    started = []
+
+    def popen(job, argv, **options):
+        started.append((argv, options))
+        return subprocess.Popen([sys.executable, "-ISc", ""], start_new_session=True)
+
+    monkeypatch.setattr(_supervise.Job, "popen", popen)
+    monkeypatch.setattr(_supervise, "LINUX", False)
+    monkeypatch.setattr(_supervise, "WINDOWS", True)
+    monkeypatch.setenv("SYSTEMROOT", r"C:\Windows")
+    for command in '"a b" c & d', ["a b", "c"]:
+        confine.run_unconfined(command, policy=Policy(workspace=tmp_path))
+    line = r'"C:\Windows\System32\cmd.exe" /d /s /c ""a b" c & d"'
+    assert started == [(line, {}), (["a b", "c"], {})]
+
+
+def test_a_link_in_place_of_the_temporary_folder_is_not_followed(monkeypatch):
+    with make_world("landlock", "same", monkeypatch) as world:
+        world.write({"../outside/file": "kept"})
+        monkeypatch.setattr(_landlock, "_temporary_folder", lambda: str(world.workspace))
+        world.ok('rm -r "$TMPDIR" && ln -s ../outside "$TMPDIR"')
+        assert world.read("../outside/file") == "kept" and not os.listdir(world.workspace)
+
+
+def test_home_stays_private_where_tmp_is_shared(mounts):
+    mounts.write({".env": ""})
+    backend, job = mounts.backend, _run._Run("", {"policy": mounts.policy()}, confined=True)._job
+    job.command = 'touch "$TMPDIR/a" ~/b && ls -A ~'
+    # A real policy would have all of the machine's /tmp searched.
+    survey = survey_of(Gate(mounts.policy()).current_session)
+    layout = survey.layout(survey.scanner.scan()[0])
+    layout = layout._replace(readable=(*layout.readable, "/tmp"))
+    with ExitStack() as stack:
+        ending = _supervise.supervise(job, *backend.start(job, layout, None, stack))
+    assert ending.stdout.split() == [b".gitconfig", b".gitignore", b"a", b"b"]
+
+
+@pytest.mark.parametrize("folder", ["/", "/proc", "/dev"])
+def test_the_whole_machine_is_not_a_readable_folder(world, folder):
+    with pytest.raises(Blocked, match="leaves nothing to confine"):
+        world.run("true", policy=world.policy(confine={"readable": [folder]}))
+
+
 def test_a_guarded_call_lends_its_session(world):
     gate = Gate(world.policy(allow=["shell"]))
     gate.register("shell", ToolSpec(runs="command", confined=True))
@@ -278,7 +361,8 @@ def test_landlock_takes_over_and_declares_only_the_gaps_that_matter(monkeypatch)
         (f"{SYSTEM_PYTHON} -c 'open(\"../outside/file\")'", "is outside the sandbox"),
         ("curl -sS http://127.0.0.1:$PORT/", "The sandbox has no network"),
         ("cat missing", None),
-        ("cat $TMPDIR/missing", None),
+        ("cat $TMPDIR/missing", "starts empty for each command"),
+        ("cat ~/missing", "starts empty for each command"),
         ("./missing", None),
         ("no-such-program", None),
     ],

@@ -6,9 +6,10 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cache
+from typing import TypeAlias
 
 from agentguard.confine import _seccomp
 from agentguard.confine._backend import Door, Started
@@ -16,7 +17,7 @@ from agentguard.confine._home import home_files
 from agentguard.confine._layout import Layout
 from agentguard.confine._masks import GIT_CONFIG, Masks
 from agentguard.confine._supervise import MEGABYTE, Job, discard, system_program
-from agentguard.confine._system import SYSTEM, within
+from agentguard.confine._system import PRIVATE_HOME, SYSTEM, held, within
 from agentguard.confine._tree import Tree
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
@@ -24,7 +25,6 @@ from agentguard.core.text import quoted
 from agentguard.policy.confine import Gap
 
 MAX_MOUNTS = 2000  # bubblewrap takes 9,000 arguments
-HOME = "/tmp/.home"
 PROXY_PORT = 61080  # above the ports that the kernel hands out
 
 # Started by root, the command would otherwise keep its capabilities, and could unmount a mask.
@@ -43,6 +43,13 @@ _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
 _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
 posix.execv(sys.argv[3], sys.argv[3:])
 """
+
+
+Bind: TypeAlias = Callable[[str, str], list[str]]
+
+
+def _by_name(path: str, option: str) -> list[str]:
+    return [f"{option}-try", path, path]
 
 
 class Bubblewrap:
@@ -71,7 +78,7 @@ class Bubblewrap:
             result = self._ask(trial)
         except (OSError, subprocess.TimeoutExpired) as error:
             return f"It does not start ({error})."
-        self._sizes = "--size" in usage.stdout
+        self._sizes, self._descriptors = "--size" in usage.stdout, "--ro-bind-fd" in usage.stdout
         if result.returncode:
             return (
                 f"It fails with {quoted(result.stderr.strip(), 200)}. It needs version 0.5 and user"
@@ -92,7 +99,9 @@ class Bubblewrap:
         )
 
     def start(self, job: Job, layout: Layout, door: Door | None, stack: ExitStack) -> Started:
-        environment, argv = {"HOME": HOME, "TMPDIR": "/tmp", **job.env}, job.argv()
+        shared = within("/tmp", [*layout.readable, *layout.writable])
+        environment = {"HOME": PRIVATE_HOME, "TMPDIR": PRIVATE_HOME if shared else "/tmp"}
+        environment, argv = environment | job.env, job.argv()
         with ExitStack() as passing:
             passed = []
 
@@ -102,18 +111,27 @@ class Bubblewrap:
                 os.pwrite(descriptor, content, 0)
                 return str(descriptor)
 
+            def bind(path: str, option: str) -> list[str]:
+                # By name, a command that is running already could swap in a link to elsewhere.
+                try:
+                    passed.append(descriptor := passing.enter_context(held(path)))
+                except FileNotFoundError:
+                    return []
+                return [f"{option}-fd", str(descriptor), path]
+
             if door:
                 ours, theirs = socket.socketpair()
                 passed.append(passing.enter_context(theirs).fileno())
                 environment |= door.open_later(stack.enter_context(ours), PROXY_PORT)
-                python = [os.path.realpath(sys.executable), "-I", "-S", "-c", _LAUNCHER]
+                python = [_python(layout), "-I", "-S", "-c", _LAUNCHER]
                 argv = [*python, str(theirs.fileno()), str(PROXY_PORT), *argv]
             masks, files = Masks(layout, stack), home_files(layout)
-            options = self.options(layout, masks, job.settings.max_memory_mb * MEGABYTE)
+            size = job.settings.max_memory_mb * MEGABYTE
+            options = self.options(layout, masks, size, bind if self._descriptors else _by_name)
             if masks.lookalikes:
                 files[".gitconfig"] = files.get(".gitconfig", b"") + GIT_CONFIG
             for name, content in files.items():
-                options += ["--file", pass_on(content), f"{HOME}/{name}"]
+                options += ["--file", pass_on(content), f"{PRIVATE_HOME}/{name}"]
             options += ["--chdir", job.cwd, "--seccomp", pass_on(_seccomp.for_namespaces())]
             # Not as bubblewrap's own environment, where LD_PRELOAD would run unconfined.
             options += [word for pair in environment.items() for word in ("--setenv", *pair)]
@@ -130,7 +148,9 @@ class Bubblewrap:
                 discard(process)
                 raise
 
-    def options(self, layout: Layout, masks: Masks, scratch_bytes: int) -> list[str]:
+    def options(
+        self, layout: Layout, masks: Masks, scratch_bytes: int, bind: Bind = _by_name
+    ) -> list[str]:
         if len(layout.spots) + len(layout.pins) > MAX_MOUNTS:
             reason = (
                 f"Commands cannot be confined: there are over {MAX_MOUNTS:,} protected paths."
@@ -139,17 +159,25 @@ class Bubblewrap:
             raise Blocked(refusal(reason, "confine.too_large"))
         scratch = ["--size", str(scratch_bytes), "--tmpfs"] if self._sizes else ["--tmpfs"]
         options = [*ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
-        options += [*scratch, "/dev/shm", *scratch, "/tmp", "--dir", HOME]
+        options += [*scratch, "/dev/shm", *scratch, "/tmp", *scratch, PRIVATE_HOME]
         # Root owns /proc/sys, and needs no capability to write there.
         sealed = ["/proc", "/dev", "/"]
-        for step in _mounts(layout, masks):
+        for step in filter(None, _mounts(layout, masks, bind)):
             options += step
             if step[0] == "--perms":
                 sealed.append(step[-1])
         return options + [word for path in sealed for word in ("--remount-ro", path)]
 
 
-def _mounts(layout: Layout, masks: Masks) -> Iterator[list[str]]:
+def _python(layout: Layout) -> str:
+    """For the launcher, so one that can be seen inside."""
+    for found in filter(None, (sys.executable, system_program("python3"))):
+        if layout.access(path := os.path.realpath(found))[0] != "none":
+            return path
+    raise OSError("the proxy needs a Python that commands may read: see `confine.readable`")
+
+
+def _mounts(layout: Layout, masks: Masks, bind: Bind) -> Iterator[list[str]]:
     """In order. Those that start with `--perms` are empty folders, to be sealed at the end."""
     tops = sorted([*layout.readable, *layout.writable])
     # A write beside the workspace should fail, and not vanish with the private /tmp.
@@ -161,16 +189,16 @@ def _mounts(layout: Layout, masks: Masks) -> Iterator[list[str]]:
         if not within(alias, tops) and not within(os.path.dirname(alias), layout.aliases):
             yield ["--symlink", target, alias]
     for top in tops:
-        bind = ["--bind-try" if top in layout.writable else "--ro-bind-try", top, top]
+        whole = _by_name(top, "--bind" if top in layout.writable else "--ro-bind")
         if pins := [pin for pin in reversed(layout.pins) if within(pin, [top]) and pin != top]:
             # A mount point cannot be renamed even when it lies covered. In plain view it would
             # also make every rename into or out of that folder fail.
-            yield bind
+            yield whole
             yield from (["--tmpfs", pin] for pin in pins if os.path.isdir(pin))
-        yield bind
+        yield whole
     for path, spot in sorted(layout.spots.items()):
         if spot.access != "none":
-            yield ["--bind-try" if spot.access == "write" else "--ro-bind-try", path, path]
+            yield bind(path, "--bind" if spot.access == "write" else "--ro-bind")
         elif spot.kind in ("folder", "unlisted"):
             yield ["--perms", masks.for_folder(path), "--tmpfs", path]
         else:

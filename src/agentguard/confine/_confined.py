@@ -18,6 +18,8 @@ from agentguard.confine._system import TOOLCHAINS
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
+from agentguard.policy.categories import category_name
+from agentguard.policy.rules import names_tool
 
 if TYPE_CHECKING:
     import asyncio
@@ -49,16 +51,23 @@ def survey_of(session: Session) -> Survey:
 
 
 def _path_denials(session: Session) -> tuple[tuple[str, str], ...]:
-    """The kind and pattern of each deny rule on paths: the policy's, the agent's, the session's."""
+    """The kind and pattern of each denial of paths: the policy's, the agent's, the session's."""
     compiled, standing = session.gate._regime.local, session._standing()
     of_agents = (compiled.agents.get(a or "*") or compiled.agents.get("*") for a in standing.agents)
-    return tuple(
+    call = session.current_call
+    denials = [
         (rule.kind, rule.subject)
         for rules in (compiled.rules, *filter(None, of_agents), *standing.rules)
         for rule in rules.rules
-        if rule.kind in ("read", "write") and rule.verdict == "deny"
-        if rule.tool == "*" and rule.when is None
-    )
+        if rule.verdict == "deny" and rule.when is None
+        if rule.tool == "*" or (call and names_tool([rule.tool], call.tool))
+    ]
+    categories = {category_name(s) for kind, s in denials if kind == "category" and s != "*"}
+    if compiled.categories["file_write"] == "deny" or "file_write" in categories:
+        denials.append(("write", "*"))
+    if compiled.categories["read"] == "deny" or "read" in categories:
+        denials.append(("read", "*"))
+    return tuple(denial for denial in denials if denial[0] in ("read", "write"))
 
 
 def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> Limits:
@@ -119,7 +128,7 @@ def run_confined(
         if layout.access(job.cwd)[0] == "none":
             reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
             raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
-        links = _planted.links_of(before)
+        sweeper = _planted.Sweeper(survey, before)
         if uses_proxy(gate, backend):
             from agentguard.confine._network import SessionDoor
 
@@ -128,7 +137,7 @@ def run_confined(
         try:
             ending = supervise(job, *started)
         finally:
-            swept = _planted.sweep(survey, before, links)
+            swept = sweeper.sweep()
     refused = door.notes if door else []
     causes = [] if refused or ending.cause else likely_causes(job, ending, layout, proxy=bool(door))
     for line in (*refused, *causes, *swept):

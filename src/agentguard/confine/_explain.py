@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 from agentguard.confine._layout import Layout
 from agentguard.confine._supervise import Ending, Job
-from agentguard.confine._system import within
+from agentguard.confine._system import PRIVATE_HOME, within
 from agentguard.core.text import quoted
 
 _TAIL = 16 * 1024
@@ -40,6 +41,8 @@ def likely_causes(job: Job, ending: Ending, layout: Layout, *, proxy: bool) -> l
     causes = list(islice(notes, _MAX_NOTES))
     if text.startswith("bwrap: ") and ending.returncode == 1:
         return ["The sandbox itself may have failed to start. Tell the operator."]
+    if "not a git repository" in text:
+        causes += _repository_outside(job.cwd, layout)
     if ending.returncode and _OF_NETWORK.search(text):
         causes.append(
             "The sandbox has no direct network: a program must use the proxy in $HTTPS_PROXY."
@@ -53,12 +56,34 @@ def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
     complaints = (line for line in reversed(text.splitlines()) if _OF_FILES.search(line))
     for line in islice(complaints, 20):
         refused = re.search(f"(?i){_REFUSED}|file type|regular files", line) is not None
-        words = [in_quotes or bare for in_quotes, bare in _WORD.findall(line[:2000])]
-        if line.startswith("/") and line.count(": ") > 1:
-            words = words[1:]  # the name of the program that speaks
-        for word in words[:30]:
+        for word in _names(line[:2000], cwd):
             if word.isprintable() and (why := _why(word, cwd, layout, refused)):
                 yield f"{quoted(word)} {why}"
+
+
+def _names(line: str, cwd: str) -> Iterator[str]:
+    """The words that may be paths: in quotes, before the complaint, with a slash, or on disk."""
+    words = list(islice(_WORD.finditer(line), 30))
+    if line.startswith("/") and line.count(": ") > 1:
+        words = words[1:]  # the name of the program that speaks
+    for match in words:
+        word = match[1] or match[2]
+        blamed = line.startswith(": ", match.end()) and _OF_FILES.match(line, match.end() + 2)
+        if match[1] or blamed or "/" in word or os.path.lexists(os.path.join(cwd, word)):
+            yield word
+
+
+def _repository_outside(cwd: str, layout: Layout) -> list[str]:
+    """As for a linked worktree, or a workspace that is a part of a repository."""
+    for folder in (Path(cwd), *Path(cwd).parents):
+        if os.path.lexists(git := folder / ".git"):
+            if os.path.isfile(git) or layout.access(str(git))[0] == "none":
+                return [
+                    "The repository's `.git` folder may be outside the sandbox."
+                    " The operator can add the repository to `paths.roots`."
+                ]
+            break
+    return []
 
 
 def _why(word: str, cwd: str, layout: Layout, refused: bool) -> str | None:
@@ -67,15 +92,14 @@ def _why(word: str, cwd: str, layout: Layout, refused: bool) -> str | None:
     if spot and access == "none":
         return "is protected by policy, and hidden from commands. Do without it."
     if access == "none" and not within(path, ["/proc", "/dev"]):
-        # The private /tmp lies outside too, and there a missing file is just missing.
-        if refused or not within(path, ["/tmp"]) or os.path.lexists(path):
-            return (
-                f"is outside the sandbox. Use the workspace {quoted(layout.workspace)} or $TMPDIR."
-            )
-    elif refused and access == "read":
+        workspace = quoted(layout.workspace)
+        if refused or not within(path, ["/tmp", PRIVATE_HOME]) or os.path.lexists(path):
+            return f"is outside the sandbox. Use the workspace {workspace} or $TMPDIR."
+        return f"is in a folder that starts empty for each command. Keep files in {workspace}."
+    if refused and access == "read":
         return "is read-only in the sandbox. Write somewhere else."
-    elif refused and path in layout.pins:
+    if refused and path in layout.pins:
         return "holds protected files, so it cannot be moved or removed."
-    elif refused and os.path.exists(path) and os.geteuid() == 0 != os.stat(path).st_uid:
+    if refused and os.path.exists(path) and os.geteuid() == 0 != os.stat(path).st_uid:
         return "belongs to another user, and root has no special rights in the sandbox."
     return None

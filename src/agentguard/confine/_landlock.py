@@ -101,7 +101,7 @@ class Landlock:
         for name, content in home_files(layout).items():
             with open(f"{scratch}/{name}", "xb", buffering=0) as file:
                 file.write(content)
-        environment = {"HOME": scratch, "TMPDIR": scratch, **job.env}
+        environment = {"HOME": scratch, "TMPDIR": scratch}
         writable = (*layout.writable, scratch)
         ruleset = self._ruleset(stack)
         self._allow(ruleset, (*layout.readable, "/proc"), _READ)
@@ -112,12 +112,13 @@ class Landlock:
             if self.abi >= 4:
                 rule = struct.pack("QQ", CONNECT_TCP, listener.getsockname()[1])
                 syscall(_ADD_RULE, ruleset, _PORT_RULE, rule, 0)
-            environment |= door.open(listener)
+            environment |= (proxy := door.open(listener))
+            job.env = {name: value for name, value in job.env.items() if name not in proxy}
         started: list[subprocess.Popen[bytes]] = []
 
         def spawn() -> int | None:
             notices = self._restrict(ruleset, door is not None, stack)
-            started.append(job.popen(job.held_argv(), env=environment))
+            started.append(job.popen_held(environment))
             return notices
 
         try:
@@ -207,14 +208,13 @@ def _temporary_folder() -> str:
 
 
 def _remove(folder: str) -> None:
-    with suppress(OSError):  # Mostly it holds only what it started with.
-        for name in os.listdir(folder):
-            os.unlink(f"{folder}/{name}")
+    """Never through a link, which a command can put in its place if a root holds it."""
+    with suppress(OSError):
         return os.rmdir(folder)
     try:
         shutil.rmtree(folder)
     except (OSError, RecursionError):  # The command has locked a folder, or nested them too deep.
-        script = 'chmod -R u+rwX "$1"; rm -rf "$1"'
+        script = 'find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ";"; rm -rf "$1"'
         subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={}, capture_output=True)
 
 

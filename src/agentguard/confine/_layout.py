@@ -69,9 +69,6 @@ class Survey:
     def __init__(self, paths: PathSandbox, limits: Limits, environment: Mapping[str, str]) -> None:
         self.paths = paths
         self._roots = (paths.root, *paths.roots)
-        if "/" in self._roots:
-            reason = "A root of `/` leaves nothing to confine. The operator must choose a folder."
-            raise Blocked(refusal(reason, "confine.workspace"))
         self.writable = _outermost(self._roots)
         listed = [os.path.normpath(absolute(path, paths.root)) for path in limits.readable]
         listed = [path for path in listed if not swayed(path, self.writable)]
@@ -92,6 +89,12 @@ class Survey:
             exceptions=limits.exceptions,
         )
         every = (*self._roots, *self._read_only)
+        if whole := sorted({"/", "/proc", "/dev", "/sys"}.intersection(every)):
+            reason = (
+                f"A root of `{whole[0]}` leaves nothing to confine."
+                " The operator must choose a folder."
+            )
+            raise Blocked(refusal(reason, "confine.workspace"))
         self._no_reads = PathPatterns(limits.no_reads, paths.root, roots=every) or None
         self._no_writes = PathPatterns(limits.no_writes, paths.root, roots=every) or None
         self._denied = [p for p in (*limits.deny, *limits.no_reads) if p.startswith(("/", "~"))]
@@ -161,6 +164,8 @@ class Survey:
         # Such a file or link brings in settings and hooks from a folder with another name.
         name = path.rpartition("/")[2].lower()
         redirects = name in _HOLDERS if kind == "link" else name == ".git"
+        # With a HEAD beside a spoilt `.git`, git takes the workspace's own `config` for its own.
+        redirects |= _beside_git(path)
         return "read" if redirects and not self.paths.disabled else "write"
 
     def _only_listed(self, path: str) -> bool:
@@ -172,9 +177,14 @@ class Survey:
         inside = next((path[len(root) :] for root in self.writable if within(path, [root])), "")
         return (
             any(name in inside for name in _PACKAGES)
+            and "/.git/" not in inside.lower()  # git would enter it as a submodule
             and not within(path, self.paths.read_only_roots)
             and self.paths.check(path, "write").rule == "path.write_protected"
         )
+
+
+def _beside_git(path: str) -> bool:
+    return path.endswith("/HEAD") and os.path.lexists(f"{os.path.dirname(path)}/.git")
 
 
 def _outermost(paths: Iterable[str]) -> tuple[str, ...]:

@@ -18,17 +18,21 @@ from itertools import count
 
 from agentguard.confine._layout import Survey
 from agentguard.confine._scan import Spot
-from agentguard.confine._system import within
+from agentguard.confine._system import held, within
 from agentguard.core.text import quoted
 
 _STAND_IN_MODE = 0o1700  # by the sticky bit, any run knows a stand-in, also one left by a crash
 _MAX_CONFIG = 64 * 1024
 _INERT_GIT_KEYS = {
-    "core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks autocrlf",
+    "core": "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks autocrlf"
+    " eol quotepath precomposeunicode sparsecheckout sparsecheckoutcone",
     "extensions": "objectformat refstorage",
     "user": "name email",
-    "remote": "url fetch tagopt",
-    "branch": "remote merge",
+    "remote": "url pushurl fetch tagopt promisor partialclonefilter",
+    "branch": "remote merge rebase",
+    "pull": "rebase ff",
+    "push": "default autosetupremote",
+    "gc": "auto",
     "init": "defaultbranch",
     "commit": "gpgsign",
 }
@@ -63,8 +67,8 @@ def _stand_in(path: str, kind: int, stack: ExitStack) -> bool:
         if os.lstat(path).st_mode != kind | _STAND_IN_MODE:
             return False
     name = os.path.basename(path)
-    with _held(os.path.dirname(path)) as held:
-        folder = os.open(held, os.O_RDONLY)
+    with _held(os.path.dirname(path)) as above:
+        folder = os.open(above, os.O_RDONLY | os.O_DIRECTORY)
     stack.callback(os.close, folder)
     # Removing it would undo the mount in every other sandbox, so only the last to leave may.
     for _ in range(1000):
@@ -88,29 +92,48 @@ def _stand_in(path: str, kind: int, stack: ExitStack) -> bool:
     return True
 
 
-def links_of(found: Mapping[str, Spot]) -> dict[str, str]:
-    links = {}
-    for path, spot in found.items():
-        if spot.kind == "link":
-            with suppress(OSError):
-                links[path] = os.readlink(path)
-    return links
+class Sweeper:
+    """Made before a command starts, to undo afterwards what no mount could prevent."""
+
+    def __init__(self, survey: Survey, before: Mapping[str, Spot]) -> None:
+        self._survey, self._before = survey, before
+        inside = {path: spot for path, spot in before.items() if spot.around == "write"}
+        self._links = {path: _target(path) for path, spot in inside.items() if spot.kind == "link"}
+        known = (path for path, spot in inside.items() if spot.access == "read")
+        self._stamps = {stamp: path for path in known if (stamp := _stamp(path))}
+
+    def sweep(self) -> list[str]:
+        """Says what was done."""
+        before, after = self._before, _survey_after(self._survey, self._before)
+        changed = [link for link, target in self._links.items() if _target(link) != target]
+        planted = [
+            path
+            for path, spot in after.items()
+            if path not in before or before[path].kind == "socket"
+            if spot.around == "write" and not self._moved_along(path, spot)
+            if _matters(self._survey, path, spot)
+        ]
+        paths = (*planted, *_hidden_repositories(before, after), *changed)
+        return _undo(paths, self._links, self._survey.paths.root)
+
+    def _moved_along(self, path: str, spot: Spot) -> bool:
+        """Untouched, in a folder that was renamed: from outside, or through Landlock's gap."""
+        stamp = _stamp(path) if spot.kind != "link" else None
+        old = self._stamps.get(stamp) if stamp else None
+        return old is not None and os.path.basename(old) == os.path.basename(path)
 
 
-def sweep(survey: Survey, before: Mapping[str, Spot], links: Mapping[str, str]) -> list[str]:
-    """Undo what no mount could prevent, and say what was done."""
-    after = _survey_after(survey, before)
-    changed = [link for link, target in links.items() if _target(link) != target]
-    changed = [link for link in changed if before[link].around == "write"]
-    planted = [
-        path
-        for path, spot in after.items()
-        if path not in before or before[path].kind == "socket"
-        if spot.around == "write" and _matters(survey, path, spot)
-    ]
+def _stamp(path: str) -> tuple[int, int, int] | None:
+    with suppress(OSError):
+        status = os.lstat(path)
+        return status.st_dev, status.st_ino, status.st_ctime_ns
+    return None
+
+
+def _undo(paths: Iterable[str], links: Mapping[str, str | None], workspace: str) -> list[str]:
     notes = []
-    for path in (*planted, *changed):
-        shown = quoted(os.path.relpath(path, survey.paths.root))
+    for path in paths:
+        shown = quoted(os.path.relpath(path, workspace))
         try:
             aside = _set_aside(path, links.get(path))
         except OSError as error:
@@ -119,6 +142,16 @@ def sweep(survey: Survey, before: Mapping[str, Spot], links: Mapping[str, str]) 
             done = f"What was put there is now {quoted(aside)}" if aside else "It has been restored"
         notes.append(f"{shown} is read-only by policy, and changed while the command ran. {done}.")
     return notes
+
+
+def _hidden_repositories(before: Mapping[str, Spot], after: Mapping[str, Spot]) -> Iterator[str]:
+    """In a new hidden folder nothing counts as read-only, yet git outside would look there."""
+    for path, spot in after.items():
+        if path not in before and spot == ("folder", "none", "write"):
+            for folder, folders, files in os.walk(path):
+                if ".git" in folders or ".git" in files:
+                    folders[:] = [name for name in folders if name != ".git"]
+                    yield f"{folder}/.git"
 
 
 def _survey_after(survey: Survey, before: Mapping[str, Spot]) -> dict[str, Spot]:
@@ -209,10 +242,5 @@ def _set_aside(path: str, link: str | None) -> str | None:
 @contextmanager
 def _held(folder: str) -> Iterator[str]:
     """A name for `folder` that another command cannot redirect with a link."""
-    descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
-    try:
-        if os.readlink(name := f"/proc/self/fd/{descriptor}") != folder:
-            raise NotADirectoryError(20, "a link is in the way", folder)
-        yield name
-    finally:
-        os.close(descriptor)
+    with held(folder) as descriptor:
+        yield f"/proc/self/fd/{descriptor}"

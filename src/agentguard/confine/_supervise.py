@@ -13,14 +13,16 @@ from functools import cache
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from agentguard.confine._streams import PolledStreams, Streams
+from agentguard.confine._system import acts_only_later, windows_program
 from agentguard.confine._tree import Group, Tree
 from agentguard.policy.confine import ConfineSettings
 
 Stream: TypeAlias = int | IO[Any] | None
 
-LINUX = sys.platform == "linux"
+LINUX, WINDOWS = sys.platform == "linux", sys.platform == "win32"
 MEGABYTE = 1024 * 1024
 TICK = 0.05
+_HOLD = "kill -STOP $$; "
 
 
 @dataclass(kw_only=True)
@@ -55,11 +57,24 @@ class Job:
         """Always by way of a shell, so that a missing program is exit code 127 everywhere."""
         if isinstance(self.command, str):
             return [*_shell(), "-c", prelude + self.command]
-        return ["/bin/sh", "-c", prelude + 'exec "$@"', "sh", *self.command]
+        return _by_shell(self.command, prelude)
 
-    def held_argv(self) -> list[str]:
-        """The shell stops itself before it reads the command. `release` lets it go on."""
-        return self.argv("kill -STOP $$\n")
+    def popen_held(self, defaults: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+        """Start a shell that stops itself before it runs the command. `release` lets it go on."""
+        # LD_PRELOAD, BASH_ENV and their like would run code before that, so they are set after.
+        late = [name for name in self.env if not acts_only_later(name)]
+        env = {name: value for name, value in self.env.items() if name not in late}
+        env = {**(defaults or {}), **env}
+        if not late:
+            return self.popen(self.argv(_HOLD), env=env)
+        carried = {
+            f"AGENTGUARD_{number}": f"{name}={self.env[name]}"
+            for number, name in enumerate(late)
+            if name.isidentifier()
+        }
+        script = "".join(f'export "${name}"; unset {name}; ' for name in carried)
+        argv = self.argv() if isinstance(self.command, str) else self.command
+        return self.popen(_by_shell(argv, _HOLD + script), env=env | carried)
 
 
 class Ending(NamedTuple):
@@ -68,6 +83,10 @@ class Ending(NamedTuple):
     stderr: bytes | None
     cause: str | None
     """`stopped`, `timeout`, or the name of the limit that was passed."""
+
+
+def _by_shell(argv: Sequence[str], prelude: str) -> list[str]:
+    return ["/bin/sh", "-c", prelude + 'exec "$@"', "sh", *argv]
 
 
 @cache
@@ -90,7 +109,7 @@ def discard(process: subprocess.Popen[bytes]) -> None:
 
 
 def release(process: subprocess.Popen[bytes], job: Job) -> Tree:
-    """Mark a shell that was started from `held_argv`, and let it run the command."""
+    """Mark a shell that was started from `popen_held`, and let it run the command."""
     try:
         os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         tree = Tree(process, job.settings.max_processes)
@@ -104,14 +123,18 @@ def release(process: subprocess.Popen[bytes], job: Job) -> Tree:
 def supervise_unconfined(job: Job) -> Ending:
     if LINUX:
         try:
-            tree = release(job.popen(job.held_argv()), job)
+            tree = release(job.popen_held(), job)
         except OSError:  # Inside another sandbox, processes may not take a mark.
             pass
         else:
             return supervise(job, tree)
-    if sys.platform == "win32":
-        return supervise(job, Group(job.popen(job.command, shell=isinstance(job.command, str))))
-    return supervise(job, Group(job.popen(job.argv())))
+    if not WINDOWS:
+        return supervise(job, Group(job.popen(job.argv())))
+    command = job.command
+    if isinstance(command, str):
+        # /d skips the registry's AutoRun, and /s takes off these quotes and no others.
+        command = f'"{windows_program("cmd")}" /d /s /c "{command}"'
+    return supervise(job, Group(job.popen(command)))
 
 
 def supervise(

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from glob import glob
 from pathlib import Path
 
 from agentguard.guards.paths.resolve import resolve
+
+PRIVATE_HOME = "/.home"
+"""Under bubblewrap. Not in /tmp, which a policy may share with the machine."""
 
 SYSTEM = """
     /usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store /run/current-system/sw
@@ -45,6 +49,7 @@ UNCONFINED_VARIABLES = """
     HOME TMPDIR CARGO_HOME SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT TEMP TMP USERNAME
     USERPROFILE APPDATA LOCALAPPDATA PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)
 """
+_PLAIN = frozenset([*VARIABLES.split(), "HOME", "TMPDIR"])
 
 
 def within(path: str, folders: Iterable[str]) -> bool:
@@ -60,6 +65,18 @@ def clean_environment(extra: Iterable[str]) -> dict[str, str]:
         for name in os.environ
         if name in exact or (name.startswith(starts) and not name.startswith("AGENTGUARD_"))
     }
+
+
+def acts_only_later(name: str) -> bool:
+    """Whether a variable is known not to make a shell, or its loader, run code as it starts."""
+    if name.isascii() and name.isidentifier():
+        return name in _PLAIN or name.startswith("LC_")
+    return not name.startswith("BASH_FUNC_")
+
+
+def windows_program(name: str) -> str:
+    """By its full path, since Windows would look in the workspace first."""
+    return rf"{os.environ['SYSTEMROOT']}\System32\{name}.exe"
 
 
 @cache
@@ -91,6 +108,18 @@ def toolchain_variables() -> dict[str, str]:
         name: os.path.expanduser(place) for name, (place, part) in TOOLCHAINS.items() if not part
     }
     return {name: place for name, place in usual.items() if os.path.isdir(place)}
+
+
+@contextmanager
+def held(path: str) -> Iterator[int]:
+    """A descriptor for `path`, which must have no link in it. Linux only."""
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        if os.readlink(f"/proc/self/fd/{descriptor}") != path:
+            raise OSError(errno.ELOOP, "a link is in the way", path)
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def swayed(path: str, writable: Iterable[str]) -> bool:

@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from agentguard.confine._system import windows_program
+
 if sys.platform == "linux":
     import resource
 
@@ -39,10 +41,8 @@ class Group:
         if sys.platform != "win32":
             self.send(signal.SIGKILL)
         elif self.process.poll() is None:
-            taskkill = os.path.join(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
-            subprocess.run(
-                [taskkill, "/F", "/T", "/PID", str(self.process.pid)], capture_output=True
-            )
+            taskkill = [windows_program("taskkill"), "/F", "/T", "/PID", str(self.process.pid)]
+            subprocess.run(taskkill, capture_output=True)
             self.process.kill()
         self.process.wait()
 
