@@ -1,3 +1,4 @@
+from datetime import date
 from decimal import Decimal
 
 import pytest
@@ -18,6 +19,7 @@ CASES = [
     ({"amount": {"gt": 100}}, {}, UNSURE),
     ({"amount": {"gt": 100, "exists": True}}, {}, NO),
     ({"amount": {"gte": 1, "lte": 5}}, {"amount": 5}, YES),
+    ({"day": {"starts_with": "2027"}}, {"day": date(2026, 3, 1)}, NO),
     ({"force": True}, {"force": True}, YES),
     ({"force": True}, {"force": "true"}, UNSURE),
     ({"force": True}, {"force": None}, NO),

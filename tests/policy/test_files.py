@@ -155,6 +155,8 @@ def test_a_tools_table_has_the_same_keys_as_a_spec():
         ({"deny": "messaging"}, "category(messaging)"),
         ({"network": {"allow": "x.a.example", "deny": "a.example"}}, "never applies"),
         ({"tools": {"t": {"category": "messaging", "verdict": "allow"}}}, "still asks"),
+        ({"deny": "shell(git push)"}, "`git push *`"),
+        ({"allow": "shell(pip install *)"}, "category(software_install)"),
         ({"observe": True}, "nothing is enforced"),
     ],
 )

@@ -272,3 +272,18 @@ def test_a_preset_takes_changes(workspace):
         "allow",
         ("bad.example",),
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (sh("ls --frobnicate"), "the flag `--frobnicate`"),
+        (sh("npm install left-pad"), "category(software_install)"),
+        (sh("curl https://new.example/"), "`new.example` is not on the allow list"),
+        (sh("make && rm -r docs"), "discards work"),
+        (("refund", {"amount": 250}), "amount gt 100"),
+    ],
+)
+def test_the_reason_is_the_most_telling_one(workspace, call, words):
+    rule = {"verdict": "deny", "tool": "refund", "when": {"amount": {"gt": 100}}}
+    assert words in make_gate(workspace, rules=[rule], **AUTO).check(*call).reason

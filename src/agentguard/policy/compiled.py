@@ -124,11 +124,12 @@ def _long_rule(written: LongRule, box: PathSandbox) -> Rule:
     if written.action and rule.kind == "tool":
         raise PolicyError(f"action {quoted(rule.text)} must be such as `shell(git push *)`.")
     text = f"{rule.text} in {tool}" if written.action and tool else rule.text
-    if written.when:
-        text += f" when {', '.join(written.when)}"
     when = Conditions(written.when) if written.when else None
+    # The id leaves out the values, so that it stays the same when a limit is changed.
+    id = f"{rule.verdict}:{text}" + (f" when {', '.join(when.tests)}" if when else "")
+    text += f" when {when}" if when else ""
     changes = {"text": text, "tool": tool or rule.tool, "when": when, "reason": written.reason}
-    return replace(rule, id=written.id or "", **changes)  # type: ignore[arg-type]
+    return replace(rule, id=written.id or id, **changes)  # type: ignore[arg-type]
 
 
 def path_denials(rules: RuleSet, kind: str) -> list[str]:

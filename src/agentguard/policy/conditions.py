@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -112,6 +113,10 @@ class Conditions:
             for word, operand in tests.items():
                 _check(name, word, operand)
 
+    def __str__(self) -> str:
+        tests = ((name, *test) for name, each in self.tests.items() for test in each.items())
+        return " and ".join(f"{name} {word} {operand!r}" for name, word, operand in tests)
+
     def hold(self, arguments: Mapping[str, Any], relative: Relative, *, allowing: bool) -> Result:
         """For a list, an allow rule needs every item to pass, and any other rule just one."""
         result: Result = True
@@ -131,10 +136,20 @@ class Conditions:
 
 def _items(arguments: Mapping[str, Any], name: str) -> list[object]:
     return [
-        item.value if isinstance(item, Enum) else item
+        _comparable(item)
         for value in values_at(arguments, name.split("."))
         for item in (value if isinstance(value, SEQUENCES) else (value,))
     ]
+
+
+def _comparable(value: object) -> object:
+    """What a framework made from the model's text, such as a date, is compared as that text."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, date | time):
+        return value.isoformat()
+    is_text = type(value).__name__.endswith(("UUID", "Path", "Url", "URL", "Address"))
+    return str(value) if is_text else value
 
 
 def _passes(value: object, tests: Mapping[str, Any], relative: Relative) -> Result:

@@ -39,6 +39,7 @@ _AUTOMATIC = {
         "confined_commands": "The command runs confined by the kernel.",
     }.items()
 }
+DISCARDS = "discards work, so it needs approval."
 _PRIVATE_TMP = "/tmp/"
 
 
@@ -199,8 +200,16 @@ class Consent:
             reason = f"The tool {quoted(self.tool.name)} does not declare what it does."
             return Finding(ASK, reason, "tool.undeclared", waivable=True)
         discards = isinstance(effect.action, Run) and effect.action.discards
-        what = "discards work, so it needs" if discards else "needs"
-        reason = f"{describe(effect)} {what} approval."
+        if discards:
+            reason = f"{describe(effect)} {DISCARDS}"
+        elif effect.category in SENSITIVE:
+            reason = (
+                f"{describe(effect)} is sensitive, so it needs approval, or a rule that names it: "
+                f"`category({effect.category})`."
+            )
+        else:
+            reason = f"{effect.remark} Running it" if effect.remark else describe(effect)
+            reason += " needs approval."
         return Finding(ASK, reason, f"category.{effect.category}", waivable=True)
 
     def _ask(self, effect: Effect, findings: list[Finding]) -> Decision | None:
@@ -215,12 +224,13 @@ def _by_category(name: str) -> Decision:
 
 
 def _caught(rule: Rule, effect: Effect, hit: Result, holds: Result) -> Finding:
-    source = f"{'a remembered answer' if rule.remembered else 'the rule'} {quoted(rule.text)}"
+    source = f"{'a remembered answer' if rule.remembered else 'the rule'} {quoted(rule.text, 300)}"
     if hit is None:
         reason = f"{describe(effect)} is not spelled out, and may fall under {source}."
         return Finding(ASK, reason, rule.id)
     verb = "is denied by" if rule.verdict is DENY else "needs approval under"
-    reason = rule.reason or f"{describe(effect)} {verb} {source}."
+    subject = "This call" if rule.kind == "tool" else describe(effect)
+    reason = rule.reason or f"{subject} {verb} {source}."
     if holds is None:
         reason += (
             " (Its condition could not be evaluated: an argument is missing or of another type.)"

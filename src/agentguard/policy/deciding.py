@@ -13,7 +13,7 @@ from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.policy import boundaries, flow, references
 from agentguard.policy.arguments import BadArgument
 from agentguard.policy.compiled import Compiled
-from agentguard.policy.consent import Consent
+from agentguard.policy.consent import DISCARDS, Consent
 from agentguard.policy.effects import Effect
 from agentguard.policy.rules import Rule
 from agentguard.policy.standing import Standing
@@ -155,8 +155,14 @@ def _weigh(consent: Consent, standing: Standing) -> Decision | None:
     return allowance
 
 
+def _says_little(finding: Finding) -> bool:
+    """Of equally strict findings the first is the headline, which should be the most telling."""
+    plain = finding.rule in ("category.shell", "category.file_write")
+    return plain and not finding.reason.endswith(DISCARDS)
+
+
 def _settled(compiled: Compiled, objections: list[Finding]) -> Decision:
-    decision = settle(objections) if objections else _UNDECIDED
+    decision = settle(sorted(objections, key=_says_little)) if objections else _UNDECIDED
     if decision.verdict is Verdict.ASK and not compiled.policy.approval.prompts:
         reason = f"{decision.reason} This policy asks nobody, so that is denied."
         return replace(decision, verdict=Verdict.DENY, reason=reason)

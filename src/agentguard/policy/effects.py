@@ -39,6 +39,8 @@ class Effect:
     host: str | None = None
     port: int | None = None
     confined: bool = False
+    remark: str = ""
+    """Why the classifier does not find a command read-only."""
 
     @property
     def target(self) -> str:
@@ -209,7 +211,9 @@ class Examiner:
         if run.inferred:
             finding = self.shell.judge(run, Context())
             # Running a program is the `shell` category's question. Not knowing which one is not.
-            if finding and not (finding.waivable and run.words and run.words[0]):
+            if finding and finding.waivable and run.words and run.words[0]:
+                effect.remark = finding.reason
+            elif finding:
                 effect.findings.append(finding)
             return [effect]
         inferred = list(self.shell.infer(run))

@@ -110,6 +110,8 @@ def _rule(rule: Rule, rules: list[Rule], compiled: Compiled) -> Iterator[str]:
     if rule.kind == "tool" and rule.tool in DEFAULTS and rule.tool not in compiled.policy.tools:
         yield f"it names a tool. For the category, write `category({rule.tool})`"
     if rule.verdict is not Verdict.ALLOW:
+        if rule.kind == "shell" and not rule.subject.endswith("*"):
+            yield f"it misses the command with more arguments. Did you mean `{rule.subject} *`?"
         return
     for other in rules:
         if other.text == rule.text and other.verdict is not Verdict.ALLOW and not other.when:
@@ -134,3 +136,10 @@ def _crosses_boundary(rule: Rule, compiled: Compiled) -> Iterator[str]:
             for finding in effect.findings:
                 if finding.verdict is Verdict.DENY and effect.kind == rule.kind:
                     yield f"no rule lifts a boundary. {finding.reason}"
+            named = any(other.subject == effect.category for other in _all_rules(compiled))
+            if (
+                effect.category in SENSITIVE
+                and not named
+                and effect.category not in compiled.policy.categories
+            ):
+                yield f"it still asks, unless `category({effect.category})` is allowed too"

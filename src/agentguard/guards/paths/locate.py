@@ -243,7 +243,9 @@ class Locator:
     def _beyond(self, action: PathAction, path: str) -> Finding:
         place = "is" if path == action.path else f"leads to {quoted(path)},"
         reason = f"{quoted(action.path)} {place} outside the workspace {quoted(self._root)}."
-        return self._doubt(action, f"{reason} Use a path inside it.", "path.outside", waivable=True)
+        if not action.inferred or self._outside is Verdict.DENY:
+            reason += " Use a path inside it, or ask the operator to add to `paths.roots`."
+        return self._doubt(action, reason, "path.outside", waivable=True)
 
     def _doubt(self, action: PathAction, reason: str, rule: str, waivable: bool = False) -> Finding:
         """A question for a person if a command implies the path, and a denial if it is declared."""
