@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,14 +16,14 @@ def world(request, monkeypatch):
         yield world
 
 
-def start(world, *words, more=""):
+def start(world, *words, more="", **options):
     policy = world.top / "policy.toml"
     policy.write_text(
         f'workspace = "workspace"\n[confine]\nbackend = "{world.backend.name}"\n{more}'
     )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, "-m", "agentguard", "exec", "--policy", policy, *words]
-    return subprocess.Popen(command, text=True, cwd=world.top, **pipes)
+    return subprocess.Popen(command, text=True, **{"cwd": world.workspace, **pipes, **options})
 
 
 def test_streams_and_the_exit_code_pass_through(world):
@@ -30,6 +31,20 @@ def test_streams_and_the_exit_code_pass_through(world):
     process = start(world, "--", "sh", "-c", "pwd; cat; cat ../outside/file; exit 7")
     out, err = process.communicate("typed")
     assert (process.returncode, out) == (7, f"{world.workspace}\ntyped") and "cat:" in err
+
+
+def test_starting_elsewhere_is_said(world):
+    out, err = start(world, "pwd", cwd=world.outside).communicate()
+    assert out == f"{world.workspace}\n" and "so the command starts in" in err
+
+
+def test_only_a_person_is_reminded_of_the_sandbox_after_a_failure(world):
+    assert start(world, "false").communicate() == ("", "")
+    ours, theirs = os.openpty()
+    with open(ours, "rb", buffering=0) as screen:
+        with open(theirs, "wb") as terminal:
+            start(world, "false", stderr=terminal).communicate()
+        assert b"ran confined" in screen.read(1000)
 
 
 def test_signals_reach_the_command(world):

@@ -90,6 +90,30 @@ def test_a_command_reaches_its_own_servers(mounts):
     mounts.ok([SYSTEM_PYTHON, "-c", code], policy=mounts.policy(network={"allow": ["good.test"]}))
 
 
+def test_the_model_is_told_which_name_for_loopback_is_which(mounts, site):
+    def note(url):
+        return mounts.run(["curl", "-fsS", url], policy=online(mounts, site)).notes[0]
+
+    with serve() as other:
+        assert "has started, use `localhost`" in note(f"http://127.0.0.1:{other.port}/")
+    assert "the name that the policy lists" in note(f"http://localhost:{site.port}/")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import socketserver as s; s.TCPServer(('127.0.0.1', 0), None)",
+        "import multiprocessing; multiprocessing.Lock()",
+    ],
+)
+def test_what_only_bubblewrap_allows_is_named(world, code):
+    result = world.run([SYSTEM_PYTHON, "-c", code])
+    if world.backend.name == "bubblewrap":
+        assert result.returncode == 0
+    else:
+        assert result.notes[-1].endswith("can use bubblewrap.")
+
+
 def test_when_the_proxy_is_started(world):
     def started(**keys):
         return bool(world.ok("echo -n $https_proxy", policy=world.policy(**keys)))

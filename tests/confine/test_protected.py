@@ -57,6 +57,49 @@ def test_git_works_around_a_tracked_file_that_is_hidden(repository):
     assert git(repository, "status", "--short") == ""
 
 
+def as_if_just_cloned(world, files):
+    """The files and the index date from one second, so git would have to read them all."""
+    world.write(files)
+    for name in files:
+        os.utime(world.workspace / name, (1e9, 1e9 + 0.25))
+    git(world, "add", "-A")
+    git(world, "commit", "-qm", "one")
+    os.utime(world.workspace / ".git/index", (1e9, 1e9 + 0.5))
+
+
+def test_git_works_around_a_hidden_file_in_a_fresh_clone(repository):
+    as_if_just_cloned(repository, {".npmrc": "secret", "a": "a", "tests/server.key": "secret"})
+    script = "git status --short && git diff && echo b > a && git add -A && git commit -qm two"
+    assert repository.ok(f"{script} && git reset -q --hard HEAD~ && cat a") == "a"
+
+
+def test_an_edit_in_the_second_of_the_clone_is_not_passed_over(repository):
+    as_if_just_cloned(repository, {".npmrc": "secret", "a": "a"})
+    repository.write({"a": "b"})
+    os.utime(repository.workspace / "a", (1e9, 1e9 + 0.75))
+    assert repository.ok("git status --short a") == " M a\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "told"),
+    [
+        ("git diff", "git cannot read `.npmrc`"),
+        ("git add -A", "`paths.exceptions`"),
+        ("git remote add o x", "git -c KEY=VALUE"),
+        ("git checkout -q HEAD~", "may be half done"),
+        ("rm -r .git/hooks", "`.git/hooks` is protected, so only the user can"),
+    ],
+)
+def test_a_dead_end_gets_one_note_with_a_way_on(repository, script, told):
+    for text in "one", "other":
+        repository.write({".envrc": text, ".npmrc": "secret"})
+        git(repository, "add", "-A")
+        git(repository, "commit", "-qm", text)
+    repository.write({".npmrc": "edited since"})
+    (note,) = repository.run(script).notes
+    assert told in note
+
+
 def test_exceptions_rules_and_read_only_patterns(mounts):
     names = ["secrets/key", "secrets/README.md", "vendor/a", "notes.txt", "lock", ".env.example"]
     mounts.write({name: name + "\n" for name in names})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 
@@ -16,9 +17,13 @@ from agentguard.cli._options import (
     workspace_option,
 )
 from agentguard.core.errors import Blocked
-from agentguard.core.text import printable
+from agentguard.core.text import printable, quoted
 
 TIMED_OUT, REFUSED = 124, 125
+_REMINDER = (
+    "The command ran confined: outside and protected files look missing or forbidden,"
+    " and read-only ones busy."
+)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -49,11 +54,14 @@ def command(
     from agentguard import confine
 
     gate = open_gate(load_policy(policy, workspace), store=store, audit=audit)
+    start = _start(gate.paths.root, gate.paths.roots + gate.paths.read_only_roots)
+    if start != os.getcwd():
+        _say(f"This folder is outside the sandbox, so the command starts in {quoted(start)}.")
     try:
         result = confine.run(
             words,
             session=gate.current_session,
-            cwd=_start(gate.paths.root, gate.paths.roots + gate.paths.read_only_roots),
+            cwd=start,
             timeout=timeout,
             stdin=None,
             capture_output=False,
@@ -66,9 +74,16 @@ def command(
         code = TIMED_OUT
     else:
         code, notes = result.returncode, list(result.notes)
+        # The command's messages were not seen here, so no cause can be named. Scripts are spared.
+        if 0 < code < 128 and not notes and sys.stderr.isatty():
+            notes = [_REMINDER]
     for note in notes:
-        click.echo(f"agentguard: {printable(note)}", err=True)
+        _say(note)
     sys.exit(code if code >= 0 else 128 - code)
+
+
+def _say(note: str) -> None:
+    click.echo(f"agentguard: {printable(note)}", err=True)
 
 
 def _start(workspace: str, others: tuple[str, ...]) -> str:

@@ -139,7 +139,9 @@ def run_confined(
         finally:
             swept = sweeper.sweep()
     refused = door.notes if door else []
-    causes = [] if refused or ending.cause else likely_causes(job, ending, layout, proxy=bool(door))
+    causes = []
+    if not refused and not ending.cause:
+        causes = likely_causes(job, ending, layout, backend=backend.name, proxy=bool(door))
     for line in (*refused, *causes, *swept):
         note(line)
     return ending

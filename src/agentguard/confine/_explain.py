@@ -18,6 +18,9 @@ _MAX_NOTES = 3
 _ABSENT = r"no such file|not found|directory nonexistent|enoent"
 _REFUSED = r"permission denied|read-only file system|not permitted|resource busy|eacces|erofs|ebusy"
 _OF_FILES = re.compile(rf"(?i)({_REFUSED}|unsupported file type|only add regular files)|{_ABSENT}")
+_OF_GIT = re.compile(r"^(?:error|fatal|warning): ")
+_OF_REMOVAL = re.compile(r"(?i)cannot (?:remove|move)|failed to (?:delete|remove)")
+_OF_LANDLOCK = re.compile(r"(?i)\b(?:bind|listen|server_bind|socketserver|SemLock)\b|/dev/shm")
 _OF_NETWORK = re.compile(
     r"(?i)network is unreachable|name resolution|(?:could not|unable to) resolve|getaddrinfo"
     r"|name or service not known|eai_again|\benotfound|enetunreach|connection refused|econnrefused"
@@ -33,7 +36,9 @@ def limit_note(job: Job, ending: Ending) -> list[str]:
     return [f"The command was ended for passing its limit, `confine.{ending.cause}` = {value:g}."]
 
 
-def likely_causes(job: Job, ending: Ending, layout: Layout, *, proxy: bool) -> list[str]:
+def likely_causes(
+    job: Job, ending: Ending, layout: Layout, *, backend: str, proxy: bool
+) -> list[str]:
     """Guesses from the command's own messages: the kernel does not report what it refuses."""
     outputs = [ending.stderr, ending.stdout if ending.returncode else None]
     text = "\n".join(os.fsdecode(output[-_TAIL:]) for output in outputs if output)
@@ -43,9 +48,15 @@ def likely_causes(job: Job, ending: Ending, layout: Layout, *, proxy: bool) -> l
         return ["The sandbox itself may have failed to start. Tell the operator."]
     if "not a git repository" in text:
         causes += _repository_outside(job.cwd, layout)
-    if ending.returncode and _OF_NETWORK.search(text):
+    if backend == "landlock" and _OF_LANDLOCK.search(text) and re.search(f"(?i){_REFUSED}", text):
+        causes.append(
+            "Under Landlock, a command cannot listen on a port or use shared memory."
+            " The operator can use bubblewrap."
+        )
+    elif ending.returncode and _OF_NETWORK.search(text):
         causes.append(
             "The sandbox has no direct network: a program must use the proxy in $HTTPS_PROXY."
+            " A server outside on this machine is reached only by the name that the policy lists."
             if proxy
             else "The sandbox has no network. The operator can list hosts under `network.allow`."
         )
@@ -57,8 +68,40 @@ def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
     for line in islice(complaints, 20):
         refused = re.search(f"(?i){_REFUSED}|file type|regular files", line) is not None
         for word in _names(line[:2000], cwd):
-            if word.isprintable() and (why := _why(word, cwd, layout, refused)):
+            if not word.isprintable():
+                continue
+            path = os.path.realpath(os.path.join(cwd, word))
+            if refused and (advice := _dead_end(line, path, layout)):
+                yield advice
+            elif why := _why(path, layout, refused):
                 yield f"{quoted(word)} {why}"
+
+
+def _dead_end(line: str, path: str, layout: Layout) -> str | None:
+    """Where doing without the file, or writing elsewhere, is no way forward."""
+    access, spot = layout.access(path)
+    if spot and access == "write":
+        return None
+    shown = quoted(os.path.relpath(spot or path, layout.workspace))
+    if _OF_REMOVAL.search(line) and (spot or path in layout.pins):
+        if not spot:
+            return f"{shown} holds protected files, so only the user can move or remove it."
+        return f"{shown} is protected, so only the user can move or remove it, or its folder."
+    if not spot or not _OF_GIT.match(line):
+        return None
+    if spot.endswith("/.git/config"):
+        return f"{shown} is read-only in the sandbox. Use `git -c KEY=VALUE`, or ask the user."
+    if "unable to unlink" in line:
+        return (
+            f"git could not update {shown}, which is protected, so the checkout may be half done."
+            " Do not commit that file, and ask the user to finish."
+        )
+    if access == "none":
+        return (
+            f"git cannot read {shown}, which is protected. Give git the paths that you mean."
+            " If it holds no secret, the operator can list it under `paths.exceptions`."
+        )
+    return None
 
 
 def _names(line: str, cwd: str) -> Iterator[str]:
@@ -86,8 +129,7 @@ def _repository_outside(cwd: str, layout: Layout) -> list[str]:
     return []
 
 
-def _why(word: str, cwd: str, layout: Layout, refused: bool) -> str | None:
-    path = os.path.realpath(os.path.join(cwd, word))
+def _why(path: str, layout: Layout, refused: bool) -> str | None:
     access, spot = layout.access(path)
     if spot and access == "none":
         return "is protected by policy, and hidden from commands. Do without it."

@@ -41,6 +41,7 @@ class SessionDoor:
         # Whatever the port, a client must bring these to the proxy, or it reaches only itself.
         wanted = HostList(listed, allowing=False)
         self._direct = ",".join(host for host in _LOOPBACK if not wanted.match(host))
+        self._own_name = ""
         self._resolver, self._loop, self._stack = resolver, loop, stack
         self._proxy: Proxy | None = None
         self._deciding: dict[object, asyncio.Lock] = {}
@@ -73,6 +74,7 @@ class SessionDoor:
             listener.set_inheritable(False)
             return listener
 
+        self._own_name = self._direct.partition(",")[0]
         self._start(received, None)
         return self._variables(f"127.0.0.1:{port}", self._direct)
 
@@ -134,6 +136,8 @@ class SessionDoor:
                 f"`{host}:{port}` is the machine outside the sandbox."
                 " Only the operator can allow it, by listing it under `network.allow`."
             )
+            if self._own_name:
+                reason += f" For a server that the command has started, use `{self._own_name}`."
             raise Blocked(refusal(reason, "host.loopback"))
         # A tunnel hides its method, so it is judged as a read of the site.
         action = Fetch(url, "GET" if method == "CONNECT" else method)

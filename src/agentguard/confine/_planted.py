@@ -140,7 +140,9 @@ def _undo(paths: Iterable[str], links: Mapping[str, str | None], workspace: str)
             done = f"That could not be undone ({error.strerror}): tell the operator"
         else:
             done = f"What was put there is now {quoted(aside)}" if aside else "It has been restored"
-        notes.append(f"{shown} is read-only by policy, and changed while the command ran. {done}.")
+        notes.append(
+            f"{shown} is read-only by policy, and was written while the command ran. {done}."
+        )
     return notes
 
 
