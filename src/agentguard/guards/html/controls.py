@@ -60,7 +60,9 @@ _NAMED_ICON = (
     ":is([aria-label], [title]):is(svg, :not(a, abbr, acronym, button, input, li, select, textarea,"
     " [data-ref], [role]:not([role=img])))"
 )
-_simple = re.compile(f"[!-~]{{1,{MAX_NAME}}}").fullmatch
+_NOT_OPTIONS = "option :is(script, style, svg, noscript, iframe, option), datalist, selectedcontent"
+# Text that can stand in an attribute as it is.
+_simple = re.compile(f"[!#-%'-;=?-~]{{1,{MAX_NAME}}}+").fullmatch
 has_words = re.compile(r"[^\W_]").search
 
 
@@ -105,7 +107,11 @@ class Controls:
     def texts(self, element: Element, *names: str) -> str:
         found = ""
         for name in names:
-            if (value := element.attr(name)) and (_simple(value) or (value := self.text(value))):
+            if not (value := element.attr(name)):
+                continue
+            if _simple(value):
+                found += f' {name}="{value}"'
+            elif value := self.text(value):
                 found += attribute(name, value)
         return found
 
@@ -117,12 +123,12 @@ class Controls:
                 name = icon.text
             elif icon := element.select_one(_NAMED_ICON):
                 name = icon.attr("aria-label") or icon.attr("title")
-        name = self.text(name)
-        return attribute("aria-label", name) if name else ""
+        return attribute("aria-label", name) if name and (name := self.text(name)) else ""
 
     def url(self, element: Element, name: str) -> str:
-        url = element.attr(name)
-        return f' {name}="{url}"' if url and (url := self._links.clean(url)) else ""
+        if (url := element.attr(name)) and not self._links.is_clean(url):
+            url = self._links.clean(url)
+        return f' {name}="{url}"' if url else ""
 
     def image(self, element: Element) -> str:
         """Empty for a picture that has no description."""
@@ -168,7 +174,7 @@ class Controls:
     def select(self, element: Element, marks: dict[Element, str]) -> str:
         parts = [f"<select{self._common(element)}{self.name(element)}{marks.get(element, '')}>"]
         group = None
-        element.remove("option :is(script, style, svg, noscript, iframe, option), datalist")
+        element.remove(_NOT_OPTIONS)
         for option in element.iter_elements("option"):
             parent = option.parent
             if parent != group:
@@ -254,7 +260,8 @@ def has_picture(link: Element) -> bool:
 
 
 def _is_pixel(image: Element) -> bool:
-    return bool(_PIXEL(image.attr("width") or "") or _PIXEL(image.attr("height") or ""))
+    width, height = image.attr("width"), image.attr("height")
+    return bool((width and _PIXEL(width)) or (height and _PIXEL(height)))
 
 
 def _method(element: Element, name: str) -> str:

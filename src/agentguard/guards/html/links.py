@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from agentguard.core.errors import InputTooLarge
 from agentguard.core.text import quoted
 from agentguard.guards.html.characters import visible
+from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.secrets import is_secret_parameter, parameter_kind
 from agentguard.guards.html.vocabulary import SCHEMES
 
@@ -19,8 +20,10 @@ MAX_URL = 4096
 _PATH = "[-a-zA-Z0-9_./%+,~#]{0,300}+"
 _plain = re.compile(f"(?:https?://)?{_PATH}").fullmatch
 _plain_absolute = re.compile(f"https?://{_PATH}").fullmatch
+# No address can hide in a query that has no escaped `%`, `:`, `=`, `?` or `@`.
 _plain_query = re.compile(
-    rf"(?:https?://)?{_PATH}\?[-a-zA-Z0-9_./%+,~=&:|\[\]]{{0,600}}+"
+    r"(?:https?://)?[-\w./%+,~]{0,300}+\?(?:[-\w./+,~=&:|\[\]]{1,600}+|%(?!3|25|40)){0,60}+",
+    re.ASCII,
 ).fullmatch
 _plain_site = re.compile(
     r"https?://[-a-z0-9.]++(?::[0-9]++)?/[-\w./%+,~:@!$*']{0,600}+", re.A
@@ -33,7 +36,8 @@ _CREDENTIALS = re.compile(r"(?:https?:/*|//+)([^/]*@)", re.I)
 _PATH_SESSION = re.compile(
     r";(?:\w{0,12}sess\w{0,12}|sid)=[^/;]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.I
 )
-_PARAMETER = re.compile(r"([?&;#])([^?&;#=]*)(?:=([^?&;#]*))?")
+_PARAMETER = re.compile(r"([?&;#])([^?&;#=]*)(=?)([^?&;#]*)")
+_may_nest = re.compile("%(?:3|25|40)").search
 _MAX_NESTING = 3
 
 
@@ -46,6 +50,7 @@ class Links:
         # Whether an address can be written as it is.
         self.is_clean: Callable[[str], object] = self._is_plain if tokens else _plain
         self._budget = budget
+        self._kinds = Memo(parameter_kind)
         self._base = self._origin = self._folder = ""
 
     def rebase(self, url: str) -> None:
@@ -64,13 +69,13 @@ class Links:
 
     def clean(self, url: str) -> str:
         """`url` as it may stand in a quoted attribute; empty if it may not."""
-        if url.startswith(("javascript:", "data:")):
+        if self._is_harmless(url):
+            url = self._resolve(url) if self._base else url
+        elif url.startswith(("javascript:", "data:")):
             self._removed["unsafe_urls"] += 1
             return ""
-        if not self._is_harmless(url):
+        else:
             url = self._clean(url)
-        elif self._base:
-            url = self._resolve(url)
         url = url.replace("&", "&amp;")
         # An unclosed link is repeated in each paragraph, and a long base in each link.
         self._budget -= len(url)
@@ -88,9 +93,9 @@ class Links:
             return False
         if "?" not in url:
             return bool(_plain(url) or _plain_site(url))
-        if not _plain_query(url) or "%3" in url or "%25" in url or "eyJ" in url or "#" in url:
+        if len(url) > MAX_URL or not _plain_query(url) or "eyJ" in url:
             return False
-        return not any(map(parameter_kind, _names(url)))
+        return not any(map(self._kinds.__getitem__, _names(url)))
 
     def _may_have_token(self, url: str) -> bool:
         return len(self._tokens) > 8 or "%" in url or any(map(url.__contains__, self._tokens))
@@ -145,24 +150,22 @@ class Links:
             return path + rest
         query, mark, fragment = rest.partition("#")
         cleaned = path + self._parameters(query, nesting)
-        return (cleaned + self._parameters(mark + fragment, nesting)) or "?"
+        return (cleaned + self._parameters(mark + fragment, nesting) if mark else cleaned) or "?"
 
     def _parameters(self, text: str, nesting: int) -> str:
         """A query or a fragment, with the mark that leads it, less what must go."""
         kept = []
         lead = ""
-        for found in _PARAMETER.finditer(text):
-            mark, name, value = found.groups("")
-            kind = parameter_kind(name)
+        for mark, name, equals, value in _PARAMETER.findall(text):
+            kind = self._kinds[name]
             if kind == "tracking":
                 self._removed["tracking"] += 1
-            elif self._is_secret(kind, name, value):
+            elif (kind or self._tokens or "eyJ" in value) and self._is_secret(kind, name, value):
                 self._removed["secrets"] += 1
             else:
-                pair = found[0][1:]
-                if nesting and ("%3" in value or "%25" in value or "%40" in value):
-                    pair = f"{name}={self._inner(value, nesting - 1)}"
-                kept.append((lead or mark) + pair)
+                if nesting and _may_nest(value):
+                    value = self._inner(value, nesting - 1)
+                kept.append(f"{lead or mark}{name}{equals}{value}")
                 lead = ""
                 continue
             lead = lead or (mark if mark in "?#" else "")

@@ -8,6 +8,8 @@ from typing import cast
 
 import turbohtml
 from turbohtml import Document, Element, Namespace, Node, Text, XPath
+from turbohtml.clean import collapse_whitespace_node
+from turbohtml.convert import css_specificity
 
 from agentguard.core.errors import InputTooLarge
 
@@ -20,30 +22,22 @@ MAX_DEPTH = 256
 # Few pages are deeper than this, and a recursive walk of one that is not fits on the stack.
 SHALLOW = 100
 
-_DEEP = XPath("/*" * (SHALLOW + 1))
-_TOO_DEEP = XPath("/*" * (MAX_DEPTH + 1))
+# Misnested tags can make a deep tree shallow again, but each level that remains can have shed at
+# most the levels below it. So a tree no deeper than this never had 512.
+_NEVER_FLATTENED = 30
+_MAX_FORMER_DEPTH = 480
+
+_PERHAPS_FLATTENED = XPath("/*" * (_NEVER_FLATTENED + 1))
 _COMMENTS = XPath("count(/descendant::comment())")
 _ELEMENTS = XPath("count(descendant::*)")
 _CLASSES = XPath("descendant::*/@class")
 _IDS = XPath("descendant::*/@id")
 _PREVIEW = 64 * 1024
 # A parser opens these again in each paragraph until they are closed, but only the last 16.
-FORMATTING = [
-    "a",
-    "b",
-    "big",
-    "code",
-    "em",
-    "font",
-    "i",
-    "nobr",
-    "s",
-    "small",
-    "strike",
-    "strong",
-    "tt",
-    "u",
-]
+FORMATTING = (
+    *("a", "b", "big", "code", "em", "font", "i"),
+    *("nobr", "s", "small", "strike", "strong", "tt", "u"),
+)
 _TOO_MANY_OPEN = ":scope" + f" :is({','.join(FORMATTING)})" * 15
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -83,16 +77,16 @@ def parse_sanitized(html: str) -> Element:
 
 def is_deep(document: Document) -> bool:
     """Whether the tree is deeper than `SHALLOW`. Raises `InputTooLarge` past `MAX_DEPTH`."""
-    deep = bool(_DEEP(document))
-    if (deep and _TOO_DEEP(document)) or _templates_too_deep(document):
-        raise InputTooLarge(f"The HTML is nested more than {MAX_DEPTH} levels deep.")
-    return deep
+    if not _PERHAPS_FLATTENED(document) and not _has_deep_template(document):
+        return False
+    height, former = _heights(document, 0)
+    if former > _MAX_FORMER_DEPTH:
+        raise InputTooLarge(f"Misnested tags take the HTML more than {MAX_DEPTH} levels deep.")
+    return height > SHALLOW
 
 
 def collapse_white_space(root: Node) -> None:
     """Make each run of ASCII white space one space, but not in `<pre>`, raw text or MathML."""
-    from turbohtml.clean import collapse_whitespace_node
-
     collapse_whitespace_node(root)
 
 
@@ -112,8 +106,6 @@ def names_in(root: Node) -> set[str]:
 
 def specificity(selector: str) -> tuple[int, int, int]:
     """Of one selector. Raises `ValueError` if the matcher cannot read it."""
-    from turbohtml.convert import css_specificity
-
     return css_specificity(selector)[0]
 
 
@@ -146,26 +138,42 @@ def check_hiding(element: Element) -> None:
         raise InputTooLarge(f"A hidden <{element.tag}> has too many unclosed elements in it.")
 
 
-def _templates_too_deep(document: Document) -> bool:
+def _heights(parent: Node, depth: int) -> tuple[int, int]:
+    """How many levels are below `parent`, and how many there may have been during parsing.
+
+    A misnested end tag, as in `<b><span><div></b>`, lifts a block out of a formatting element and
+    puts it after that element (or after a closed form around it), with a copy of the element as
+    its first child.
+    """
+    if depth > MAX_DEPTH:
+        raise InputTooLarge(f"The HTML is nested more than {MAX_DEPTH} levels deep.")
+    height = former = shed = 0
+    for child in parent:
+        if isinstance(child, Element):
+            below, once_below = _heights(content(child), depth + 1)
+            lifted = shed and (_is_formatting(child) or (below and _is_formatting(child[0])))
+            height = max(height, below + 1)
+            # A template's content is a level of its own to the parser.
+            once_below += 2 if child.tag == "template" else 1
+            former = max(former, once_below + (shed if lifted else 0))
+            if _is_formatting(child) or child.tag == "form":
+                shed = max(shed, once_below)
+    return height, former
+
+
+def _is_formatting(node: Node) -> bool:
+    return isinstance(node, Element) and node.tag in FORMATTING
+
+
+def _has_deep_template(document: Document) -> bool:
     """A path does not cross from a template to its content, so templates are walked."""
-    seen: set[Element] = set()
-    for template in document.select("template"):
-        if template not in seen:
-            level = [template]
-            depth = sum(1 for _ in template.ancestors)
-            while level := [child for parent in level for child in _child_elements(parent)]:
-                seen.update(child for child in level if child.tag == "template")
-                depth += 1
-                if depth > MAX_DEPTH:
-                    return True
-    return False
+    return any(
+        _heights(content(template), 0)[0] + len(list(template.ancestors)) >= _NEVER_FLATTENED
+        for template in document.select("template")
+    )
 
 
 def content(element: Element) -> Node:
     """What holds an element's children: itself, or a template's content."""
     is_template = element.tag == "template" and element.namespace is Namespace.HTML
     return element[0] if is_template and len(element) else element
-
-
-def _child_elements(element: Element) -> list[Element]:
-    return [child for child in content(element) if isinstance(child, Element)]

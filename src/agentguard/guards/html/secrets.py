@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from urllib.parse import unquote
 
 _MAX_NAME = 200
@@ -19,6 +18,10 @@ _TOKEN_NAME = re.compile(
     """,
     re.VERBOSE,
 )
+# A part of each of those words, to pass over most names quickly.
+_may_name_token = re.compile(
+    "srf|forg|auth|nonce|jwt|se[cs]|cred|views|token|key|sid|zenid|cfid|bearer|saml|pass|pwd|otp"
+).search
 _SECRET_FIELD = re.compile(
     r"""\b(?:pass|pw|pin|mfa|2\ ?fa|tfa|ssn|cvn|csc|ccv|cid|pan|iban)\b | cv[vc] | captcha\ response
     | passwort | kennwort | contraseña | mot\ de\ passe | senha | wachtwoord | hasło | пароль
@@ -96,24 +99,24 @@ _TRACKING = frozenset(
 
 
 def names_token(name: str) -> bool:
-    return _name_kind(name[:_MAX_NAME]) == "token"
+    name = name[:_MAX_NAME]
+    return bool(_may_name_token(name.lower()) and _TOKEN_NAME.search(_words(name)))
 
 
 def is_secret_field(names: Iterable[str], autocomplete: str) -> bool:
     """Whether a field's names and labels say that it takes a password, a card or a code."""
     if autocomplete and _SECRET_AUTOCOMPLETE.search(autocomplete):
         return True
-    return any(_name_kind(name[:_MAX_NAME]) for name in names)
+    return any(names_token(name) or _names_secret_field(name) for name in set(names))
 
 
 def is_secret_value(value: str) -> bool:
-    return bool(_JWT.match(value)) or _is_card_number(value)
+    return len(value) > 12 and (bool(_JWT.match(value)) or _is_card_number(value))
 
 
-@lru_cache(maxsize=256)
 def parameter_kind(name: str) -> str:
     """`tracking`, `secrets`, `session` or `vague`; empty for any other name."""
-    name = unquote(name)
+    name = unquote(name) if "%" in name else name
     lower = name.lower().removeprefix("amp;")
     if lower in _TRACKING or lower.startswith(_TRACKING_PREFIXES):
         return "tracking"
@@ -132,10 +135,14 @@ def is_secret_parameter(kind: str, value: str) -> bool:
     return kind == "secrets" or (value.startswith("eyJ") and bool(_JWT.match(value)))
 
 
-@lru_cache(maxsize=512)
-def _name_kind(name: str) -> str:
-    words = _WORD_EDGE.sub(" ", name).lower().strip()
-    return "token" if _TOKEN_NAME.search(words) else "field" if _SECRET_FIELD.search(words) else ""
+def _names_secret_field(name: str) -> bool:
+    return bool(_SECRET_FIELD.search(_words(name[:_MAX_NAME])))
+
+
+def _words(name: str) -> str:
+    if name.isalpha() and name.islower():
+        return name
+    return _WORD_EDGE.sub(" ", name).lower().strip()
 
 
 def _is_card_number(value: str) -> bool:

@@ -49,7 +49,12 @@ _FRACTION = re.compile(r"(\d+\.?\d*|\.\d+)(?: ?/ ?([1-9]\d*\.?\d*)|(dppx|x|dpi|d
 _PER_PIXEL = {"dpi": 96, "dpcm": 96 / 2.54}
 _TYPED = re.compile(r"(?:(only|not) )?([a-z-]+)(?: and (.+))?")
 _OLD_BROWSERS = re.compile(r"-(?:ms|moz|o)-")
-_WIDTH_BOUND = re.compile(r"(?:(?:only )?(?:screen|all) and )?\((min|max)-width: ?([0-9]+)px\)")
+_SIGNS = {"min-": ">=", "max-": "<="}
+# Nearly all queries are of this form.
+_WIDTH_BOUND = re.compile(r"\((min-|max-)width: ?([0-9]+(?:\.[0-9]+)?(?:px|r?em))\)")
+_WIDTH_BOUNDS = re.compile(
+    rf"(?:(?:only )?(?:screen|all) and )?{_WIDTH_BOUND.pattern}(?: and {_WIDTH_BOUND.pattern})?"
+)
 _MAX_LENGTH = 500
 
 Test = Callable[[str], bool | None]
@@ -58,8 +63,9 @@ Test = Callable[[str], bool | None]
 def media(queries: str) -> bool | None:
     if len(queries) > _MAX_LENGTH:
         return None
-    if plain := _WIDTH_BOUND.fullmatch(queries):
-        return int(plain[2]) <= WIDTH if plain[1] == "min" else int(plain[2]) >= WIDTH
+    if _WIDTH_BOUNDS.fullmatch(queries):
+        bounds = _WIDTH_BOUND.findall(queries)
+        return all(_COMPARE[_SIGNS[side]](WIDTH, length(size)) for side, size in bounds)
     queries = _spaced(queries)
     return not queries or _any([_query(query.strip()) for query in split(queries, ",")])
 
@@ -109,7 +115,7 @@ def _feature(text: str) -> bool | None:
     if name in _KEYWORDS:
         return value == _KEYWORDS[name] if value else not _KEYWORDS[name].startswith("no")
     if value:
-        sign = {"min-": ">=", "max-": "<="}.get(name[:4], "=")
+        sign = _SIGNS.get(name[:4], "=")
         text = f"{name if sign == '=' else name[4:]}{sign}{value}"
     parts = _COMPARISON.split(text)
     numbers = [_quantity(part) for part in parts[::2]]

@@ -142,7 +142,7 @@ class Matcher:
     def _test(self, element: Element, text: str) -> bool:
         if ":" in text or "~" in text or "&" in text or "--" in text:
             if _looks_around(text) and len(self.rules) > 1000:
-                self.spend(self._size // _STEP)
+                self.spend(self._reach(text) // _STEP)
             text = selectors.spell(text)
         try:
             return element.matches(text)
@@ -180,9 +180,9 @@ class Matcher:
                 return self._select_below(anchors, text, weight)
             anchors = [found for anchor in anchors if (found := _next_element(anchor))]
         if _looks_around(text):
-            if len(anchors) > 4:
+            if len(anchors) * self._reach(text) > 4 * self._size:
                 return None
-            self.spend(len(anchors) * self._size // _STEP)
+            self.spend(len(anchors) * self._reach(text) // _STEP)
         return [anchor for anchor in anchors if anchor.matches(text)]
 
     def _select_below(self, anchors: list[Element], text: str, weight: int) -> list[Element]:
@@ -191,6 +191,14 @@ class Matcher:
             self.spend(count_elements(anchor) * (weight + 1) // _STEP)
             found += anchor.select(text)
         return found
+
+    def _reach(self, text: str) -> int:
+        """How many elements the matcher may go through to test one, if it has to look around."""
+        return self._size if ":has" in text.lower() else self._most_siblings
+
+    @cached_property
+    def _most_siblings(self) -> int:
+        return max(map(len, self._root.iter_elements()), default=0)
 
     def _having(self, need: str) -> list[Element]:
         return (self._by_attribute if need[0] == "[" else self._by_key).get(need, [])

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from agentguard.guards.html.css import conditions
 from agentguard.guards.html.css.syntax import normalize, split
+from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element
 
 _AT_RULE = re.compile(r"@([\w-]*)(.*)", re.S)
@@ -47,7 +48,7 @@ class Sheet:
         # Whether some of the page's CSS is in other files, and so is unknown.
         self.partial = False
         self._layers: dict[tuple[tuple[int, ...], str], int] = {}
-        self._queries: dict[str, bool | None] = {}
+        self._media = Memo(conditions.media)
 
     def add_element(self, element: Element) -> None:
         """Add a `<style>` or a `<link>`."""
@@ -61,7 +62,7 @@ class Sheet:
             self.partial = True
             return
         media = element.attr("media")
-        applies = self._media(normalize(media)) if media else True
+        applies = self._media[normalize(media)] if media else True
         if applies is not False:
             # Of several titled sheets, a browser uses one.
             doubtful = not applies or linked or bool(element.attr("title") and self.rules)
@@ -127,7 +128,7 @@ class Sheet:
         if context.selector:
             before, _, head = head.rpartition(";")
             self._declare(before, context)
-        else:
+        elif ";" in head or "--" in head:
             head = self._statements(head, context)
         head = head.strip()
         if at_rule := _AT_RULE.match(head):
@@ -137,7 +138,7 @@ class Sheet:
     def _at_rule(self, name: str, prelude: str, context: Context) -> Context:
         applies: bool | None = None
         if name == "media":
-            applies = self._media(prelude)
+            applies = self._media[prelude]
         elif name == "supports":
             applies = conditions.supports(prelude)
         elif name == "layer":
@@ -152,11 +153,6 @@ class Sheet:
         if applies is None:
             return context._replace(doubtful=True)
         return context if applies else _SKIPPED
-
-    def _media(self, queries: str) -> bool | None:
-        if queries not in self._queries:
-            self._queries[queries] = conditions.media(queries)
-        return self._queries[queries]
 
     def _layer(self, name: str, context: Context) -> tuple[int, ...]:
         path = context.layer[:-1]
