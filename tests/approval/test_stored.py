@@ -41,6 +41,7 @@ def test_a_call_waits_in_the_store_for_another_process(tmp_path):
             r["call"]["arguments"]["to"]: r["id"] for r in json.loads(cli("list", "--json").stdout)
         }
         assert cli("deny", ids["a\x1b[2J"][:12], "--note", "not now").returncode == 0
+        assert cli("approve", ids["b"], "--always", "--rule", "shel(x)").returncode == 2
         assert cli("approve", ids["b"], "--always").returncode == 0
         assert calls["b"].result() == {"to": "b"} and "not now" in str(
             calls["a\x1b[2J"].exception()

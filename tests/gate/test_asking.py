@@ -168,7 +168,7 @@ def test_the_preview_is_whole_escaped_and_redacted_with_a_diff_for_writes(tmp_pa
     gate.call("write", {"path": "a.txt", "content": "one\nthree\x1b[2K\r\n"}, echo)
     gate.call("sh", {"command": f"make {'x' * 5000} T={GITHUB_TOKEN}; make clean"}, echo)
     diff, command = (request.preview for request in person.asked)
-    assert " one\n-two\n+three\\x1b[2K\\r\n" in diff
+    assert " one\n-two\n+three\\x1b[2K\\r" in diff
     assert "x" * 5000 in command and "-> shell make clean" in command
     assert GITHUB_TOKEN[:12] not in f"{person.asked} {gate.events}"
 

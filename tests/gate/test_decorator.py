@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import functools
 import inspect
 from pathlib import Path
 
@@ -267,3 +268,16 @@ def test_authorize_leaves_the_running_to_the_host(gate):
     assert GITHUB_TOKEN not in permit.finish(GITHUB_TOKEN)
     with pytest.raises(Blocked):
         asyncio.run(gate.aauthorize("write", {"path": "a"}))
+
+
+def test_an_argument_that_was_left_out_stays_so_for_a_decorator_below(gate):
+    @guarded(gate=gate, reads="path")
+    @pydantic.validate_call
+    def validated(path: Path, n: int = pydantic.Field(3)):
+        return n
+
+    def with_db(function):
+        return functools.wraps(function)(lambda *a, **k: function(*a, db="given", **k))
+
+    injected = guarded(gate=gate, reads="path")(with_db(lambda path, db=None: db))
+    assert (validated("a"), injected("a")) == (3, "given")

@@ -77,9 +77,13 @@ def test_an_argument_that_a_step_leaves_out_keeps_its_default(tmp_path):
     gate, session, _ = planning(tmp_path)
     deploy = guarded(gate=gate, name="deploy")(lambda app, force=False: app)
     session.propose([{"tool": "deploy", "arguments": {"app": "a"}}])
-    with blocked("plan.required"):
+    with blocked("plan.required", "other arguments"):
         deploy("a", force=True)
     assert deploy("a") == "a"
+    with blocked("plan.required", "used up"):
+        deploy("a")
+    with blocked("plan.invalid", "`app`"):
+        session.propose([{"tool": "deploy"}])
 
 
 @pytest.mark.parametrize(

@@ -37,11 +37,12 @@ def test_a_stop_releases_a_waiting_approval(switch):
         waiting = pool.submit(gate.call, "mail", {}, never, session=session)
         (request,) = eventually(gate.approvals.pending)
         stop()
-        assert waiting.exception(20).decision.rule in (rule, "approval.withdrawn")
+        assert waiting.exception(20).decision.rule == rule
     eventually(lambda: not gate.approvals.pending() and session.stopped)
     assert not gate.approvals.answer(request.id, Answer.ONCE)
     with blocked(rule):
         gate.call("crm", {}, never, session=session)
+    assert [e["kind"] for e in gate.events].count("stop") == (rule == "stopped")
 
 
 @pytest.mark.parametrize("stubborn", [False, True])

@@ -90,6 +90,7 @@ CASES = [
         "ask",
         None,
     ),
+    (ALL | {"deny": ["shell(git push*)"]}, sh("git push origin main"), "deny", None),
     # Questions that nothing silences.
     (ALL | {"ask": ["write(*.md)"]}, sh("rm -r docs"), "ask", "ask:write(*.md)"),
     (ALL | {"ask": ["write(*.md)"]}, sh("rm -r src"), "allow", None),
@@ -135,7 +136,7 @@ CASES = [
     ({"tools": {"write": {"verdict": "allow"}}}, write("a.txt"), "allow", "tool.allow"),
     ({"tools": {"sh": {"verdict": "allow"}}}, sh("echo 'open"), "ask", None),
     (AUTO, sh("ls -la | wc -l"), "allow", "auto.read_only_commands"),
-    (AUTO, sh("echo hi > out.txt"), "allow", None),
+    (AUTO, sh("echo hi > out.txt"), "allow", "auto.workspace_writes"),
     (AUTO, sh("cat ../x"), "ask", "path.outside"),
     (AUTO, sh('cat "$FILE"'), "ask", "path.unknown"),
     (AUTO | {"paths": {"outside": "deny"}}, sh("cat ../x"), "deny", "path.outside"),

@@ -52,6 +52,8 @@ class Event(TypedDict, total=False):
     """Of a decision, action or plan: allowed, approved, blocked, pending or observed.
     Of a result: ok, error, cancelled or withheld. Of a policy: loaded or rejected.
     Of a grant: added or revoked."""
+    target: str
+    """Whom a stop or resume that was found in the store is for."""
     answer: str
     answered_by: str
     remembered: list[str]

@@ -52,6 +52,10 @@ def approve(id: str, store: str | None, choice: str | None, **details: Any) -> N
     """Let a waiting call run."""
     if not choice and any(details.values()):
         raise click.UsageError("--rule and --seconds go with --session or --always.")
+    if details["rule"]:
+        from agentguard.policy.grants import checked_rule
+
+        checked_rule(details["rule"], "allow")
     _answer(store, id, choice or "once", details)
 
 

@@ -59,6 +59,8 @@ def command(
         store=store and existing_store(store),
         central=options["central"],
     )
+    if policy is None and not as_json:
+        click.echo("No --policy was given, so the defaults apply.", err=True)
     try:
         session = gate.session(agent=options["agent"], user=options["user"], chat=options["chat"])
         decision = gate.check(tool, arguments, session=session, spec=spec)

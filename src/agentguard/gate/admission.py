@@ -61,6 +61,10 @@ class Admission:
         decision = self._found.decision
         try:
             if isinstance(outcome, Blocked):
+                # A stop from elsewhere withdraws the request before this process has seen it.
+                if outcome.decision.rule == "approval.withdrawn":
+                    self.session._standing(fresh=True)
+                    self.session.raise_if_stopped()
                 raise outcome
             if outcome is not None:
                 self._hear(outcome)
@@ -188,6 +192,8 @@ class Admission:
             )
         if not gate._recorder.sinks:
             return
+        if gate._shared.news:
+            gate._record_news()
         try:
             fields = recording.about_call(question, self._found)
             fields |= recording.about_decision(decision, outcome, cause) | self._answered

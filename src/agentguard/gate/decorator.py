@@ -113,7 +113,7 @@ class _Guarded:
         name = name or getattr(function, "func", function).__name__
         spec = normalized(ToolSpec(**signature.with_optional(keys)))
         signature.verify(name, spec)
-        self._tool = GuardedTool(name, spec, signature.defaults)
+        self._tool = GuardedTool(name, spec, signature.defaults, signature.required)
         if gate is not None:
             gate._tools[name] = self._tool
 

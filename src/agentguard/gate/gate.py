@@ -315,7 +315,7 @@ class Gate:
 
             with suppress(ValueError, TypeError):  # Some built-in functions have no signature.
                 defaults = {**defaults, **Signature(function).defaults}
-        return GuardedTool(name, normalized(spec) if spec else known.spec, defaults)
+        return GuardedTool(name, normalized(spec) if spec else known.spec, defaults, known.required)
 
     def _question(
         self, tool: GuardedTool, arguments: Mapping[str, Any], call_id: str | None
@@ -338,6 +338,12 @@ class Gate:
             raise ValueError("that session belongs to another gate")
         question = self._question(tool, arguments, call_id)
         return Admission(session or self.current_session, question, approver or self._approver)
+
+    def _record_news(self) -> None:
+        with suppress(IndexError):
+            while self._shared.news:
+                kind, target, reason = self._shared.news.popleft()
+                self.record(kind, target=target, reason=reason)
 
     def _stopped(
         self, session: Session | None, reason: str | None, *, everywhere: bool = False

@@ -204,5 +204,6 @@ class Permit:
             }
             if error is not None:
                 fields["error"] = clean(error)
+            self._session.gate._record_news()
             recorder.note("result", self._session, fields)
         self._ended = True

@@ -101,7 +101,11 @@ class Proposal:
             raise Blocked(refusal(f"A plan has from 1 to {MAX_STEPS} steps.", "plan.invalid"))
         assessed = []
         for number, step in enumerate(self._steps, 1):
-            question = gate._question(gate._tool(step.tool), step.example(), self._call_id)
+            tool, example = gate._tool(step.tool), step.example()
+            if missing := [name for name in tool.required if name not in example]:
+                reason = f"Step {number} leaves out `{missing[0]}`. Give its value or a pattern."
+                raise Blocked(refusal(reason, "plan.invalid"))
+            question = gate._question(tool, example, self._call_id)
             question.unsettled = step.patterns
             assessed.append(found := gate._regime.assess(question, standing))
             for finding in found.decision.findings:
@@ -145,6 +149,8 @@ def _shown(number: int, step: Step, found: Assessment) -> Iterator[str]:
         yield from (f"   {line}" for line in labelled(name, value))
     for name, pattern in redacted(step.patterns).items():
         yield f"   {name}: anything like {pattern}"
+    if all(effect.category is None for effect in found.effects):
+        yield "   ! Nothing is known about this tool: it may not even exist."
     for category in sorted(SENSITIVE & {effect.category for effect in found.effects}):
         yield f"   ! Sensitive: {category}"
     for finding in (f for effect in found.effects for f in effect.findings):

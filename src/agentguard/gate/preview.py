@@ -81,5 +81,7 @@ def _compared(
     if any(len(text) > _MAX_CHARACTERS or text.count("\n") > _MAX_LINES for text in (old, new)):
         return (), []
     before, after = (redact(text).split("\n") if text else [] for text in (old, new))
+    if not any(before[-1:] + after[-1:]):  # Both end their last line, so that is no line more.
+        before, after = before[:-1], after[:-1]
     lines = list(difflib.unified_diff(before, after, path, path, lineterm=""))
     return (names, lines) if lines else ((), [])

@@ -91,6 +91,8 @@ def about_decision(decision: Decision, outcome: str, cause: Decision | None) -> 
     if decision.layer:
         fields["layer"] = decision.layer
     if cause is not None and cause is not decision:
-        fields["error"] = clean(f"{cause.rule}: {cause.reason}")
+        fields["error"] = clean(
+            f"{cause.rule}: {cause.reason.replace(decision.reason, '')}".rstrip()
+        )
     fields["outcome"] = outcome
     return fields

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import NamedTuple, TypeAlias
 
 from agentguard.policy.grants import Grants
@@ -24,13 +25,19 @@ class Shared:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._view: View | None = None
+        self.news: deque[tuple[str, str, str | None]] = deque(maxlen=100)
+        """Stops and resumes made elsewhere that the audit lacks: kind, target and reason."""
 
     def view(self, *, fresh: bool) -> View:
         revision, view = self._store.revision(), self._view
         if fresh or view is None or view.revision != revision:
             stored = self._store.items(grants.KIND)
             by_user = view.grants if view and view.stored == stored else self._grants()
-            view = self._view = View(revision, stops.in_force(self._store), by_user, stored)
+            now, before = stops.in_force(self._store), view.stops if view else None
+            if before is not None:
+                self.news += (("stop", key, now[key]) for key in now.keys() - before.keys())
+                self.news += (("resume", key, None) for key in before.keys() - now.keys())
+            view = self._view = View(revision, now, by_user, stored)
         return view
 
     def _grants(self) -> dict[str | None, list[Remembered]]:

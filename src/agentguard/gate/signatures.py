@@ -60,6 +60,13 @@ class Signature:
             (name for name in self._positional[:1] if name in ("self", "cls")), None
         )
         self.injected = {p.name for p in parameters if _CONTEXT_TYPES.search(str(p.annotation))}
+        self.required = tuple(
+            p.name
+            for p in parameters
+            if p.default is p.empty
+            and p.kind not in _VARIADIC
+            and p.name not in (self._receiver, *self.injected)
+        )
         self.defaults = {
             name: default
             for name, default in self._all_defaults.items()
@@ -70,15 +77,15 @@ class Signature:
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[dict[str, Any], Callable[..., Any]]:
         """The model's arguments, and a function that makes the call from their checked values."""
-        values = dict(zip(self._positional, args, strict=False), **kwargs)
-        whole = len(values) == len(args) + len(kwargs)
-        if self._all_defaults:
-            values = self._all_defaults | values
+        given = dict(zip(self._positional, args, strict=False), **kwargs)
+        whole = len(given) == len(args) + len(kwargs)
+        values = self._all_defaults | given if self._all_defaults else given
         if not (self._simple and whole and values.keys() == self._known):
             return self._bind_in_full(args, kwargs)
 
         def body(**checked: Any) -> Any:
-            final = values | checked
+            # A default stays left out unless checking changed it: a decorator below may fill it.
+            final = given | {k: v for k, v in checked.items() if v is not values[k]}
             return self._function(
                 *[final.pop(name) for name in self._positional[: len(args)]], **final
             )
@@ -106,7 +113,7 @@ class Signature:
         return {
             name: value
             for name, value in values.items()
-            if name != self._receiver and (type(value) in _DATA or not _is_context(value))
+            if name != self._receiver and (type(value) in _DATA or not _is_placed(value))
         }
 
     def verify(self, tool: str, spec: ToolSpec) -> None:
@@ -138,8 +145,9 @@ class Signature:
         return keys
 
 
-def _is_context(value: object) -> bool:
-    return any(
+def _is_placed(value: object) -> bool:
+    """A framework's context, or pydantic's stand-in for a default: neither is the model's."""
+    return type(value).__name__ == "FieldInfo" or any(
         kind.__module__.partition(".")[0] in _FRAMEWORKS and _CONTEXT_TYPES.match(kind.__name__)
         for kind in type(value).__mro__
     )

@@ -17,6 +17,7 @@ class GuardedTool:
     name: str
     spec: ToolSpec | None
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    required: tuple[str, ...] = ()
 
 
 def guarded_tool(function: object) -> GuardedTool | None:

@@ -27,6 +27,15 @@ LOCAL = frozenset({"read", "file_write", "system_change", "database_delete", "sk
 """Those that send nothing off the machine. Any other might, the user's own too."""
 
 
+_OTHER_WORDS = {
+    **dict.fromkeys(("write", "writes", "edit"), "file_write"),
+    **dict.fromkeys(("run", "bash", "exec", "command", "commands"), "shell"),
+    **dict.fromkeys(("network", "http"), "fetch"),
+    "file_read": "read",
+    "submit": "form_submit",
+}
+
+
 def category_name(text: str) -> str:
     """A built-in category or the user's own. A near miss of a built-in one is taken for a typo."""
     name = re.sub(r"[- ]", "_", text.strip().lower())
@@ -37,9 +46,10 @@ def category_name(text: str) -> str:
     from difflib import SequenceMatcher
 
     for known in DEFAULTS:
-        if sorted(name) == sorted(known) or SequenceMatcher(None, name, known).ratio() >= 0.88:
+        alike = sorted(name) == sorted(known) or SequenceMatcher(None, name, known).ratio() >= 0.88
+        if alike or _OTHER_WORDS.get(name) == known:
             raise PolicyError(
                 f"unknown category {quoted(text)}. Did you mean `{known}`? "
-                "A category of your own needs a name that is less alike."
+                "A category of your own needs another name."
             )
     return name

@@ -26,11 +26,6 @@ ALLOW, ASK, DENY = Verdict.ALLOW, Verdict.ASK, Verdict.DENY
 _PLANNED = Decision(ALLOW, "A step of the approved plan.", "plan.step")
 _ALLOW_ALL = Decision(ALLOW, "The mode is `allow_all`.", "mode.allow_all")
 _ALWAYS_ASK = Finding(ASK, "The mode is `always_ask`.", "mode.always_ask")
-_UNPLANNED = Finding(
-    DENY,
-    "This is not a step of an approved plan. Propose a new plan that has it, with `propose_plan`.",
-    "plan.required",
-)
 _AUTOMATIC = {
     name: Decision(ALLOW, reason, f"auto.{name}")
     for name, reason in {
@@ -55,6 +50,7 @@ class Consent:
     unsettled: Collection[str] = ()
     """Arguments whose value is not known yet, as in a plan's patterns."""
     planned: bool = False
+    unplanned: str = "This is not a step of an approved plan."
     used_plan: bool = False
     flow_from: tuple[str, str] | None = None
     """The calls that took in untrusted content and read private data, if both have happened."""
@@ -170,7 +166,8 @@ class Consent:
         if self.planned:
             self.used_plan = True
             return _PLANNED
-        self.objections.append(_UNPLANNED)
+        reason = f"{self.unplanned} Propose a new plan that has it, with `propose_plan`."
+        self.objections.append(Finding(DENY, reason, "plan.required"))
         return None
 
     def _automatic(self, effect: Effect) -> str | None:

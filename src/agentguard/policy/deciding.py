@@ -137,6 +137,9 @@ def _of_whole_call(
         steps = sorted(enumerate(standing.plan), key=lambda pair: len(pair[1].patterns))
         found.step = next((index for index, step in steps if step.times and fits(step)), None)
         consent.planned = found.step is not None
+        if not consent.planned and (own := [s for s in standing.plan if s.tool == tool.name]):
+            why = "is used up" if any(map(fits, own)) else "has other arguments"
+            consent.unplanned = f"The plan's step for this tool {why}."
 
 
 def _weigh(consent: Consent, standing: Standing) -> Decision | None:
@@ -150,9 +153,14 @@ def _weigh(consent: Consent, standing: Standing) -> Decision | None:
             for more in standing.rules:
                 rules = rules + more.for_tool(name).get(effect.kind, [])
             allowed = consent.weigh(effect, rules)
-            if allowed is not None and (allowance is None or allowance.rule == "category.read"):
+            if allowed is not None and (allowance is None or _weight(allowed) > _weight(allowance)):
                 allowance = allowed
     return allowance
+
+
+def _weight(allowance: Decision) -> int:
+    """What a call reads says less about why it may run than what else it does."""
+    return {"category.read": 0, "auto.read_only_commands": 1}.get(allowance.rule, 2)
 
 
 def _says_little(finding: Finding) -> bool:

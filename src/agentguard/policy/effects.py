@@ -6,6 +6,7 @@ import glob
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -255,6 +256,7 @@ def _texts(declared: Iterable[Argument], what: str, arguments: Mapping[str, Any]
     found = []
     for argument in declared:
         for value in argument.values(arguments):
+            value = value.value if isinstance(value, Enum) else value
             if not isinstance(value, str):
                 raise _wrong_type(argument, f"{what} as a string", value)
             found.append(value)

@@ -18,6 +18,7 @@ from agentguard.policy.sections import HostLists
 MAX_BYTES = 16 * 2**20
 
 _FILE_LISTS = {"paths": ("roots", "read_only_roots"), "network": ("include",)}
+_JSON_HINT = "JSON takes double quotes, and neither comments nor a comma after the last item."
 _TOML_HINTS = {
     "[\u2018\u2019\u201c\u201d]": "It has curly quotes: use straight ones.",
     "\u00a0": "It has a no-break space: use a plain one.",
@@ -45,7 +46,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise PolicyError(f"{name}: is not valid TOML: {error}. {_hint(text, error)}") from None
     except json.JSONDecodeError as error:
-        raise PolicyError(f"{name}: is not valid JSON: {error}") from None
+        raise PolicyError(f"{name}: is not valid JSON: {error}. {_JSON_HINT}") from None
     except (ValueError, RecursionError) as error:
         raise PolicyError(f"{name}: {error}") from None
     if not isinstance(keys, dict):

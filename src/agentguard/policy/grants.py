@@ -64,12 +64,16 @@ class Grants:
             raise PolicyError("a grant allows or denies: it cannot ask")
         if seconds is not None and not 0 < seconds < 1e10:
             raise PolicyError(f"a grant cannot last for {seconds!r} seconds")
-        rule = parse(rule, Verdict(verdict), PathSandbox("."), remembered=True).text
-        return put(self._store, rule, verdict, user, seconds, by)
+        return put(self._store, checked_rule(rule, verdict), verdict, user, seconds, by)
 
     def revoke(self, id: str) -> bool:
         """Forget a grant. False if there is none with that id."""
         return records.update(self._store, KIND, id, lambda _: None) is not None
+
+
+def checked_rule(rule: str, verdict: str) -> str:
+    """Raises `PolicyError` for a rule that could not be remembered."""
+    return parse(rule, Verdict(verdict), PathSandbox("."), remembered=True).text
 
 
 def as_rules(remembered: Iterable[tuple[str, str, float | None]], box: PathSandbox) -> RuleSet:

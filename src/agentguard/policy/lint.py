@@ -19,6 +19,7 @@ from agentguard.policy.rules import Rule, names_tool
 Tools: TypeAlias = Mapping[str, tuple[ToolSpec | None, Collection[str] | None]]
 """By name: the spec given in code, and the names of the arguments if they are known."""
 
+_PROGRAMS = ("curl", "docker", "git", "npm", "pip", "pytest", "python", "rm", "ssh", "sudo", "wget")
 _ANY_CODE = r"((bash|sh|zsh|python|node|perl|ruby|php|npx|uvx|pwsh)[\d.]* (-[ce] )?)?\*"
 
 
@@ -81,6 +82,7 @@ def _settings(compiled: Compiled) -> Iterator[str]:
         ),
         (policy.mode == "auto" and not policy.auto_approve, "mode: `auto` needs `auto_approve`"),
         (policy.mode == "allow_all", "mode: `allow_all` runs any command without a prompt"),
+        (policy._source and not policy.model_fields_set, "it sets nothing: the defaults apply"),
         (policy.observe, "observe: nothing is enforced"),
         (policy.paths.unsafe_disable, "paths.unsafe_disable: every file can be read and written"),
         (not policy.enabled, "enabled: every call is denied"),
@@ -109,6 +111,8 @@ def _url(host: str) -> str:
 def _rule(rule: Rule, rules: list[Rule], compiled: Compiled) -> Iterator[str]:
     if rule.kind == "tool" and rule.tool in DEFAULTS and rule.tool not in compiled.policy.tools:
         yield f"it names a tool. For the category, write `category({rule.tool})`"
+    if rule.kind == "tool" and rule.tool in _PROGRAMS and rule.tool not in compiled.policy.tools:
+        yield f"it names a tool. For the program, write `shell({rule.tool} *)`"
     if rule.verdict is not Verdict.ALLOW:
         if rule.kind == "shell" and not rule.subject.endswith("*"):
             yield f"it misses the command with more arguments. Did you mean `{rule.subject} *`?"

@@ -47,6 +47,10 @@ def _line(fault: ErrorDetails, model: type[BaseModel]) -> str:
         stray = re.match(r"unknown key `(\w+)`\.", message)
         if key and stray and stray[1] in model.model_fields:
             message = f"{stray[0]} It is a top-level key: move it above the first [table]."
+        elif stray and stray[1] == "preset":
+            message = f"{stray[0]} Did you mean `extends`?"
+    elif fault["type"] == "tuple_type" and key.endswith("rules"):
+        message = "should be a list of tables: write [[rules]], with two pairs of brackets"
     else:
         message = _EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input ")
     return f"{key}: {message}" if key else message

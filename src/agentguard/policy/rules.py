@@ -82,7 +82,7 @@ def tool_pattern(text: str) -> str:
             f"{quoted(text)} is not a tool's name. Give each tool its own entry, "
             f"and write a command as {quoted(f'shell({text} *)')}."
         )
-    if text.startswith((".", "/", "~")) or "://" in text:
+    if text.startswith((".", "/", "~", "*.")) or text.endswith(("/", "/**")) or "://" in text:
         kind = "fetch" if "://" in text else "read"
         raise PolicyError(f"{quoted(text)} is not a tool's name. Did you mean `{kind}({text})`?")
     return text
@@ -184,7 +184,9 @@ def _host(subject: str, allowing: bool, box: PathSandbox) -> Test:
 def _command(subject: str, allowing: bool, box: PathSandbox) -> Test:
     from agentguard.guards.shell.patterns import CommandPattern
 
-    pattern = CommandPattern(subject)
+    # A rule that forbids `git push*` is surely meant for the words after it too.
+    glued = not allowing and re.search(r"[^\s:]\*$", subject)
+    pattern = CommandPattern(f"{subject} *" if glued else subject)
     test = pattern.covers if allowing else pattern.catches
     return lambda e: isinstance(e.action, Run) and e.action.inferred and test(e.action)
 

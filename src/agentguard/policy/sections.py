@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from agentguard.core.actions import Dialect
 from agentguard.core.calls import Returns
+from agentguard.core.text import quoted
 from agentguard.policy.base import Keyword, Listed, Section
 from agentguard.policy.categories import category_name
 
@@ -34,6 +36,14 @@ class PathSettings(Section):
         "ask", description="For a command's path that is outside the roots, or not worked out."
     )
     unsafe_disable: bool = Field(False, description="Switch the path sandbox off.")
+
+    @field_validator("deny", "exceptions", "read_only", "private")
+    @classmethod
+    def _not_rules(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        for text in patterns:
+            if re.fullmatch(r"(?i)\s*(read|write|shell|fetch|category)\s*\(.*\)\s*", text):
+                raise ValueError(f"{quoted(text)} is a rule, not a path: move it above [paths].")
+        return patterns
 
 
 class _Hosts(Section):
