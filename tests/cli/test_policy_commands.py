@@ -90,3 +90,8 @@ def test_grants_are_listed_and_revoked(run, tmp_path):
 def test_a_stop_on_a_mistyped_store_is_an_error(run, tmp_path):
     assert run("stop", "--store", "typo.db").exit_code == run("stop").exit_code == 2
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_audit_url_is_never_taken_for_a_file(run, tmp_path):
+    done = run("exec", "--audit", "mysql://user:letmein@localhost/db", "--", "true")
+    assert done.exit_code and "letmein" not in done.output and list(tmp_path.iterdir()) == []

@@ -82,6 +82,7 @@ def test_the_audit_does_not_depend_on_sampling(telemetry):
         "a", {}, echo
     )
     assert not spans() and len(sink.events) == 2
+    assert sink.events[0]["trace_id"] == sink.events[1]["trace_id"]
 
 
 def test_off_it_imports_nothing():

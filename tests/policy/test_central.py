@@ -90,7 +90,9 @@ def test_no_local_policy_loosens_the_central_one(tmp_path_factory, central, loca
         assert RANK[decision.verdict] >= RANK[floor.verdict]
         # A local description of a tool can show the central rules more than they saw alone.
         if not local.get("tools"):
-            assert decision.layer == ("central" if decision.verdict == floor.verdict else "local")
+            assert decision.layer == (
+                "central" if decision.verdict == floor.verdict != "allow" else "local"
+            )
         if not floor.allowed:
             with pytest.raises(PermissionError):
                 both.call(*call, never)

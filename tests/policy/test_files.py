@@ -173,6 +173,7 @@ def test_lint(keys, word):
 
 def test_lint_leaves_a_good_policy_alone():
     assert lint(Policy.load(VERSION_1)) == []
+    assert lint(Policy(mode="allow_all", locked="mode"), central=True) == []
 
 
 def test_a_policy_against_real_tools():

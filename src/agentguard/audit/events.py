@@ -59,6 +59,9 @@ class Event(TypedDict, total=False):
     remembered: list[str]
     error: str
     """What the tool raised, or what blocked a call that the policy did not deny."""
+    trace_id: str
+    span_id: str
+    """With diagnostics on, the span under which the event was made."""
     duration_ms: float
     tokens: dict[str, int]
     """`input` and `output`: the model's use in this session so far."""

@@ -76,7 +76,14 @@ def open_gate(
     """A gate for `--store` and `--audit`. AGENTGUARD_AUDIT_KEY keys the log's chain."""
     from agentguard.gate import Gate
 
-    if audit is not None:
+    if audit is not None and "://" in audit:
+        if not audit.startswith(("postgresql://", "postgres://")):
+            raise Misuse("--audit takes a file or a postgresql:// URL.")
+        with extra("postgres"):
+            from agentguard.audit.postgres import PostgresSink
+
+        sinks = [PostgresSink(audit), *sinks]
+    elif audit is not None:
         from agentguard.audit import JsonlSink
 
         try:

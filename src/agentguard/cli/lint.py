@@ -10,7 +10,8 @@ from agentguard.core.text import printable
 @click.command()
 @click.argument("file", required=False)
 @click.option("--policy", metavar="FILE", help="The same as FILE.")
-def command(file: str | None, policy: str | None) -> None:
+@click.option("--central", is_flag=True, help="It is an administrator's policy.")
+def command(file: str | None, policy: str | None, central: bool) -> None:
     """Load a policy, and warn of rules that never apply or that allow too much.
 
     Exits with 0 if it is clean, 1 with warnings, and 2 if it does not load.
@@ -20,7 +21,7 @@ def command(file: str | None, policy: str | None) -> None:
 
     if not (path := file or policy):
         raise click.UsageError("Name the policy file.")
-    warnings = lint(Policy.load(path))
+    warnings = lint(Policy.load(path), central=central)
     for line in warnings or ["no problems found"]:
         click.echo(printable(f"{path}: {line}"))
     raise SystemExit(1 if warnings else 0)

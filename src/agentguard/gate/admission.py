@@ -202,7 +202,7 @@ class Admission:
         except Exception as error:
             if cause is None:
                 raise unrecorded(error) from error
-            logging.getLogger("agentguard").exception("A refusal could not be recorded")
+            gate._recorder.complain(error)
 
 
 def unrecorded(error: Exception) -> Blocked:

@@ -77,6 +77,8 @@ class Gate:
             raise TypeError(
                 f"approver= takes a callable, such as TerminalApprover(), not {approver!r}"
             )
+        if diagnostics not in (True, False, "arguments"):
+            raise TypeError(f'diagnostics= is True, False or "arguments", not {diagnostics!r}')
         self._approver = approver
         self._tracing = (
             OpenTelemetry(arguments=diagnostics == "arguments") if diagnostics else Tracing()
@@ -375,7 +377,9 @@ def _with_method(option: str, given: Any, method: str) -> tuple[Any, ...]:
     items = tuple(given) if many else (given,)
     for item in items:
         if isinstance(item, type) or not callable(getattr(item, method, None)):
-            raise TypeError(f"{option}= takes objects that have a {method}() method, not {item!r}")
+            raise TypeError(
+                f"{option}= takes objects with the method {method}(), not a {type(item).__name__}"
+            )
     return items
 
 

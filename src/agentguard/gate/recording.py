@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import time
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from agentguard.audit.events import EVENT_VERSION
 from agentguard.core.calls import spec_settings
 from agentguard.core.decision import Decision
+from agentguard.core.text import printable
 from agentguard.core.values import plain
 from agentguard.gate.redaction import redact
 from agentguard.gate.tracing import Tracing
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 MAX_TEXT = 32_768
 """Longer strings are cut, after redaction, so that a written file does not fill the log."""
 _MAX_ACTIONS = 100
+_QUIET_SECONDS = 60
 
 _spec_data = lru_cache(maxsize=4096)(spec_settings)
 
@@ -32,6 +35,7 @@ class Recorder:
     def __init__(self, sinks: tuple[AuditSink, ...], tracing: Tracing) -> None:
         self.sinks = sinks
         self._tracing = tracing
+        self._quiet_until = 0.0
 
     def record(self, kind: str, session: Session | None, fields: dict[str, Any]) -> None:
         """Emit fields that are clean already. Raises if any sink does, after trying them all."""
@@ -44,6 +48,7 @@ class Recorder:
         if session is not None:
             event |= session._for_audit
         event |= fields
+        self._tracing.link(event)
         failure = None
         with self._tracing.span("audit"):
             for sink in self.sinks:
@@ -59,8 +64,16 @@ class Recorder:
         try:
             if self.sinks:
                 self.record(kind, session, fields)
-        except Exception:
-            logging.getLogger("agentguard").exception("A %s event could not be recorded", kind)
+        except Exception as error:
+            self.complain(error)
+
+    def complain(self, error: Exception) -> None:
+        """One line for an outage, not one for each call."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _QUIET_SECONDS
+            logging.getLogger("agentguard").error(
+                "Audit events are being lost: %s", printable(redact(str(error)))
+            )
 
 
 def clean(text: str, name: object = None) -> str:

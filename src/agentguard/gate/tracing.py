@@ -27,6 +27,9 @@ class Tracing:
     def decided(self, tool: str, decision: Decision, outcome: str) -> None:
         pass
 
+    def link(self, event: dict[str, Any]) -> None:
+        """Add the ids that lead from an audit event to its trace."""
+
 
 class OpenTelemetry(Tracing):
     def __init__(self, *, arguments: bool) -> None:
@@ -61,6 +64,10 @@ class OpenTelemetry(Tracing):
         labels = {"agentguard.verdict": str(decision.verdict), "agentguard.outcome": outcome}
         self._decisions.add(1, labels)
         self._trace.get_current_span().set_attributes({**labels, "agentguard.rule": decision.rule})
+
+    def link(self, event: dict[str, Any]) -> None:
+        if (context := self._trace.get_current_span().get_span_context()).is_valid:
+            event |= {"trace_id": f"{context.trace_id:032x}", "span_id": f"{context.span_id:016x}"}
 
     @contextmanager
     def _span(self, name: str, attributes: Mapping[str, Any]) -> Iterator[None]:

@@ -29,6 +29,8 @@ def assess_both(
         theirs = replace(_stricter(closer, theirs), arguments=closer.arguments, spec=theirs.spec)
     both = _stricter(ours, theirs)
     layer = "central" if both.decision.verdict is theirs.decision.verdict else "local"
+    if both.decision.allowed:  # The central layer only did not object.
+        both.decision, layer = ours.decision, "local"
     returns = theirs.spec.returns or (None if ours.spec.returns == "raw" else ours.spec.returns)
     return replace(
         both,

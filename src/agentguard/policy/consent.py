@@ -12,7 +12,7 @@ from typing import Any
 from agentguard.core.actions import Run, Write
 from agentguard.core.decision import Decision, Finding, Verdict
 from agentguard.core.text import quoted
-from agentguard.policy import boundaries, flow
+from agentguard.policy import boundaries, confined, flow
 from agentguard.policy.arguments import BadArgument
 from agentguard.policy.categories import SENSITIVE
 from agentguard.policy.compiled import Compiled
@@ -35,7 +35,6 @@ _AUTOMATIC = {
     }.items()
 }
 DISCARDS = "discards work, so it needs approval."
-_PRIVATE_TMP = "/tmp/"
 
 
 @dataclass(slots=True)
@@ -64,8 +63,8 @@ class Consent:
         allowed_by, findings = None, effect.findings
         if rules:
             allowed_by, findings = self._apply(rules, effect)
-        if findings and effect.confined:
-            findings = self._left_by_confinement(effect, findings)
+        if findings and effect.confined and "confined_commands" in self.compiled.automatic:
+            findings = confined.left_to_ask(effect, findings, self.effects)
 
         # 1. Boundaries.
         if closed := boundaries.of_effect(self.compiled, self.tool, effect):
@@ -140,14 +139,6 @@ class Consent:
             return rule.when.hold(self.arguments, relative, allowing=rule.verdict is ALLOW)
         except BadArgument:
             return None
-
-    def _left_by_confinement(self, effect: Effect, findings: list[Finding]) -> list[Finding]:
-        """The kernel answers for a path that was not worked out, and has a private /tmp."""
-        if "confined_commands" not in self.compiled.automatic:
-            return findings
-        in_tmp = effect.paths and all(f"{path}/".startswith(_PRIVATE_TMP) for path in effect.paths)
-        answered = ("path.unknown", "path.outside") if in_tmp else ("path.unknown",)
-        return [f for f in findings if not (f.waivable and f.rule in answered)]
 
     def _firm(self, effect: Effect, mode: str) -> list[Finding]:
         """The questions that nothing remembered could silence."""

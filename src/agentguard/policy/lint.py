@@ -23,9 +23,9 @@ _PROGRAMS = ("curl", "docker", "git", "npm", "pip", "pytest", "python", "rm", "s
 _ANY_CODE = r"((bash|sh|zsh|python|node|perl|ruby|php|npx|uvx|pwsh)[\d.]* (-[ce] )?)?\*"
 
 
-def lint(policy: Policy) -> list[str]:
+def lint(policy: Policy, *, central: bool = False) -> list[str]:
     compiled = Compiled(policy)
-    warnings = [*_settings(compiled), *_hosts(compiled)]
+    warnings = [*_settings(compiled, central), *_hosts(compiled)]
     for rule in (rules := _all_rules(compiled)):
         warnings += (
             f"{rule.verdict} rule {quoted(rule.text)}: {w}" for w in _rule(rule, rules, compiled)
@@ -72,7 +72,7 @@ def _all_rules(compiled: Compiled) -> list[Rule]:
     return list(dict.fromkeys(rule for each in sets for rule in each.rules))
 
 
-def _settings(compiled: Compiled) -> Iterator[str]:
+def _settings(compiled: Compiled, central: bool) -> Iterator[str]:
     policy = compiled.policy
     expired = compiled.expires is not None and compiled.expires <= time.time()
     for holds, warning in (
@@ -81,7 +81,15 @@ def _settings(compiled: Compiled) -> Iterator[str]:
             'auto_approve: counts only with mode = "auto"',
         ),
         (policy.mode == "auto" and not policy.auto_approve, "mode: `auto` needs `auto_approve`"),
-        (policy.mode == "allow_all", "mode: `allow_all` runs any command without a prompt"),
+        (
+            central and "mode" not in policy.model_fields_set,
+            'mode: unless it is "allow_all", this layer asks whatever the local one allows',
+        ),
+        (policy.locked and not central, "locked: counts only in a central policy. Is this one?"),
+        (
+            policy.mode == "allow_all" and not central,
+            "mode: `allow_all` runs any command without a prompt",
+        ),
         (policy._source and not policy.model_fields_set, "it sets nothing: the defaults apply"),
         (policy.observe, "observe: nothing is enforced"),
         (policy.paths.unsafe_disable, "paths.unsafe_disable: every file can be read and written"),

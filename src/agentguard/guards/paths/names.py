@@ -52,6 +52,7 @@ NEVER_PUBLIC = _words("""
 READ_ONLY = _words("""
     .git/config .git/config.worktree .git/commondir .git/hooks/ .git/info/attributes
     .git/modules/**/config .git/modules/**/hooks/ .git/worktrees/*/config.worktree
+    .git/modules/**/commondir .git/modules/**/config.worktree
     .git/worktrees/*/commondir .gitconfig .config/git/config .hg/hgrc .hgrc
     .husky/ .githooks/ .envrc
 
