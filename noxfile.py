@@ -37,7 +37,7 @@ def tests(session):
 def crewai(session):
     """The adapter suite on CrewAI."""
     session.install("-e", ".", *group("test", "crewai"))
-    session.run("pytest", "-q", CREWAI_TESTS)
+    session.run("pytest", "-q", "--disable-warnings", CREWAI_TESTS)
 
 
 @nox.session
