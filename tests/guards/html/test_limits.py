@@ -1,6 +1,7 @@
 """Input that costs other sanitizers quadratic time. Such time here would hit the test timeout."""
 
 import contextlib
+import random
 
 import pytest
 
@@ -61,6 +62,14 @@ def test_thousands_of_rules(rule, element):
     assert (page.html, page.removed["hidden"]) == ("<h1>a</h1>", 4000)
 
 
+@pytest.mark.parametrize("rule", [".c#N", "div > .c#N:nth-child(1)"])
+def test_twenty_thousand_rules_over_as_many_elements(rule):
+    items = [f"<div><p class=c{n}>MARK</div>" for n in range(20_000)]
+    groups = "".join(f"<nav>{''.join(items[at : at + 50])}</nav>" for at in range(0, 20_000, 50))
+    page = sanitize(f"<style>{many(rule + '{display:none}', 20_000)}</style>{groups}")
+    assert (page.html, page.removed["hidden"]) == ("", 20_000)
+
+
 def test_rules_that_each_match_everything_are_refused():
     rules = many("p:not(.c#N){display:none}")
     with pytest.raises(InputTooLarge, match="style rules"):
@@ -101,6 +110,35 @@ def test_an_unclosed_element_cannot_multiply_its_attributes():
 def test_unclosed_elements_do_not_let_hidden_text_out(count):
     with contextlib.suppress(InputTooLarge):
         assert sanitize(f"<p><b hidden>{many('<i id=#N>', count)}<p>MARK").html == ""
+
+
+def misnested(rng, inner):
+    """Over 512 levels at `inner`, which the end tags after it lift back up."""
+    blocks = rng.choice([6, 12, 30])
+    tags = rng.choices(["b", "em", "font", "i", "s", "u"], k=blocks)
+    starts = [f"<{tag} id={n}>{'<span>' * (520 // blocks)}<div>" for n, tag in enumerate(tags)]
+    ends = [f"</{tag}>{rng.choice(['', '', 'a', '</form>'])}" for tag in reversed(tags)]
+    first = rng.choice(["", "<form>", "<table>", "<div><template shadowrootmode=open>"])
+    return "".join([first, *starts, inner, *ends])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_misnested_tags_do_not_hide_their_depth(seed):
+    with pytest.raises(InputTooLarge, match="256 levels"):
+        sanitize(misnested(random.Random(seed), "<p hidden>MARK</p><script>MARK</script>"))
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<b><span><div>a</b></div>" * 600,
+        "<a href=/><span><i>a</i></span></a>" * 600,
+        "<a href=/>a</a><div><a href=/>a</a>" * 150,
+    ],
+    ids=["misnested", "links", "nested links"],
+)
+def test_a_deep_page_with_ordinary_formatting_is_not_refused(html):
+    assert "text" in sanitize("<div>" * 50 + html + "text").html
 
 
 def test_parse_mends_surrogates_and_refuses_other_types():

@@ -56,6 +56,9 @@ def test_clean_html_is_kept_as_it_is(html):
         ),
         ("<pre><span>a</span><br>  b<div>c</div>d</pre>", "<pre>a\n  b\nc\nd</pre>"),
         ("<div style=white-space:pre>a\n  b</div>", "<pre>a\n  b</pre>"),
+        ("<math><mi>a  b</mi></math>", "a b"),
+        ("<p><button><pre>a  b</pre></button>", "<p><button>a b</button></p>"),
+        ("<p>a \u3164 b</p><p>\ufe0f</p>", "<p>a b</p>"),
         ("<xmp><b>a</b></xmp>", "<pre>&lt;b&gt;a&lt;/b&gt;</pre>"),
         ("<math><mi>x</mi><annotation>unseen</annotation></math>", "x"),
         (

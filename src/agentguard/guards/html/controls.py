@@ -69,9 +69,8 @@ has_words = re.compile(r"[^\W_]").search
 def page_tokens(document: Document, removed: Counter[str]) -> frozenset[str]:
     """The values of a page's CSRF and session fields, which its links may repeat by any name."""
     tokens = []
-    for meta in document.select("meta"):
-        name = (meta.attr("name") or "").lower()
-        if ("token" in name or "csrf" in name) and not name.endswith(("param", "header")):
+    for meta in document.select("meta:is([name*=token i], [name*=csrf i])"):
+        if not (meta.attr("name") or "").lower().endswith(("param", "header")):
             tokens.append(meta.attr("content") or "")
             removed["secrets"] += 1
     for field in document.select("input"):

@@ -18,7 +18,7 @@ MAX_URL = 4096
 
 # Most addresses match this, and have nothing to take out or to escape.
 _PATH = "[-a-zA-Z0-9_./%+,~#]{0,300}+"
-_plain = re.compile(f"(?:https?://)?{_PATH}").fullmatch
+_plain = re.compile(f"(?:https?://)?+{_PATH}").fullmatch
 _plain_absolute = re.compile(f"https?://{_PATH}").fullmatch
 # No address can hide in a query that has no escaped `%`, `:`, `=`, `?` or `@`.
 _plain_query = re.compile(
@@ -26,7 +26,7 @@ _plain_query = re.compile(
     re.ASCII,
 ).fullmatch
 _plain_site = re.compile(
-    r"https?://[-a-z0-9.]++(?::[0-9]++)?/[-\w./%+,~:@!$*']{0,600}+", re.A
+    r"https?://[-a-z0-9.]++(?::[0-9]++)?/[-\w./%+,~:@!$*'=]{0,600}+", re.A
 ).fullmatch
 _names = re.compile("[?&]([^=&]*+)").findall
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")

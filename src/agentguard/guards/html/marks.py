@@ -17,7 +17,9 @@ _NATIVE = ("a", "button", "input", "select", "textarea", "summary", "option")
 def find_marks(document: Document, *, refs: bool) -> dict[Element, str]:
     """The further attributes of each element that has any. Landmarks get their own tags."""
     marks: dict[Element, str] = {}
-    for element in document.select("[role]"):
+    found = document.select("[role], ol > li[value]")
+    numbered = [each for each in found if each.tag == "li" and each.matches("ol > [value]")]
+    for element in found:
         role = (element.attr("role") or "").strip().lower().partition(" ")[0]
         tag = element.tag
         if role in LANDMARKS and tag in _PLAIN[:2]:
@@ -27,15 +29,13 @@ def find_marks(document: Document, *, refs: bool) -> dict[Element, str]:
             element.tag = f"h{level if level in tuple('123456') else 2}"
         elif role in WIDGETS and (tag not in _NATIVE or (tag == "a" and not element.attr("href"))):
             marks[element] = f' role="{role}"{_states(element)}'
-    for numbered in document.select("ol"):
-        for item in numbered.children:
-            value = item.attr("value") if isinstance(item, Element) and item.tag == "li" else None
-            if value and isinstance(item, Element) and _NUMBER(value):
-                marks[item] = f' value="{value}"{marks.get(item, "")}'
+    for item in numbered:
+        if _NUMBER(value := item.attr("value") or ""):
+            marks[item] = f' value="{value}"{marks.get(item, "")}'
     if refs:
-        found = {element: element.attr("data-ref") for element in document.select("[data-ref]")}
-        counts = Counter(found.values())
-        for element, ref in found.items():
+        given = {element: element.attr("data-ref") for element in document.select("[data-ref]")}
+        counts = Counter(given.values())
+        for element, ref in given.items():
             # A reference that two elements share would let one pose as the other.
             if ref and _REF(ref) and counts[ref] == 1:
                 marks[element] = f'{marks.get(element) or _states(element)} data-ref="{ref}"'

@@ -149,15 +149,17 @@ def _heights(parent: Node, depth: int) -> tuple[int, int]:
         raise InputTooLarge(f"The HTML is nested more than {MAX_DEPTH} levels deep.")
     height = former = shed = 0
     for child in parent:
-        if isinstance(child, Element):
-            below, once_below = _heights(content(child), depth + 1)
-            lifted = shed and (_is_formatting(child) or (below and _is_formatting(child[0])))
-            height = max(height, below + 1)
-            # A template's content is a level of its own to the parser.
-            once_below += 2 if child.tag == "template" else 1
-            former = max(former, once_below + (shed if lifted else 0))
-            if _is_formatting(child) or child.tag == "form":
-                shed = max(shed, once_below)
+        if type(child) is not Element:
+            continue
+        tag = child.tag
+        below, once_below = _heights(content(child) if tag == "template" else child, depth + 1)
+        # To the parser, a template's content is a level of its own.
+        once_below += 2 if tag == "template" else 1
+        lifted = shed and (tag in FORMATTING or (below and _is_formatting(child[0])))
+        height = max(height, below + 1)
+        former = max(former, once_below + shed if lifted else once_below)
+        if tag in FORMATTING or tag == "form":
+            shed = max(shed, once_below)
     return height, former
 
 

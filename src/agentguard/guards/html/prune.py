@@ -46,9 +46,6 @@ _HOSTS = frozenset(
         "span",
     ]
 )
-_NOT_CSS = frozenset(
-    ["alternate", "apple-touch-icon", "canonical", "dns-prefetch", "icon", "preconnect", "prefetch"]
-)
 _has_style = re.compile("<style", re.I).search
 _has_text = re.compile(r"(?:^|>)\s*+[^<\s]").search
 _RAW_TEXT = re.compile(r"<(style|script)\b.*?(?:</\1|$)[^>]*>?", re.I | re.S)
@@ -89,21 +86,23 @@ class Pruner:
 
     def prune(self, root: Node, shadows: Shadows, *, scripting: bool) -> bool:
         """Returns whether there was text in a `<noscript>`, which a person does not see."""
-        marked = root.select("[style], [hidden], [popover], [aria-labelledby]")
-        self._read_names(root, marked)
+        # Searches by tag come first: they use an index that each change to the tree discards.
+        details, objects, tables = (root.select(tag) for tag in ("details", "object", "table"))
+        marked = root.select("[style], [hidden], [popover]")
+        self._read_names(root)
         sheet = Sheet()
-        links = (link for link in root.select("link") if link.attr("rel") not in _NOT_CSS)
-        for element in (*root.select("style"), *links):
+        for element in root.select("style"):
             sheet.add_element(element)
+        sheet.add_links(root)
         fallback = self._read_noscripts(root, sheet, scripting)
         self._remove(root, find_hidden(root, sheet, marked, self._size))
-        for details in root.select("details"):
-            if details.attr("open") is None:
-                self._collapse(details)
-        for element in root.select("object"):
+        for element in details:
+            if element.attr("open") is None and root in element.ancestors:
+                self._collapse(element)
+        for element in objects:
             if not element.attr("data") and not element.attr("type"):
                 element.tag = "div"  # With nothing to load, a browser shows what is in it.
-        for table in root.select("table"):
+        for table in tables:
             # Old pages have tables in paragraphs, and the last gate would move them out.
             if paragraph := table.closest("p"):
                 paragraph.tag = "div"
@@ -112,10 +111,10 @@ class Pruner:
             self._compose(host, tree)
         return fallback
 
-    def _read_names(self, root: Node, marked: list[Element]) -> None:
+    def _read_names(self, root: Node) -> None:
         labelled = {
             element: ids.split()[:4]
-            for element in marked
+            for element in root.select("[aria-labelledby]")
             if (ids := element.attr("aria-labelledby"))
             and (element.tag in ("a", "button", *_FIELDS) or element.attr("role") == "button")
         }

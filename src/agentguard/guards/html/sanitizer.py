@@ -82,4 +82,4 @@ class HtmlSanitizer:
             flatten(document)
         marks = find_marks(document, refs=self._refs)
         writer = Writer(controls, links, marks, removed)
-        return title, writer.write(document, UNCOLLAPSED if deep else 0), fallback
+        return title, writer.write(document.root or document, UNCOLLAPSED if deep else 0), fallback

@@ -31,7 +31,6 @@ from agentguard.guards.html.vocabulary import (
 _GAPS = ("", " ", "<br>", "")
 _is_wordless = re.compile(r"(?:<(?!img )[^>]*+>|&\w++;|[^\w<]|_)*+").fullmatch
 _NUMBER = re.compile(r"\s*(-?[0-9]{1,9})")
-_MEANINGLESS = "span:not([role], [title], [aria-label], [data-ref])"
 _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 
 
@@ -52,7 +51,6 @@ class Writer:
         self.gap = EDGE
 
     def write(self, root: Node, inside: int = 0) -> str:
-        root.strip_tags(_MEANINGLESS)
         collapse_white_space(root)
         self.children(root, inside)
         return "".join(self.out)

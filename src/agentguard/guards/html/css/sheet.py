@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from agentguard.guards.html.css import conditions
 from agentguard.guards.html.css.syntax import normalize, split
 from agentguard.guards.html.memo import Memo
-from agentguard.guards.html.parser import Element
+from agentguard.guards.html.parser import Element, Node
 
 _AT_RULE = re.compile(r"@([\w-]*)(.*)", re.S)
 _SCOPE = re.compile(r"\s*\((.*?)\)\s*(?:to\b|$)", re.S)
@@ -50,16 +50,19 @@ class Sheet:
         self._layers: dict[tuple[tuple[int, ...], str], int] = {}
         self._media = Memo(conditions.media)
 
+    def add_links(self, root: Node) -> None:
+        """A linked sheet can be read only if it is a data URL."""
+        for link in root.select("link[rel*=stylesheet i]"):
+            if (link.attr("href") or "").lstrip()[:5].lower() == "data:":
+                self.add_element(link)
+            else:
+                self.partial = True
+        self.partial = self.partial or bool(root.select("link[as=style]"))
+
     def add_element(self, element: Element) -> None:
-        """Add a `<style>` or a `<link>`."""
+        """Add a `<style>`, or a `<link>` to a data URL."""
         linked = element.tag == "link"
-        if linked and "stylesheet" not in (element.attr("rel") or "").lower():
-            self.partial = self.partial or element.attr("as") == "style"
-            return
         if (element.attr("type") or "text/css").lower() != "text/css" and not linked:
-            return
-        if linked and not (element.attr("href") or "").lstrip().lower().startswith("data:"):
-            self.partial = True
             return
         media = element.attr("media")
         applies = self._media[normalize(media)] if media else True

@@ -13,6 +13,7 @@ _BRACKET = r"\((?<![uU][rR][lL]\()"
 # Runs of text that can stay as they are, outside and inside brackets.
 _ordinary = re.compile(
     rf"""(?: [^"'/\\(\[]++
+    | \( {_WORDS} \)
     | {_BRACKET} (?: {_WORDS} | {_STRING} | {_BRACKET} (?:{_WORDS})? \) )*+ \)
     | \[ (?: [^"'/\\()\[\]{{}};,]++ | {_STRING} )*+ \]
     | \( (?<=[:\s,]url\() (?: {_STRING} | [^"'\\()\[\]{{}};]*+ ) \)
@@ -20,7 +21,11 @@ _ordinary = re.compile(
     )*+""",
     re.VERBOSE,
 ).match
-_bracketed = re.compile(rf"(?: {_WORDS} | ; | \{{ (?: {_WORDS} | ; )*+ \}} )*+", re.VERBOSE).match
+_FLAT = rf"(?: {_WORDS} | ; | /(?!\*) | {_STRING} )"
+_PAIR = rf"{_BRACKET} {_FLAT}*+ \) | \[ {_FLAT}*+ \]"
+_bracketed = re.compile(
+    rf"(?: {_FLAT} | {_PAIR} | \{{ (?: {_FLAT} | {_PAIR} )*+ \}} )*+", re.VERBOSE
+).match
 _DEFUSED = str.maketrans(dict.fromkeys("{};", _JUNK))
 _needs_normalizing = re.compile(r"""["'/\\(\[]""").search
 _string = {
