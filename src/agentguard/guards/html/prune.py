@@ -88,16 +88,15 @@ class Pruner:
         """Returns whether there was text in a `<noscript>`, which a person does not see."""
         # Searches by tag come first: they use an index that each change to the tree discards.
         details, objects, tables = (root.select(tag) for tag in ("details", "object", "table"))
-        marked = root.select("[style], [hidden], [popover]")
         self._read_names(root)
         sheet = Sheet()
         for element in root.select("style"):
             sheet.add_element(element)
         sheet.add_links(root)
         fallback = self._read_noscripts(root, sheet, scripting)
-        self._remove(root, find_hidden(root, sheet, marked, self._size))
+        self._remove(root, find_hidden(root, sheet, self._size))
         for element in details:
-            if element.attr("open") is None and root in element.ancestors:
+            if element.attr("open") is None and root in list(element.ancestors):
                 self._collapse(element)
         for element in objects:
             if not element.attr("data") and not element.attr("type"):

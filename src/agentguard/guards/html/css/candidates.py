@@ -125,7 +125,7 @@ class Candidates:
         )
 
     def _blend(self, fills: list[str], backgrounds: list[str]) -> bool:
-        return _near(self._read(fills), self._read(backgrounds))
+        return bool(fills and backgrounds) and _near(self._read(fills), self._read(backgrounds))
 
     def _gather_colors(self, blocks: set[str]) -> None:
         text = ";".join(block if "--" in block else block.lower() for block in blocks)
@@ -136,9 +136,12 @@ class Candidates:
         """The opaque colours that the values can stand for."""
         for text in texts:
             if text not in self._colors:
-                colors = (_read_background(value) for value in self._values(text) if value)
-                self._colors[text] = [c for c in colors if isinstance(c, Color) and c.alpha > 0.9]
+                self._colors[text] = self._opaque_colors(text)
         return [color for text in texts for color in self._colors[text]]
+
+    def _opaque_colors(self, text: str) -> list[Color]:
+        colors = (_read_background(value) for value in self._values(text) if value)
+        return [color for color in colors if isinstance(color, Color) and color.alpha > 0.9]
 
 
 def _near(some: list[Color], others: list[Color]) -> bool:

@@ -65,7 +65,7 @@ def media(queries: str) -> bool | None:
         return None
     if _WIDTH_BOUNDS.fullmatch(queries):
         bounds = _WIDTH_BOUND.findall(queries)
-        return all(_COMPARE[_SIGNS[side]](WIDTH, length(size)) for side, size in bounds)
+        return all(_COMPARE[_SIGNS[side]](WIDTH, length(size) or 0) for side, size in bounds)
     queries = _spaced(queries)
     return not queries or _any([_query(query.strip()) for query in split(queries, ",")])
 

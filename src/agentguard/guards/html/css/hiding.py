@@ -44,24 +44,23 @@ class Hidden:
     preformatted: list[Element] = field(default_factory=list)
 
 
-def find_hidden(root: Node, sheet: Sheet, marked: list[Element], size: int) -> Hidden:
-    """`marked` holds the elements that have a `style`, or that a browser hides by default."""
+def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
     matcher = Matcher(root, sheet.rules, size)
     styled: dict[str, list[Element]] = defaultdict(list)
-    for element in marked:
-        if style := element.attr("style"):
-            styled[style].append(element)
+    for element in root.select("[style]"):
+        styled[element.attr("style") or ""].append(element)
     cascade = Cascade(sheet, matcher, styled)
     found = Candidates(cascade, matcher).find(root, styled)
-    found["display"].update(dict.fromkeys(root.select("dialog") + _by_attribute(marked)))
+    found["display"].update(
+        dict.fromkeys(root.select("dialog") + root.select("[hidden], [popover]"))
+    )
     boxes = Boxes(cascade, set(found.get("opacity", ())))
     ink = Ink(cascade, boxes)
     hidden = Hidden()
     gone: set[Node] = set()
     for check in _BOX_CHECKS:
-        hides = getattr(boxes, check)
         for element in found.get(check, ()):
-            if element not in gone and _matters(element, gone) and hides(element):
+            if _matters(element, gone) and getattr(boxes, check)(element):
                 gone.add(element)
                 hidden.nodes.append((element, check, [element]))
     for check in _INK_CHECKS:
@@ -80,10 +79,6 @@ def find_hidden(root: Node, sheet: Sheet, marked: list[Element], size: int) -> H
         element for element in found.get("spaces", ()) if _laid_out(element) and ink.spaces(element)
     ]
     return hidden
-
-
-def _by_attribute(marked: list[Element]) -> list[Element]:
-    return [e for e in marked if e.attr("hidden") is not None or e.attr("popover") is not None]
 
 
 def _matters(element: Element, gone: set[Node]) -> bool:

@@ -11,6 +11,7 @@ from agentguard.guards.html.css import selectors
 from agentguard.guards.html.css.properties import ALIASES, has_alias
 from agentguard.guards.html.css.relevance import live_rules
 from agentguard.guards.html.css.sheet import Rule
+from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element, Node, count_elements
 
 # Each shortcut costs a walk of the page, so it is taken once the plain way has cost as much.
@@ -46,7 +47,8 @@ class Matcher:
         self._searches = 0
         self._found: dict[str, list[Element]] = {}
         self._groups: dict[str, _Group] = {}
-        self._keys: dict[Element, list[str]] = {}
+        self._key = Memo(selectors.key)
+        self._keys = Memo(selectors.keys)
         self.rules = live_rules(root, rules)
 
     def spend(self, steps: int) -> None:
@@ -75,9 +77,7 @@ class Matcher:
         group = self._groups.get(word) or self._group(word)
         found = []
         if by_key := group.by_key:
-            if (keys := self._keys.get(element)) is None:
-                keys = self._keys[element] = selectors.keys(element)
-            for key in keys:
+            for key in self._keys[element]:
                 if key not in by_key:
                     continue
                 group.visits[key] += 1
@@ -109,7 +109,7 @@ class Matcher:
             if text in self._found:
                 self._search(group, text)
             else:
-                group.by_key[selectors.key(text)].append(text)
+                group.by_key[self._key[text]].append(text)
         return group
 
     def numbers(self, text: str, word: str) -> list[int]:
