@@ -95,11 +95,11 @@ def test_expansion_agrees_with_bash(tmp_path):
         "/".join("".join(rng.choices(pieces, k=rng.randint(1, 3))) for _ in range(depth))
         for depth in rng.choices([1, 2, 3], k=1500)
     ]
-    # Whether a pattern can match `..` depends on the version of bash.
+    # Whether a pattern can match `..` depends on the version of bash, and `**` on its options.
     patterns = [
         p
         for p in patterns
-        if not any(n[:2] in ("..", ".*", ".?", ".[") or n == "." for n in p.split("/"))
+        if not any(n[:2] in ("..", ".*", ".?", ".[") or n in (".", "**") for n in p.split("/"))
     ]
     script = "".join(f"for f in {p}; do [ -e $f ] && echo -n $f ''; done; echo\n" for p in patterns)
     lines = subprocess.run(

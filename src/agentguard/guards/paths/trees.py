@@ -23,23 +23,59 @@ def expand(pattern: str, start: str, *, parents: bool) -> list[str]:
 
     Before bash 5.2, `.*` also matches `..`. That is counted on the way to a file, and at the end
     with `parents`.
+
+    A whole part `**` stands for a search, such as `find` makes: it is any number of folders, and
+    the name after it may start with a dot unless it is a bare `*`.
     """
-    found, seen = [start], 0
     parts = [part for part in _parts(pattern) if part]
-    for index, part in enumerate(parts, 1):
-        if (name := spelled(part)) is not None:
-            found = [os.path.join(folder, name) for folder in found]
-            _bound(seen := seen + len(found), found)
-            continue
-        matches = _matcher(part)
-        extra = [".."] if parents or index < len(parts) else []
-        folders, found = found, []
-        for folder in folders:
-            for name in _listing(folder, extra):
-                if matches(name):
-                    found.append(os.path.join(folder, name))
-                _bound(seen := seen + 1, found)
+    if parts[-1:] == ["**"]:
+        parts.append("*")
+    try:
+        found = _follow(parts, start, parents)
+    except InputTooLarge as error:
+        if "**" not in parts:
+            raise
+        # Searching a large tree is ordinary work, so it is doubted rather than refused.
+        raise ValueError(f"it is past the limit of {error}") from None
     return sorted(filter(os.path.isdir if pattern.endswith("/") else os.path.lexists, found))
+
+
+def _follow(parts: list[str], start: str, parents: bool) -> list[str]:
+    found, seen = [start], 0
+    for index, part in enumerate(parts, 1):
+        searched = index > 1 and parts[index - 2] == "**"
+        if part == "**":
+            found, seen = _folders_below(found, seen)
+        elif (name := spelled(part)) is not None:
+            seen += len(found)
+            found = [os.path.join(folder, name) for folder in found]
+            found = list(filter(os.path.lexists, found)) if searched else found
+            _bound(seen, found)
+        else:
+            matches = _matcher(part, hidden=searched and part != "*")
+            extra = [".."] if (parents or index < len(parts)) and _is_dotted(part) else []
+            folders, found = found, []
+            for folder in folders:
+                for name in _listing(folder, extra):
+                    if matches(name):
+                        found.append(os.path.join(folder, name))
+                    _bound(seen := seen + 1, found)
+    return found
+
+
+def _folders_below(tops: list[str], seen: int) -> tuple[list[str], int]:
+    """`tops` and the folders in them. Links and installed code are listed, but not entered."""
+    found, queue = dict.fromkeys(tops), deque(tops)
+    while queue:
+        with suppress(OSError), os.scandir(queue.popleft()) as entries:
+            for entry in entries:
+                _bound(seen := seen + 1, [])
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if (is_folder or entry.is_symlink()) and entry.path not in found:
+                    found[entry.path] = None
+                    if is_folder and entry.name not in names.DEPENDENCIES:
+                        queue.append(entry.path)
+    return list(found), seen
 
 
 def _parts(pattern: str) -> list[str]:
@@ -53,9 +89,13 @@ def _bound(seen: int, found: list[str]) -> None:
         raise InputTooLarge(f"{MAX_MATCHES:,} matches or {MAX_ENTRIES:,} names")
 
 
-def _matcher(part: str) -> Callable[[str], bool]:
+def _is_dotted(part: str) -> bool:
+    return part.startswith((".", "[.]"))
+
+
+def _matcher(part: str, *, hidden: bool = False) -> Callable[[str], bool]:
     regex = re.compile(name_regex(part), re.IGNORECASE if WINDOWS else 0)
-    dotted = part.startswith((".", "[.]"))
+    dotted = hidden or _is_dotted(part)
     return lambda name: (dotted or name[0] != ".") and regex.match(name + "/") is not None
 
 
