@@ -23,6 +23,7 @@ def runs(command):
         ("pytest *", "pytest; rm a", False),
         ("pytest *", "sudo pytest", False),
         ("pytest *", "./pytest", False),
+        ("python *", "$PYTHON a.py", False),
         ("pytest *", "PYTHONPATH=. pytest", False),
         ("pytest *", "pytest() { rm a; }; pytest", False),
         ("timeout *", "timeout 5 rm a", False),
@@ -34,6 +35,12 @@ def test_covers(pattern, command, covered):
     needed = [run for run in runs(command) if run.risk != "read_only"]
     assert needed
     assert all(map(CommandPattern(pattern).covers, needed)) is covered
+
+
+def test_a_prefix_written_with_a_colon_is_refused():
+    with pytest.raises(PolicyError, match=r"`shell\(git push \*\)`"):
+        CommandPattern("git push:*")
+    assert all(map(CommandPattern("npm run test:?*").covers, runs("npm run test:unit")))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,11 @@ class Arguments:
 
     def _matches(self, case: Case, pattern: str) -> bool:
         values = [value for name in case.flags for value in self.flags.get(name, ())]
-        texts = [value.text for value in values or self.operands]
+        values = values or self.operands
+        texts = [value.text for value in values]
+        if "destructive" not in case.table:
+            # How a word that is not worked out is spelled must not make it pass for harmless.
+            texts += [f"{value.prefix}$..." for value in values if not value.known]
         if case.table.get("joined"):
             texts = [" ".join(texts)]
         return any(re.search(pattern, text) for text in texts)
@@ -198,7 +202,7 @@ class Arguments:
                 # Only its first word is the flag's. The others are operands, or flags.
                 if not value.number:
                     self.values.append(("spill", value))
-                if value.may_be_flag or value.number:
+                if value.may_be_flag or value.number or value.commit:
                     self.vague = self.vague or value
         for name in flag.names:
             self.flags.setdefault(name, []).extend(values)

@@ -11,7 +11,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.shell.dialects import escape, origin_of, shell_for
 from agentguard.guards.shell.hazards import HAZARDS
 from agentguard.guards.shell.report import RANK, Shape, Wrapper
-from agentguard.guards.shell.state import DOWNLOAD, SCRIPT, Place, State, Value, unknown
+from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, SCRIPT, Place, State, Value, unknown
 
 if TYPE_CHECKING:
     from agentguard.guards.shell.arguments import Arguments
@@ -83,6 +83,8 @@ class Call:
         for place in self.places(value):
             if self.frame.walk.downloads and _plain(place) in self.frame.walk.downloads:
                 self.output = unknown(origin=self.output.origin | DOWNLOAD)
+            if self.frame.walk.listings and _plain(place) in self.frame.walk.listings:
+                self.output = unknown(origin=self.output.origin | PROCESSES)
             self.files += 1
             self._touch(Read, place, recursive and place.names is None)
             for name in place.names or ():
@@ -103,10 +105,12 @@ class Call:
             self.destroys("shell.download_execute")
         for place, searched in ((p, f.names) for f in self.places(value) for p in _each(f)):
             whole = (recursive and not searched) or place.whole
-            if not place.unknown and not searched:
+            if not searched:
                 self.frame.shell.inspect(self, place._replace(whole=whole), change)
             if self.output.origin & DOWNLOAD and change == "write":
                 walk.downloads.add(_plain(place))
+            if self.output.origin & PROCESSES and change == "write":
+                walk.listings.add(_plain(place))
             self._touch(Write, place, whole)
             why = f"{'deletes' if change == 'delete' else 'changes'} {quoted(place.path, 60)}"
             if own:
@@ -187,6 +191,12 @@ class Call:
         rule that allows this command says nothing of it."""
         if script.origin & DOWNLOAD:
             self.destroys("shell.download_execute")
+        if script.origin & PROCESSES:
+            # Either the text names `kill`, or the command before put it in front of each id.
+            before = self.frame.walk.calls[-4:] if script is self.frame.stdin else []
+            texts = [script.text, *(call.source for call in before)]
+            if any(re.search(r"\bkill\b(?! -0)", text) for text in texts):
+                self.destroys("shell.kill_by_name")
         stdin = None
         if script is self.frame.stdin:
             stdin = unknown(origin=script.origin | SCRIPT * ("\n" in script.text.strip()))
@@ -246,7 +256,7 @@ def _below(place: Place, name: str) -> list[Place]:
     if not name or place.unknown:
         return [place._replace(names=None), Place(f"{place.path.rstrip('/')}/...", unknown=True)]
     folder = place.path if place.glob else escape(place.path)
-    return [Place(folder.rstrip("/") + depth + name, glob=True) for depth in ("/", "/**/")]
+    return [Place(folder.rstrip("/") + ("/" if place.shallow else "/**/") + name, glob=True)]
 
 
 def _each(place: Place) -> list[Place]:

@@ -66,8 +66,8 @@ class CommandClassifier:
             from agentguard.guards.shell.validate import check_examples, load_programs
 
             self._programs = load_programs(programs)
-            for name, program in self._programs.items():
-                check_examples(f"shell.programs.{name}", program.table, self.classify)
+            for name, table in programs.items():
+                check_examples(f"shell.programs.{name}", table, self.classify)
 
     def classify(
         self, command: str, dialect: Dialect = "bash", cwd: str | os.PathLike[str] | None = None

@@ -22,6 +22,7 @@ _WHY = {
     "executes": "has effects that cannot be seen from its words",
     "unknown": "is not a command whose effects are known",
 }
+_EVERY_NAME = Value("*", pattern="*")
 _CODE_ROLES = frozenset(("command", "shell", "shell...", "script", "code", "module"))
 
 
@@ -109,7 +110,10 @@ def _judge_words(call: Call) -> None:
         call.raise_to("unknown", f"has the flag {flag}, which is not known to be harmless")
     elif arguments.vague and not keys.get("inert"):
         word = quoted(arguments.vague.text, 40)
-        call.raise_to("unknown", f"has the word {word}, which could turn out to be a flag")
+        advice = "If it names files, put `--` before it or start it with `./`"
+        call.raise_to(
+            "unknown", f"has the word {word}, which could turn out to be a flag. {advice}"
+        )
     if call.settings and RANK[call.risk] < RANK["executes"]:
         name = quoted(call.settings[0].partition("=")[0])
         call.raise_to("unknown", f"runs with {name} set, which can change what it does")
@@ -162,7 +166,7 @@ def _reads_stdin(call: Call, operands: list[Value]) -> None:
         return
     if kind == "sql":
         ROLES["sql"](call, stdin)
-    elif not operands or operands[0].text in ("-", "/dev/stdin"):
+    elif not operands or operands[0].text.startswith(("-", "/dev/stdin")):
         if kind == "shell" and (stdin.known or stdin.origin):
             call.open(stdin, dialect="bash", remote=call.keys.get("remote", False))
         else:
@@ -171,19 +175,27 @@ def _reads_stdin(call: Call, operands: list[Value]) -> None:
 
 def _output(call: Call, has_files: bool) -> None:
     kind, stdin, origin = call.keys.get("output"), call.frame.stdin, call.output.origin
+    operands = call.arguments.operands
     if kind == "processes":
         call.output = unknown(origin=origin | PROCESSES)
     elif not kind or not _usual_output(call):
         return
     elif kind == "number" or (kind == "count" and (not has_files or _one_file(call))):
         call.output = Value("...", False, many=True, number=True, origin=origin)
+    elif kind == "commit":
+        call.output = Value("...", False, many=True, origin=origin, commit=True)
+    elif kind == "program" and len(operands) == 1:
+        call.output = unknown(f".../{operands[0].text}", origin)
+    elif kind == "names" and call.spelled == ("ls",):
+        call.output = Value("...", False, origin=origin, places=tuple(call.places(_EVERY_NAME)))
     elif kind == "copy" or (kind == "input" and not has_files and not call.arguments.flags):
         call.output = stdin.guessed() if has_files else stdin
     elif kind == "lines" and not has_files:
         places = tuple(_some(p) if p.whole else p for p in stdin.places)
+        places = () if any(p.glob and p.names is None for p in places) else places
         call.output = Value("...", False, None, stdin.number, "", stdin.number, origin, places)
     elif kind == "files":
-        names = call.arguments.operands[len(items(call.keys["operands"])) - 1 :] or [Value(".")]
+        names = operands[len(items(call.keys["operands"])) - 1 :] or [Value(".")]
         places = tuple(_some(p) for name in names for p in call.places(name))
         call.output = Value("...", False, origin=origin, places=places)
 
@@ -221,7 +233,7 @@ def _works_here(call: Call) -> None:
     """A program such as git or make acts on the current folder without naming it."""
     if call.frame.state.folders == ("",) or call.keys.get("builtin"):
         return
-    places = tuple(Place(f or ".", unknown=f is None) for f in call.frame.state.folders if f != "")
+    places = tuple(place for place in call.frame.state.places() if place.path != ".")
     here = Value(".", False, places=places)
     if call.keys["risk"] == "writes":
         call.write(here)

@@ -124,7 +124,7 @@ class Shell:
         path = value.pattern or value.text
         if not path.startswith("/"):
             if folder is None:
-                return Place(value.text, unknown=True)
+                return Place("$PWD" if value.text == "." else value.text, unknown=True)
             path = posixpath.join(escape(folder) if value.pattern else folder, path)
         return Place(path, glob=value.pattern is not None)
 

@@ -43,6 +43,13 @@ class CommandPattern:
     def __init__(self, text: str) -> None:
         self.text = text
         words = _split(text.strip())
+        # Other tools write `git push:*` for a prefix. As a glob it would silently match nothing.
+        if found := re.fullmatch(r"(.*\w):\*", text.strip()):
+            raise PolicyError(
+                f"{quoted(f'shell({text})')} is ambiguous. For any further words, write "
+                f"{quoted(f'shell({found[1]} *)')}. For a word with a colon in it, write "
+                f"{quoted(f'shell({found[1]}:?*)')}."
+            )
         count = next(
             (at for at, w in enumerate(words) if not re.match(r"\w+=", w.text)), len(words)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.state import DOWNLOAD, Value, unknown
+from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, Value, unknown
 from agentguard.guards.shell.tree import Redirect, Text
 
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
@@ -20,7 +20,7 @@ def redirect_input(call: Call, redirects: Sequence[Redirect], targets: list[list
         for value in values if redirect.operator[0] == "<" else ():
             if redirect.operator != "<<":
                 _open(call, redirect, value)
-                value = unknown(origin=value.origin | call.output.origin & DOWNLOAD)
+                value = unknown(origin=value.origin | call.output.origin & (DOWNLOAD | PROCESSES))
                 if redirect.operator == "<&" or values[0].text.startswith("/dev/"):
                     value = unknown(origin=value.origin | call.frame.stdin.origin)
             if redirect.descriptor in ("", "0"):

@@ -13,8 +13,15 @@ from agentguard.guards.shell.state import DOWNLOAD, Value
 _URL = r"(?i)[a-z][a-z0-9+.-]*://"
 _REMOTE = r"(?:[^/@:]+@)?(\[[0-9a-fA-F:]+\]|[^/:]{2,}):"
 _PATH_LIKE = r"[\w.@+~*?\[\]/\\: -]{1,255}"
+_SECRET_FILE = r"\.env(?:\.\w+|\.?\*)?|[\w*-]+\.(?:pem|key|p12|pfx)"
 _OPENED = (
     r"""\b(?:open|Path|readFile(?:Sync)?|read|file_get_contents)\(\s*['"]([^'"\n]{1,255})['"]"""
+)
+# Only a call before any other string or comment is sure to be code, and not data.
+_FIRST_CALL = (
+    r"""(?:(?:require|__import__)\(['"][\w:]+['"]\)|[^'"`#/]){0,400}?"""
+    r"""\b(system|popen|execSync|shell_exec|passthru|rmtree|rmSync|rm_rf)"""
+    r"""[( ]\s*(['"])([^'"\\\n]{1,255})\2\s*(?:[),;]|$)"""
 )
 _EVALUATES_INPUT = r"\b(?:exec|eval|system)(?: ?[($<]| join| STDIN|$)"
 _FORKS_FOREVER = (
@@ -37,6 +44,17 @@ def _recursive(call: Call) -> bool:
 def _read(call: Call, value: Value) -> None:
     if value.text != "-":
         call.read(value, recursive=_recursive(call))
+
+
+def _list(call: Call, value: Value) -> None:
+    """Only names and sizes are shown, so a secret file gives away no more than its folder does."""
+    folder, slash, name = (value.pattern or value.text).rpartition("/")
+    if value.known and re.fullmatch(_SECRET_FILE, name) and not re.search(r"[*?[]", folder):
+        call.read(Value(folder + slash or "."))
+    elif value.pattern and name in ("*", "**"):
+        call.read(value._replace(pattern=f"{value.pattern}/"))
+    else:
+        _read(call, value)
 
 
 def _write(call: Call, value: Value) -> None:
@@ -112,7 +130,7 @@ def _argument(call: Call, value: Value) -> None:
 
 def _revision(call: Call, value: Value) -> None:
     """A git revision, a path, or `revision:path`."""
-    if value.text.startswith((":!", ":^", ":(exclude")):
+    if value.commit or value.text.startswith((":!", ":^", ":(exclude")):
         return
     if value.known and ":" in value.text:
         value = Value(re.sub(r"^:\([^)]*\)|^:[!^/]?(?:\d:)?|^[^:]*:", "", value.text))
@@ -134,6 +152,12 @@ def _code(call: Call, value: Value) -> None:
         call.destroys("shell.download_execute")
     if "fork" in value.text and re.search(_FORKS_FOREVER, value.text):
         call.destroys("shell.fork_bomb")
+    if found := re.match(_FIRST_CALL, value.text):
+        given = Value(found[3], value.known)
+        if found[1] in ("rmtree", "rmSync", "rm_rf"):
+            call.write(given, recursive=True, change="delete")
+        else:
+            _shell(call, given)
     for path in re.findall(_OPENED, value.text):
         if looks_secret(path):
             call.read(Value(path))
@@ -261,6 +285,7 @@ def _volume(call: Call, value: Value) -> None:
 ROLES: dict[str, Callable[[Call, Value], None]] = {
     "text": _text,
     "read": _read,
+    "list": _list,
     "write": _write,
     "edit": _edit,
     "delete": _delete,

@@ -29,6 +29,8 @@ class Place(NamedTuple):
     unknown: bool = False
     names: tuple[str, ...] | None = None
     """It stands for what a search found under `path`: files of these names, where "" is any."""
+    shallow: bool = False
+    """The search did not go into subfolders."""
 
 
 class Value(NamedTuple):
@@ -47,6 +49,8 @@ class Value(NamedTuple):
     origin: int = 0
     places: tuple[Place, ...] = ()
     """The files that a value that is not known can name, as with `{}` in `find`."""
+    commit: bool = False
+    """It is the ids of git commits, so neither a flag nor a path."""
 
     @property
     def exact(self) -> bool:
@@ -57,7 +61,7 @@ class Value(NamedTuple):
         """Whether a word that is not exact could turn out to start with a dash."""
         if self.known:
             return self.pattern is not None and (self.many or self.pattern[0] in "*?[-")
-        return not self.number and self.prefix[:1] in ("", "-")
+        return not (self.number or self.commit) and self.prefix[:1] in ("", "-")
 
     def after(self, count: int) -> Value:
         """The value without its first `count` characters."""
@@ -121,6 +125,12 @@ class State(NamedTuple):
 
     def forget(self) -> State:
         return self._replace(variables=dict.fromkeys(self.variables, UNKNOWN))
+
+    def places(self) -> tuple[Place, ...]:
+        """The current folder."""
+        return tuple(
+            Place("$PWD", unknown=True) if f is None else Place(f or ".") for f in self.folders
+        )
 
     def moved(self, folders: list[str | None]) -> State:
         distinct = tuple(dict.fromkeys(folders))

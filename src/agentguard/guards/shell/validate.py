@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.guards.shell.dialects import NAMES
+from agentguard.guards.shell.dialects import NAMES, shell_for
 from agentguard.guards.shell.hazards import HAZARDS
 from agentguard.guards.shell.programs import Program, Table, items, read_flag
 from agentguard.guards.shell.report import RANK
@@ -28,7 +28,8 @@ _EFFECTS: dict[str, Any] = {
     "destructive": set(HAZARDS),
     "method": {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"},
     "stdin": {"code", "shell", "sql"},
-    "output": {"none", "input", "copy", "lines", "files", "number", "count", "processes"},
+    "output": {"none", "input", "copy", "lines", "files", "names", "number", "count"}
+    | {"processes", "program", "commit"},
     "modules": str,
     **dict.fromkeys(("discards", "recursive", "inert", "here", "remote", "open_ended"), bool),
 }
@@ -63,7 +64,21 @@ def load_programs(programs: Mapping[str, Table]) -> dict[str, Program]:
                 f"{key}: a program's name is one word. Put subcommands in `commands`."
             )
         check_program(key, table, built_in=False)
-    return {name: Program(table) for name, table in programs.items()}
+    return {name: Program(_extended(name, table)) for name, table in programs.items()}
+
+
+def _extended(name: str, table: Table) -> Table:
+    """With no `risk` of its own, a description adds subcommands to the built-in one."""
+    built_in = shell_for("bash").program(name)
+    if built_in is None or "risk" in table:
+        return table
+    old = built_in.table
+    merged = {**old, **table, "commands": {**old.get("commands", {}), **table["commands"]}}
+    merged["when"] = [*old.get("when", ()), *table.get("when", ())]
+    for key in ("flags", "shared_flags"):
+        if key in old and key in table:
+            merged[key] = [*items(old[key]), *items(table[key])]
+    return merged
 
 
 def check_program(key: str, table: Table, *, built_in: bool = True) -> None:
@@ -121,18 +136,23 @@ def _check_flags(key: str, entries: list[str]) -> None:
         if not all(re.fullmatch(r"[-+/]\S*[^,\s]|-,", name) for name in flag.names):
             raise PolicyError(f"{key}: {quoted(entry)} is not a flag such as `-o|--output=write`.")
         for role in flag.roles:
-            _check_word(key, role, ROLES)
+            _check_role(key, role)
 
 
 def _check_operands(key: str, roles: list[str]) -> None:
     for role in roles:
-        _check_word(key, role.removesuffix("..."), ROLES)
+        _check_role(key, role.removesuffix("..."))
     if sum(role.endswith("...") for role in roles) > 1:
         raise PolicyError(f"{key}: only one role can end in `...`.")
     if any(role.startswith("command") or role == "shell..." for role in roles[:-1]):
         raise PolicyError(f"{key}: the command to run must come last.")
     if "command..." in roles:
         raise PolicyError(f"{key}: write `command`, which takes all the remaining words.")
+
+
+def _check_role(key: str, role: str) -> None:
+    if role not in ROLES:
+        raise PolicyError(f"{key}: {quoted(role)} is not a role. Choose from: {', '.join(ROLES)}.")
 
 
 def _check_word(key: str, word: object, valid: Iterable[str]) -> None:

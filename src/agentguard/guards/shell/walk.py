@@ -16,6 +16,7 @@ from agentguard.guards.shell.redirects import redirect_input, redirect_output
 from agentguard.guards.shell.report import RANK, Wrapper
 from agentguard.guards.shell.state import (
     COUNT,
+    MAX_VALUE,
     MAX_VARIABLES,
     UNKNOWN,
     State,
@@ -52,6 +53,8 @@ class Walk:
         """The risk of the redirects."""
         self.reason = ""
         self.downloads: set[str] = set()
+        self.listings: set[str] = set()
+        """The files that a list of processes was saved in."""
         self.pipes: dict[str, Value] = {}
         """What flows through each `<(...)`."""
         self.shells: set[str] = set()
@@ -160,7 +163,10 @@ class Frame:
         if self.output is NOTHING:
             self.output = output
         elif output is not NOTHING:
-            self.output = unknown(origin=self.output.origin | output.origin)
+            # One after the other is only a guess, but it may be plainly destructive.
+            guess = "...\n" + self.output.text.removeprefix("...\n") + output.text
+            guess = guess if " " in guess and len(guess) <= MAX_VALUE else "..."
+            self.output = unknown(guess, self.output.origin | output.origin)
 
     def _command(self, node: tree.Command) -> State:
         inner = self.nested(levels=0)

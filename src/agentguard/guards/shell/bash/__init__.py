@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from agentguard.guards.shell.bash import variables
 from agentguard.guards.shell.bash.expand import expand_value, expand_words, lookup
@@ -21,15 +22,16 @@ _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin")
 _NOT_FILES = r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)"
 _LAUNCHERS = ("cmd", "powershell", "pwsh")
 _VARIANTS = r"(?:python|pip|pypy)\d\.\d+|git\.exe"
+_GUESSED = ("rm", "dd", "sh", "bash", "python", "sudo", "curl", "wget", "iptables", "wipefs")
 _HANDLERS = {
-    "builtins": "cd echo eval leave printf set source test trap pwd",
+    "builtins": "alias cd echo eval leave printf set source test trap pwd",
     "declarations": "declare let read unset",
     "wrappers": "env shell xargs",
     "find": "find",
     "sed": "sed",
     "awk": "awk",
     "web": "curl wget",
-    "tools": "dd decode git jq kill lookup tar tr unzip",
+    "tools": "dd decode git jq kill lookup nft tar tr unzip",
 }
 
 
@@ -102,8 +104,12 @@ class Bash(Shell):
     def identify(self, word: str) -> tuple[str, bool]:
         folder, slash, name = word.rpartition("/")
         certain = not slash or folder in _SYSTEM_FOLDERS
+        if name == "format" and not certain:
+            return "./format", False  # A project's own script: Windows' program is format.com.
         if name in self.catalog:
             return name, certain
+        if guess := _guess(name):
+            return guess, False
         # `RM` is rm where file names ignore case, and `python3.12` and `mkfs.ext4` are variants.
         plain = name.rpartition("\\")[2].lower().removesuffix(".exe")
         for other in (plain, plain.rstrip("0123456789."), plain.partition(".")[0] + ".*"):
@@ -137,10 +143,21 @@ class Bash(Shell):
         return super().locate(value, folder)
 
     def inspect(self, call: Call, place: Place, change: str) -> None:
-        if place.path.startswith("/") or ":" in place.path[:2]:
+        if place.path.startswith(("/", "~", "${")) or ":" in place.path[:2]:
             from agentguard.guards.shell.bash.system import inspect
 
             inspect(call, place, change)
+
+
+def _guess(name: str) -> str | None:
+    """The program that a word such as `$SHELL` or `/bin/r?` is likely to turn into."""
+    if name.startswith("$"):
+        found = re.fullmatch(r"\$\{?(\w+)(?::?-[^}]*)?\}?", name)
+        variable = found[1].lower() if found else ""
+        return "sh" if variable == "shell" else variable if variable in _GUESSED else None
+    if len(name) < 16 and re.search(r"[*?[]", name) and re.search("[a-z]", name):
+        return next((program for program in _GUESSED if fnmatchcase(program, name)), None)
+    return None
 
 
 BASH = Bash()

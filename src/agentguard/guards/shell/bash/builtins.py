@@ -10,6 +10,7 @@ from agentguard.guards.shell.bash.variables import is_name
 from agentguard.guards.shell.bash.words import unescape
 from agentguard.guards.shell.call import Call, joined
 from agentguard.guards.shell.state import UNKNOWN, Value, unknown
+from agentguard.guards.shell.walk import parameters
 
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _OPTIONS = "errexit nounset pipefail xtrace verbose noclobber errtrace"
@@ -144,6 +145,16 @@ def handle_trap(call: Call) -> None:
         call.raise_to("unknown", "may set a command to run later")
 
 
+def handle_alias(call: Call) -> None:
+    """Like a function, an alias is judged where it is defined: a later command may use it."""
+    for operand in call.arguments.operands:
+        name, defines, _ = operand.text.partition("=")
+        if defines or not operand.exact:
+            call.raise_to("unknown", "can change what later commands do")
+        if defines:
+            call.open(operand.after(len(name) + 1), helper=True)
+
+
 def handle_set(call: Call) -> None:
     """`set` and `shift`."""
     words = call.words[1:] if call.name == "set" else []
@@ -158,6 +169,8 @@ def handle_set(call: Call) -> None:
     if words or call.name != "set":
         state = call.frame.state
         shifted = {name: UNKNOWN for name in state.variables if name.isdigit()}
+        if words and words[0] == Value("--") and call.risk == "read_only":
+            shifted |= parameters(words)
         call.frame.state = state._replace(variables={**state.variables, **shifted})
 
 

@@ -104,6 +104,8 @@ def lookup(name: str, frame: Frame) -> Value:
         return value if value.known else value._replace(text=f"${name}")
     if name == "HOME":
         return Value(os.path.expanduser("~"))
+    if name == "IFS":
+        return Value(" \t\n")  # A shell never takes it from its environment.
     if name == "PWD":
         return current_folder(frame)
     number = name in ("#", "?", "$", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID")
@@ -111,8 +113,7 @@ def lookup(name: str, frame: Frame) -> Value:
 
 
 def current_folder(frame: Frame) -> Value:
-    places = tuple(Place(f or ".", unknown=f is None) for f in frame.state.folders)
-    return Value("$PWD", False, prefix="/", places=places)
+    return Value("$PWD", False, prefix="/", places=frame.state.places())
 
 
 def evaluate(part: Variable | Substitution | Computed, frame: Frame) -> Value:
@@ -139,8 +140,14 @@ def _substitute(part: Substitution, frame: Frame) -> Value:
         return Value(name, origin=output.origin)
     if output.known:
         return output._replace(text=output.text.rstrip("\n"))
-    text = output.text if output.places and output.text == "$PWD" else "$(...)"
-    return output._replace(text=text, many=output.many and output.number)
+    # A guess at a command line, or at where a program lies, may still be plainly destructive. It
+    # comes after the mark, so that nothing takes it for the start of the word.
+    text = "$PWD" if output.places and output.text == "$PWD" else "$(...)"
+    if output.text.startswith(".../"):
+        text += output.text.removeprefix("...")
+    elif " " in output.text:
+        text += ";" + output.text.rstrip("\n")
+    return output._replace(text=text, many=output.many and (output.number or output.commit))
 
 
 def _is_shell(command: Command) -> bool:
@@ -165,6 +172,8 @@ def _fields(pieces: list[Piece]) -> list[Value]:
 def _join(pieces: list[Piece]) -> Value:
     values = [piece.value for piece in pieces]
     text, origin = "".join(value.text for value in values), origin_of(values)
+    if any(value.commit for value in values) and _is_revision(values):
+        return Value(text, False, many=True, origin=origin, commit=True)
     loose = [p.value for p in pieces if p.splits and not p.value.number and p.value.text != "$PWD"]
     many = bool(loose) or any(value.many for value in values)
     if all(value.known for value in values):
@@ -183,6 +192,15 @@ def _join(pieces: list[Piece]) -> Value:
     places = _places(pieces)
     return Value(
         text, False, None, many or globbed, "" if splits else prefix, number, origin, places
+    )
+
+
+def _is_revision(values: list[Value]) -> bool:
+    """Whether commit ids and the text about them make a word such as `$base..HEAD`."""
+    text = "".join("" if v.commit else v.text if v.exact else " " for v in values)
+    return (
+        re.fullmatch(r"(?:HEAD|main|master)?(?:[~^]\d*|\.{2,3}(?:HEAD|main|master)?)*", text)
+        is not None
     )
 
 

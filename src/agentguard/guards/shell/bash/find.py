@@ -15,34 +15,9 @@ _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _ACTIONS = (*_RUNS, "-delete", "-fprint", "-fprint0", "-fprintf", "-fls", "-files0-from", ";")
 _OPERATORS = ("(", ")", "!", ",")
 # These leave out so little that a deletion is still of the whole tree.
-_BROAD = frozenset(
-    [
-        "(",
-        ")",
-        "!",
-        "-not",
-        "-a",
-        "-and",
-        "-type",
-        "-depth",
-        "-d",
-        "-xdev",
-        "-mount",
-        "-mindepth",
-        "-maxdepth",
-        "-print",
-        "-print0",
-        "-true",
-        "-follow",
-        "-delete",
-        "-exec",
-        "-execdir",
-        "-ok",
-        "-okdir",
-        "-noleaf",
-        "-ignore_readdir_race",
-    ]
-)
+_BROAD = """( ) ! -not -a -and -type -depth -d -xdev -mount -mindepth -maxdepth -print -print0 -true
+-follow -delete -exec -execdir -ok -okdir -noleaf -ignore_readdir_race"""
+_LEADING = ("-H", "-L", "-P", "-E", "-s", "-x", "-O1", "-O2", "-O3", "--")
 _PLAIN_OUTPUT = frozenset(("-printf", "-ls", "-help", "--help", "-version", "--version", *_RUNS))
 
 _Term = tuple[str, list[Value]]
@@ -50,18 +25,7 @@ _Term = tuple[str, list[Value]]
 
 def handle_find(call: Call) -> None:
     words = call.words[1:]
-    while words and words[0].text in (
-        "-H",
-        "-L",
-        "-P",
-        "-E",
-        "-s",
-        "-x",
-        "-O1",
-        "-O2",
-        "-O3",
-        "--",
-    ):
+    while words and words[0].text in _LEADING:
         words = words[1:]
     count = next((at for at, w in enumerate(words) if _starts_expression(w)), len(words))
     roots = words[:count] or [Value(".")]
@@ -102,6 +66,12 @@ def _check(call: Call, word: Value) -> None:
         call.raise_to("unknown", f"has the word {quoted(word.text, 40)}, which could be an action")
 
 
+def _check_count(call: Call, word: Value, before_action: bool) -> None:
+    """If it turns out to be no word at all, a later value such as `-delete` is an action."""
+    if word.many and before_action:
+        call.raise_to("unknown", f"has {quoted(word.text, 40)}, which may be no word or several")
+
+
 def _terms(call: Call, words: list[Value]) -> list[_Term]:
     flags, terms, at = call.arguments.program.flags, [], 0
     risky = (w.text in _ACTIONS[:-1] or _may_be_action(w) for w in words)
@@ -113,6 +83,7 @@ def _terms(call: Call, words: list[Value]) -> list[_Term]:
             while end < len(words) and not _ends_command(words, end):
                 # It could be the `;`, which would make actions of the words after it.
                 inner = words[end]
+                _check_count(call, inner, end < last)
                 if inner.many or inner.pattern or end < last:
                     _check(call, inner._replace(prefix=inner.prefix.lstrip(";+{")))
                 end += 1
@@ -122,6 +93,7 @@ def _terms(call: Call, words: list[Value]) -> list[_Term]:
             values, at = words[at : at + len(flag.roles)], at + len(flag.roles)
             for role, value in zip(flag.roles, values, strict=False):
                 ROLES[role](call, value)
+                _check_count(call, value, at <= last)
                 if value.many or value.pattern:
                     _check(call, value)
             terms.append((name, values))
@@ -140,7 +112,7 @@ def _ends_command(words: list[Value], at: int) -> bool:
 
 def _found(call: Call, roots: list[Value], terms: list[_Term]) -> tuple[Place, ...]:
     """What the tests so far let through: everything, files of some names, or just some files."""
-    names, broad = [], True
+    names, also, broad = [], [], True
     for at, (name, values) in enumerate(terms):
         negated = at > 0 and terms[at - 1][0] in ("!", "-not")
         pruned = any(later == "-prune" for later, _ in terms[at + 1 : at + 2])
@@ -150,15 +122,28 @@ def _found(call: Call, roots: list[Value], terms: list[_Term]) -> tuple[Place, .
                 broad = False
                 if values[0].known and not pruned and pattern.strip("*"):
                     names.append(pattern)
-        elif name not in _BROAD:
+                    also += [pattern.lower()] if name.startswith("-i") else []
+        elif name not in _BROAD.split() or (name == "-type" and values == [Value("l")]):
             broad = False
     grouped = any(a == "(" and b in ("!", "-not") for (b, _), (a, _) in pairwise(terms))
     tests = [name for name, _ in terms if name not in ("(", ")", "-o", "-or", "-type")]
     either = any(name in ("-o", "-or", ",") for name, _ in terms)
     certain = bool(names) and not grouped and (not either or len(tests) == len(names))
-    narrowed = None if broad else (*(() if grouped else names), *(() if certain else ("",)))
-    return tuple(
-        place._replace(whole=broad, names=narrowed) for root in roots for place in call.places(root)
+    narrowed = None if broad else (*(() if grouped else names + also), *(() if certain else ("",)))
+    # A search's wildcard matches a leading dot too, which a glob's does only after `**`.
+    depths = [values for name, values in terms if name == "-maxdepth"]
+    shallow = depths == [[Value("1")]]
+    if shallow and narrowed:
+        narrowed += tuple(dotted for name in narrowed for dotted in _with_dot(name))
+    places = (place for root in roots for place in call.places(root))
+    return tuple(place._replace(whole=broad, names=narrowed, shallow=shallow) for place in places)
+
+
+def _with_dot(name: str) -> list[str]:
+    if not name.startswith("*"):
+        return []
+    return (
+        [f".{name}", name[1:]] if name.startswith("*.") and name[2:].strip("*.") else [f".{name}"]
     )
 
 

@@ -8,16 +8,20 @@ from itertools import pairwise
 from agentguard.guards.shell.call import Call
 from agentguard.guards.shell.describe import apply_roles
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import PROCESSES, Place, Value, unknown
+from agentguard.guards.shell.state import PROCESSES, Value, unknown
 
 _DD_SETTINGS = "bs ibs obs cbs count skip seek iseek oseek conv iflag oflag status"
+_GIT_HELPER = (
+    r"(?i)(?:alias\.[^=]+|credential\.helper)=!"
+    r"|(?:core\.(?:pager|editor|sshcommand|fsmonitor)|pager\.\w+|diff\.external|sequence\.editor)="
+)
 
 
 def handle_dd(call: Call) -> None:
     for operand in call.arguments.operands:
         name = (operand.text if operand.known else operand.prefix).partition("=")[0]
-        if name in ("if", "of"):
-            ROLES["read" if name == "if" else "write"](call, operand.after(3))
+        if operand.text.startswith(("if=", "of=")):
+            ROLES["read" if operand.text[0] == "i" else "write"](call, operand.after(3))
         if name not in ("if", "of", *_DD_SETTINGS.split()) or operand.many or operand.pattern:
             call.raise_to("unknown", "has an operand that is not known to be harmless")
 
@@ -74,10 +78,20 @@ def handle_kill(call: Call) -> None:
         call.destroys("shell.kill_by_name")
 
 
+def handle_nft(call: Call) -> None:
+    """Its commands may come on its input. Rules that follow a flush replace the old ones."""
+    if re.search(r"\bflush\s+ruleset[\s;]*\Z", call.frame.stdin.text):
+        call.destroys("shell.firewall")
+    apply_roles(call)
+
+
 def handle_git(call: Call) -> None:
     """`-c` can define an alias, so the subcommand may be any other."""
     if any("alias." in v.text.lower() or not v.exact for v in call.arguments.flags.get("-c", ())):
         call.shape = call.shape._replace(vague=True)
+    for setting in call.arguments.flags.get("-c", ()):
+        if (found := re.match(_GIT_HELPER, setting.text)) and " " in setting.text:
+            ROLES["shell"](call, setting.after(found.end()))
     apply_roles(call)
 
 
@@ -94,6 +108,10 @@ def handle_tar(call: Call) -> None:
     for role, value in arguments.values:
         if role in ("read", "write", "shell"):
             ROLES[role](call, value)
+    for action in arguments.flags.get("--checkpoint-action", ()):
+        call.raise_to("unknown", "has an action that can run a command")
+        if action.text.startswith("exec="):
+            ROLES["shell"](call, action.after(len("exec=")))
     # Each `-C` holds for the names after it, so a name may lie in any of the folders.
     states = [call.frame.state]
     for folder in arguments.flags.get("-C", ()):
@@ -121,12 +139,8 @@ def _members(call: Call, creates: bool) -> None:
             if arguments.has("--remove-files"):
                 call.write(operand, recursive=True, change="delete")
     elif arguments.has("-x") and not arguments.has("-O"):
-        places = tuple(Place(f or ".", unknown=f is None) for f in call.frame.state.folders)
-        call.write(
-            unknown("any absolute path")
-            if arguments.has("-P")
-            else Value(".", False, places=places)
-        )
+        here = Value(".", False, places=call.frame.state.places())
+        call.write(unknown("any absolute path") if arguments.has("-P") else here)
     else:
         # Listing or printing a member shows as much as reading the file would.
         for operand in arguments.operands if arguments.has("-O") else ():

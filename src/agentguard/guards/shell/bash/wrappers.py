@@ -39,6 +39,8 @@ def handle_shell(call: Call) -> None:
         run_file(call, operands[0])
         for operand in operands[1:]:
             ROLES["argument"](call, operand)
+    elif arguments.has("-n") and not arguments.has("-i"):
+        call.raise_to("unknown", "only checks its input, unless that is a terminal")
     else:
         _open(call, call.frame.stdin, {})
 
@@ -89,7 +91,9 @@ def handle_xargs(call: Call) -> None:
     items = [Value(text, origin=stdin.origin) for text in stdin.text.split()] if simple else []
     commands = []
     if marks:
-        item = items[0] if len(items) == 1 and not arguments.has("-0") else item
+        line = stdin.text.strip("\n").lstrip(" \t")
+        if items and "\n" not in line and not arguments.has("-0"):
+            item = Value(line, origin=stdin.origin)
         commands.append([fill(word, marks[-1].text, item) for word in words])
     # Given `-n` or `-L` as well, it may drop the replacement and append after all.
     if not marks or arguments.has("-n", "-L", "-l"):

@@ -26,6 +26,7 @@ _TRUSTED = re.compile(
     r"c:/windows(?:/(?:system32|syswow64)(?:/wbem|/openssh|/windowspowershell/v1\.0)?)?"
     r"|c:/program files(?: \(x86\))?(?:/[^/.][^/]*)+|(?:/usr)?/bin"
 )
+_VITAL = ("shell.delete_root", "shell.delete_system")
 _RUNNABLE = re.compile(r"(.+)\.(exe|com|bat|cmd|ps1|vbs|vbe|js|jse|wsf|wsh|msc)")
 BATCH_FILES = frozenset(("npm", "npx", "yarn", "pnpm", "az", "gcloud", "mvn", "gradle", "code"))
 """Programs that are installed as batch files, so that cmd reads their arguments again."""
@@ -116,6 +117,8 @@ class WindowsShell(Shell):
             describe_own(call, program)
 
     def inspect(self, call: Call, place: Place, change: str) -> None:
+        if place.unknown:
+            return
         if places.PROVIDER.match(place.path):
             if places.REGISTRY.match(place.path) and change == "delete":
                 call.destroys("shell.registry_delete")
@@ -124,7 +127,7 @@ class WindowsShell(Shell):
             call.destroys("shell.write_device")
         elif change == "delete" and (hazard := places.loss(place)):
             call.destroys(hazard)
-        elif change == "permissions" and place.whole and places.loss(place):
+        elif change == "permissions" and place.whole and places.loss(place) in _VITAL:
             call.destroys("shell.system_permissions")
         elif place.path.startswith("/"):
             shell_for("bash").inspect(call, place, change)

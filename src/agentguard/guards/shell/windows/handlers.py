@@ -29,12 +29,36 @@ def look(call: Call, paths: Iterable[Value], *, inside: bool) -> None:
 
 
 def entries(place: Place, name: str, recursive: bool) -> Place:
-    """What a search for `name` finds in a folder. As with `grep -r`, subfolders are not listed."""
+    """What a search for `name` finds in a folder."""
     if place.unknown:
         return place
     folder = place.path if place.glob else escape(place.path)
     every = name in ("*", "*.*")
-    return Place(posixpath.join(folder, name), glob=True, whole=recursive and every)
+    below = f"**/{name}" if recursive and not every else name
+    return Place(posixpath.join(folder, below), glob=True, whole=recursive and every)
+
+
+def at_any_depth(call: Call, path: Value) -> Value:
+    """With `/s`, the last name of a path is looked for in every subfolder too."""
+    found = []
+    for place in call.places(path):
+        folder, name = posixpath.split(place.path)
+        if name.strip("*.") and name != "~" and not (place.unknown or SHARE.match(place.path)):
+            name = name if place.glob else escape(name)
+            found.append(entries(place._replace(path=folder), name, True))
+        found.append(place)
+    return path._replace(places=tuple(found))
+
+
+def searches(call: Call) -> None:
+    """del, findstr and xcopy, whose files are searched for with `/s`."""
+    arguments = call.arguments
+    if arguments.has("/s") or call.keys.get("recursive"):
+        start = int(call.keys["operands"].startswith("text"))
+        end = 1 if call.name == "xcopy" else None
+        paths = arguments.operands[start:end]
+        arguments.operands[start:end] = [at_any_depth(call, path) for path in paths]
+    apply_roles(call)
 
 
 def listing(call: Call) -> None:
@@ -150,6 +174,7 @@ def forfiles(call: Call) -> None:
     for command in flags.get("/c", ()):
         call.raise_to("executes", "runs a command for each file")
         mask = (flags.get("/m") or [Value("*")])[0].text
+        mask = f"**\\{mask}" if "/s" in flags and mask.strip("*.") else mask
         # With a date, it is only some of the files.
         each = "%file%" if "/d" in flags else f'"{folder.text}\\{mask}"'
         text = each.join(re.split(r"(?i)@(?:file|path|relpath)", command.text))

@@ -79,7 +79,9 @@ def also_matched(pattern: str) -> Iterator[str]:
     if name in ("*", "*.*"):
         yield f"{folder}.[!.]*"
         return
-    if name.startswith("*"):
+    if folder.endswith("**/"):
+        pass  # A search matches a leading dot by itself.
+    elif name.startswith("*"):
         yield f"{folder}.{name}"
         name = name.lstrip("*")
     if first := re.match(r"\?|\[[^]]*\]|\.(?<!^\.\.)", name):
@@ -107,6 +109,8 @@ def loss(place: Place) -> str | None:
     names = _below_root(place.path)
     if names is None:
         return None
+    if place.glob and "**" in names[:-1]:
+        names.remove("**")  # A search for some name is no more than that name in the folder.
     while place.glob and names and not names[-1].strip("*."):
         names.pop()
     if not names:

@@ -46,7 +46,11 @@ def environment(name: str, spelled: str, state: State) -> Value:
     if name in state.variables:
         value = state.variables[name]
         return value if value.known else value._replace(text=spelled)
-    return Value(_FOLDERS[name]) if name in _FOLDERS else unknown(spelled)
+    return usual(name) if name in _FOLDERS else unknown(spelled)
+
+
+def usual(name: str) -> Value:
+    return Value(_FOLDERS[name])
 
 
 def export(name: str, value: Value, source: str, frame: Frame, call: Call | None = None) -> None:
@@ -87,6 +91,12 @@ def _with_home(values: list[Value]) -> list[Value]:
         if is_user and re.fullmatch(r"(?i)c:[\\/]users[\\/]", start):
             return [Value("~"), *values[at + 1 :]]
     return values
+
+
+def split(line: Value) -> list[Value]:
+    """The arguments that a program makes of its command line."""
+    pieces = re.findall(r'(?:"[^"]*"?|[^\s"])+', line.text)
+    return [line._replace(text=piece.replace('"', "")) for piece in pieces]
 
 
 def with_wildcard(value: Value) -> Value:

@@ -40,8 +40,7 @@ class Cmd(WindowsShell):
             elif re.match(r"(?i)c:\\program files", value.text):
                 found.append(value)  # It would be split, but the whole of it is what is meant.
             else:
-                pieces = re.findall(r'(?:"[^"]*"?|[^\s"])+', value.text)
-                found += [value._replace(text=piece.replace('"', "")) for piece in pieces]
+                found += values.split(value)
         return found
 
     def value(self, word: Word, frame: Frame) -> Value:

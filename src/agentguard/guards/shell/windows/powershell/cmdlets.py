@@ -34,7 +34,12 @@ def _paths(call: Call) -> list[Value]:
     found = []
     for path in paths:
         narrow = path.exact and re.search(r"(?:^|[\\/])\*$", path.text)
-        found += [n._replace(text=path.text[:-1] + n.text) for n in names] if narrow else [path]
+        if call.arguments.has("-recurse") and (narrow or (path.exact and "*" not in path.text)):
+            start = path.text[:-1] if narrow else path.text.rstrip("\\/") + "/"
+            deep = (("**/" if n.text.strip("*.") else "") + n.text for n in names)
+            found += [Value(start + name) for name in deep]
+        else:
+            found += [n._replace(text=path.text[:-1] + n.text) for n in names] if narrow else [path]
     return found
 
 
@@ -105,7 +110,9 @@ def search(call: Call) -> None:
 def narrows(call: Call) -> None:
     """Some of the input comes out: which files those are is not known."""
     stdin = call.frame.stdin
-    kept = tuple(place for place in stdin.places if _is_narrow(place) or places.loss(place))
+    # As with `find`, a test of names, dates or sizes leaves far less than the whole tree.
+    few = call.name == "where-object" and re.search(r"(?i)name|extension|time|length", call.source)
+    kept = tuple(p for p in stdin.places if _is_narrow(p) or (not few and places.loss(p)))
     origin = stdin.origin | origin_of(given(call, "-inputobject"))
     whole = len(kept) == len(stdin.places)
     call.output = Value("...", False, origin=origin, places=kept if whole else ())
@@ -175,6 +182,12 @@ def location(call: Call) -> None:
     call.output = values.HERE
 
 
+def special_folder(call: Call) -> None:
+    name = call.words[-1].text.upper() if call.words[-1].known else ""
+    if name in ("USERPROFILE", "PROGRAMFILES", "WINDOWS"):
+        call.output = values.usual("WINDIR" if name == "WINDOWS" else name)
+
+
 def set_location(call: Call) -> None:
     if call.frame.forks:
         call.raise_to("unknown", "changes the folder in a pipeline or a script block")
@@ -231,6 +244,13 @@ def request(call: Call) -> None:
     apply_roles(call)
 
 
+def finds_command(call: Call) -> None:
+    """What comes out is likely to be called, and then stands for the command of that name."""
+    apply_roles(call)
+    for name in given(call, "-name")[:1] if call.name == "get-command" else ():
+        call.output = unknown(f".../{name.text}", call.output.origin)
+
+
 def processes(call: Call) -> None:
     if not call.arguments.has("-id"):
         call.output = unknown(origin=call.output.origin | PROCESSES)
@@ -252,6 +272,8 @@ def instances(call: Call) -> None:
 def removes_instance(call: Call) -> None:
     if call.output.origin & parts.SHADOW_COPIES:
         call.destroys("shell.delete_backups")
+    if call.name == ".delete()" and call.words[1].places:
+        call.write(call.words[1], recursive=len(call.words) > 2, change="delete")
     handlers.kill(call)
 
 
@@ -278,8 +300,7 @@ def start_process(call: Call) -> None:
             call.fetch(program)
         else:
             # The arguments are joined with spaces, and the program splits them again.
-            pieces = re.findall(r'(?:"[^"]*"?|[^\s"])+', line.text)
-            call.wrap([program, *(line._replace(text=p.replace('"', "")) for p in pieces)])
+            call.wrap([program, *values.split(line)])
 
 
 def measures(call: Call) -> None:
