@@ -3,6 +3,7 @@
 python benchmarks/shell.py DATA_FOLDER      (bash-classify needs Python 3.12)
 """
 
+import gc
 import json
 import statistics
 import sys
@@ -73,7 +74,10 @@ def growth():
     for name, piece in {"pipes": "cat a | ", "lines": "echo $a\n", "words": "ls a "}.items():
         # A new classifier each time: one remembers its last command.
         sizes = {n: lambda t=piece * n + "ls": CommandClassifier().classify(t) for n in (200, 2000)}
+        # As `timeit` does: a full collection costs by the whole heap, corpora and all.
+        gc.disable()
         small, large = interleave(sizes, rounds=9).values()
+        gc.enable()
         report(f"time for ten times the {name}", large / small, at_most=15)
 
 
