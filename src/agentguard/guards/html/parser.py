@@ -90,6 +90,10 @@ def collapse_white_space(root: Node) -> None:
     collapse_whitespace_node(root)
 
 
+def holds_text(node: Node) -> bool:
+    return next(node.stripped_strings, None) is not None
+
+
 def count_comments(document: Document) -> int:
     return int(cast(float, _COMMENTS(document)))
 

@@ -15,6 +15,7 @@ from agentguard.guards.html.parser import (
     Text,
     check_hiding,
     content,
+    holds_text,
     parse_page,
 )
 from agentguard.guards.html.vocabulary import DROPPED, EDGE, SHAPES, WRAPPERS
@@ -149,7 +150,7 @@ class Pruner:
                 continue
             check_hiding(element)
             shown = [node for node in nodes if node.parent is not None]
-            has_text = any(map(_holds_text, shown))
+            has_text = any(map(holds_text, shown))
             if has_text and check in SPOKEN and (name := _spoken("".join(n.text for n in shown))):
                 if element.tag == "label":
                     labels[element.attr("for") or ""] = name
@@ -162,7 +163,7 @@ class Pruner:
                 else:
                     node.decompose()
         for control, name in dict(spoken).items():
-            if control.select_one(_ICONS) and not _holds_text(control):
+            if control.select_one(_ICONS) and not holds_text(control):
                 self._names.setdefault(control, name)
         for field in root.select(", ".join(_FIELDS)) if labels else ():
             if (name := field.attr("id") or "") and name in labels:
@@ -216,10 +217,6 @@ def flatten(document: Document, *, top: int = 30, bottom: int = 60) -> None:
                     element.insert_before(Element("br"))
                     element.insert_after(Element("br"))
                 element.unwrap()
-
-
-def _holds_text(node: Node) -> bool:
-    return next(node.stripped_strings, None) is not None
 
 
 def _can_host(node: Node | None) -> bool:

@@ -12,7 +12,7 @@ from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.css.ink import Ink
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.sheet import Sheet
-from agentguard.guards.html.parser import Element, Node, Text
+from agentguard.guards.html.parser import Element, Node, Text, holds_text
 from agentguard.guards.html.vocabulary import DROPPED
 
 _BOX_CHECKS = [
@@ -66,9 +66,11 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
     for check in _INK_CHECKS:
         hides = getattr(ink, check)
         seen: set[Node] = set()
+        whole = check == "visibility"  # The others hide only text.
         for element in found.get(check, ()):
-            if element not in seen and _matters(element, gone) and hides(element):
-                whole = check == "visibility"
+            if element in seen or not (whole or holds_text(element)):
+                continue
+            if _matters(element, gone) and hides(element):
                 if whole and not cascade.may_show_again and element.tag not in _CELLS:
                     gone.add(element)
                     nodes: list[Node] = [element]
