@@ -1,11 +1,13 @@
 import json
 import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentguard import __version__
+from agentguard import Blocked, Gate, Policy, ToolSpec, __version__
+from agentguard.audit import MemorySink
 from agentguard.audit.formats import MIN_SIZE, export
 from tests.audit.logs import event
 
@@ -15,7 +17,7 @@ BLOCKED = event(
     arguments={"command": "curl https://example.com/?a=b"},
     actions=[
         {"type": "run", "target": "curl https://example.com/?a=b"},
-        {"type": "fetch", "target": "https://example.com/?a=b"},
+        {"type": "fetch", "target": "GET https://example.com/?a=b"},
     ],
     verdict="deny",
     outcome="blocked",
@@ -64,6 +66,7 @@ def test_a_blocked_call_in_ecs():
         "user": {"name": "u17"},
         "process": {"command_line": "curl https://example.com/?a=b"},
         "url": {"full": "https://example.com/?a=b", "domain": "example.com"},
+        "http": {"request": {"method": "GET"}},
         "gen_ai": {"agent": {"id": "support"}, "tool": {"name": "shell", "call": {"id": "c1"}}},
         "agentguard": {
             "verdict": "deny",
@@ -84,7 +87,8 @@ def test_a_blocked_call_in_cef():
     assert export(BLOCKED, "cef").decode() == (
         f"CEF:0|agentguard|agentguard|{__version__}|decision:blocked|decision shell blocked|7|"
         "rt=1772366400250 cn1Label=sequence cn1=7 externalId=e1 act=blocked outcome=success "
-        r"suser=u17 reason=Denied host. request=https://example.com/?a\=b dhost=example.com "
+        r"suser=u17 reason=Denied host. request=https://example.com/?a\=b requestMethod=GET "
+        "dhost=example.com "
         "cs1Label=tool cs1=shell cs2Label=rule cs2=network.deny cs4Label=agent cs4=support "
         "cs5Label=call_id cs5=c1 cs6Label=arguments "
         r'cs6={"command":"curl https://example.com/?a\=b"} '
@@ -135,3 +139,52 @@ def test_a_record_of_the_wrong_shape_cannot_hold_up_the_queue(value):
     record = dict.fromkeys([*BLOCKED, "duration_ms"], value)
     assert json.loads(export(record, "ecs"))["ecs"]
     assert parse_cef(export(record, "cef"))[1]["cat"] == "audit"
+
+
+@pytest.mark.parametrize(
+    ("url", "host"),
+    [
+        ("http://127.0.0.1:8080/a", "127.0.0.1"),
+        ("http://[::1]:8080/a", "::1"),
+        ("https://Example.com./a b?next=//other.example", "example.com"),
+        ("https://me:" + "hunter2" * 2 + "@example.com/", "example.com"),
+        ("https://a.example\\@b.example/", "a.example"),
+    ],
+)
+def test_a_real_gates_request_has_its_method_url_and_host(url, host):
+    gate = Gate(Policy(mode="allow_all"), audit=(sink := MemorySink()))
+    with suppress(Blocked):
+        gate.call("get", {"url": url}, lambda url: "", spec=ToolSpec(fetches="url"))
+    ecs, (_, cef) = (
+        json.loads(export(sink.events[0], "ecs")),
+        parse_cef(export(sink.events[0], "cef")),
+    )
+    assert ecs["url"]["domain"] == cef["dhost"] == host
+    assert ecs["http"]["request"]["method"] == cef["requestMethod"] == "GET"
+    assert ecs["url"]["full"] == cef["request"]
+    assert cef["request"].startswith("http")
+
+
+@pytest.mark.parametrize("text", ["=é", "\\", "a\\", "\n", "\x1b", "|"])
+def test_cef_limits_hold_after_escaping_too(text):
+    line = export(event(1, tool=text * 9000, reason=text * 9000), "cef", max_size=10**6)
+    header, pairs = parse_cef(line)
+    assert all(value.endswith("...") for value in (header[5], pairs["reason"], pairs["cs1"]))
+    assert 1022 <= len(re.search(" reason=(.*) cs1Label=", line.decode())[1]) <= 1023
+
+
+def test_an_alert_leads_to_its_trace():
+    found = json.loads(export(event(1, trace_id="a" * 32, span_id="b" * 16), "ecs"))
+    assert (found["trace"], found["span"]) == ({"id": "a" * 32}, {"id": "b" * 16})
+
+
+@pytest.mark.parametrize(
+    ("kind", "outcome", "expected"),
+    [
+        ("channel", "refused", ["alert", ["denied"], 7]),
+        ("grant", "added", ["event", ["change"], 1]),
+    ],
+)
+def test_a_refused_message_is_an_alert_and_a_grant_is_a_change(kind, outcome, expected):
+    found = json.loads(export(event(1, kind=kind, outcome=outcome), "ecs"))["event"]
+    assert [found[key] for key in ("kind", "type", "severity")] == expected

@@ -173,7 +173,9 @@ def test_https_carries_the_authorization(log, tmp_path):
     [
         ("127.0.0.1:514", "tcp://HOST:PORT"),
         ("udp://127.0.0.1", "tcp://HOST:PORT"),
-        ("tcp://127.0.0.1:99999", "Port out of range"),
+        ("tcp://127.0.0.1:99999", "1 to 65535"),
+        ("https://me:Zq7/x@127.0.0.1/", "no password"),
+        ("https://me:[Zq7]@127.0.0.1/", "password"),
         ("https://me:Zq7@127.0.0.1/", "--authorization-file"),
     ],
 )
@@ -276,3 +278,30 @@ def test_a_cursor_of_version_1_is_still_read(tmp_path, http):
     audit("forward", log, "--to", http.url, "--name", "sample", "--once")
     sent = [json.loads(line)["event"]["id"] for line in http.lines]
     assert sent == [record["id"] for record in read(log)[-2:]]
+
+
+def test_a_forwarder_refuses_a_mistyped_store_which_no_pause_would_reach(log, http, tmp_path):
+    write(log, [0])
+    result = once(log, http.url, "--store", tmp_path / "typo.db")
+    assert (result.exit_code, http.lines, (tmp_path / "typo.db").exists()) == (2, [], False)
+
+
+def test_a_cursor_that_holds_rotation_back_is_named_and_says_whose_it_is(log, http, caplog):
+    write(log, [0])
+    http.statuses = [404]
+    assert f"delete {log}.cursor-t" in once(log, f"{http.url}?token=Zq7").stderr
+    assert json.loads(Path(f"{log}.cursor-t").read_text())["to"] == http.url.removesuffix("/in")
+    write(log, [1], max_bytes=1, keep=0)
+    assert not caplog.messages
+    write(log, [2], max_bytes=1, keep=0)
+    assert f"{log}.cursor-t" in caplog.text
+    Path(f"{log}.cursor-t").unlink()
+    write(log, [3], max_bytes=1, keep=0)
+    assert log_files(log) == [log]
+
+
+def test_tls_at_a_plain_port_says_so(log):
+    write(log, [0])
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        result = once(log, f"tls://127.0.0.1:{server.getsockname()[1]}", "--timeout", "0.2")
+    assert "tcp://" in result.stderr

@@ -248,3 +248,10 @@ def test_the_import_is_light():
     code = "import sys, agentguard.audit; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"filelock", "logging", "psycopg", "pydantic", "socket", "ssl"} & set(loaded)
+
+
+def test_a_url_does_not_become_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="PostgresSink"):
+        JsonlSink("postgresql://me:Zq7@127.0.0.1/db")
+    assert not any(tmp_path.iterdir())

@@ -146,3 +146,44 @@ def test_tail_follows_through_rotations(log, tmp_path):
         finally:
             process.kill()
     assert seen() == named(range(2, 43))
+
+
+@pytest.mark.parametrize("command", ["show", "tail", "export", "replay --policy p.toml"])
+@pytest.mark.parametrize("content", [b"hello", b"a\nb\n", b'{"a": 1}\n', b"\x1f\x8b\x08\0"])
+def test_another_kind_of_file_is_not_read_as_a_quiet_log(log, command, content):
+    log.write_bytes(content)
+    result = audit(*command.split(), log)
+    assert (result.exit_code, "not an audit log" in result.stderr) == (2, True)
+
+
+def test_an_empty_log_is_a_log(log):
+    write(log, [])
+    result = audit("show", log)
+    assert (result.exit_code, result.output) == (0, "")
+
+
+@pytest.mark.parametrize("command", ["show", "verify", "forward --to tcp://127.0.0.1:0"])
+def test_a_url_for_a_log_is_refused_and_not_quoted(command):
+    result = audit(*command.split(), "postgresql://me:Zq7@127.0.0.1/db")
+    assert (result.exit_code, "not a URL" in result.output) == (2, True)
+    assert "Zq7" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "said"),
+    [
+        ("--verdict denied", 2, "allow, ask, deny"),
+        ("--outcome denied", 0, "blocked"),
+        ("--kind decisions", 0, "decision, result"),
+    ],
+)
+def test_a_misspelt_word_is_answered_with_the_valid_ones(log, words, code, said):
+    write(log, [0])
+    result = audit("show", log, *words.split())
+    assert (result.exit_code, said in result.stderr) == (code, True)
+    assert not audit("show", log, "--verdict", "A*", "--kind", "log", "--outcome", "ok").stderr
+
+
+def test_grep_reaches_into_arguments_of_any_depth(log):
+    JsonlSink(log).emit(event(0, arguments={"a": json.loads("[" * 600 + '"needle"' + "]" * 600)}))
+    assert printed("show", log, "--grep", "needle") == ["e0"]

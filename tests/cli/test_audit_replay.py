@@ -109,6 +109,54 @@ def test_a_change_that_rests_on_redacted_arguments_is_marked(tmp_path):
 
 def test_bad_records_and_policies_are_named(tmp_path):
     run = Recording(tmp_path, "")
-    JsonlSink(run.log).emit(event(0, spec={"unknown": 1}))
-    assert "Skipped record 1" in run.replay("").stderr
+    JsonlSink(run.log).emit(event(0, spec={"unknown": 1}, actions=[]))
+    result = run.replay("")
+    assert "Skipped record 1" in result.stderr
+    assert "1 more were left out" in result.stdout
     assert run.replay('mode = "atuo"').exit_code == 2
+
+
+def test_commands_are_decided_under_shell_rules(tmp_path):
+    old = 'allow = ["shell(git commit *)", "shell(npm test *)", "shell(ls *)"]'
+    run = Recording(tmp_path, old)
+    for tool, command in [("commit", "git commit -m x"), ("test", "ls && npm test"), ("ls", "ls")]:
+        run.call(tool, ToolSpec(runs="command"), command=command)
+    assert run.changes(old) == []
+    assert run.changes('deny = ["shell(npm *)"]') == [
+        ("commit", "allow", "ask"),
+        ("test", "allow", "deny"),
+        ("ls", "allow", "ask"),
+    ]
+
+
+def test_calls_are_decided_in_the_workspace_that_they_were_made_in(tmp_path):
+    policy = 'mode = "allow_all"\npaths.outside = "deny"'
+    (workspace := tmp_path / "ws").mkdir()
+    run = Recording(tmp_path, policy)
+    call = {"arguments": {"path": "../notes.txt"}, "spec": {"reads": "path"}, "actions": []}
+    JsonlSink(run.log).emit(event(0, **call, verdict="deny", workspace=str(workspace)))
+    assert run.changes(policy) == []
+    assert str(workspace) in run.replay(policy).stderr
+    moved = run.replay(policy, "--workspace", tmp_path)
+    assert (moved.exit_code, "may change for that alone" in moved.stderr) == (1, True)
+
+
+def test_a_change_in_a_log_that_names_no_workspace_says_which_was_used(tmp_path):
+    run = Recording(tmp_path, "")
+    JsonlSink(run.log).emit(event(0, actions=[]))
+    assert f"decided in {tmp_path}. If" in run.replay('deny = ["read_file"]').stderr
+
+
+def test_an_adapters_own_refusal_is_no_change(tmp_path):
+    run = Recording(tmp_path, policy := 'mode = "allow_all"')
+    run.gate.record("decision", tool="gone", verdict="deny", outcome="blocked", rule="mcp.unknown")
+    result = run.replay(policy)
+    assert (result.exit_code, "1 more were left out" in result.stdout) == (0, True)
+
+
+def test_deep_arguments_do_not_end_the_replay(tmp_path):
+    run = Recording(tmp_path, 'mode = "allow_all"')
+    deep = json.loads("[" * 600 + "]" * 600)
+    JsonlSink(run.log).emit(event(0, arguments={"a": deep}, actions=[]))
+    run.call("refund")
+    assert ("refund", "allow", "deny") in run.changes('deny = ["*"]')

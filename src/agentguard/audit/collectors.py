@@ -101,7 +101,12 @@ class Syslog(Collector):
 
     def _connect(self) -> socket.socket:
         plain = socket.create_connection((self._host, self._port), self._options.timeout)
-        return self._tls.wrap_socket(plain, server_hostname=self._host) if self._tls else plain
+        if not self._tls:
+            return plain
+        try:
+            return self._tls.wrap_socket(plain, server_hostname=self._host)
+        except TimeoutError:
+            raise TimeoutError("no TLS handshake came: is it a plain tcp:// port?") from None
 
     def _take_leave(self, connection: socket.socket) -> None:
         """Close our side, and see the collector close its own: then, and not before."""
@@ -168,9 +173,16 @@ def _is_loopback(host: str) -> bool:
 
 def collector_at(address: str, options: Options) -> Collector:
     """Raises `ValueError` for an address or options that cannot work."""
-    url = urlsplit(address.strip())
-    if url.scheme not in _PORTS or not url.hostname:
-        raise ValueError("a collector is tcp://HOST:PORT, tls://HOST:PORT or an http(s) URL")
+    try:
+        url = urlsplit(address.strip())
+        usable = url.scheme in _PORTS and url.port != 0
+    except ValueError:  # Its text may quote a password that it took for a host or port.
+        usable = False
+    if not usable or not url.hostname:
+        raise ValueError(
+            "a collector is tcp://HOST:PORT, tls://HOST:PORT or an http(s) URL, "
+            "with a port from 1 to 65535 and no password"
+        )
     if "@" in url.netloc:
         raise ValueError("a password in the URL shows in process lists: use --authorization-file")
     url.hostname.encode("idna")  # A name that can never resolve should fail now.

@@ -93,19 +93,25 @@ def load_cursor(path: str) -> Cursor:
             raise LogError(f"{path} is not a cursor. Delete it to send the log again") from None
 
 
-def save_cursor(path: str, cursor: Cursor) -> None:
-    saved = {"version": CURSOR_VERSION, "seq": cursor.seq, "hash": cursor.hash.decode()}
+def save_cursor(path: str, cursor: Cursor, address: str) -> None:
+    """`address` is for the person who has to tell a retired collector's cursor from a live one."""
+    place = {"seq": cursor.seq, "hash": cursor.hash.decode()}
+    saved = {"version": CURSOR_VERSION, **place, "to": address}
     with open(f"{path}.new", "w", opener=open_private) as file:
         print(json.dumps(saved), file=file, flush=True)
         os.fsync(file.fileno())
     os.replace(f"{path}.new", path)
 
 
-def sent_through(path: str, head: int) -> int:
-    """The last record that every forwarder has sent. In doubt, none."""
-    try:
-        places = [load_cursor(f"{path}.{m[1]}").seq for m in _companions(path, r"cursor-[\w-]+")]
-    except OSError:
-        return 0
-    # A cursor beyond the head is left from an earlier log of this name.
-    return min((seq if seq <= head else 0 for seq in places), default=head)
+def sent_through(path: str, head: int) -> dict[str, int]:
+    """The last record that each forwarder has sent, by its cursor's file. In doubt, none."""
+    places = {}
+    for match in _companions(path, r"cursor-[\w-]+"):
+        name = f"{path}.{match[1]}"
+        try:
+            seq = load_cursor(name).seq
+        except OSError:
+            seq = 0
+        # A cursor beyond the head is left from an earlier log of this name.
+        places[name] = seq if seq <= head else 0
+    return places

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, TypeAlias
-from urllib.parse import urlsplit
 
 from agentguard.audit.chain import to_json
 from agentguard.audit.sinks import is_alarming
@@ -22,14 +22,21 @@ MAX_SIZE = 7800
 MIN_SIZE = 2048
 
 # Calls are in the category `api`, which has `allowed` and `denied`; `file` and `process` have not.
-_TYPES = {"allowed": "allowed", "approved": "allowed", "blocked": "denied", "withheld": "denied"}
+_TYPES = {
+    **dict.fromkeys(("allowed", "approved"), "allowed"),
+    **dict.fromkeys(("blocked", "withheld", "refused"), "denied"),
+}
 _FAILURES = frozenset({"error", "cancelled", "rejected", "torn"})
-_CHANGES = frozenset({"stop", "resume", "policy"})
+_CHANGES = frozenset({"stop", "resume", "policy", "grant"})
 _TARGETS = {"read": "path", "write": "path", "run": "command", "fetch": "url", "submit": "url"}
+_REQUEST = re.compile(r"(?:([A-Za-z-]+) )?(.*)", re.DOTALL)
+# Not `urlsplit`, which fails on a redacted password and, unlike a browser, reads past a backslash.
+_HOST = re.compile(r"(?:[\w+.-]+:)?//(?:[^/\\?#]*@)?(?:\[([\w:.]+)\]|([^/\\?#:\[]+))")
 
 _OWN = (
     *("session", "verdict", "outcome", "answer", "answered_by", "remembered"),
     *("actions", "arguments", "tokens", "fragment", "through"),
+    *("chat", "workspace", "target"),
 )
 # An ECS field, and the key of a record or of its `_facts` that fills it.
 _ECS = {
@@ -46,6 +53,9 @@ _ECS = {
     "process.command_line": "command",
     "url.full": "url",
     "url.domain": "host",
+    "http.request.method": "method",
+    "trace.id": "trace_id",
+    "span.id": "span_id",
     "gen_ai.agent.id": "agent",
     "gen_ai.tool.name": "tool",
     "gen_ai.tool.call.id": "call_id",
@@ -64,6 +74,7 @@ _CEF = (
     ("msg", "error", 1023),
     ("filePath", "path", 1023),
     ("request", "url", 1023),
+    ("requestMethod", "method", 1023),
     ("dhost", "host", 1023),
     ("cs1", "tool", 4000),
     ("cs2", "rule", 4000),
@@ -75,6 +86,8 @@ _CEF = (
     ("flexString2", "verdict", 1023),
 )
 _CEF_LABELLED = ("cs", "flex")
+_CEF_HEADER = str.maketrans({"\\": r"\\", "|": r"\|"})
+_CEF_VALUE = str.maketrans({"\\": r"\\", "=": r"\=", "\n": r"\n", "\r": r"\r"})
 
 
 def export(record: Record, format: str, *, max_size: int = MAX_SIZE) -> bytes:
@@ -110,9 +123,12 @@ def _facts(record: Record) -> dict[str, Any]:
     for kind, target in actions_of(record):
         if kind in _TARGETS:
             facts.setdefault(_TARGETS[kind], target)
-    with suppress(ValueError):
-        if "url" in facts and (host := urlsplit(str(facts["url"])).hostname):
-            facts["host"] = host
+    if "url" in facts and (request := _REQUEST.match(str(facts["url"]))):
+        facts["url"] = request[2]
+        if request[1]:
+            facts["method"] = request[1]
+        if host := _HOST.match(request[2]):
+            facts["host"] = (host[1] or host[2]).lower().removesuffix(".")
     outcome = str(record.get("outcome"))
     # This is from the producer's view: a call that was rightly blocked is a success.
     facts["success"] = (
@@ -166,10 +182,20 @@ def _ecs(facts: Record, limit: int) -> str:
     return to_json(document)
 
 
+def _cef_text(text: str, escapes: dict[int, str], limit: int, keep: str = "") -> str:
+    """Cut after escaping, as collectors differ on which length counts, but never in an escape."""
+    text = printable(text[: limit + 1], keep=keep).translate(escapes)
+    if len(text) <= limit:
+        return text
+    text = text[: limit - 3]
+    dangling = (len(text) - len(text.rstrip("\\"))) % 2
+    return text[: len(text) - dangling] + "..."
+
+
 def _cef(facts: Record, limit: int) -> str:
     event_class = ":".join(str(facts[key]) for key in ("kind", "outcome") if key in facts)
     header = [
-        _cut(printable(text), min(size, limit)).replace("\\", "\\\\").replace("|", "\\|")
+        _cef_text(text, _CEF_HEADER, min(size, limit))
         for text, size in ((event_class, 1023), (facts["summary"], 512))
     ]
     pairs = []
@@ -181,10 +207,8 @@ def _cef(facts: Record, limit: int) -> str:
         if key in facts:
             if name.startswith(_CEF_LABELLED):
                 pairs.append(f"{name}Label={key}")
-            text = printable(_text(facts[key])[: size + 1], keep="\r\n")
-            text = _cut(text, size if key == "id" else min(size, limit))
-            text = text.replace("\\", "\\\\").replace("=", "\\=")
-            pairs.append(name + "=" + text.replace("\n", "\\n").replace("\r", "\\r"))
+            most = size if key == "id" else min(size, limit)
+            pairs.append(name + "=" + _cef_text(_text(facts[key]), _CEF_VALUE, most, "\r\n"))
     # A last value loses its trailing spaces, so the last is one of ours.
     pairs.append("cat=audit")
     product = f"CEF:0|agentguard|agentguard|{__version__}"

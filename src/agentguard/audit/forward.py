@@ -69,7 +69,7 @@ class Forwarder:
             raise ValueError("a forwarder's name has up to 64 letters, digits, `_` and `-`")
         self.sent = 0
         self._reader = Reader(path)
-        self._cursor_file = f"{self._reader.path}.cursor-{name}"
+        self.cursor_file = f"{self._reader.path}.cursor-{name}"
         self._collector = collector
         self._batch = batch or collector.batch
         self._store = store
@@ -80,9 +80,9 @@ class Forwarder:
         from filelock import FileLock, Timeout
 
         try:
-            held = FileLock(f"{self._cursor_file}.lock", mode=0o600).acquire(blocking=False)
+            held = FileLock(f"{self.cursor_file}.lock", mode=0o600).acquire(blocking=False)
         except Timeout:
-            raise LogError(f"another forwarder is using {self._cursor_file}") from None
+            raise LogError(f"another forwarder is using {self.cursor_file}") from None
         with held:
             self._resume()
             if not once:
@@ -92,17 +92,21 @@ class Forwarder:
 
     def _resume(self) -> None:
         # From the moment that it exists, the cursor keeps rotation from deleting anything unsent.
-        if not os.path.exists(self._cursor_file):
-            save_cursor(self._cursor_file, Cursor())
-        self._cursor = load_cursor(self._cursor_file)
+        if not os.path.exists(self.cursor_file):
+            self._save(Cursor())
+        self._cursor = load_cursor(self.cursor_file)
         if reader := reader_after(self._reader.path, self._cursor):
             self._reader = reader
         else:
             self._say(f"Record {self._cursor.seq} is not as it was sent: sending the log again.")
             self._cursor = Cursor()
-            save_cursor(self._cursor_file, self._cursor)
+            self._save(self._cursor)
+
+    def _save(self, cursor: Cursor) -> None:
+        save_cursor(self.cursor_file, cursor, self._collector.address)
 
     def _keep_sending(self) -> None:
+        self._say(f"Sending to {self._collector.address}. The cursor is {self.cursor_file}.")
         backoff, trouble = _POLL, ""
         while True:
             try:
@@ -146,7 +150,7 @@ class Forwarder:
                 self._collector.deliver(chain([first], batch))
             except OSError as error:
                 raise NotDelivered(f"{self._collector.address}: {error}") from error
-            save_cursor(self._cursor_file, cursor)
+            self._save(cursor)
         self._reader, self._cursor = reader, cursor
         self.sent += count
         return count

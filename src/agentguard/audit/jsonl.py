@@ -39,6 +39,8 @@ class JsonlSink:
     ) -> None:
         if max_bytes < 1 or (keep is not None and keep < 0):
             raise ValueError("max_bytes must be positive, and keep must not be negative")
+        if "://" in os.fspath(path):  # Or its password would become the name of a folder.
+            raise ValueError("JsonlSink takes a file's path. For a database, use PostgresSink")
         self._path = os.path.realpath(os.path.expanduser(path))
         self.paths = (self._path,)
         self._chain = Chain(key)
@@ -176,7 +178,17 @@ class JsonlSink:
         if self._keep is None:
             return
         sent = files.sent_through(self._path, self._head[2])
-        spare = [last for last in older[: max(0, len(older) - self._keep)] if last <= sent]
+        excess = older[: max(0, len(older) - self._keep)]
+        spare = [last for last in excess if all(last <= seq for seq in sent.values())]
+        if len(excess) - len(spare) > 1:  # A forwarder that keeps up may be one file behind.
+            import logging
+
+            logging.getLogger("agentguard").warning(
+                "%d audit files past `keep` stay until the forwarder of %s has sent them. "
+                "If that collector is retired, delete the cursor.",
+                len(excess) - len(spare),
+                min(sent, key=sent.__getitem__),
+            )
         if not spare:
             return
         # Said in the chain, and first, so that retention can be told from tampering.

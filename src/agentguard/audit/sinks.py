@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from logging import Logger
 
 # Outcomes that an operator should notice. Exports give them a higher severity too.
-_ALARMING = frozenset({"blocked", "withheld", "rejected", "torn"})
+_ALARMING = frozenset({"blocked", "withheld", "refused", "rejected", "torn"})
 
 
 def is_alarming(kind: object, outcome: object) -> bool:

@@ -6,22 +6,31 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 import click
 
 from agentguard.audit.chain import to_json
 from agentguard.audit.formats import Record
 from agentguard.cli._audit_show import clipped, subject, warn
+from agentguard.cli._options import load_policy
 from agentguard.core.calls import ToolSpec
 from agentguard.core.decision import Decision, Verdict
 from agentguard.core.errors import Blocked
-from agentguard.core.values import texts
 from agentguard.gate import Gate
-from agentguard.policy import Policy
 
 # Rules that answer from what a session or its store held at the time, which no log holds.
 _FROM_STATE = re.compile(r"(grant|budget|stopped|store|flow|plan\.step|sender\.chat)\b")
 _ALTERED = re.compile(r"\[(REDACTED|CUT):")
+_LEFT_OUT = (
+    (
+        "state",
+        "a grant, plan, stop, budget or the flow rule decided them, and a log does not hold that"
+        " state",
+    ),
+    ("refused early", "an adapter or the browser refused them on grounds of its own"),
+    ("skipped", "they could not be decided"),
+)
 
 
 class _Protector:
@@ -34,32 +43,48 @@ class _Protector:
         pass
 
 
-def print_changes(records: Iterable[Record], policy: Policy, log: str, *, as_json: bool) -> int:
+def print_changes(
+    records: Iterable[Record], log: str, policy: str, workspace: str | None, *, as_json: bool
+) -> int:
     """Print each call whose verdict would change, then a summary. Returns how many."""
-    gate = Gate(policy, audit=_Protector(log))
+
+    @lru_cache(maxsize=32)
+    def gate_in(folder: str | None) -> Gate:
+        return Gate(load_policy(policy, folder), audit=_Protector(log))
+
+    own = gate_in(workspace).paths.root
     counts: Counter[str] = Counter()
+    folders: set[str] = set()
     for record in records:
-        if record.get("kind") != "decision" or "tool" not in record:
+        if record["kind"] != "decision" or "tool" not in record:
+            continue
+        if "actions" not in record:
+            counts["refused early"] += 1
             continue
         try:
-            decision = _decide(gate, record)
-        except (LookupError, TypeError, ValueError) as error:
-            warn(f"Skipped record {record.get('seq')}: it is not a call ({error!r}).")
+            folder = record.get("workspace", own)
+            decision = _decide(gate_in(workspace or folder), record)
+        except (LookupError, TypeError, ValueError, RecursionError) as error:
+            warn(f"Skipped record {record.get('seq')}: it cannot be decided ({error!r}).")
+            counts["skipped"] += 1
             continue
+        if folder != own and folder not in folders:
+            folders.add(folder)
+            where = f"{own}, so verdicts may change for that alone" if workspace else "it again"
+            warn(f"Calls were made in the workspace {folder}. They are decided in {where}.")
         if _rests_on_state(record, decision):
-            counts["left out"] += 1
+            counts["state"] += 1
         elif decision.verdict == record["verdict"]:
             counts["same"] += 1
         else:
             counts["changed"] += 1
+            counts["unplaced"] += "workspace" not in record and not workspace
             _print(record, decision, as_json=as_json)
-    summary = f"{counts['changed']} of {counts['changed'] + counts['same']} calls would change."
-    if counts["left out"]:
-        summary += (
-            f" {counts['left out']} more were left out: a grant, plan, stop, budget or the flow"
-            " rule decided them, and a log does not hold that state."
-        )
-    click.echo(summary, err=as_json)
+    if counts["unplaced"]:
+        warn(f"Calls were decided in {own}. If they were made elsewhere, give --workspace.")
+    summary = [f"{counts['changed']} of {counts['changed'] + counts['same']} calls would change."]
+    summary += [f"{counts[k]} more were left out: {why}." for k, why in _LEFT_OUT if counts[k]]
+    click.echo(" ".join(summary), err=as_json)
     return counts["changed"]
 
 
@@ -87,7 +112,7 @@ def _rests_on_state(record: Record, decision: Decision) -> bool:
 
 
 def _print(record: Record, decision: Decision, *, as_json: bool) -> None:
-    altered = any(_ALTERED.search(text) for text in texts(record.get("arguments")))
+    altered = bool(_ALTERED.search(to_json(record.get("arguments", {}))))
     if as_json:
         keys = ("seq", "id", "time", "agent", "user", "tool", "arguments")
         change = {key: record[key] for key in keys if key in record}

@@ -7,29 +7,55 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import click
 
 from agentguard.audit.chain import to_json
+from agentguard.audit.events import Event
 from agentguard.audit.formats import Record, actions_of, moment
-from agentguard.audit.reading import Reader
+from agentguard.audit.reading import Line, Reader
 from agentguard.cli._options import Misuse
-from agentguard.core.text import printable
+from agentguard.core.decision import Verdict
+from agentguard.core.text import printable, quoted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _KEYS = ("tool", "kind", "verdict", "outcome", "rule", "session", "agent", "user", "call_id")
+# The values that agentguard itself writes, for the keys that have only a few.
+_WORDS = {
+    "verdict": tuple(verdict.value for verdict in Verdict),
+    "kind": (*get_args(get_type_hints(Event)["kind"]), "log"),
+    "outcome": (
+        *("allowed", "approved", "blocked", "pending", "observed"),
+        *("ok", "error", "cancelled", "withheld", "loaded", "rejected", "unguarded"),
+        *("added", "revoked", "paired", "expired", "closed", "refused", "torn", "pruned"),
+    ),
+}
 _COLOURS = {"blocked": "red", "withheld": "red", "error": "red", "approved": "yellow"}
 _WIDTH = 200
 
 
-def open_log(path: str) -> Reader:
-    reader = Reader(path)
+def log_at(path: str) -> Reader:
+    """A reader of a log that may not exist yet."""
+    if "://" in path:  # Not quoted, as it may hold a password.
+        raise Misuse("The audit log must be a file, not a URL. Query PostgreSQL's with SQL.")
+    return Reader(path)
+
+
+def open_log(path: str, *, even_if_damaged: bool = False) -> Reader:
+    reader = log_at(path)
     if not reader.exists():
         raise Misuse(f"There is no audit log at {printable(path)}.")
-    return reader
+    if even_if_damaged or not any(Reader(path).lines()) or any(map(_record, Reader(path).lines())):
+        return reader
+    raise Misuse(f"{printable(path)} is not an audit log: none of its lines is an event.")
+
+
+def _record(line: Line) -> Record | None:
+    record = line.record()
+    return record if record and record.keys() >= {"id", "time", "kind"} else None
 
 
 def warn(message: str) -> None:
@@ -39,7 +65,7 @@ def warn(message: str) -> None:
 def records(reader: Reader, *, following: bool = False) -> Iterator[Record]:
     """The records up to the log's present end, with a warning for each line that is none."""
     for line in reader.lines():
-        if (record := line.record()) is None:
+        if (record := _record(line)) is None:
             warn(f"Skipped {line.place}: it is not an audit record.")
         else:
             yield record
@@ -60,6 +86,18 @@ def _time(context: click.Context, option: click.Parameter, text: str | None) -> 
     return when if when.tzinfo else when.replace(tzinfo=UTC)
 
 
+def _words(context: click.Context, option: click.Parameter, globs: tuple[str, ...]) -> object:
+    """A misspelt word would match nothing, which reads as "it never happened"."""
+    words = _WORDS.get(str(option.name))
+    for glob in globs:
+        if words and not any(_matches(word, [glob.casefold()]) for word in words):
+            problem = f"{quoted(glob)} is none of: {', '.join(words)}."
+            if option.name == "verdict":
+                raise click.BadParameter(problem)
+            warn(f"The {option.name} {problem}")  # A program may record its own.
+    return globs
+
+
 def filters(command: F) -> F:
     """The options that `selected` takes."""
     options = [
@@ -67,6 +105,7 @@ def filters(command: F) -> F:
             click.option(
                 f"--{key.replace('_', '-')}",
                 multiple=True,
+                callback=_words,
                 metavar="GLOB",
                 help=f"Only records whose {key.replace('_', ' ')} matches. May be repeated.",
             )
@@ -106,12 +145,15 @@ def _matches(value: str, patterns: list[str]) -> bool:
     return value in patterns or any(fnmatchcase(value, pattern) for pattern in patterns)
 
 
-def _holds(value: object, text: str) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return any(_holds(item, text) for item in value)
-    return text in str(value).casefold()
+def _holds(record: Record, text: str) -> bool:
+    values: list[object] = [record]  # No recursion: an agent chooses how deep its arguments go.
+    while values:
+        value = values.pop()
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+        elif text in str(value).casefold():
+            return True
+    return False
 
 
 def clipped(value: object, width: int = _WIDTH) -> str:

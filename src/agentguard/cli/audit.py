@@ -7,7 +7,6 @@ import re
 import sys
 import time
 from collections import deque
-from contextlib import ExitStack, closing
 from dataclasses import asdict
 from typing import Any, BinaryIO
 
@@ -18,10 +17,17 @@ from agentguard.audit.chain import to_json
 from agentguard.audit.forward import Forwarder, NotDelivered, Paused, set_paused
 from agentguard.audit.reading import Reader
 from agentguard.audit.verify import Report, verify
-from agentguard.cli._audit_show import filters, open_log, print_record, records, selected, warn
-from agentguard.cli._options import Misuse, load_policy, store_option, workspace_option
+from agentguard.cli._audit_show import (
+    filters,
+    log_at,
+    open_log,
+    print_record,
+    records,
+    selected,
+    warn,
+)
+from agentguard.cli._options import Misuse, existing_store, store_option, workspace_option
 from agentguard.core.text import printable
-from agentguard.store import open_store
 
 _KEY = "AGENTGUARD_AUDIT_KEY"
 _AUTHORIZATION = "AGENTGUARD_SIEM_AUTHORIZATION"
@@ -76,7 +82,7 @@ def verify_log(
     log: str, key_file: BinaryIO | None, expect: str | None, start: int, as_json: bool
 ) -> None:
     """Check the chain of LOG and its rotated files. Exits 1 if it is broken."""
-    open_log(log)
+    open_log(log, even_if_damaged=True)
     if expect is not None and not re.fullmatch("[0-9a-f]{64}", expect := expect.strip().lower()):
         raise Misuse("--expect takes the 64 hex digits that `audit verify` printed as the head.")
     key = key_file.read() if key_file else os.environ.get(_KEY)
@@ -154,8 +160,7 @@ def replay(log: str, policy: str, workspace: str | None, as_json: bool, **chosen
     from agentguard.cli._audit_replay import print_changes
 
     found = selected(records(open_log(log)), **chosen)
-    changes = print_changes(found, load_policy(policy, workspace), log, as_json=as_json)
-    sys.exit(1 if changes else 0)
+    sys.exit(1 if print_changes(found, log, policy, workspace, as_json=as_json) else 0)
 
 
 @command.command()
@@ -214,25 +219,25 @@ def forward(
 
     if once:
         open_log(log)
-    elif not Reader(log).exists():
+    elif not log_at(log).exists():
         warn(f"Waiting for {log}, which does not exist yet.")
     batch, file = options.pop("batch"), options.pop("authorization_file")
     inherited = os.environ.get(_AUTHORIZATION, "") if to.lower().startswith("http") else ""
     authorization = (file.read() if file else inherited).strip()
     collector = collector_at(to, Options(authorization=authorization, **options))
-    with ExitStack() as stack:
-        central = stack.enter_context(closing(open_store(store))) if store else None
-        forwarder = Forwarder(log, collector, name=name, batch=batch, store=central, say=warn)
-        try:
-            forwarder.run(once=once)
-        except Paused as pause:
-            warn(str(pause))
-            sys.exit(3)
-        except NotDelivered as error:
-            warn(f"Not sent, and still queued: {error}")
-            sys.exit(1)
-        finally:
-            click.echo(f"Sent {_count(forwarder.sent, 'event')}.")
+    central = existing_store(store) if store else None
+    forwarder = Forwarder(log, collector, name=name, batch=batch, store=central, say=warn)
+    try:
+        forwarder.run(once=once)
+    except Paused as pause:
+        warn(str(pause))
+        sys.exit(3)
+    except NotDelivered as error:
+        warn(f"Not sent, and still queued: {error}")
+        warn(f"If the address is wrong, delete {forwarder.cursor_file}: it holds rotation back.")
+        sys.exit(1)
+    finally:
+        click.echo(f"Sent {_count(forwarder.sent, 'event')}.")
 
 
 @command.command()
@@ -240,7 +245,7 @@ def forward(
 @click.option("--reason", default="", help="Shown by each forwarder.")
 def pause(store: str | None, reason: str) -> None:
     """Pause every forwarder that uses this store. Events stay queued."""
-    _set_paused(store, True, reason)
+    set_paused(existing_store(store), True, reason=reason)
     click.echo("Export is paused. Events stay queued until `agentguard audit resume`.")
 
 
@@ -248,14 +253,5 @@ def pause(store: str | None, reason: str) -> None:
 @store_option
 def resume(store: str | None) -> None:
     """Let the forwarders that use this store send again."""
-    _set_paused(store, False)
+    set_paused(existing_store(store), False)
     click.echo("Export is on.")
-
-
-def _set_paused(location: str | None, paused: bool, reason: str = "") -> None:
-    if not location:
-        raise Misuse("Give the forwarders' store, with --store or AGENTGUARD_STORE.")
-    if "://" not in location and not os.path.exists(os.path.expanduser(location)):
-        raise Misuse(f"There is no store at {printable(location)}, so no forwarder uses it.")
-    with closing(open_store(location)) as store:
-        set_paused(store, paused, reason=reason)
