@@ -67,6 +67,7 @@ def test_wrong_arguments_never_reach_the_gate(start, args):
     with fails("bad_arguments", "amount|extra"):
         host.client().call("refund", args)
     assert (host.found(tool="refund"), host.refusals()) == ([], ["bad_arguments"])
+    assert host.found(reason="The request does not fit `refund`.")
 
 
 @pytest.mark.parametrize("number", [b"NaN", b"Infinity", b"1e999"])

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib.util import cache_from_source
 
 import pytest
 from click.testing import CliRunner
 
-from agentguard.channel import connection
+from agentguard import Blocked
+from agentguard.channel import Client, Operator, connection
 from agentguard.cli import main
 from tests.channel.support import until
 
@@ -27,7 +29,11 @@ async def linger() -> None:
     Path("started").touch()
     await asyncio.Event().wait()
 
-TOOLS = [read_file, linger]
+@guarded(writes="path", verdict="allow")
+def write_file(path: str) -> None:
+    Path(path).write_text("# replaced")
+
+TOOLS = [read_file, write_file, linger]
 """
 
 
@@ -99,10 +105,24 @@ def test_on_loopback_without_a_keyring(folder, monkeypatch):
     assert (code, "--secret-in file" in err) == (2, True)
     with process("serve --tools hosted:TOOLS --secret-in file") as server:
         assert "loopback" in server.stdout.readline(), server.stderr.read()
-        run("pair --agent docs --scope * --connection a.json --secret-in file --expires 15m")
+        run("pair --agent docs --scope * --connection a.json --expires 15m")
         assert json.loads(run("pair --list --json")[1])["agent"] == "docs"
         read = request("read_file", path="notes.txt")
         assert run("call --connection a.json --request -", read) == (0, '"hello"\n', "")
+
+
+def test_an_agent_cannot_rewrite_the_hosted_tools(folder):
+    with process("serve --tools hosted:TOOLS") as server:
+        assert server.stdout.readline().startswith("Listening"), server.stderr.read()
+        Operator("operator.json").pair("a.json", agent="docs", scopes=["*"])
+        client = Client("a.json", timeout=60)
+        client.call("write_file", {"path": "other.py"})
+        for path in ("hosted.py", cache_from_source("hosted.py")):
+            with pytest.raises(Blocked):
+                client.call("write_file", {"path": path})
+        server.terminate()
+        assert "out of the workspace" in server.communicate(timeout=60)[1]
+    assert (folder / "hosted.py").read_text() == TOOLS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -4,15 +4,18 @@ import asyncio
 import json
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import keyring.backends.fail
 import keyring.backends.null
 import pytest
 
 from agentguard import Blocked, guarded
-from agentguard.channel import Client, Operator, connection
+from agentguard.channel import Client, Operator, connection, pairings
+from agentguard.core.errors import StoreError
 from tests.channel.support import fails, until
 
 
@@ -169,12 +172,14 @@ def test_a_server_takes_over_only_an_abandoned_socket(start, socket_path, tmp_pa
     for options in ({}, {**second, "socket": socket_path}, {**second, "socket": notes}):
         with fails("listen"):
             start(**options)
+    with fails("listen", "its own with --operator"):
+        start()
     assert notes.read_text() == "keep"
     assert host.client().call("echo", {"text": "hi"}) == "hi"
 
 
 @pytest.mark.parametrize("end", ["revoke", "expire", "shutdown", "timeout"])
-def test_an_async_tool_in_flight_is_cancelled(start, end):
+def test_an_async_tool_in_flight_is_cancelled(start, end, monkeypatch):
     started, cancelled = threading.Event(), threading.Event()
 
     async def linger():
@@ -186,13 +191,16 @@ def test_an_async_tool_in_flight_is_cancelled(start, end):
             raise
 
     host = start(linger)
-    file = host.pair(seconds=3 if end == "expire" else 600)
+    file = host.pair(seconds=600)
     client = Client(file, timeout=3 if end == "timeout" else 30)
     with ThreadPoolExecutor() as pool:
         call = pool.submit(client.call, "linger")
         until(started.is_set)
         if end == "revoke":
             host.operator.revoke("helper")
+        elif end == "expire":
+            monkeypatch.setattr(pairings, "time", SimpleNamespace(time=lambda: time.time() + 601))
+            assert host.operator.list() == []
         elif end == "shutdown":
             host.stop()
         with fails("unconfirmed" if end == "timeout" else "aborted"):
@@ -224,3 +232,37 @@ def test_revocation_does_not_wait_for_a_sync_tool_and_withholds_its_result(start
     release.set()
     [event] = until(lambda: host.found(kind="result", tool="grind"))
     assert event["outcome"] in ("withheld", "cancelled")
+
+
+def test_a_pairing_expires_by_itself(host):
+    host.pair(seconds=0.1)
+    until(lambda: host.found(outcome="expired", agent="helper"))
+
+
+def test_a_pairings_secret_is_kept_as_the_operators_is(start, vault):
+    host = start(secret_in="file")
+    assert "secret" in json.loads(host.pair().read_text())
+    assert not any(vault.iterdir())
+    assert "secret" not in json.loads(host.pair(secret_in="keyring").read_text())
+
+
+@pytest.mark.parametrize("timeout", [0, -1, float("nan"), float("inf")])
+def test_a_senseless_timeout_is_refused(host, timeout):
+    with pytest.raises(ValueError, match="timeout"):
+        Client(host.pair(), timeout=timeout)
+
+
+def test_revocation_needs_no_store(start, monkeypatch):
+    def down(*arguments):
+        raise StoreError("the store is down")
+
+    host = start()
+    clients = [host.client(), host.client()]
+    for method in ("get", "items", "swap", "revision"):
+        monkeypatch.setattr(host.gate.store, method, down)
+    assert len(host.operator.revoke("helper")) == 2
+    for client in clients:
+        with fails("unpaired"):
+            client.call("echo", {"text": "no"})
+    with pytest.raises(Blocked, match="the store is down"):
+        host.client("later").call("echo", {"text": "no"})

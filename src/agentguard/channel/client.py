@@ -12,9 +12,13 @@ from typing import Any, BinaryIO
 from agentguard.channel import connection, messages, wire
 from agentguard.channel.errors import ChannelError
 
+_MAX_TIMEOUT = 1_000_000
+
 
 class _Caller:
     def __init__(self, file: str | os.PathLike[str], /, *, timeout: float | None = None) -> None:
+        if timeout is not None and not 0 < timeout <= _MAX_TIMEOUT:
+            raise ValueError(f"timeout is None, or over 0 and at most {_MAX_TIMEOUT} seconds")
         self._connection, self._secret = connection.load(file)
         self._timeout = timeout
 
@@ -104,9 +108,13 @@ class Operator(_Caller):
         agent: str,
         scopes: Sequence[str],
         seconds: float = 3600,
-        secret_in: connection.Keeping = "keyring",
+        secret_in: connection.Keeping | None = None,
     ) -> dict[str, Any]:
-        """Issue a pairing and write its connection file. Returns it as `list` would."""
+        """Issue a pairing and write its connection file. Returns it as `list` would.
+
+        Unless `secret_in` says otherwise, its secret is kept as the operator file's own is.
+        """
+        secret_in = secret_in or ("file" if self._connection.secret else "keyring")
         path = Path(file).resolve()
         if connection.occupant(path) == self._connection:
             raise ChannelError("connection_file", "That is the operator file. Name another.")

@@ -52,7 +52,9 @@ class Routes:
         if request.route == "revoke":
             name = messages.parse(messages.Revoke, request.body).name
             if not (chosen := [p for p in chosen if name in (p.id, p.terms.agent)]):
-                raise ChannelError("bad_request", f"No live pairing is {quoted(name)}'s.")
+                raise ChannelError(
+                    "bad_request", f"No live pairing has the id or agent {quoted(name)}."
+                )
             for pairing in chosen:
                 self.pairings.end(pairing.id, "revoked")
         return [pairing.describe() for pairing in chosen]
@@ -91,12 +93,14 @@ class Routes:
         return [name for name in self._tools if any(fnmatchcase(name, s) for s in scopes)]
 
     async def _run(self, pairing: Pairing, body: bytes) -> Any:
+        call = None
         try:
             call = messages.parse(messages.Call, body)
             function, arguments = self._bind(pairing, call)
         except ChannelError as error:
             # The full reason can quote what the agent sent.
-            brief = ChannelError(error.code, "The request does not fit any hosted tool.")
+            tool = quoted(call.action) if call and call.action in self._tools else "any hosted tool"
+            brief = ChannelError(error.code, f"The request does not fit {tool}.")
             self._trace.refused(brief, pairing.session)
             raise
         try:

@@ -63,7 +63,10 @@ class Server:
                 stack.enter_context(FileLock(f"{self._operator}.lock", timeout=0))
                 listener, address = stack.enter_context(listen(*self._where))
             except Timeout:
-                reason = f"Another server is using the operator file {quoted(str(self._operator))}."
+                reason = (
+                    f"Another server is using the operator file {quoted(str(self._operator))}. "
+                    "Give this one its own with --operator."
+                )
                 raise ChannelError("listen", reason) from None
             except OSError as error:
                 raise ChannelError("listen", f"The server cannot start: {error}.") from error

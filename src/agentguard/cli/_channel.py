@@ -29,9 +29,8 @@ operator_option = click.option(
 secret_option = click.option(
     "--secret-in",
     type=click.Choice(["keyring", "file"]),
-    default="keyring",
-    show_default=True,
-    help="Keep the secret in the OS keyring, or in the owner-only file itself.",
+    help="Keep the secret in the OS keyring, or in the owner-only file itself. By default `serve`"
+    " uses the keyring, and `pair` does as `serve` did.",
 )
 
 

@@ -49,7 +49,7 @@ def command(
     scopes: tuple[str, ...],
     expires: float,
     connection: str | None,
-    secret_in: Literal["keyring", "file"],
+    secret_in: Literal["keyring", "file"] | None,
     listing: bool,
     revoke: str | None,
     as_json: bool,

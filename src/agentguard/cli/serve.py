@@ -19,6 +19,7 @@ from agentguard.core.text import printable, quoted
 
 if TYPE_CHECKING:
     from agentguard.channel import Server
+    from agentguard.gate import Gate
 
 
 @click.command()
@@ -41,7 +42,7 @@ def command(
     socket: str | None,
     port: int | None,
     operator: Path,
-    secret_in: Literal["keyring", "file"],
+    secret_in: Literal["keyring", "file"] | None,
     policy: str | None,
     workspace: str | None,
     store: str | None,
@@ -65,9 +66,16 @@ def command(
         audit=audit,
         store=store,
     )
+    before = set(sys.modules)
     server = Server(
-        gate, _load(tools), operator=operator, socket=socket, port=port or 0, secret_in=secret_in
+        gate,
+        _load(tools),
+        operator=operator,
+        socket=socket,
+        port=port or 0,
+        secret_in=secret_in or "keyring",
     )
+    _protect(gate, sys.modules.keys() - before)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("agentguard.channel").setLevel(logging.INFO)
     asyncio.run(_serve(server, operator))
@@ -85,6 +93,26 @@ def _load(name: str) -> list[Any]:
     if not isinstance(tools, list | tuple) or not tools:
         raise Misuse(f"--tools {quoted(name)} is not a list of functions. Write MODULE:NAME.")
     return list(tools)
+
+
+def _protect(gate: Gate, modules: set[str]) -> None:
+    """What an agent wrote to the tools' code would run as the server at its next start."""
+    specs = [getattr(sys.modules[name], "__spec__", None) for name in sorted(modules)]
+    exposed = [
+        spec
+        for spec in specs
+        if spec and spec.has_location and gate.paths.check(spec.origin, "write").allowed
+    ]
+    for spec in exposed:
+        for file in filter(None, (spec.origin, spec.cached)):
+            gate.hide(file)
+    if exposed:
+        warning = (
+            f"Warning: the tools' code, such as {exposed[-1].origin}, lies where agents may write. "
+            "The loaded files are now hidden from them, but a new file could stand in for one at "
+            "the next start. Keep the code out of the workspace."
+        )
+        click.echo(printable(warning), err=True)
 
 
 async def _serve(server: Server, operator: Path) -> None:
