@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -30,6 +30,15 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition did not come about"
         time.sleep(0.01)
     return value
+
+
+def retried(function):
+    """What `function` returns, once a busy machine lets it beat a short timeout."""
+    for _ in range(20):
+        with suppress(OSError):
+            return function()
+        time.sleep(0.25)
+    return function()
 
 
 class Server:

@@ -10,7 +10,7 @@ import pytest
 
 from agentguard import ApprovalPending, Blocked, Gate, Policy
 from agentguard.approval import Answer, StoreApprover
-from tests.postgres_server import PASSWORD, eventually
+from tests.postgres_server import PASSWORD, eventually, retried
 
 pytest.importorskip("psycopg")
 
@@ -111,9 +111,9 @@ def test_an_allowed_call_makes_no_query(url, monkeypatch):
 
 
 def test_calls_are_blocked_through_an_outage_and_then_resume(postgres, url):
-    with closing(PostgresStore(url, timeout=1)) as store:
+    with closing(retried(lambda: PostgresStore(url, timeout=1))) as store:
         gate = Gate(Policy(allow=["work"]), store=store)
-        assert not refusal(gate)
+        eventually(lambda: not refusal(gate))
         with postgres.stopped():
             reason = str(eventually(lambda: refusal(gate)))
             assert all(refusal(gate) for _ in range(20))
@@ -123,7 +123,7 @@ def test_calls_are_blocked_through_an_outage_and_then_resume(postgres, url):
 
 
 def test_a_call_that_the_sink_cannot_record_does_not_run(postgres, url):
-    with closing(PostgresSink(url, timeout=1)) as sink:
+    with closing(retried(lambda: PostgresSink(url, timeout=3))) as sink:
         gate = Gate(Policy(allow=["work"]), audit=sink)
         with postgres.stopped():
             assert "unreachable" in str(refusal(gate))

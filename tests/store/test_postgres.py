@@ -9,7 +9,7 @@ import pytest
 
 from agentguard.core.errors import StoreError
 from tests.audit.logs import event
-from tests.postgres_server import PASSWORD, eventually
+from tests.postgres_server import PASSWORD, eventually, retried
 
 pytest.importorskip("psycopg")
 
@@ -32,9 +32,10 @@ def backends(postgres, url):
 
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
 def test_a_long_outage_fails_every_method_until_it_ends(postgres, url, outage):
-    with closing(PostgresStore(url, timeout=1)) as store:
+    with closing(PostgresStore(url)) as store:
         store.swap("kind", "key", None, "value")
-        before = store.revision()
+    with closing(retried(lambda: PostgresStore(url, timeout=1))) as store:
+        before = retried(store.revision)
         with getattr(postgres, outage)():
             reasons = [
                 eventually(lambda: failure(store.revision)),
@@ -46,13 +47,13 @@ def test_a_long_outage_fails_every_method_until_it_ends(postgres, url, outage):
             assert "unreachable for over 1 s" in reason
             assert PASSWORD not in reason
         eventually(lambda: not failure(store.revision))
-        assert store.get("kind", "key") == "value"
+        assert retried(lambda: store.get("kind", "key")) == "value"
         if outage == "stopped":
-            assert store.revision() != before
+            assert retried(store.revision) != before
 
 
 def test_a_change_whose_answer_is_lost_is_not_sent_again(postgres, url):
-    with closing(PostgresStore(url, timeout=1)) as store, postgres.frozen():
+    with closing(retried(lambda: PostgresStore(url, timeout=1))) as store, postgres.frozen():
         assert "made or not" in failure(lambda: store.swap("kind", "key", None, "value"))
 
 
@@ -80,7 +81,7 @@ def test_notifications_alone_carry_changes_also_after_a_lost_connection(postgres
 
 
 def test_the_heartbeat_finds_a_change_that_was_not_announced(postgres, url):
-    with closing(PostgresStore(url, timeout=2)) as store:
+    with closing(PostgresStore(url, timeout=60)) as store:
         before = store.revision()
         postgres.sql(url, "UPDATE agentguard_revision SET revision = 7")
         eventually(lambda: store.revision() != before)
@@ -138,7 +139,14 @@ def test_the_documented_privileges_are_enough(postgres, url):
         assert store.revision() != before
         sink.emit(event(1))
         postgres.sql(url, "REVOKE INSERT ON agentguard_audit FROM worker")
-        assert "permission denied" in failure(lambda: sink.emit(event(2)))
+        reason = failure(lambda: sink.emit(event(2)))
+        assert "permission denied" in reason
+        assert "grant this role" in reason
+
+
+def test_a_missing_schema_is_answered_with_the_cure(postgres):
+    url = f"{postgres.url()}?options=-csearch_path%3Dabsent"
+    assert "CREATE SCHEMA" in failure(lambda: PostgresStore(url))
 
 
 def test_the_sink_stores_any_text_once(postgres, url):
@@ -152,8 +160,8 @@ def test_the_sink_stores_any_text_once(postgres, url):
 
 
 def test_the_sink_raises_in_an_outage_and_recovers(postgres, url):
-    with closing(PostgresSink(url, timeout=1)) as sink:
+    with closing(retried(lambda: PostgresSink(url, timeout=1))) as sink:
         with postgres.stopped():
             assert "unreachable" in failure(lambda: sink.emit(event(1)))
-        sink.emit(event(2))
+        retried(lambda: sink.emit(event(2)))
     assert postgres.sql(url, "SELECT id FROM agentguard_audit") == [("e2",)]

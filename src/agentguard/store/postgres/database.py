@@ -21,6 +21,10 @@ from agentguard.core.errors import StoreError
 _RETRY_SECONDS = 0.2
 # SQLSTATEs after which a new connection may do better: lost, shut down, or no longer the primary.
 _LOST = (b"08", b"57P", b"25006")
+_CURES = {
+    b"3F000": ". Run CREATE SCHEMA for the schema in the URL's search path, and grant USAGE on it",
+    b"42501": ". The tables' owner must create them first, and grant this role its privileges",
+}
 _SETTINGS = (
     "SELECT set_config('statement_timeout', $1, false),"
     " set_config('default_transaction_isolation', 'read committed', false)"
@@ -154,7 +158,7 @@ class Database:
                 cause = said.decode(errors="replace")
                 if state.startswith(_LOST):
                     raise ConnectionError(cause)
-                raise StoreError(f"PostgreSQL refused: {cause}")
+                raise StoreError(f"PostgreSQL refused: {cause}{_CURES.get(state, '')}")
         return _result(results[0])
 
     def wait_for_notice(self, seconds: float, wake: socket.socket) -> None:
