@@ -133,7 +133,7 @@ def test_calls_are_decided_in_the_workspace_that_they_were_made_in(tmp_path):
     policy = 'mode = "allow_all"\npaths.outside = "deny"'
     (workspace := tmp_path / "ws").mkdir()
     run = Recording(tmp_path, policy)
-    call = {"arguments": {"path": "../notes.txt"}, "spec": {"reads": "path"}, "actions": []}
+    call = {"arguments": {"path": str(tmp_path / "a")}, "spec": {"reads": "path"}, "actions": []}
     JsonlSink(run.log).emit(event(0, **call, verdict="deny", workspace=str(workspace)))
     assert run.changes(policy) == []
     assert str(workspace) in run.replay(policy).stderr

@@ -55,7 +55,7 @@ def open_log(path: str, *, even_if_damaged: bool = False) -> Reader:
 
 def _record(line: Line) -> Record | None:
     record = line.record()
-    return record if record and record.keys() >= {"id", "time", "kind"} else None
+    return record if record and record.keys() >= {"version", "kind"} else None
 
 
 def warn(message: str) -> None:
