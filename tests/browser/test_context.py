@@ -25,6 +25,9 @@ def test_pages_are_navigation_tabs(portal, web):
             with pytest.raises(Error, match="ERR_ABORTED"):
                 await page.goto(web.home.redirect("/hop", web.denied.origin))
             await page.goto(web.home.page(COMMENT + SEARCH))
+            for api in (context.request, page.request):
+                with pytest.raises(Error, match="only what its pages do"):
+                    await api.post(f"{web.home.origin}/sent", ignore_https_errors=True)
             await page.click("text=Post comment", no_wait_after=True)
             await refused(operator, "tab.form")
             await page.click("text=Search")

@@ -24,6 +24,11 @@ BY_SCRIPT = {
     "request": "document.forms[0].requestSubmit()",
     "fetch": "fetch('/sent', {method: 'POST', body: new FormData(document.forms[0])})",
 }
+NEXT_STEP = {
+    "tab.form": "browser_open_tab",
+    "form.sensitive": "--sign-in",
+    "category.payment": "payment.*Ask the person",
+}
 
 
 def with_scripts(form, scripts=BY_SCRIPT):
@@ -62,7 +67,7 @@ def test_no_way_sends_it_whatever_is_approved(agent, operator, web, policy, site
     host = web.dev if site == "dev" else web.home
     agent.open_tab(url=host.page(with_scripts(form)), site=site)
     for send in ways(agent):
-        with pytest.raises(Refused, match=rule):
+        with pytest.raises(Refused, match=f"{rule}.*{NEXT_STEP[rule]}"):
             send()
     assert host.got("/sent") == []
     assert operator.refusals() == [rule] * 5
@@ -172,15 +177,21 @@ def test_signing_in_with_a_secret_that_the_model_never_sees(
     monkeypatch.setenv("HOME_PASSWORD", "tangerine-staircase")
     secret = {"source": "env:HOME_PASSWORD", "tools": "browser_type", "hosts": "home.test"}
     sites = {"home": {"sign_in": True}, "dev": {"sign_in": True}}
-    policy(mode="allow_all", secrets={"home": secret}, browser={"sites": sites})
+    policy(
+        mode="allow_all",
+        secrets={"home": secret},
+        browser={"sites": sites, "scopes": {"inspect": True}},
+    )
     agent.open_tab(url=web.dev.page(LOGIN), site="dev")
     with pytest.raises(Refused, match=r"secret\.host"):
         agent.type(target="[name=password]", text="{{secret:home}}")
     agent.open_tab(url=web.home.page(LOGIN), site="home")
     with pytest.raises(Refused, match="never written out"):
         agent.type(target="[name=password]", text="guess")
+    agent.type(target="#f", text="{{secret:home}}")
+    assert [control.get("sensitive") for control in agent.inspect()["controls"]][:2] == [True] * 2
     agent.type(target="[name=password]", text="{{secret:home}}", submit=True)
-    assert web.home.got("/sent")[0].body == "user=&password=tangerine-staircase"
+    assert web.home.got("/sent")[0].body == "user=tangerine-staircase&password=tangerine-staircase"
     assert "tangerine" not in str(operator.events)
 
 

@@ -110,7 +110,7 @@ def test_type_select_drag_and_click(agent, web):
     agent.type(target="input", text="new")
     agent.select(target="select", values=["Bee"])
     agent.drag(target="#from", to="#to")
-    assert "dismissed" in agent.click(target="button")["notes"][0]
+    assert "confirm=true" in agent.click(target="button")["notes"][0]
     agent.click(target="button", confirm=True)
     eventually(lambda: len(web.home.got("/did")) >= 4)
     assert {each.path[5:] for each in web.home.got("/did")} == {"new", "b", "to", "Wipe"}
@@ -119,6 +119,37 @@ def test_type_select_drag_and_click(agent, web):
         agent.select(target="select", values="c")
     with pytest.raises(Refused, match="covered"):
         agent.click(target="a")
+
+
+def test_text_that_a_field_would_drop_is_refused(agent, web):
+    fields = "<input type=number class=qty-1 value=1><input maxlength=3 name=code value=abc>"
+    agent.navigate(url=web.home.page(f"{fields}<p contenteditable>Edit</p>"))
+    with pytest.raises(Refused, match="takes a number"):
+        agent.type(target="[class^=qty]", text="two")
+    with pytest.raises(Refused, match="3 characters at most"):
+        agent.type(target="[name*=cod]", text="wxyz")
+    html = agent.read(format="html")
+    assert 'value="1"' in html and 'value="abc"' in html and 'role="textbox"' in html
+    agent.type(target="[class^=qty]", text="2.5")
+    assert 'value="2.5"' in agent.read(format="html")
+
+
+def test_a_page_that_draws_itself_from_data_is_waited_for(agent, web):
+    web.home.serve("/data", "Arrived", hang=True)
+    script = "fetch('/data').then(r => r.text()).then(text => document.body.innerText = text)"
+    agent.navigate(url=web.home.page(f"Loading<script>{script}</script>"))
+    eventually(lambda: web.home.got("/data"))
+    assert "still loading" in agent.get_content()["notes"][0]
+    web.home.released.set()
+    eventually(lambda: "Arrived" in agent.read())
+    assert "notes" not in agent.get_content()
+
+
+def test_pages_that_cannot_be_read_say_so(agent, web):
+    pdf = web.home.serve("/paper", "%PDF-1.4", Content_Type="application/pdf")
+    assert "PDF" in agent.navigate(url=pdf)["notes"][0]
+    result = agent.navigate(url=(url := web.home.serve("/broken", status=500)))
+    assert (result["url"], result.get("notes")) == (url, None)
 
 
 def test_inspect_and_scroll_are_opt_in(agent, operator, web, policy):

@@ -1,21 +1,30 @@
 """The endpoint, the token, stopping, and what workbenches do not share."""
 
+import asyncio
 import http.client
 import json
 import subprocess
 import sys
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from functools import partial
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
+from click.testing import CliRunner
 
 from agentguard import PolicyError
 from agentguard.approval import Answer
 from agentguard.browser import BrowserError
+from agentguard.browser.compartment import owner_of
+from agentguard.cli import main
+from agentguard.store import SqliteStore, stops
 from tests.browser.harness import Agent, Operator, Refused, connect
+from tests.browser.panel.client import send
 from tests.browser.sites import eventually
+from tests.browser.test_forms import COMMENT
 
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 COMMAND = [sys.executable, "-m", "agentguard", "workbench"]
@@ -80,6 +89,76 @@ def test_a_stop_aborts_work_in_flight(agent, operator, web):
     assert agent.navigate(url=web.home.origin)["status"] == 200
 
 
+def test_each_stop_cuts_sockets(agent, operator, web):
+    url = web.home.serve("/socket", hang=True).replace("http", "ws")
+    script = f"new WebSocket('{url}').onclose = () => document.title = 'Cut'"
+    agent.navigate(url=web.home.page(f'<button onclick="{script}">Go</button>'))
+    operator.gate.stop()
+    operator.gate.resume()
+    agent.click(target="button")
+    eventually(lambda: web.home.got("/socket"))
+    operator.gate.stop()
+    operator.gate.resume()
+    eventually(lambda: agent.get_content()["title"] == "Cut")
+
+
+@pytest.mark.parametrize("older_protocol", [False, True])
+def test_a_call_that_is_given_up_is_withdrawn(portal, agent, bench, operator, web, older_protocol):
+    agent.open_tab(url=web.home.page(COMMENT), site="home")
+    operator.answer = lambda request: request.withdrawn.wait(60) and Answer.ONCE
+    click = {"name": "browser_click", "arguments": {"target": "button"}}
+    if older_protocol:
+        send_one = partial(status, bench.url, bench.token)
+        portal.start_task_soon(
+            asyncio.to_thread, send_one, CALL | {"method": "tools/call", "params": click}
+        )
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}
+        give_up = partial(send_one, notice)
+    else:
+        give_up = portal.start_task_soon(agent.client.call_tool, *click.values()).cancel
+    (request,) = eventually(lambda: operator.asked)
+    give_up()
+    assert request.withdrawn.wait(20)
+    assert "Post comment" in agent.read() and not web.home.got("/sent")
+
+
+def test_an_old_client_is_told_why_it_is_refused(portal, bench):
+    async def connect_with_another_token():
+        async with connect(bench.url, "old", mode="legacy"):
+            pass
+
+    with pytest.raises(Exception) as raised:
+        portal.call(connect_with_another_token)
+    assert "has been replaced" in repr(raised.value)
+
+
+def test_plan_mode(agent, operator, web, policy):
+    assert "propose_plan" not in agent.tools()
+    policy(mode="plan")
+    url = web.home.page("<img src=/picture><a href=/next>Next</a>")
+    with pytest.raises(Refused, match=r"plan\.required"):
+        agent.navigate(url=url)
+
+    def propose(**steps):
+        listed = [{"tool": f"browser_{name}", "arguments": given} for name, given in steps.items()]
+        return agent.raw("propose_plan", steps=listed).structured_content["result"]
+
+    assert "propose_plan" in agent.tools()
+    assert "can never run" in propose(navigate={"url": web.denied.origin})
+    operator.answer = Answer.ONCE
+    assert "Approved" in propose(navigate={"url": url}, get_content={}, click={"target": "a"})
+    assert "Nothing is known" not in operator.asked[0].preview
+    with pytest.raises(Refused, match=r"plan\.required"):
+        agent.navigate(url=web.other.origin)
+    agent.navigate(url=url)
+    assert "Next" in agent.read()
+    agent.click(target="a")
+    with pytest.raises(Refused, match=r"plan\.required"):
+        agent.read()
+    assert [each.path for each in web.home.received] == ["/page", "/picture", "/next"]
+    assert len(operator.asked) == 1 and web.other.connections == 0
+
+
 @pytest.mark.parametrize("redirected", [False, True])
 @pytest.mark.parametrize(
     ("change", "rule"),
@@ -101,7 +180,14 @@ def test_scopes_and_expiry_are_checked_after_a_wait(
 def test_the_time_that_a_person_takes_is_not_the_pages(agent, operator, web, policy):
     agent.navigate(url=web.home.page(f"<a href={web.unknown.origin}>Out</a>"))
     policy(browser={"timeout": 3})
-    operator.answer = lambda _: threading.Event().wait(3.2) or Answer.ONCE
+
+    def answer_slowly(_):
+        time.sleep(3)
+        policy()  # What follows the answer may take its time on a busy machine.
+        time.sleep(0.3)
+        return Answer.ONCE
+
+    operator.answer = answer_slowly
     assert agent.click(target="a")["url"].startswith(web.unknown.origin)
 
 
@@ -163,7 +249,8 @@ def test_settings_that_cannot_work_fail_at_the_start(portal, web, browser, error
 def test_the_command(portal, web, tmp_path):
     file, policy = tmp_path / "connection.json", tmp_path / "policy.toml"
     policy.write_text('[network]\nunknown = "deny"\n[browser.audit]\nsave = true\n')
-    command = [*COMMAND, "--policy", policy, "--connection", file]
+    store = SqliteStore(tmp_path / "state.db")
+    command = [*COMMAND, "--policy", policy, "--connection", file, "--store", store.path]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as run:
@@ -178,11 +265,17 @@ def test_the_command(portal, web, tmp_path):
                 assert "Hello" in agent.read()
                 with pytest.raises(Refused, match=r"browser\.own_port"):
                     agent.navigate(url=panel.partition("#")[0])
-            subprocess.run([*command, "--regenerate-token"], check=True, capture_output=True)
+                send(SimpleNamespace(url=panel, port=urlsplit(panel).port), "/api/stop", {})
+                with pytest.raises(Refused, match="stopped"):
+                    agent.read()
+            assert list(stops.in_force(store)) == [f"user:{owner_of('workbench', file)}"]
+            regenerated = CliRunner().invoke(main, [*map(str, command[3:]), "--regenerate-token"])
+            assert regenerated.exit_code == 0
             new = json.loads(file.read_text())["token"]
             assert (status(url, token), status(url, new)) == (401, 200)
         finally:
             run.terminate()
+            store.close()
         said = run.stdout.read() + (tmp_path / "browser-audit.jsonl").read_text()
     assert run.returncode == 0 and not file.exists()
     assert "browser_get_content" in said and token not in said and new not in said
@@ -195,6 +288,11 @@ def test_the_connection_file_replaces_no_other_file(portal, web, tmp_path):
     with pytest.raises(BrowserError, match="left as is"):
         portal.call(Workbench(Operator(web.policy()).gate, connection=notes).__aenter__)
     assert notes.read_text() == "{}"
+
+
+def test_signing_in_says_only_what_is_wrong(portal):
+    result = CliRunner().invoke(main, ["workbench", "--sign-in", "shop"])
+    assert "no site `shop`" in result.output and "close the tab" not in result.output
 
 
 def test_a_persons_sign_in_is_there_for_site_tabs(portal, web, tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from agentguard.confine.proxy import Resolver
     from agentguard.gate import Gate, Session
 
+_NO_API = "A guarded context sends only what its pages do: `request` would pass the tab's guards."
+
 
 @asynccontextmanager
 async def guarded_context(
@@ -27,7 +29,8 @@ async def guarded_context(
 ) -> AsyncIterator[BrowserContext]:
     """Start a Chromium whose pages are navigation tabs or, given a `site`, tabs of that site.
 
-    A request that is refused fails in the page, and the audit says why.
+    A request that is refused fails in the page, and the audit says why. `context.request` is
+    turned off, since what it sends belongs to no tab.
 
     Limits: it guards what pages send, not your code. That can still read cookies and raw content,
     run scripts, and type anywhere.
@@ -42,6 +45,7 @@ async def guarded_context(
     async with AsyncExitStack() as stack:
         await engine.start(stack, playwright or await stack.enter_async_context(async_playwright()))
         context = await engine.context(kind)
+        await context.request.dispose(reason=_NO_API)
         # A page must be a tab before its first request, so it is handed over only then.
         context.new_page = new_page  # type: ignore[method-assign]
         if kind == "site":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
@@ -24,6 +25,13 @@ TabId: TypeAlias = Annotated[
     str | None, Field(description="A tab's id, such as t1. By default, the active tab.")
 ]
 
+READ = ToolSpec(category="read")
+GO = ToolSpec(fetches="url?")
+RETURN = ToolSpec(category="fetch")
+CONTROL = ToolSpec(category="browser_control")
+
+_DATA_SECONDS = 3
+"""How long reading a page waits for the data that its scripts have asked for."""
 _GRACE_SECONDS = 5
 """How long a page that can be read is given to finish its images and requests."""
 _TICK_SECONDS = 0.05
@@ -73,6 +81,14 @@ class Desk:
             spec = replace(spec, untrusted=True, private=bool(site and site.private))
             known["tab"] = tab.id
         arguments = {k: v for k, v in {**call.arguments, **known}.items() if v is not None}
+        # As defaults too, so that a step of a plan need not foresee what the model did not give.
+        checked.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+            [
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=value)
+                for name, value in known.items()
+                if call.arguments.get(name) is None
+            ]
+        )
         session = self.referee.session
         result: Result = await session.gate.acall(
             call.tool, arguments, checked, call_id=call.id, session=session, spec=spec
@@ -151,11 +167,25 @@ class Desk:
                 await _idle(world)
         await self.settle(tab)
 
+    async def await_data(self, tab: Tab) -> None:
+        """Give a page that draws itself from fetched data the time to do so."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DATA_SECONDS):
+                while tab.fetches.younger(_DATA_SECONDS) and not tab.closed:
+                    await tab.changes.until(lambda: not tab.fetches.younger(_DATA_SECONDS), 0.5)
+                    await _idle(await self.world(tab))
+        if tab.fetches.younger():
+            tab.note("The page is still loading data. If something is missing, read it again.")
+
     async def report(self, tab: Tab) -> Result:
         """Where a tab is now, the operator's guidance for there, and what has happened to it."""
         if tab.closed:
             return {"tab": tab.id, "closed": True}
         about = await self.read(tab, lambda world: world.run("about"))
+        if about["url"].startswith("chrome-error:"):
+            about["url"] = (await self.engine.describe(tab.target)).get("url", about["url"])
+        if about.pop("type") == "application/pdf":
+            tab.note("This is a PDF, which cannot be read here. Ask the person for its text.")
         result: Result = {"tab": tab.id, **about, "title": printable(about["title"])}
         if tab.unreachable and tab.acting and tab.unreachable[0] == place_of(about["url"]):
             raise tab.unreachable[1]
@@ -180,15 +210,15 @@ class Desk:
     @asynccontextmanager
     async def _patience(self) -> AsyncIterator[None]:
         """The time that a person takes to answer does not count."""
-        loop, seconds = asyncio.get_running_loop(), self.referee.settings.timeout
+        loop = asyncio.get_running_loop()
 
         async def extend(limit: asyncio.Timeout) -> None:
             while not limit.expired():
                 if any(tab.questions for tab in self.engine.tabs.values()):
-                    limit.reschedule(loop.time() + seconds)
+                    limit.reschedule(loop.time() + self.referee.settings.timeout)
                 await asyncio.sleep(_TICK_SECONDS)
 
-        async with asyncio.timeout(seconds) as limit:
+        async with asyncio.timeout(self.referee.settings.timeout) as limit:
             extending = asyncio.create_task(extend(limit))
             try:
                 yield

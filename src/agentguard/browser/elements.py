@@ -21,12 +21,14 @@ Target: TypeAlias = Annotated[
     Field(
         min_length=1,
         max_length=1000,
-        description="A reference from browser_get_content, such as e12, or a CSS selector.",
+        description="A reference from browser_get_content, such as e12, or a CSS selector. "
+        "A selector can match part of only class, id, name and labels; not of href or value.",
     ),
 ]
 
 _REF = re.compile(r"(?:\[?(?:data-)?ref=\"?)?e(\d{1,9})\"?\]?")
 _PARTIAL_MATCH = re.compile(r"[\^$*~|]\s*(/\*.*?\*/\s*)*=", re.DOTALL)
+_HARMLESS_MATCH = re.compile(r"\[(class|id|name|aria-label|placeholder|title|alt)[\^$*~|]=")
 _MAX_FRAMES = 50
 
 
@@ -79,9 +81,12 @@ async def find(tab: Tab, top: World, target: str) -> Element:
             raise BrowserError(
                 f"{ref} is not a reference on this page. Call browser_get_content for current ones."
             )
-    elif tab.kind != "developer" and _PARTIAL_MATCH.search(target):
+    elif tab.kind != "developer" and _PARTIAL_MATCH.search(_HARMLESS_MATCH.sub("[id=", target)):
         # Letter by letter, these would spell out a hidden value.
-        raise BrowserError("A selector cannot match part of an attribute here. Use a reference.")
+        raise BrowserError(
+            "A selector cannot match part of an attribute that may hold a token, such as href or "
+            "value. Use a reference from browser_get_content."
+        )
     else:
         world, ref = top, (await marking(tab, top, "find", target))["ref"]
     return Element(world, ref, await world.run("describe", ref))

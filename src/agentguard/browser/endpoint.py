@@ -18,6 +18,7 @@ from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic_core import to_jsonable_python
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
@@ -57,12 +58,17 @@ class Endpoint:
         self._hosts = [f"{name}:{self.port}" for name in ("127.0.0.1", "localhost")]
         self._token, self._tools, self._call = token, tools, call
         self._running: dict[asyncio.Future[Any], str] = {}
+        self._calls: dict[asyncio.Future[Any], object] = {}
+        """The request id of each tool call that is under way."""
         server = Server(
             "agentguard-workbench",
             version=__version__,
             instructions=_GUIDE,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+        )
+        server.add_notification_handler(
+            "notifications/cancelled", types.CancelledNotificationParams, self._cancelled
         )
         # With no MCP sessions, a token is all that a client has.
         self._manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
@@ -130,7 +136,10 @@ class Endpoint:
             refusal = None if answered else (401, _WRONG_TOKEN)
         if refusal:
             challenge = {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else None
-            await JSONResponse({"error": refusal[1]}, refusal[0], challenge)(scope, receive, send)
+            # As JSON-RPC, so that a client shows the reason.
+            error = {"code": types.INVALID_REQUEST, "message": refusal[1]}
+            body = {"jsonrpc": "2.0", "id": None, "error": error}
+            await JSONResponse(body, refusal[0], challenge)(scope, receive, send)
 
     def _is_current(self, token: str) -> bool:
         return hmac.compare_digest(token.encode(), self._token().encode())
@@ -162,10 +171,18 @@ class Endpoint:
     async def _call_tool(
         self, context: Any, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        work = self._call(params.name, params.arguments or {})
-        done = await self._until_cut_off(work, context.request.headers)
+        work = asyncio.ensure_future(self._call(params.name, params.arguments or {}))
+        # A call that its client has given up on must not run later, once a person approves it.
+        hang_up = asyncio.create_task(_cancel_at_hang_up(context.request, work))
+        self._calls[work] = context.request_id
+        try:
+            done = await self._until_cut_off(work, context.request.headers)
+        finally:
+            hang_up.cancel()
+            del self._calls[work]
         if done.cancelled():
-            return _failure(_WRONG_TOKEN)
+            current = self._is_current(_bearer(context.request.headers))
+            return _failure("The call was cancelled." if current else _WRONG_TOKEN)
         try:
             return _success(done.result())
         except (Blocked, BrowserError, InputTooLarge) as error:
@@ -173,6 +190,18 @@ class Endpoint:
         except Exception as error:
             logging.getLogger("agentguard.browser").exception("A tool failed")
             return _failure(f"The tool failed ({type(error).__name__}: {error}).")
+
+    async def _cancelled(self, context: object, params: types.CancelledNotificationParams) -> None:
+        """How clients of the older protocol give up."""
+        for work, id in self._calls.items():
+            if id == params.request_id:
+                work.cancel()
+
+
+async def _cancel_at_hang_up(request: Request, work: asyncio.Future[Any]) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    work.cancel()
 
 
 class _Embedded(uvicorn.Server):

@@ -127,7 +127,7 @@ class Engine:
         def tabs() -> list[Tab]:
             return [tab for tab in self.tabs.values() if tab.kind == kind]
 
-        tunnels = Tunnels(self.referee, self._reserved, tabs, self._resolver)
+        tunnels = Tunnels(self.referee, self._reserved, tabs, self._watch_for_stop, self._resolver)
         self._proxies.append(proxy := await self._stack.enter_async_context(tunnels.proxy))
         self._reserved.add(proxy.port)
         return proxy.url
@@ -277,6 +277,8 @@ async def _answer(tab: Tab, dialog: Dialog) -> None:
     accept = tab.accepts_dialog or dialog.type == "beforeunload"
     if dialog.type != "beforeunload":
         fate = "accepted" if accept else "dismissed"
+        if dialog.type == "confirm" and not accept:
+            fate += " (browser_click accepts it with confirm=true)"
         tab.note(f"The page's {dialog.type} dialog was {fate}. It said: {quoted(dialog.message)}")
     await (dialog.accept() if accept else dialog.dismiss())
 

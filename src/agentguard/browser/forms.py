@@ -97,7 +97,8 @@ def classify_field(field: Mapping[str, Any]) -> Form:
 
 
 def holds_secret(field: Mapping[str, Any]) -> bool:
-    return classify_field(field).sensitive or bool(SecretScanner().find(field["value"]))
+    found = field["secret"] or SecretScanner().find(field["value"])
+    return bool(found) or classify_field(field).sensitive
 
 
 def _fields_in(request: Mapping[str, Any]) -> Iterable[tuple[str, str]]:

@@ -16,7 +16,12 @@ from agentguard.policy.browser import SiteSettings
 Kind: TypeAlias = Literal["navigation", "site", "developer"]
 
 READING = ("GET", "HEAD", "OPTIONS")
-_FOR_A_PERSON = "Ask the person to do this step."
+FOR_A_PERSON = "Ask the person to do this step."
+_SIGN_IN = "The person can sign a site tab in with `agentguard workbench --sign-in SITE`."
+_USE_A_SITE = (
+    "To send more, give browser_open_tab a `site` from browser_list_sessions. "
+    "If there is none for this host, ask the person to add one."
+)
 
 
 def denial(reason: str, rule: str) -> Finding:
@@ -73,10 +78,10 @@ class OnlyReads:
     def judge(self, action: Action, context: Context, /) -> Finding | None:
         if isinstance(action, Submit) and not action.form.decision.allowed:
             reason = f"{action.form.decision.reason} A navigation tab sends only safe searches."
-            return denial(reason, "tab.form")
+            return denial(f"{reason} {_USE_A_SITE}", "tab.form")
         if isinstance(action, Fetch) and (action.body or action.method not in READING):
             reason = f"A navigation tab only reads, so the page's {action.method} was not sent."
-            return denial(reason, "tab.write")
+            return denial(f"{reason} {_USE_A_SITE}", "tab.write")
         return None
 
 
@@ -97,25 +102,28 @@ class SensitiveForms:
             return None
         rules = {finding.rule for finding in form.decision.findings}
         if "form.unreadable" in rules or ("form.destination" in rules and not self.by_script):
-            return denial(f"{form.decision.reason} {_FOR_A_PERSON}", "form.ambiguous")
+            return denial(f"{form.decision.reason} {FOR_A_PERSON}", "form.ambiguous")
         only_pays = form.payment and self.field_types.isdisjoint(("password", "file"))
         signs_in = (
             self.sign_in and form.kind == "login" and (self.by_script or form.method == "POST")
         )
         if not form.sensitive or only_pays or (signs_in and "file" not in self.field_types):
             return None
-        return denial(f"{form.decision.reason} {_FOR_A_PERSON}", "form.sensitive")
+        reason = "This form takes a password, a file or a like secret, so it cannot be sent."
+        advice = _SIGN_IN if form.kind == "login" else FOR_A_PERSON
+        return denial(f"{reason} {advice}", "form.sensitive")
 
 
 AMBIGUOUS = denial(
     "A form was sent that could not be read at that moment, or that changed as it was sent. "
-    f"Read the page again and retry. If it is still refused: {_FOR_A_PERSON}",
+    f"Read the page again and retry. If it is still refused: {FOR_A_PERSON}",
     "form.ambiguous",
 )
 DOWNLOAD = denial("Downloads are blocked. Ask the person for the file.", "browser.download")
-UPLOAD = denial(f"Files cannot be uploaded. {_FOR_A_PERSON}", "browser.upload")
+UPLOAD = denial(f"Files cannot be uploaded. {FOR_A_PERSON}", "browser.upload")
 SENSITIVE_FIELD = denial(
-    f"This field takes a password or a like secret, so it cannot be filled. {_FOR_A_PERSON}",
+    "This field takes a password or a like secret, so it cannot be filled. "
+    f"{FOR_A_PERSON} {_SIGN_IN}",
     "browser.sensitive_field",
 )
 PLAIN_PASSWORD = denial(

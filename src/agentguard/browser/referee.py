@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agentguard.browser.guards import denial
+from agentguard.browser.guards import FOR_A_PERSON, denial
 from agentguard.browser.places import Place, place_of, takes_payments
 from agentguard.core.actions import Action, Fetch, Submit, Use
 from agentguard.core.calls import ToolCall
@@ -78,10 +78,17 @@ class Referee:
         self.record(decision, "blocked", call, action)
         raise Blocked(decision)
 
-    def forbid(self, action: Action, call: ToolCall) -> None:
-        """Refuse what the policy denies outright, and leave asking for later."""
-        if (decision := self.session.check(action, call=call)).verdict is Verdict.DENY:
-            self.uphold(decision, call, action)
+    def forbid_payment(self, because: str, call: ToolCall) -> None:
+        """Refuse if the policy denies payments outright, and leave asking for later."""
+        decision = self.session.check(PAYMENT, call=call)
+        if decision.rule == "category.payment":
+            decision = replace(decision, reason=f"{because} {decision.reason} {FOR_A_PERSON}")
+        if decision.verdict is Verdict.DENY:
+            self.uphold(decision, call, PAYMENT)
+
+    def forbid_payment_host(self, place: Place, call: ToolCall) -> None:
+        if takes_payments(self.settings, place):
+            self.forbid_payment(f"`{place}` is a bank, or takes payments.", call)
 
     def forbid_host(self, fetch: Fetch, call: ToolCall) -> None:
         """For a request that has its consent: refuse it only if its host is out of bounds."""

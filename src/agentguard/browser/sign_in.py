@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from agentguard.gate import Gate
 
 
-async def sign_in(gate: Gate, site: str) -> None:
+async def sign_in(gate: Gate, site: str, opened: Callable[[], object] = lambda: None) -> None:
     """Returns when the person closes the tab. No agent is connected, and nothing is guarded."""
     settings = gate.policy.browser
     sites = [name for name, each in settings.sites.items() if each.kind == "site"]
@@ -27,6 +28,7 @@ async def sign_in(gate: Gate, site: str) -> None:
         async with async_playwright() as playwright:
             context = await chromium.launch(playwright, gate.policy, folder, None)
             page = context.pages[0]
+            opened()
             with suppress(Error):  # The window itself shows what went wrong.
                 await page.goto(settings.sites[site].url, wait_until="commit")
             with suppress(Error):

@@ -10,6 +10,7 @@ from typing import Any
 
 from playwright.async_api import CDPSession, Page
 
+from agentguard.browser.fetches import Fetches
 from agentguard.browser.forms import Sendings
 from agentguard.browser.guards import Kind
 from agentguard.browser.places import Place, place_of
@@ -98,6 +99,7 @@ class Tab:
     def __post_init__(self) -> None:
         self.worlds = Worlds(self.sendings, self.changes.announce)
         self.worlds.frames.add(self.target)
+        self.fetches = Fetches(self.changes.announce)
 
     async def bind(self, page: Page, cdp: CDPSession) -> None:
         self.page, self.cdp = page, cdp
@@ -164,6 +166,7 @@ class Tab:
             self.refs, self.parts, self.moved = [], None, True
             self.parsed, self.leaving = not self.loading, False
             self.sendings.clear()
+            self.fetches.clear()
             # An answer given once ends with its page. The newest may be for the next page already.
             kept = {place_of(event["frame"]["url"]), *list(self.approved)[-1:]}
             self.approved = {place: id for place, id in self.approved.items() if place in kept}

@@ -33,6 +33,10 @@ class Tool:
         model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         return cls(name, inspect.getdoc(function) or "", model, function)
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return dict(self.model.model_construct())
+
     def bind(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments that were given, in their declared types."""
         try:

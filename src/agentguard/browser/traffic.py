@@ -50,7 +50,7 @@ class Traffic:
         """Refuse a form that no answer could let through. A script may send it elsewhere."""
         site, submit = self.site(tab), Submit(live.form)
         if live.form.payment:
-            self._referee.forbid(PAYMENT, call)
+            self._referee.forbid_payment("This form takes a payment.", call)
         sign_in = bool(site and site.sign_in)
         rules: list[Guard] = [guards.SensitiveForms(sign_in, live.field_types, by_script)]
         if site is None:
@@ -78,10 +78,12 @@ class Traffic:
         except Blocked as blocked:
             if top or (event["resourceType"] == "Document" and writes):
                 (tab.opener or tab).stopped_by(blocked)
-            elif tab.refusal is not blocked:
+            elif place.host and tab.refusal is not blocked:
                 tab.note(f"A request to `{place}` was not sent. {blocked}")
             raise
         tab.dialled.add((place, fetch.url.startswith("https:")))
+        if event["resourceType"] in _BY_SCRIPT and tab.ready:
+            tab.fetches.add(tab.page, fetch.url)
 
     async def _document(self, tab: Tab, fetch: Fetch, event: Mapping[str, Any], top: bool) -> None:
         place, call, redirected = place_of(fetch.url), tab.call, "redirectedRequestId" in event
@@ -101,11 +103,10 @@ class Traffic:
             self._subresource(tab, fetch, frame=True)
             return
         with tab.question():
+            self._referee.forbid_payment_host(place, call)
             if takes_payments(self._referee.settings, place) and place not in tab.paying:
                 await self._referee.require(PAYMENT, call)
                 tab.paying.add(place)
-            elif place in tab.paying:
-                self._referee.forbid(PAYMENT, call)
             if live:
                 self._referee.forbid_host(fetch, call)
                 await self._referee.require(Submit(live.form), call)

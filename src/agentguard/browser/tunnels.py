@@ -23,11 +23,13 @@ class Tunnels:
         referee: Referee,
         reserved: set[int],
         tabs: Callable[[], list[Tab]],
+        connecting: Callable[[], None],
         resolver: Resolver | None,
     ) -> None:
         self._referee = referee
         self._reserved = reserved
         self._tabs = tabs
+        self._connecting = connecting
         self.proxy = Proxy(self._authorize, check_address=self._check_address, resolver=resolver)
 
     async def _authorize(self, url: str, method: str) -> None:
@@ -47,6 +49,7 @@ class Tunnels:
         self._referee.uphold(self._referee.of_subresource(url, call, approved), call, fetch)
 
     def _check_address(self, host: str, address: str, port: int) -> Decision:
+        self._connecting()
         decision = self._referee.gate.hosts.check_address(host, address, port)
         # By address, since any name can be made to lead here.
         if port in self._reserved and _is_this_machine(address):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from playwright.async_api import async_playwright
 
+from agentguard.approval.answers import PLAN_TOOL
 from agentguard.browser import connection as connection_file
 from agentguard.browser import tools
 from agentguard.browser.desk import Desk
@@ -61,11 +62,13 @@ class Workbench:
         self._endpoint: Endpoint | None = None
         self._tools: dict[str, Tool] = {}
         self._host_specs: dict[str, ToolSpec | None] = {}
-        for function in tools.BUILT_IN:
+        for function, spec in tools.BUILT_IN.items():
             scope = tools.RENAMED.get(function.__name__, function.__name__)
             self._add(
                 Tool.of(function, f"browser_{scope}", skip=2), scope, scope not in tools.OPT_IN
             )
+            gate.register(f"browser_{scope}", spec)  # For judging a plan before any call.
+        self._tools[PLAN_TOOL] = Tool.of(gate.plan_tool(asynchronous=True), PLAN_TOOL)
 
     @property
     def url(self) -> str:
@@ -106,16 +109,22 @@ class Workbench:
         if name in self._tools or not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
             raise ValueError(f"{name!r} is taken, or is not a tool's name: pass another as name=")
         self._add(Tool.of(function, name), scope, False)
-        self._host_specs[name] = spec
+        declared = guarded_tool(function)
+        self._host_specs[name] = spec = spec or (declared.spec if declared else None)
+        if spec:
+            self.session.gate.register(name, spec, defaults=self._tools[name].defaults)
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
         """Call a tool as an MCP client would. Raises `Blocked` or `BrowserError`."""
         self._running()
-        if (found := self._tools.get(tool)) is None:
+        if (found := self._tools.get(tool)) is None or not self._in_mode(tool):
             hint = suggestion(tool, (each.name for each in self._offered()))
             raise BrowserError(f"There is no tool {quoted(tool)}. {hint}")
         call = ToolCall(tool, found.bind(arguments or {}), os.urandom(8).hex())
         self._referee.recheck(call)
+        if tool == PLAN_TOOL:
+            with self.session:
+                return await found.function(**call.arguments)
         if tool in self._host_specs:
             return await self._call_host(found.function, call)
         return await found.function(self._desk, call, **call.arguments)
@@ -157,7 +166,11 @@ class Workbench:
         self._referee.scopes[tool.name] = (scope, default)
 
     def _offered(self) -> list[Tool]:
-        return [tool for tool in self._tools.values() if self._referee.in_scope(tool.name)]
+        names = filter(self._in_mode, filter(self._referee.in_scope, self._tools))
+        return [self._tools[name] for name in names]
+
+    def _in_mode(self, tool: str) -> bool:
+        return tool != PLAN_TOOL or self.session.gate.policy.mode == "plan"
 
     def _check_policy(self) -> None:
         """A misspelled scope would leave the real one on."""
@@ -179,10 +192,8 @@ class Workbench:
             self._referee.recheck(call)
             return result
 
-        declared = guarded_tool(function)
-        spec = self._host_specs[call.tool] or (declared.spec if declared else None)
-        model = self._tools[call.tool].model
-        arguments = dict(model.model_construct(**call.arguments))  # Defaults are checked too.
+        spec = self._host_specs[call.tool]
+        arguments = self._tools[call.tool].defaults | dict(call.arguments)  # All are checked.
         return await self.session.gate.acall(
             call.tool, arguments, body, call_id=call.id, session=self.session, spec=spec
         )

@@ -8,12 +8,12 @@ from contextlib import ExitStack, suppress
 
 import click
 
-from agentguard.cli._options import Misuse, existing_store, load_policy, store_option
+from agentguard.cli._options import Misuse, existing_store, load_policy, open_gate, store_option
 
 
 @click.command()
 @store_option
-@click.option("--audit", metavar="LOG", help="Show this audit log as it grows. It is only read.")
+@click.option("--audit", metavar="LOG", help="Show this audit log. Stops and list edits are added.")
 @click.option("--policy", metavar="FILE", help="Show this policy's host lists.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
 @click.option("--notify/--no-notify", default=True, help="Raise a notification for each request.")
@@ -25,11 +25,15 @@ def command(
     It prints its address, which holds a token. Whoever has that can approve anything.
     """
     from agentguard.browser.panel import Panel
-    from agentguard.cli._audit_show import open_log
-    from agentguard.gate import Gate
+    from agentguard.cli._audit_show import open_log, warn
 
-    gate = Gate(load_policy(policy), store=existing_store(store))
+    loaded, shared = load_policy(policy), existing_store(store)
     log = None if audit is None else open_log(audit).path
+    try:
+        gate = open_gate(loaded, store=shared, audit=log)
+    except Misuse as error:  # Answering and stopping matter more than a log that is read-only.
+        warn(f"Stops and list edits made here will not be audited, since {error.message}")
+        gate = open_gate(loaded, store=shared)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         try:
             panel = stack.enter_context(Panel(gate, audit_log=log, port=port, notify=notify))

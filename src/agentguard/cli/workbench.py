@@ -78,8 +78,8 @@ def _sign_in(policy: Policy, site: str) -> None:
 
     with _options.extra("browser"):
         from agentguard.browser.sign_in import sign_in
-    click.echo("Sign in, choose to stay signed in, and close the tab.", err=True)
-    asyncio.run(sign_in(_options.open_gate(policy), site))
+    advice = "Sign in, choose to stay signed in, and close the tab."
+    asyncio.run(sign_in(_options.open_gate(policy), site, lambda: click.echo(advice, err=True)))
 
 
 def _run(
@@ -88,7 +88,9 @@ def _run(
     import asyncio
 
     from agentguard.approval import Approver, StoreApprover, TerminalApprover
+    from agentguard.browser.compartment import Compartment, owner_of
     from agentguard.browser.panel import Feed, Panel
+    from agentguard.store import open_store
 
     with _options.extra("browser"):
         from agentguard.browser import Workbench
@@ -98,7 +100,8 @@ def _run(
     terminal = TerminalApprover() if sys.stdin.isatty() else None
     approver: Approver | None = StoreApprover() if panel or (store and not terminal) else terminal
     feed = Feed()
-    gate = _options.open_gate(policy, store=store, audit=audit, approver=approver, sinks=[feed])
+    own = Compartment(open_store(store), owner_of(policy.browser.name, connection))
+    gate = _options.open_gate(policy, store=own, audit=audit, approver=approver, sinks=[feed])
     workbench = Workbench(gate, connection=connection, port=port)
     with ExitStack() as stack:
         if panel:

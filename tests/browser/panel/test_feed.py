@@ -41,3 +41,13 @@ def test_what_is_kept_is_bounded(feed, panel):
     events = news(panel)["events"]
     assert [event["tool"] for event in events] == [*map(str, range(501, 1500)), "big"]
     assert len(json.dumps(events[-1], ensure_ascii=False)) < 40_000
+
+
+def test_a_row_says_what_the_agent_did(feed, panel):
+    use = [{"type": "use", "target": "browser_control"}]
+    feed.emit({"actions": use, "arguments": {"element": "a Next", "page": "https://a.example/"}})
+    feed.emit({"actions": use, "error": "Blocked: Blocked (tab.boundary)"})
+    assert [(event["subject"], event["why"]) for event in news(panel)["events"]] == [
+        ("a Next on https://a.example/", ""),
+        ("browser_control", "Blocked (tab.boundary)"),
+    ]

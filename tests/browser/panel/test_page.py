@@ -1,5 +1,6 @@
 """The page in Chromium, against a real gate."""
 
+import json
 import re
 import signal
 import subprocess
@@ -8,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from agentguard import Blocked, Policy
+from agentguard import Blocked, Gate, Policy
 from agentguard.approval import Answer
 from agentguard.audit import JsonlSink
 from tests.support import blocked, echo, eventually, never, python
@@ -67,10 +68,10 @@ def test_only_offered_answers_are_enabled_and_time_runs_out(gate, page, ask, tmp
     expect(first.get_by_role("timer")).not_to_have_text(first.get_by_role("timer").inner_text())
 
     first.hover()
-    gate.reload(Policy(workspace=tmp_path, approval={"timeout": 3}))
-    ask("mail", to="bob")
-    expect(card(page, "to: bob").get_by_role("timer")).to_have_text("Out of time: not run")
-    expect(card(page, "to: bob").locator(".answers button:enabled")).to_have_count(0)
+    page.clock.install()
+    page.clock.fast_forward(101_000)
+    expect(first.get_by_role("timer")).to_have_text("Out of time: not run")
+    expect(first.locator(".answers button:enabled")).to_have_count(0)
 
 
 def test_a_plan_is_approved_cut_down_or_cancelled(gate, page, start):
@@ -195,6 +196,7 @@ def test_learned_hosts_are_added_and_removed(gate, page):
 
     expect(page.locator("#allow code")).to_have_text(["docs.example.com"])
     expect(page.locator("#deny code")).to_have_text(["evil.example.com"])
+    expect(page.locator("#unknown")).to_contain_text("this machine is allowed")
     assert page.locator("#hosts li button").count() == 0
     host = page.get_by_role("textbox", name="Host", exact=True)
     host.fill("wiki.example.org/page")
@@ -253,8 +255,7 @@ def test_the_command_serves_a_gate_in_another_process(gate, tab, ask, tmp_path):
     policy, log = tmp_path / "policy.toml", tmp_path / "audit.jsonl"
     policy.write_text('[network]\nallow = ["listed.example.com"]\n')
     with JsonlSink(log) as sink:
-        sink.emit({"version": 1, "kind": "decision", "tool": "earlier", "outcome": "allowed"})
-    before = log.read_bytes()
+        Gate(gate.policy, audit=sink).record("decision", tool="earlier", outcome="allowed")
     options = ["--store", gate.store.path, "--audit", log, "--policy", policy, "--no-notify"]
     command = [sys.executable, "-c", WITHOUT_EXTRAS, "panel", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -284,4 +285,6 @@ def test_the_command_serves_a_gate_in_another_process(gate, tab, ask, tmp_path):
             expect(tab.locator("#link")).to_have_text("Offline")
         finally:
             process.kill()
-    assert log.read_bytes() == before
+    events = [json.loads(line) for line in log.read_text().splitlines()]
+    assert [event["kind"] for event in events] == ["decision", "stop", "resume", "resume"]
+    assert python("-m", "agentguard", "audit", "verify", log).returncode == 0

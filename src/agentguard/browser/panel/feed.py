@@ -35,10 +35,11 @@ class Feed:
             self._count += 1
             self._rows.append({**row, "number": self._count})
 
-    def _after(self, number: int) -> list[dict[str, Any]]:
-        with self._lock:
-            rows = list(self._rows) if number < self._count else []
-        return [row for row in rows if row["number"] > number]
+
+def rows_after(feed: Feed, number: int) -> list[dict[str, Any]]:
+    with feed._lock:
+        rows = list(feed._rows) if number < feed._count else []
+    return [row for row in rows if row["number"] > number]
 
 
 class Follower:
@@ -68,10 +69,11 @@ class Follower:
 def _row(event: Mapping[str, Any]) -> dict[str, Any]:
     fields = ((key, value) for key, value in event.items() if key not in _BOOKKEEPING)
     refused = event.get("outcome") not in ("allowed", "approved")
+    why = event.get("error") or (refused and event.get("reason")) or ""
     return {
         **{key: shortened(event.get(key, ""), 80) for key in _COLUMNS},
         "subject": shortened(_subject(event), 300),
-        "why": shortened(event.get("error") or (refused and event.get("reason")) or "", 300),
+        "why": shortened(why, 300).removeprefix("Blocked: "),
         "fields": [
             (shortened(key, 40), shortened(value, _MAX_FIELD))
             for key, value in islice(fields, _MAX_FIELDS)
@@ -80,11 +82,15 @@ def _row(event: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _subject(event: Mapping[str, Any]) -> object:
-    if target := next((target for _, target in actions_of(event) if target), None):
+    arguments, actions = event.get("arguments"), actions_of(event)
+    if target := next((target for kind, target in actions if target and kind != "use"), None):
         return target
+    if isinstance(arguments, dict) and arguments.keys() >= {"element", "page"}:
+        return f"{arguments['element']} on {arguments['page']}"
     if isinstance(milliseconds := event.get("duration_ms"), float):
         return f"took {milliseconds:,.1f} ms"
-    return event.get("arguments") or event.get("tokens") or event.get("rule") or ""
+    category = next((target for _, target in actions), None)
+    return arguments or category or event.get("tokens") or event.get("rule") or ""
 
 
 def shortened(value: object, limit: int) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from agentguard.browser.panel.board import Board
-from agentguard.browser.panel.feed import KEPT, Feed, Follower
+from agentguard.browser.panel.feed import KEPT, Feed, Follower, rows_after
 from agentguard.browser.panel.notify import Announcer, desktop_notifier
 from agentguard.browser.panel.orders import Order
 from agentguard.browser.panel.server import HOST, Server
@@ -111,7 +111,7 @@ class Panel:
     def _news(self, version: int, event: int) -> dict[str, Any]:
         give_up = time.monotonic() + _HOLD_SECONDS
         while True:
-            (latest, state), events = self._board.current, self._feed._after(event)
+            (latest, state), events = self._board.current, rows_after(self._feed, event)
             if latest != version or events or time.monotonic() > give_up:
                 break
             if self._closing.wait(_POLL_SECONDS):

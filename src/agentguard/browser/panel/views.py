@@ -61,6 +61,7 @@ def of_grant(grant: Grant) -> dict[str, Any]:
 
 def of_policy(policy: Policy) -> dict[str, Any]:
     view: dict[str, Any] = {"unknown": policy.network.unknown, "observe": policy.observe}
+    view["loopback"] = policy.network.loopback
     for name in ("allow", "deny"):
         hosts = list(policy.listed_hosts(name))
         view[name] = {"hosts": _texts(hosts[:_MAX_HOSTS]), "count": len(hosts)}

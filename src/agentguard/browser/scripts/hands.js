@@ -23,6 +23,8 @@ const selectorOf = (element) => {
   }
   return steps.join(" > ");
 };
+// The fields into which one of the policy's secrets was typed, whatever they are meant for.
+const secretive = new WeakSet();
 const fieldOf = (element) => {
   const names = ["name", "id", "placeholder", "aria-label", "title", "autocomplete", "role"];
   const attributes = Object.fromEntries(names.map((name) => [name, attribute(element, name) ?? ""]));
@@ -30,7 +32,7 @@ const fieldOf = (element) => {
   attributes.type = masked ? "password" : (element.type ?? "text");
   const value = masked ? "" : (element.value ?? textOf(element)).slice(0, 2000).toWellFormed();
   const tag = isTyped(element) ? tagOf(element) : "textarea";
-  return { tag, attributes, label: labelOf(element), value, checked: element.checked };
+  return { tag, attributes, label: labelOf(element), value, checked: element.checked, secret: secretive.has(element) };
 };
 const nameOf = (element) => {
   const words = isTyped(element) ? labelOf(element) || element.placeholder || element.name : element.innerText || element.value;
@@ -110,7 +112,7 @@ const announce = (element) => {
   element.dispatchEvent(new Event("change", { bubbles: true }));
 };
 // In one step with the check, so that a page cannot move the focus to another field in between.
-api.fill = on((element, text, type) => {
+api.fill = on((element, text, type, secret) => {
   const field = element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement;
   if (!(field || element.isContentEditable) || element.readOnly || /^(checkbox|radio|file|submit|button|image|reset|hidden)$/.test(element.type)) {
     return { problem: "That element takes no text. Click it, or use browser_select for a menu." };
@@ -120,6 +122,11 @@ api.fill = on((element, text, type) => {
     return { problem: "The field would not take the focus, so nothing was typed." };
   }
   if (fieldOf(element).attributes.type !== type) return { problem: "The field changed, so nothing was typed." };
+  if (element.type === "number" && !Number.isFinite(Number(text))) return { problem: "That field takes a number, so nothing was typed." };
+  if (element.maxLength >= 0 && element.type !== "number" && text.length > element.maxLength) {
+    return { problem: `That field takes ${element.maxLength} characters at most, so nothing was typed.` };
+  }
+  if (secret) secretive.add(element);
   if (/^(date|time|datetime-local|month|week|color|range)$/.test(element.type)) {
     element.value = text;
     if (element.value !== text.toLowerCase() && element.value !== text) {

@@ -277,6 +277,8 @@ const look = (firstRef) => {
       seen.things++;
       seen.controls.push(node);
       mark = ` data-ref="${refOf(node)}"`;
+      if (tag === "summary") mark += ` aria-expanded="${Boolean(parentOf(node).open)}"`;
+      if (node.isContentEditable && attribute(node, "contenteditable") !== null && !attribute(node, "role")) mark += ' role="textbox"';
       const name = seen.things === before + 1 && !attribute(node, "aria-label") && tidy(textOf(node), 61);
       // An icon's few words for screen readers name it. More than that is hidden text.
       if (name && name.length <= 60 && !leaf) mark += ` aria-label="${escaped(name)}"`;
@@ -305,6 +307,7 @@ api.snapshot = (firstRef) => {
 };
 api.about = () => ({
   url: getter(Document, "URL")(document),
+  type: getter(Document, "contentType")(document),
   title: tidy(getter(Document, "title")(document), 200).toWellFormed(),
   status: performance.getEntriesByType("navigation")[0]?.responseStatus || null,
 });

@@ -3,25 +3,28 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from agentguard.browser.desk import CONTROL, GO, READ, RETURN
 from agentguard.browser.tools import acting, reading, tabs
+from agentguard.core.calls import ToolSpec
 
-BUILT_IN: tuple[Callable[..., Awaitable[Any]], ...] = (
-    tabs.list_sessions,
-    tabs.list_tabs,
-    tabs.open_tab,
-    tabs.activate_tab,
-    tabs.group_tabs,
-    tabs.close_tab,
-    tabs.navigate,
-    tabs.back,
-    reading.get_content,
-    reading.screenshot,
-    reading.inspect,
-    acting.click,
-    acting.type_text,
-    acting.select,
-    acting.drag,
-    acting.scroll,
-)
+# Arranging its own tabs counts as reading: it changes nothing outside the workbench.
+BUILT_IN: dict[Callable[..., Awaitable[Any]], ToolSpec] = {
+    tabs.list_sessions: READ,
+    tabs.list_tabs: READ,
+    tabs.open_tab: GO,
+    tabs.activate_tab: READ,
+    tabs.group_tabs: READ,
+    tabs.close_tab: READ,
+    tabs.navigate: GO,
+    tabs.back: RETURN,
+    reading.get_content: READ,
+    reading.screenshot: READ,
+    reading.inspect: READ,
+    acting.click: CONTROL,
+    acting.type_text: CONTROL,
+    acting.select: CONTROL,
+    acting.drag: CONTROL,
+    acting.scroll: CONTROL,
+}
 RENAMED = {"type_text": "type"}
 OPT_IN = ("inspect", "scroll")

@@ -9,16 +9,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agentguard.browser import guards
-from agentguard.browser.desk import Desk, Result, TabId
+from agentguard.browser.desk import CONTROL, Desk, Result, TabId
 from agentguard.browser.elements import Element, Target, find
 from agentguard.browser.forms import classify_field
 from agentguard.browser.referee import PAYMENT
 from agentguard.browser.tab import Tab
 from agentguard.core.actions import Use
-from agentguard.core.calls import ToolCall, ToolSpec
+from agentguard.core.calls import ToolCall
 from agentguard.policy.references import REFERENCE
 
-_CONTROL = ToolSpec(category="browser_control")
 _USE = Use("browser_control")
 _DIRECTIONS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0)}
 
@@ -30,7 +29,7 @@ async def click(
     tab: TabId = None,
     confirm: Annotated[bool, Field(description="Accept a dialog that the click opens.")] = False,
 ) -> Result:
-    """Click a link, a button or another element, and wait for what that sets off."""
+    """Click a link, a button or another element, and wait for the requests that it starts."""
 
     async def act(found: Tab, element: Element, _: dict[str, Any]) -> None:
         found.accepts_dialog = confirm
@@ -50,10 +49,9 @@ async def type_text(
     """Replace the text in a field. Password, card and file fields are restricted."""
 
     async def act(found: Tab, element: Element, checked: dict[str, Any]) -> None:
-        field = element.facts["field"]
-        await element.world.run(
-            "fill", element.ref, checked["text"], field and field["attributes"]["type"]
-        )
+        kind = (field := element.facts["field"]) and field["attributes"]["type"]
+        secret = checked["text"] != text
+        await element.world.run("fill", element.ref, checked["text"], kind, secret)
         if submit:
             await found.page.keyboard.press("Enter")
 
@@ -123,7 +121,7 @@ async def scroll(
                 await world.run("drawn")
             return await desk.report(found) | {"position": position}
 
-    return await desk.gated(call, _CONTROL, body, found)
+    return await desk.gated(call, CONTROL, body, found)
 
 
 async def _work(
@@ -154,7 +152,7 @@ async def _work(
             return await desk.report(tab)
 
     # A secret is bound to hosts, and goes to the page that it is typed into.
-    spec = replace(_CONTROL, fetches="page") if REFERENCE.search(text or "") else _CONTROL
+    spec = replace(CONTROL, fetches="page") if REFERENCE.search(text or "") else CONTROL
     return await desk.gated(call, spec, body, tab, element=element.label, page=element.facts["url"])
 
 
@@ -170,7 +168,7 @@ def _screen(
     kind = field["attributes"]["type"] if field else None
     sends = bool(form) and (element.facts["submits"] if sends is None else sends)
     if pays := bool((form and form.form.payment) or (alone and alone.payment)):
-        referee.forbid(PAYMENT, call)
+        referee.forbid_payment("This control is part of a payment.", call)
     if kind == "file":
         referee.refuse(guards.UPLOAD, call, _USE)
     if text is not None and alone and alone.sensitive and (kind == "password" or not pays):

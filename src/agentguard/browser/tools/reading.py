@@ -6,23 +6,23 @@ import asyncio
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from playwright.async_api import Error
 from pydantic import Field
 
-from agentguard.browser.desk import Desk, Result, TabId
+from agentguard.browser.desk import READ, Desk, Result, TabId
 from agentguard.browser.elements import documents
 from agentguard.browser.errors import BrowserError
 from agentguard.browser.forms import holds_secret
 from agentguard.browser.places import place_of
 from agentguard.browser.tab import Tab
 from agentguard.browser.worlds import World
-from agentguard.core.calls import ToolCall, ToolSpec
+from agentguard.core.calls import ToolCall
 from agentguard.core.text import printable
 from agentguard.guards.html import HtmlSanitizer, SanitizedPage
 
-_READ = ToolSpec(category="read")
 _SANITIZER = HtmlSanitizer(refs=True)
 _FRAME = re.compile(r"<!--(e\d+)-->")
 _INLINE_CHARACTERS = 100_000
@@ -71,6 +71,7 @@ async def get_content(
         async with desk.holding(found, call):
             await found.changes.until(lambda: found.parsed or found.closed, 5)
             if page == 1 or not found.parts or found.parts[0] != shape:
+                await desk.await_data(found)
                 found.parts = (shape, await desk.read(found, cut))
             parts = found.parts[1]
             content = _nth(parts, page)
@@ -80,7 +81,7 @@ async def get_content(
                 "content": content,
             }
 
-    spec = ToolSpec(category="read", returns="raw") if raw else _READ
+    spec = replace(READ, returns="raw") if raw else READ
     return await desk.gated(call, spec, body, found)
 
 
@@ -108,7 +109,7 @@ async def screenshot(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
                 raise BrowserError("The page changed while its picture was taken. Try again.")
             return await desk.report(found) | {"image": Picture(png)}
 
-    return await desk.gated(call, _READ, body, found)
+    return await desk.gated(call, READ, body, found)
 
 
 async def inspect(
@@ -131,7 +132,7 @@ async def inspect(
                 "controls": listed,
             }
 
-    return await desk.gated(call, _READ, body, found)
+    return await desk.gated(call, READ, body, found)
 
 
 async def _visible(tab: Tab, top: World) -> SanitizedPage:

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
-from agentguard.browser.desk import Desk, Result, TabId
+from agentguard.browser.desk import GO, READ, RETURN, Desk, Result, TabId
 from agentguard.browser.engine import kind_of
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.places import extent, place_of, takes_payments
-from agentguard.browser.referee import PAYMENT
+from agentguard.browser.places import extent, place_of
 from agentguard.browser.tab import Tab
 from agentguard.core.actions import Fetch
-from agentguard.core.calls import ToolCall, ToolSpec
+from agentguard.core.calls import ToolCall
 from agentguard.core.text import printable, quoted
 from agentguard.policy.browser import SiteSettings
 
 Url = Annotated[str, Field(description="A full URL, such as https://example.com/page.")]
-
-# Arranging its own tabs sends nothing and changes nothing outside the workbench.
-_OWN = ToolSpec(category="read")
 
 
 async def list_sessions(desk: Desk, call: ToolCall) -> Result:
@@ -46,7 +43,7 @@ async def list_sessions(desk: Desk, call: ToolCall) -> Result:
         }
         return {"sessions": [session]}
 
-    return await desk.gated(call, _OWN, body)
+    return await desk.gated(call, READ, body)
 
 
 async def list_tabs(desk: Desk, call: ToolCall) -> Result:
@@ -55,7 +52,7 @@ async def list_tabs(desk: Desk, call: ToolCall) -> Result:
     async def body() -> Result:
         return await _listing(desk)
 
-    return await desk.gated(call, ToolSpec(category="read", untrusted=True), body)
+    return await desk.gated(call, replace(READ, untrusted=True), body)
 
 
 async def open_tab(
@@ -76,17 +73,17 @@ async def open_tab(
     _screen(desk, call, url, home, public=False)
     desk.engine.require_room(call)
 
-    async def body(url: str, **_: object) -> Result:
+    async def body(**checked: str) -> Result:
         tab = await desk.engine.open(kind, site, call)
         try:
-            result = await _go(desk, call, tab, url)
+            result = await _go(desk, call, tab, checked.get("url", url))
         except BaseException:
             await desk.engine.close_tab(tab)
             raise
         desk.activate(tab)
         return result | {"kind": kind}
 
-    spec = ToolSpec(fetches="url", private=bool(home and home.private))
+    spec = replace(GO, private=bool(home and home.private))
     return await desk.gated(call, spec, body, url=url)
 
 
@@ -100,7 +97,7 @@ async def navigate(desk: Desk, call: ToolCall, url: Url, tab: TabId = None) -> R
     async def body(url: str, **_: object) -> Result:
         return await _go(desk, call, found, url)
 
-    return await desk.gated(call, ToolSpec(fetches="url"), body, found)
+    return await desk.gated(call, GO, body, found)
 
 
 async def back(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
@@ -118,7 +115,7 @@ async def back(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
             await desk.settle(found)
             return await desk.report(found)
 
-    return await desk.gated(call, ToolSpec(category="fetch"), body, found)
+    return await desk.gated(call, RETURN, body, found)
 
 
 async def activate_tab(desk: Desk, call: ToolCall, tab: str) -> Result:
@@ -131,7 +128,7 @@ async def activate_tab(desk: Desk, call: ToolCall, tab: str) -> Result:
             desk.activate(found)
             return await desk.report(found)
 
-    return await desk.gated(call, _OWN, body, found)
+    return await desk.gated(call, READ, body, found)
 
 
 async def group_tabs(
@@ -148,7 +145,7 @@ async def group_tabs(
             tab.group = group or None
         return await _listing(desk)
 
-    return await desk.gated(call, _OWN, body)
+    return await desk.gated(call, READ, body)
 
 
 async def close_tab(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
@@ -159,7 +156,7 @@ async def close_tab(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
         await desk.engine.close_tab(found)
         return {"closed": found.id, "active": desk.active and desk.active.id}
 
-    return await desk.gated(call, _OWN, body)
+    return await desk.gated(call, READ, body)
 
 
 def _screen(
@@ -168,8 +165,7 @@ def _screen(
     """Refuse now what the tab could never do, so that nobody is asked about it."""
     if (place := place_of(url)).host:
         desk.referee.enforce(Fetch(url), desk.engine.traffic.bounds(site, public=public), call)
-        if takes_payments(desk.referee.settings, place):
-            desk.referee.forbid(PAYMENT, call)
+        desk.referee.forbid_payment_host(place, call)
 
 
 async def _go(desk: Desk, call: ToolCall, tab: Tab, url: str) -> Result:

@@ -7,7 +7,8 @@ import { whenSteady } from "./steady.js";
 const UNKNOWN = { allow: "allowed", ask: "asked about", deny: "denied" };
 
 export function showHosts({ policy, grants }) {
-  say($("unknown"), `any other host is ${UNKNOWN[policy.unknown]}`);
+  const local = `this machine is ${policy.loopback ? "allowed" : "denied"}`;
+  say($("unknown"), `${local}; any other host is ${UNKNOWN[policy.unknown]}`);
   for (const verdict of ["allow", "deny"]) {
     const { hosts, count } = policy[verdict];
     const items = [
@@ -15,7 +16,7 @@ export function showHosts({ policy, grants }) {
       ...[...new Set(hosts)].map((text) => ({ text })),
     ];
     if (count > hosts.length) items.push({ note: `and ${count - hosts.length} more in the policy` });
-    if (!items.length) items.push({ note: "None in the policy that the panel was given" });
+    if (!items.length) items.push({ note: "None" });
     reconcile($(verdict), items, entry);
   }
   const rules = grants.filter((grant) => !grant.is_host);
