@@ -150,8 +150,13 @@ def test_a_sink_that_cannot_record_blocks(tmp_path, call):
 def test_arguments_that_hold_themselves_block(tmp_path, call):
     loop = []
     loop.append(loop)
-    with pytest.raises(PermissionError):
-        call(make_gate(tmp_path, approver=Person(Answer.ONCE)), "mail", {"to": loop}, never)
+    gate = make_gate(tmp_path, approver=Person(Answer.ONCE))
+    for tool in ("mail", "crm"):
+        with pytest.raises(PermissionError):
+            call(gate, tool, {"to": loop}, never)
+    assert [(e["outcome"], e["workspace"]) for e in gate.events] == [
+        ("blocked", gate.paths.root)
+    ] * 2
 
 
 def test_a_tools_error_is_raised_as_it_is_and_audited(tmp_path, call):

@@ -154,6 +154,8 @@ CASES = [
     (AUTO, jail("sort a.txt > /tmp/a && mv /tmp/a a.txt"), "allow", None),
     (AUTO, jail("mv docs /tmp/backup"), "ask", "confine.lost"),
     (AUTO, jail("mv -t /tmp docs"), "ask", "confine.lost"),
+    (AUTO, jail("git checkout docs"), "ask", "category.shell"),
+    (AUTO, jail("git checkout main"), "allow", None),
     (AUTO, jail("cat .env"), "deny", "path.protected"),
     (AUTO, jail("git reset --hard"), "ask", "category.shell"),
     (AUTO, jail("git checkout -- a.txt"), "ask", "category.shell"),

@@ -39,6 +39,7 @@ class Event(TypedDict, total=False):
     call_id: str
     tool: str
     arguments: dict[str, Any]
+    workspace: str
     spec: dict[str, Any]
     """The `ToolSpec` given in code, so that the call can be decided again."""
     actions: list[dict[str, str]]

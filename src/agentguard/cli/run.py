@@ -87,7 +87,8 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
     gate = open_gate(policy, store=options["store"], audit=audit, approver=keyboard, sinks=[screen])
     screen.introduce(gate)
     screen.fact("Policy", f"{options['policy'] or 'the defaults'}, in mode {gate.policy.mode}")
-    screen.fact("Audit log", os.path.abspath(os.path.expanduser(audit)))
+    is_url = "://" in audit  # It may hold a password.
+    screen.fact("Audit log", "PostgreSQL" if is_url else os.path.abspath(os.path.expanduser(audit)))
     if not options["store"]:
         screen.fact("Store", "none, so answers are remembered for this run only (see --store)")
     try:

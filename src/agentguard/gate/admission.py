@@ -195,13 +195,16 @@ class Admission:
         if gate._shared.news:
             gate._record_news()
         try:
-            fields = recording.about_call(question, self._found)
+            fields = recording.about_call(question, self._found, refused=cause is not None)
+            fields["workspace"] = self._regime.paths.root
             fields |= recording.about_decision(decision, outcome, cause) | self._answered
             kind = "decision" if question.action is None else "action"
             gate._recorder.record(kind, self.session, fields)
         except Exception as error:
             if cause is None:
-                raise unrecorded(error) from error
+                blocked = unrecorded(error)
+                self._record(decision, "blocked", blocked.decision)
+                raise blocked from error
             gate._recorder.complain(error)
 
 

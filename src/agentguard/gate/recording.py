@@ -81,13 +81,15 @@ def clean(text: str, name: object = None) -> str:
     return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}[CUT:{len(text) - MAX_TEXT}]"
 
 
-def about_call(question: Question, found: Assessment) -> dict[str, Any]:
+def about_call(question: Question, found: Assessment, *, refused: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {"call_id": question.id, "tool": question.tool}
     if question.action is None:
         try:
             fields["arguments"] = plain(found.arguments, clean)
         except RecursionError:
-            raise ValueError("the arguments are nested too deeply") from None
+            # A refusal is recorded all the same. A call that cannot be recorded whole is refused.
+            if not refused:
+                raise ValueError("the arguments are nested too deeply") from None
         if question.spec is not None:
             fields["spec"] = dict(_spec_data(question.spec))
     fields["actions"] = [

@@ -210,6 +210,8 @@ class Examiner:
     def _command(self, run: Run, confined: bool) -> list[Effect]:
         effect = Effect(run, "shell", "shell", [], confined=confined or run.confined)
         if run.inferred:
+            if self._checks_out_a_file(run):
+                effect.action = replace(run, discards=True)
             finding = self.shell.judge(run, Context())
             # Running a program is the `shell` category's question. Not knowing which one is not.
             if finding and finding.waivable and run.words and run.words[0]:
@@ -221,6 +223,15 @@ class Examiner:
         if not any(isinstance(action, Run) for action in inferred):
             inferred.append(replace(run, inferred=True, risk="unknown"))
         return [effect, *(e for a in inferred for e in self.action(a, confined=effect.confined))]
+
+    def _checks_out_a_file(self, run: Run) -> bool:
+        """Only the file system tells `git checkout FILE` from `git checkout BRANCH`."""
+        words = run.words
+        if words[:1] != ("git",) or "checkout" not in words or {"-b", "-B"} & set(words):
+            return False
+        folder = os.path.join(self._start, run.cwd or "")
+        operands = words[words.index("checkout") + 1 :]
+        return any(word and os.path.lexists(os.path.join(folder, word)) for word in operands)
 
     def _form(self, action: Submit) -> list[Effect]:
         decision = action.form.decision
