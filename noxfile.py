@@ -29,7 +29,7 @@ def tests(session):
         session.install("-e", f".[{LIGHT_EXTRAS}]", *group("test"))
     # Many tests start Python, which is several times slower if it may not cache bytecode.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+    workers = ["--numprocesses=3", "--dist=loadfile"]
     session.run("pytest", "-q", "-rfEs", f"--ignore={CREWAI_TESTS}", *(session.posargs or workers))
 
 
