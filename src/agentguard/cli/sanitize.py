@@ -33,7 +33,7 @@ def command(
 ) -> None:
     """Print a page without its scripts, styles, secrets and hidden text.
 
-    The result is UTF-8. If hidden text was removed, a line on standard error says so.
+    The result is UTF-8. If content is missing, a line on standard error says so.
     """
     from agentguard.guards.html import HtmlSanitizer
     from agentguard.guards.html.parser import MAX_SIZE
@@ -59,4 +59,5 @@ def command(
         click.echo(f"Part {page} of {len(parts)}.", err=True)
     click.echo(text.encode())
     if result.notice:
-        click.echo(result.notice, err=True)
+        hint = " --open-details keeps collapsed sections." * ("collapsed" in result.removed)
+        click.echo(result.notice + hint, err=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+from agentguard.guards.html.looks import name_picture
 from agentguard.guards.html.parser import Document, Element
 from agentguard.guards.html.vocabulary import LANDMARKS, STATES, WIDGETS
 
@@ -27,6 +28,8 @@ def find_marks(document: Document, *, refs: bool) -> dict[Element, str]:
         elif role == "heading" and tag in _PLAIN:
             level = element.attr("aria-level") or ""
             element.tag = f"h{level if level in tuple('123456') else 2}"
+        elif role == "img" and tag in ("div", "i", "span"):
+            name_picture(element)
         elif role in WIDGETS and (tag not in _NATIVE or (tag == "a" and not element.attr("href"))):
             marks[element] = f' role="{role}"{_states(element)}'
     for item in numbered:

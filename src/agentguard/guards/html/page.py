@@ -31,21 +31,25 @@ class SanitizedPage:
 
     @property
     def notice(self) -> str:
-        """One line that tells the reader what unseen content went. Empty if none did."""
+        """One line that tells the reader what content is missing. Empty if none is."""
         counts = [(self.removed.get(kind, 0), name) for kind, name in _UNSEEN.items()]
         parts = [f"{count} {name}{'s' * (count > 1)}" for count, name in counts if count]
-        if not parts:
-            return ""
-        line = f"Removed because a person would not see it: {', '.join(parts)}."
-        if not self.html or self.html.endswith("</title>"):
-            line += " Nothing visible is left; the page may need its scripts to show anything."
-        return line
+        said = [f"Removed because a person would not see it: {', '.join(parts)}."] if parts else []
+        if count := self.removed.get("embeds"):
+            said.append(
+                f"Left out: {count} {'frames or players' if count > 1 else 'frame or player'}."
+            )
+        empty = not self.html or self.html.endswith("</title>")
+        if empty and (parts or self.removed.get("scripts")):
+            said.append("Nothing visible is left; the page may need its scripts to show anything.")
+        return " ".join(said)
 
     def pages(self, size: int, *, format: Literal["html", "markdown"] = "html") -> list[str]:
         """The content in parts of at most `size` characters, cut between elements.
 
         Each part is complete by itself: a list, table or code block that is cut is closed, and
-        opened again in the next part. There is always at least one part.
+        opened again in the next part. In Markdown a table's header is repeated. There is always at
+        least one part.
         """
         if size < paging.MIN_SIZE:
             raise ValueError(f"A page must hold at least {paging.MIN_SIZE} characters, not {size}.")

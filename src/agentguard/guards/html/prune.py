@@ -8,6 +8,7 @@ from collections import Counter
 from agentguard.guards.html.css.hiding import SPOKEN, Hidden, find_hidden
 from agentguard.guards.html.css.selectors import SHADOW_HOST
 from agentguard.guards.html.css.sheet import Sheet
+from agentguard.guards.html.looks import keep_looks
 from agentguard.guards.html.parser import (
     Document,
     Element,
@@ -154,7 +155,7 @@ class Pruner:
             if has_text and check in SPOKEN and (name := _spoken("".join(n.text for n in shown))):
                 if element.tag == "label":
                     labels[element.attr("for") or ""] = name
-                elif control := element.closest(_CONTROLS):
+                elif control := element.closest(_CONTROLS) or element.closest("td, th"):
                     spoken.append((control, name))
             self._removed["hidden"] += has_text or _is_field(element, nodes)
             for node in nodes:
@@ -163,13 +164,16 @@ class Pruner:
                 else:
                     node.decompose()
         for control, name in dict(spoken).items():
-            if control.select_one(_ICONS) and not holds_text(control):
+            if (icon := control.select_one(_ICONS)) and not holds_text(control):
                 self._names.setdefault(control, name)
+                if control.tag in ("td", "th") and not icon.attr("alt"):
+                    icon.tag, icon.attrs["alt"] = "img", name
         for field in root.select(", ".join(_FIELDS)) if labels else ():
             if (name := field.attr("id") or "") and name in labels:
                 self._names.setdefault(field, labels[name])
         for element in hidden.preformatted:
             element.wrap_children(Element("pre"))
+        keep_looks(hidden.styled)
 
     def _collapse(self, details: Element) -> None:
         if self._open_details:

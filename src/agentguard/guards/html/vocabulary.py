@@ -12,6 +12,8 @@ SCHEMES = frozenset({"http", "https", "mailto", "tel"})
 # so that the output parses to the tree that was written.
 PRE, PARAGRAPH, HEADING, ITEM, TERM, LINK, BUTTON, FORM, RUBY, READING = (1 << n for n in range(10))
 _FIRST_FORMAT = 10
+# In a control that takes its name from its icon.
+NAMED = 1 << 27
 # Where the parser does not collapse white space. The highest bit, so that `>=` tests for it.
 UNCOLLAPSED = 1 << 28
 _NEW_LIST = ITEM | TERM

@@ -10,15 +10,17 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from agentguard.guards.html import vocabulary
-from agentguard.guards.html.characters import escape, one_line, visible
+from agentguard.guards.html import looks, vocabulary
+from agentguard.guards.html.characters import attribute, escape, one_line, visible
 from agentguard.guards.html.controls import Controls, has_picture, has_words
 from agentguard.guards.html.links import Links
 from agentguard.guards.html.parser import Element, Node, Text, collapse_white_space
 from agentguard.guards.html.vocabulary import (
     BREAK,
+    BUTTON,
     EDGE,
     LINK,
+    NAMED,
     NOTHING,
     PRE,
     SHAPES,
@@ -155,6 +157,12 @@ class Writer:
     def formula(self, node: Element, inside: int) -> None:
         self.children(node, inside | UNCOLLAPSED)
 
+    def formula_part(self, node: Element, inside: int) -> None:
+        looks.spell_out(node)
+        self.gap = self.gap or SPACE
+        self.children(node, inside)
+        self.gap = self.gap or SPACE
+
     def wrapper(self, node: Element, inside: int) -> None:
         self.gap = max(self.gap, BREAK)
         self.children(node, inside)
@@ -182,8 +190,10 @@ class Writer:
 
     def control(self, node: Element, inside: int, shape: Shape, attributes: str) -> None:
         """An element that stays even if it is empty, and is named if it shows no words."""
-        name = "" if _has_words(node) else self.controls.name(node)
-        self.element(node, inside, shape.layout(name + attributes), even_empty=True)
+        if not _has_words(node):
+            attributes = self.controls.name(node) + attributes
+            inside |= NAMED
+        self.element(node, inside, shape.layout(attributes), even_empty=True)
 
     def link(self, node: Element, inside: int) -> None:
         href = node.attr("href")
@@ -234,6 +244,14 @@ class Writer:
     def image(self, node: Element, inside: int) -> None:
         if html := self.controls.image(node):
             self.put(html, inside)
+
+    def icon(self, node: Element, inside: int) -> None:
+        """Outside a control, an icon's name stays as a picture's description does."""
+        self.removed["graphics"] += 1
+        if not inside & (LINK | BUTTON | NAMED) and (
+            name := self.controls.text(looks.icon_name(node))
+        ):
+            self.put(f"<img{attribute('alt', name)}>", inside)
 
     def line_break(self, node: Element, inside: int) -> None:
         if inside & PRE:
@@ -327,12 +345,14 @@ _HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
     **dict.fromkeys(_DESCRIBED, Writer.described),
     **dict.fromkeys(("input", "select", "textarea"), Writer.field),
     **dict.fromkeys(_CELLS, Writer.cell),
+    **dict.fromkeys(looks.FORMULA_PARTS, Writer.formula_part),
     "a": Writer.link,
     "br": Writer.line_break,
     "button": Writer.button,
     "hr": Writer.rule,
     "img": Writer.image,
     "math": Writer.formula,
+    "svg": Writer.icon,
 }
 _PLAIN = {
     tag: SHAPES[vocabulary.RENAMED.get(tag, tag)].layout("")

@@ -42,6 +42,7 @@ class Hidden:
 
     nodes: list[tuple[Element, str, list[Node]]] = field(default_factory=list)
     preformatted: list[Element] = field(default_factory=list)
+    styled: dict[str, list[Element]] = field(default_factory=dict)
 
 
 def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
@@ -56,7 +57,7 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
     )
     boxes = Boxes(cascade, set(found.get("opacity", ())))
     ink = Ink(cascade, boxes)
-    hidden = Hidden()
+    hidden = Hidden(styled=styled)
     gone: set[Node] = set()
     for check in _BOX_CHECKS:
         for element in found.get(check, ()):
