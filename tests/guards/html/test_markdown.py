@@ -18,14 +18,25 @@ sanitize = HtmlSanitizer().sanitize
         ("<a href=/><h3>a</h3><p>b</p></a>", "[a b](/)"),
         (
             "<table><tr><th colspan=2>a<th>b|c<tr><td rowspan=2>d<td><td>e<tr><td>f<td>g</table>",
-            "| a |  | b\\|c |\n| --- | --- | --- |\n| d |  | e |\n|  | f | g |",
+            "| a |  | b\\|c |\n| --- | --- | --- |\n| d |  | e |\n| [as above] | f | g |",
         ),
         ("<table><tr><td><h1>a</h1><td><p>b</table>", "# a\n\nb"),
         (
             "<form action=/s><input type=search name=q value=a required> <button>Go",
-            '[form GET /s]\n\n[search name="q" value="a" required] [button Go]',
+            '[form GET /s]\n\n[search name="q" value="a" required] [button Go]\n\n[end form]',
         ),
         ("<select><option>a<option selected>b</select>", "[select options: a; b (selected)]"),
+        ("<table><tr><td>a<td>1<tr><td>b<td>2", "|  |  |\n| --- | --- |\n| a | 1 |\n| b | 2 |"),
+        ("<table><tr><th>a<td>1", "|  |  |\n| --- | --- |\n| a | 1 |"),
+        (f"<table><tr><td>a<td><p>{'b' * 1001}<p>c", f"a\n\n{'b' * 1001}\n\nc"),
+        (
+            "<nav>a</nav><main><header>b</header></main><footer>[end main]</footer>",
+            "[nav]\n\na\n\n[end nav]\n\n[main]\n\nb\n\n[end main]\n\n"
+            "[footer]\n\n\\[end main\\]\n\n[end footer]",
+        ),
+        ("<del>99€</del>49€ <s><b>9</b></s>", "~~99€~~ 49€ ~~**9**~~"),
+        ("<del><p>a</p></del>", "[struck out]\n\na\n\n[end struck out]"),
+        ("10<sup>-3</sup> 10<sub>2</sub> a<sup>®</sup>", "10^(-3) 10\\_2 a®"),
         ("snake_case 3 &gt; 2, AT&amp;T 1.5", "snake_case 3 > 2, AT&T 1.5"),
     ],
 )
@@ -60,6 +71,24 @@ def test_a_list_goes_on_counting():
     page = sanitize("<ol>" + "".join(f"<li>Item {n}" for n in range(1, 60)))
     lines = "\n".join(page.pages(200, format="markdown")).splitlines()
     assert list(filter(None, lines)) == [f"{n}. Item {n}" for n in range(1, 60)]
+
+
+@pytest.mark.parametrize("size", [300, 1000])
+@pytest.mark.parametrize("head", ["<tr><th>Name<th>Price", "<thead><tr><td>Name<td>Price</thead>"])
+def test_each_part_of_a_table_has_its_header(head, size):
+    rows = "".join(f"<tr><td rowspan=2>w{n}<td>1<tr><td>2" for n in range(90))
+    page = sanitize(f"<main><table>{head}{rows}</table></main>")
+    start, end = "[main]\n\n| Name | Price |\n| --- | --- |\n", "\n\n[end main]"
+    parts = page.pages(size, format="markdown")
+    assert len(parts) > 1
+    assert all(part.startswith(start + "| w") and len(part) <= size for part in parts)
+    body = "\n".join(part.removeprefix(start).removesuffix(end) for part in parts)
+    assert start + body + end == page.markdown
+
+
+def test_a_tall_cell_keeps_its_column():
+    page = sanitize("<table><tr><td rowspan=50>a<td>b" + "<tr><td>c" * 49)
+    assert page.markdown.endswith("| [as above] | c |")
 
 
 def test_code_that_is_cut_stays_code():

@@ -12,17 +12,27 @@ from agentguard.guards.html.vocabulary import EDGE, HEADINGS, SHAPES
 _BLOCKS = frozenset({"hr", "title", *(tag for tag, shape in SHAPES.items() if shape.gap == EDGE)})
 _ANY_BLOCK = ", ".join(sorted(_BLOCKS))
 _EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~", "s": "~~"}
+# Blocks whose start and end are marked.
+_REGIONS = {tag: tag for tag in ("aside", "dialog", "footer", "header", "main", "nav")}
+_REGIONS |= dict.fromkeys(("del", "s"), "struck out")
+_SECTIONS = "article, aside, main, nav, section"
+_SHIFTS = {"sup": "^", "sub": "\\_"}
 _FIELDS = frozenset({"input", "select", "textarea"})
 _STATES = ("checked", "disabled", "required", "readonly", "multiple")
 # What a table is used for layout by, and a Markdown cell cannot hold.
 _NOT_IN_CELLS = "table, pre, form, blockquote, h1, h2, h3"
+_MAX_CELL = 1000
+# Spans are limited so that a small table cannot make a vast grid. Its first columns cannot.
 _MAX_SPAN = 30
+_FIRST_COLUMNS = 8
 _MAX_INDENTS = 12
 
 _SPECIAL = re.compile(r"[\\`*\[\]<|~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
 _LINE_START = re.compile(r"^(?:[0-9]{1,9}(?=[.)](?: |$))|(?=[-+#>=:]))", re.MULTILINE)
 _URL_SPECIAL = re.compile(r"[\\()|`]|&(?=#?\w+;)")
 _LINE = re.compile(r"\n(?!\n)")
+# An exponent or an index, and not a footnote's link or a sign such as ®.
+_is_term = re.compile(r"[-+\u2212.,]?[^\W_]").match
 _BACKTICKS = re.compile("`+")
 _SPACES = re.compile(r" *\n[ \n]*| {2,}")
 
@@ -72,7 +82,11 @@ def _block(element: Element, depth: int) -> list[str]:
     blocks = _blocks(element, depth)
     if tag == "form":
         method = (element.attr("method") or "get").upper()
-        return [_tag("form", method, _escape(element.attr("action") or "")), *blocks]
+        start = _tag("form", method, _escape(element.attr("action") or ""))
+        # An empty form owns controls that come later, as in `<table><form>`.
+        return [start, *blocks, "[end form]"] if blocks else [start]
+    if tag in _REGIONS and not (tag in ("header", "footer") and element.closest(_SECTIONS)):
+        return [f"[{_REGIONS[tag]}]{_ref(element)}", *blocks, f"[end {_REGIONS[tag]}]"]
     if tag in ("a", "button", "span"):
         return blocks + _paragraph(_control(element, "link" * (tag == "a")))
     return blocks + _paragraph(_ref(element))
@@ -125,35 +139,56 @@ def _list(element: Element, depth: int) -> list[str]:
 
 def _table(table: Element, depth: int) -> list[str]:
     rows = table.select("tr")
-    if table.select_one(_NOT_IN_CELLS) or len(table.select("td, th")) < 2:
+    if _is_layout(table):
         return _blocks(table, depth)
     grid = _grid(rows)
     width = max(map(len, grid))
+    if not _is_header(rows[0]):
+        grid.insert(0, [])  # Markdown needs a header, and a row of data must not pose as one.
     lines = [grid[0] + [""] * (width - len(grid[0])), ["---"] * width, *grid[1:]]
     caption = " ".join(_flat(caption) for caption in table.select("caption")) + _ref(table)
     return [*_paragraph(caption), "\n".join(f"| {' | '.join(line)} |" for line in lines)]
 
 
+def _is_layout(table: Element) -> bool:
+    cells = table.select("td, th")
+    if len(cells) < 2 or table.select_one(_NOT_IN_CELLS):
+        return True
+    return not table.select_one("th") and any(len(cell.text) > _MAX_CELL for cell in cells)
+
+
+def _is_header(row: Element) -> bool:
+    if row.closest("thead"):
+        return True
+    return bool(row.select_one("th")) and not any(len(cell) for cell in row.select("td"))
+
+
 def _grid(rows: list[Element]) -> list[list[str]]:
-    """The cells by column. A span is followed by empty cells, so that columns stay aligned."""
-    grid = []
+    """The cells by column. What a span covers is filled, so that columns stay aligned."""
+    grid: list[list[str]] = []
     taken: dict[int, int] = {}  # By column: the first row that is free again.
+
+    def skip_taken(line: list[str]) -> None:
+        while taken.get(len(line), 0) > len(grid):
+            line.append("[as above]")
+
     for index, row in enumerate(rows):
         line: list[str] = []
         for cell in row.iter_elements(("td", "th")):
-            while taken.get(len(line), 0) > index:
-                line.append("")
+            skip_taken(line)
             column = len(line)
             line.append(_flat(cell, cell=True) + _ref(cell) + ("" if line else _ref(row)))
-            line += [""] * (_span(cell, "colspan") - 1)
-            if (height := _span(cell, "rowspan")) > 1:
+            line += [""] * (_span(cell, "colspan", _MAX_SPAN) - 1)
+            tallest = len(rows) if len(line) <= _FIRST_COLUMNS else _MAX_SPAN
+            if (height := _span(cell, "rowspan", tallest)) > 1:
                 taken |= dict.fromkeys(range(column, len(line)), index + height)
+        skip_taken(line)
         grid.append(line or [""])
     return grid
 
 
-def _span(cell: Element, name: str) -> int:
-    return min(max(int(cell.attr(name) or 1), 1), _MAX_SPAN)
+def _span(cell: Element, name: str, limit: int) -> int:
+    return min(max(int(cell.attr(name) or 1), 1), limit)
 
 
 def _flat(element: Element, *, cell: bool = False) -> str:
@@ -172,7 +207,9 @@ def _inlines(nodes: list[Node], cell: bool = False) -> str:
         if isinstance(part, _Emphasised) and not (
             _flanks(before, part.text[0]) and _flanks(after, part.text[-1])
         ):
-            part = parts[index] = part.text
+            # Without its marks an old price would pass for the price, so they get room.
+            struck = part[0] == "~" and part.text == part.text.strip(" \n~")
+            part = parts[index] = f" {part} " if struck else part.text
         # Side by side, two code spans would be one, and a control and a bracket would be a link.
         if before == part[0] == "`" or (before == "]" and part[0] in "([:"):
             parts[index] = " " + part
@@ -215,8 +252,8 @@ def _inline(node: Node, cell: bool = False) -> str:
         marked = _Emphasised(f"{_EMPHASIS[tag]}{text}{_EMPHASIS[tag]}")
         marked.text = text
         return marked
-    if tag == "sup" and text[:1].isalnum():
-        return f"^{text}"
+    if tag in _SHIFTS and _is_term(text):
+        return _SHIFTS[tag] + (text if text.isalnum() else f"({text})")
     return f"({text})" if tag == "rt" else f'"{text}"' if tag == "q" else text
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from agentguard.guards.html.markdown import to_markdown
 from agentguard.guards.html.vocabulary import EDGE, SHAPES, VOID
@@ -15,6 +16,9 @@ MIN_SIZE = 200
 _TOKEN = re.compile(r"<(/?)([a-z0-9]+)[^>]*>|[^<]+")
 _ATTRIBUTE = re.compile(r' [a-z-]+="[^"]*"')
 _START = re.compile(r' start="(-?\d+)"')
+_ROWSPAN = re.compile(r' rowspan="(\d+)"')
+_FILLED_CELL = re.compile(r"<td[^>]*+>(?!</td>)")
+_TABLE_HEAD = re.compile(r"\|.*\n\| ---.*\n")
 _BLOCKS = frozenset({"br", "hr", *(tag for tag, shape in SHAPES.items() if shape.gap == EDGE)})
 # These mean nothing without the element around them, or lose their meaning without their tags.
 _TABLE_PARTS = frozenset({"caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
@@ -29,27 +33,41 @@ class _Span:
     inner: int
     end: int
     children: list[_Span] = field(default_factory=list)
+    repeats_header: bool = False
 
 
-def split_html(html: str, size: int) -> list[str]:
+def split_html(html: str, size: int, *, repeat_headers: bool = False) -> list[str]:
     if len(html) <= size:
         return [html]
-    return list(_pack(html, _outline(html).children, size)) or [""]
+    return list(_pack(html, _outline(html, repeat_headers).children, size)) or [""]
 
 
 def split_markdown(html: str, size: int) -> list[str]:
     """Each part is made from complete HTML, so no cut can turn text into markup."""
     parts: list[str] = []
     for part in _render(html, size, size):
-        if parts and len(parts[-1]) + len(part) + 2 <= size:
-            parts[-1] += "\n\n" + part
+        if parts and part and len(joined := _join(parts[-1], part)) <= size:
+            parts[-1] = joined
         elif part:
             parts.append(part)
     return parts or [""]
 
 
+def _join(before: str, after: str) -> str:
+    """Two pieces as one, with a landmark or a table that was cut between them made whole."""
+    while True:
+        rest, _, last = before.rpartition("\n\n")
+        first, _, following = after.partition("\n\n")
+        if not (rest and following and last == f"[end {first[1:]}"):
+            break
+        before, after = rest, following
+    if (head := _TABLE_HEAD.match(first)) and last.startswith(head[0]) and last.endswith("|"):
+        return f"{before}\n{after[head.end() :]}"
+    return f"{before}\n\n{after}"
+
+
 def _render(html: str, cut: int, size: int) -> Iterator[str]:
-    for piece in split_html(html, cut):
+    for piece in split_html(html, cut, repeat_headers=True):
         markdown = to_markdown(piece)
         if len(markdown) <= size:
             yield markdown
@@ -57,13 +75,14 @@ def _render(html: str, cut: int, size: int) -> Iterator[str]:
             yield from _render(piece, min(cut, len(piece)) * 2 // 3, size)
 
 
-def _outline(html: str) -> _Span:
+def _outline(html: str, repeat_headers: bool = False) -> _Span:
     stack = [_Span("", 0, 0, len(html))]
     for token in _TOKEN.finditer(html):
         if token[1]:
             stack.pop().end = token.end()
             continue
         span = _Span(token[2] or "", token.start(), token.end(), token.end())
+        span.repeats_header = repeat_headers and span.tag == "table"
         stack[-1].children.append(span)
         if span.tag and span.tag not in VOID:
             stack.append(span)
@@ -118,10 +137,48 @@ def _pieces(html: str, span: _Span, size: int) -> list[str]:
     room = size - len(start) - len(end) - (20 if span.tag == "ol" else 0)
     if room < min(size, 40) // 2 or (span.tag == "table" and room < 60):
         return list(_pack(html, _bare(span), size))
-    pieces = list(_pack(html, span.children, room))
+    pieces = _under_header(html, span, room) if span.repeats_header else []
+    pieces = pieces or list(_pack(html, span.children, room))
     if span.tag == "ol":
         return list(_numbered(start, pieces))
     return [start + piece + end for piece in pieces]
+
+
+def _under_header(html: str, table: _Span, size: int) -> list[str]:
+    """A table's rows in pieces that each start with its header. Empty if that cannot be done."""
+    captions = [child for child in table.children if child.tag == "caption"]
+    rows = [row for child in table.children if child.tag != "caption" for row in child.children]
+    if len(rows) < 2 or html.find("<table", table.inner, table.end) >= 0:
+        return []
+    first, *groups = _tied_rows(html, rows)
+    head = "".join(html[row.start : row.end] for row in first)
+    in_head = html.endswith("<thead>", 0, rows[0].start)
+    if len(head) > size // 2 or not (in_head or ("<th" in head and not _FILLED_CELL.search(head))):
+        return []
+    head = f"<thead>{head}</thead>"
+    room = size - len(head)
+    pieces = list(_pack(html, captions, size))
+    spans = [_Span("tr", group[0].start, group[0].start, group[-1].end, group) for group in groups]
+    for fits, run in groupby(spans, lambda span: span.end - span.start <= room):
+        if fits:
+            pieces += [head + piece for piece in _pack(html, list(run), room)]
+        else:
+            # The cells of a row that is cut would stand under the wrong headings.
+            pieces += [head, *_pack(html, [row for span in run for row in span.children], size)]
+    return pieces if groups else []
+
+
+def _tied_rows(html: str, rows: list[_Span]) -> list[list[_Span]]:
+    """The rows, with those that share a cell together."""
+    groups: list[list[_Span]] = []
+    free = 0
+    for index, row in enumerate(rows):
+        if index >= free or groups[-1][-1].end != row.start:
+            groups.append([])
+        groups[-1].append(row)
+        heights = map(int, _ROWSPAN.findall(html, row.start, row.end))
+        free = max(free, index + max(heights, default=1))
+    return groups
 
 
 def _bare(span: _Span) -> list[_Span]:
