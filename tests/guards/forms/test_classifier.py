@@ -222,6 +222,24 @@ def test_broken_markup_gets_an_answer(pieces, url):
         assert not form.decision.allowed or Q in pieces
 
 
+@pytest.mark.parametrize(
+    ("html", "reason"),
+    [
+        ("<form><input type=email name=email>", "(the field `email` of type `email`)."),
+        ("<form><input name=q><input type=checkbox name=deleted>", "(the field `deleted`)."),
+        ("<form action=/unsubscribe><input name=q>", "(`unsubscribe` in the destination)."),
+        (
+            "<form method=post><input name=n autocomplete=cc-number>",
+            "This order form takes a payment (the field `n` for `cc-number`); its method is POST.",
+        ),
+    ],
+)
+def test_a_reason_says_each_thing_once(html, reason):
+    (form,) = FormClassifier().classify(html, url=PAGE)
+    assert form.decision.verdict == "ask"
+    assert form.decision.reason.endswith(reason)
+
+
 LIVE = {
     "url": PAGE,
     "attributes": {},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
@@ -16,6 +17,8 @@ from agentguard.guards.forms.kinds import Kind, kind_of
 from agentguard.guards.forms.sending import Sending, effective_method, resolve, ways_to_send
 from agentguard.guards.forms.signs import Sign, read_signs
 from agentguard.guards.forms.words import is_processor
+
+_PLACE = re.compile(r"the field `[^`]*`|the destination|a button")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -124,8 +127,10 @@ def _classify(form: Description, submitters: tuple[Control, ...]) -> Form:
         if not form.complete:
             yield "unreadable", "the markup is too broken to tell which fields it owns"
         if opposing:
-            yield "not_search", f"it shows signs of doing more ({_listed(opposing)})"
-        elif not supporting:
+            said = set(map(_place, payment or secrets))
+            if more := [each for each in opposing if _place(each) not in said]:
+                yield "not_search", f"it shows signs of doing more ({_listed(more)})"
+        elif not (supporting or payment or secrets):
             yield "not_search", "nothing marks it as a search"
 
     return Form(
@@ -159,12 +164,31 @@ def _decide(kind: Kind, objections: list[tuple[str, str]], supporting: list[str]
         return Decision(Verdict.ALLOW, reason, "form.safe_search")
     subject = "This form" if kind == "other" else f"This {kind.replace('_', ' ')} form"
     findings = [
-        Finding(Verdict.ASK, f"{subject} is not a safe search: {why}.", f"form.{rule}", True)
+        Finding(Verdict.ASK, _sentence(subject, rule, why), f"form.{rule}", True)
         for rule, why in objections
     ]
-    reason = f"{subject} is not a safe search: {'; '.join(why for _, why in objections)}."
+    reason = _sentence(subject, objections[0][0], "; ".join(why for _, why in objections))
     return Decision(Verdict.ASK, reason, findings[0].rule, tuple(findings))
 
 
+def _sentence(subject: str, rule: str, why: str) -> str:
+    """What a form takes from a person is the first thing to read."""
+    if rule in ("payment", "sensitive"):
+        return f"{subject} {why.removeprefix('it ')}."
+    return f"{subject} is not a safe search: {why}."
+
+
 def _listed(evidence: list[str]) -> str:
-    return ", ".join(list(dict.fromkeys(evidence))[:2])
+    """The clearest evidence from each of the first two places that have any."""
+    places: dict[str, list[str]] = {}
+    for each in evidence:
+        places.setdefault(_place(each), []).append(each)
+    return ", ".join(max(found, key=_weight) for found in list(places.values())[:2])
+
+
+def _weight(evidence: str) -> tuple[bool, int]:
+    return " of type " in evidence, len(evidence)
+
+
+def _place(evidence: str) -> str:
+    return found[0] if (found := _PLACE.search(evidence)) else evidence

@@ -144,4 +144,6 @@ def _words(text: str, place: Place, where: str, control: Control | None = None) 
     found = meanings(text) if text else {}
     for meaning, word in found.items():
         if place == "text" or not ("search" in found and meaning in _TOPICS):
-            yield Sign(meaning, place, f"{quoted(word, 30)} in {where}", control, word)
+            said = quoted(word, 30)
+            evidence = where if where == f"the field {said}" else f"{said} in {where}"
+            yield Sign(meaning, place, evidence, control, word)
