@@ -1,5 +1,7 @@
 """Forms and the other action guards, judged by what the sites receive."""
 
+from contextlib import suppress
+
 import pytest
 
 from agentguard.approval import Answer
@@ -121,6 +123,56 @@ def test_the_form_is_judged_as_it_is_sent(agent, web, trick):
     with pytest.raises(Refused, match=rule):
         agent.click(target="#go")
     assert [each.path for each in web.home.received] == ["/page"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "fetch(QUERY)",
+        "location = QUERY",
+        "window.open(QUERY)",
+        "window.open('', 'w'); f.form.target = 'w'; setTimeout(() => f.form.submit(), 300)",
+    ],
+)
+def test_a_login_is_not_sent_by_get_either(agent, operator, web, policy, code):
+    policy(mode="allow_all")
+    code = code.replace("QUERY", "'/sent?' + new URLSearchParams(new FormData(f.form))")
+    page = with_scripts(LOGIN.replace("method=post", ""), {"go": code})
+    agent.open_tab(url=web.home.page(page), site="home")
+    with suppress(Refused):
+        agent.click(target="#go")
+    eventually(lambda: operator.refusals() or web.home.got("/sent"))
+    assert not web.home.got("/sent") and operator.refusals()[0].startswith("form.")
+
+
+def test_a_form_can_be_sent_to_a_window_that_is_open(agent, web, policy):
+    policy(mode="allow_all")
+    page = with_scripts(COMMENT.replace("<form", "<form target=w"), {"go": "window.open('', 'w')"})
+    agent.open_tab(url=web.home.page(page), site="home")
+    agent.click(target="#go")
+    agent.click(target="button")
+    assert eventually(lambda: web.home.got("/sent"))[0].method == "POST"
+
+
+def test_a_request_that_overtakes_its_form_is_still_that_forms(agent, web, policy, monkeypatch):
+    from agentguard.browser.forms import Sendings
+    from agentguard.browser.worlds import Worlds
+
+    # The report is held back until the guard asks for it, as a busy machine may hold it.
+    held, add, catch_up = [], Sendings.add, Worlds.catch_up
+
+    async def deliver(worlds, frame):
+        await catch_up(worlds, frame)
+        while held:
+            add(*held.pop())
+
+    monkeypatch.setattr(Sendings, "add", lambda *arguments: held.append(arguments))
+    monkeypatch.setattr(Worlds, "catch_up", deliver)
+    policy(mode="allow_all")
+    agent.open_tab(url=web.home.page(with_scripts(LOGIN)), site="home")
+    with pytest.raises(Refused, match=r"form\.sensitive"):
+        agent.click(target="#fetch")
+    assert not web.home.got("/sent")
 
 
 def test_forms_in_frames_and_shadow_trees_work_and_are_judged(agent, web):

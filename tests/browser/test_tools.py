@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import threading
 
 import pytest
 
@@ -134,15 +135,25 @@ def test_text_that_a_field_would_drop_is_refused(agent, web):
     assert 'value="2.5"' in agent.read(format="html")
 
 
-def test_a_page_that_draws_itself_from_data_is_waited_for(agent, web):
+def test_a_page_that_draws_itself_from_data_is_waited_for(agent, web, monkeypatch):
     web.home.serve("/data", "Arrived", hang=True)
     script = "fetch('/data').then(r => r.text()).then(text => document.body.innerText = text)"
     agent.navigate(url=web.home.page(f"Loading<script>{script}</script>"))
     eventually(lambda: web.home.got("/data"))
-    assert "still loading" in agent.get_content()["notes"][0]
-    web.home.released.set()
-    eventually(lambda: "Arrived" in agent.read())
-    assert "notes" not in agent.get_content()
+    with monkeypatch.context() as patch:
+        patch.setattr("agentguard.browser.desk._DATA_SECONDS", 0)
+        assert "still loading" in agent.get_content()["notes"][0]
+    monkeypatch.setattr("agentguard.browser.desk._DATA_SECONDS", 20)
+    threading.Timer(0.3, web.home.released.set).start()
+    result = agent.get_content()
+    assert (result["content"], result.get("notes")) == ("Arrived", None)
+
+
+def test_what_is_folded_says_so_and_opens(agent, web):
+    agent.navigate(url=web.home.page("<details><summary>More</summary>Inside</details>"))
+    assert agent.read().strip() == f"[button More (folded)] [ref={agent.ref('More')}]"
+    agent.click(target="summary")
+    assert "Inside" in agent.read() and "folded" not in agent.read()
 
 
 def test_pages_that_cannot_be_read_say_so(agent, web):

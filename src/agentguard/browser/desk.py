@@ -144,7 +144,7 @@ class Desk:
             return not tab.closed and bool(tab.questions or not tab.parsed or any(popups))
 
         until = tab.changes.until
-        await until(lambda: tab.closed or not (tab.leaving or tab.popups_due), 2)
+        await until(lambda: tab.closed or not (tab.leaving or tab.popups_due), _GRACE_SECONDS)
         tab.leaving = False
         await until(lambda: not busy(), None)
         await until(lambda: tab.closed or not tab.loading or tab.questions, _GRACE_SECONDS)

@@ -120,7 +120,8 @@ class Engine:
     def _forget(self, tab: Tab) -> None:
         tab.closed = True
         tab.withdraw_questions()
-        self.tabs.pop(tab.id, None)
+        if self.tabs.pop(tab.id, None):
+            tab.family.remove(tab)
         self.changes.announce()
 
     async def _proxy(self, kind: Kind) -> str:
@@ -237,6 +238,8 @@ class Engine:
             return None
         tab = self._add(opener.kind, opener.site, id)
         tab.opener, tab.call, tab.group = opener, opener.call, opener.group
+        tab.family = opener.family
+        tab.family.append(tab)
         tab.public, tab.approved = opener.public, dict(opener.approved)
         opener.popups_due = max(0, opener.popups_due - 1)
         return tab

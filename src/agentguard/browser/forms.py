@@ -5,18 +5,23 @@ from __future__ import annotations
 import re
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import parse_qsl, urlsplit
 
 from agentguard.browser.places import place_of
 from agentguard.guards.forms import Form, FormClassifier
 from agentguard.guards.secrets import SecretScanner
 
+Details: TypeAlias = tuple[tuple[str, str], ...]
+
 _CLASSIFIER = FormClassifier()
 _PART = re.compile(r'^Content-Disposition: form-data; name="([^"]*)"(; filename=")?', re.M)
+_ENCODED = "application/x-www-form-urlencoded"
+_WITHHELD = "(not shown)"
+_MAX_SHOWN = 100_000
 _SECONDS = 5
 """How long after a form's submit event a request still counts as that form's."""
 
@@ -40,17 +45,44 @@ class LiveForm:
         action = self.form.action
         return place_of(action) == place_of(url) and urlsplit(action).path == urlsplit(url).path
 
+    @cached_property
+    def secret_names(self) -> frozenset[str]:
+        """The names of the fields that make it sensitive."""
+        controls = self.description["controls"] if self.form.sensitive else ()
+        found = (c["attributes"].get("name") for c in controls if classify_field(c).sensitive)
+        return frozenset(filter(None, found))
+
+    def leaks_in(self, request: Mapping[str, Any]) -> bool:
+        """Whether a request that is not the form's own carries one of those fields."""
+        return any(name in self.secret_names for name, _, _ in _fields_in(request))
+
     def as_sent(self, request: Mapping[str, Any]) -> LiveForm:
         """With the fields that a script added to the request after the form was read."""
         known = {*self._all("name"), *self._all("dirname"), "x", "y"}
         added = [
             {"tag": "input", "attributes": {"name": name, "type": kind}}
-            for name, kind in dict(_fields_in(request)).items()
+            for name, kind in {name: kind for name, kind, _ in _fields_in(request)}.items()
             if known.isdisjoint((name, name.removesuffix(".x"), name.removesuffix(".y")))
         ]
         if not added:
             return self
         return LiveForm({**self.description, "controls": [*self.description["controls"], *added]})
+
+    def details(self, request: Mapping[str, Any]) -> Details:
+        """What a person is shown: the page, the button, and the values that are not secret."""
+        controls, place = self.description["controls"], self.description["submitter"]
+        shown = [("page", self.description["url"])]
+        if place is not None and (button := controls[place]):
+            shown.append(("button", button["label"] or button["attributes"].get("value", "")))
+        if not self.form.sensitive:
+            return (*shown, *details_of(request))
+        harmless: dict[str, bool] = {}
+        for control in (control for control in controls if "label" in control):
+            name = control["attributes"].get("name", "")
+            harmless[name] = harmless.get(name, True) and not classify_field(control).sensitive
+        for name, _, value in _fields_in(request):
+            shown.append((f"field {name}", value if harmless.get(name) else _WITHHELD))
+        return tuple(shown)
 
     def _all(self, attribute: str) -> Iterable[str]:
         return (c["attributes"].get(attribute, "") for c in self.description["controls"])
@@ -101,13 +133,26 @@ def holds_secret(field: Mapping[str, Any]) -> bool:
     return bool(found) or classify_field(field).sensitive
 
 
-def _fields_in(request: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
+def details_of(request: Mapping[str, Any]) -> Details:
+    """What a request carries, for a person to read. The gate redacts it."""
+    body = request.get("postData", "")
+    if len(body) > _MAX_SHOWN or (request.get("hasPostData") and not body):
+        return (("body", "(too long to show, or not text)"),)
+    fields = tuple((f"field {name}", value) for name, _, value in _fields_in(request))
+    return fields or ((("body", body),) if body else ())
+
+
+def _fields_in(request: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """The name, type and value of each."""
     kind = next((v for k, v in request["headers"].items() if k.lower() == "content-type"), "")
     body = request.get("postData", "")
-    if kind.startswith("multipart/"):
-        return ((name, "file" if file else "hidden") for name, file in _PART.findall(body))
     if request["method"] == "GET":
-        body = urlsplit(request["url"]).query
-    elif not kind.startswith("application/x-www-form-urlencoded"):
-        return ()
-    return ((name, "hidden") for name, _ in parse_qsl(body, keep_blank_values=True))
+        kind, body = _ENCODED, urlsplit(request["url"]).query
+    if kind.startswith(_ENCODED):
+        for name, value in parse_qsl(body, keep_blank_values=True):
+            yield name, "hidden", value
+    elif kind.startswith("multipart/"):
+        for part in body.split("\r\n--" + kind.partition("boundary=")[2]):
+            value = part.partition("\r\n\r\n")[2]
+            for name, file in _PART.findall(part):
+                yield name, "file" if file else "hidden", value

@@ -52,6 +52,8 @@ class Tab:
     cdp: CDPSession = field(init=False)
     opener: Tab | None = None
     """For a popup, until it has a page of its own."""
+    family: list[Tab] = field(default_factory=list)
+    """The windows that opened one another, and so can aim their forms at one another."""
     group: str | None = None
     driven: bool = True
     """Tools act on it. Otherwise the user's own code does, at moments that we cannot know."""
@@ -99,6 +101,7 @@ class Tab:
     def __post_init__(self) -> None:
         self.worlds = Worlds(self.sendings, self.changes.announce)
         self.worlds.frames.add(self.target)
+        self.family.append(self)
         self.fetches = Fetches(self.changes.announce)
 
     async def bind(self, page: Page, cdp: CDPSession) -> None:

@@ -66,6 +66,11 @@ class Traffic:
         place, top = place_of(fetch.url), False
         writes = fetch.body or fetch.method not in guards.READING
         try:
+            if event["resourceType"] in _BY_SCRIPT and (writes or "?" in fetch.url):
+                await tab.worlds.catch_up(event["frameId"])
+            if not writes:
+                recent = (tab.opener or tab).sendings.recent()
+                self._screen_scripted(tab, [live for live in recent if live.leaks_in(request)])
             if event["resourceType"] == "Document":
                 top = event["frameId"] == tab.target
                 await self._document(tab, fetch, event, top)
@@ -78,7 +83,7 @@ class Traffic:
         except Blocked as blocked:
             if top or (event["resourceType"] == "Document" and writes):
                 (tab.opener or tab).stopped_by(blocked)
-            elif place.host and tab.refusal is not blocked:
+            elif place.host and (tab.opener or tab).refusal is not blocked:
                 tab.note(f"A request to `{place}` was not sent. {blocked}")
             raise
         tab.dialled.add((place, fetch.url.startswith("https:")))
@@ -126,11 +131,14 @@ class Traffic:
 
     def _form(self, tab: Tab, fetch: Fetch, request: Mapping[str, Any]) -> LiveForm | None:
         """The form that a navigation sends, if it sends one."""
-        sendings = (tab.opener or tab).sendings
-        certain = fetch.method != "GET" or fetch.url in sendings.announced
-        if fetch.url in sendings.announced:
-            sendings.announced.remove(fetch.url)
-        live = sendings.take(fetch.url) if certain or tab.opener else None
+        certain = fetch.method != "GET"
+        for each in tab.family:
+            if fetch.url in each.sendings.announced:
+                each.sendings.announced.remove(fetch.url)
+                certain = True
+        # Chromium does not announce a form that goes to another window.
+        senders = [each for each in (tab, *tab.family) if certain or each is not tab]
+        live = next(filter(None, (each.sendings.take(fetch.url) for each in senders)), None)
         if live and (fetch.method == "GET" or live.form.method != "GET"):
             return live.as_sent(request)
         if certain:
@@ -144,16 +152,20 @@ class Traffic:
         if referee.settings.audit.requests and decision.allowed:
             referee.record(decision, "allowed", tab.call, fetch)
 
-    async def _script_write(self, tab: Tab, fetch: Fetch, event: Mapping[str, Any]) -> None:
-        """A POST or the like by `fetch`, a beacon or a ping. It may carry a form all the same."""
-        scripted = event["resourceType"] in _BY_SCRIPT
-        forms = [live.as_sent(event["request"]) for live in tab.sendings.recent()]
+    def _screen_scripted(self, tab: Tab, forms: list[LiveForm]) -> None:
+        """A script that sends a form's values is refused as the form would be."""
         try:
             for live in forms:
                 self.screen_form(tab, live, tab.call, by_script=True)
         except Blocked as blocked:
-            tab.stopped_by(blocked)
+            (tab.opener or tab).stopped_by(blocked)
             raise
+
+    async def _script_write(self, tab: Tab, fetch: Fetch, event: Mapping[str, Any]) -> None:
+        """A POST or the like by `fetch`, a beacon or a ping. It may carry a form all the same."""
+        scripted = event["resourceType"] in _BY_SCRIPT
+        forms = [live.as_sent(event["request"]) for live in tab.sendings.recent()]
+        self._screen_scripted(tab, forms)
         if (site := self.site(tab)) is None:
             self._referee.enforce(fetch, [guards.OnlyReads()], tab.call)
             return

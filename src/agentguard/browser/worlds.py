@@ -19,6 +19,7 @@ from agentguard.guards.forms import FormClassifier
 
 _NAME = "agentguard"
 _BINDING = "reportForm"
+_CATCH_UP_SECONDS = 1
 
 
 @cache
@@ -113,6 +114,14 @@ class Worlds:
         cdp.on("close", lambda _: self._forget(frame))
         with suppress(Error):
             await self.enter(cdp)
+
+    async def catch_up(self, frame: str) -> None:
+        """Wait for what a frame has reported so far: a script's request can overtake its form."""
+        if world := self.by_frame.get(frame):
+            # A page that waits for the request itself cannot answer.
+            with suppress(Error, TimeoutError):
+                async with asyncio.timeout(_CATCH_UP_SECONDS):
+                    await world.cdp.send("Runtime.getIsolateId")
 
     def _forget(self, frame: Frame) -> None:
         self._followed.pop(frame, None)

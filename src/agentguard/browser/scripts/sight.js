@@ -277,7 +277,6 @@ const look = (firstRef) => {
       seen.things++;
       seen.controls.push(node);
       mark = ` data-ref="${refOf(node)}"`;
-      if (tag === "summary") mark += ` aria-expanded="${Boolean(parentOf(node).open)}"`;
       if (node.isContentEditable && attribute(node, "contenteditable") !== null && !attribute(node, "role")) mark += ' role="textbox"';
       const name = seen.things === before + 1 && !attribute(node, "aria-label") && tidy(textOf(node), 61);
       // An icon's few words for screen readers name it. More than that is hidden text.
@@ -285,6 +284,9 @@ const look = (firstRef) => {
     }
     if (FIELDS.has(tag)) return fieldMarkup(node, tag, mark);
     if (view.depth > MAX_DEPTH && !mark) return ` ${inner} `;
+    // What is folded away has been left out already.
+    if (tag === "details") tag = "div";
+    if (tag === "summary") return `<div><button${mark}>${inner}${parentOf(node).open ? "" : " (folded)"}</button></div>`;
     const inline = /^(inline|contents|ruby)/.test(view.display);
     if (REWRITTEN.test(tag) || tag === "span" || tag === "div") tag = inline ? "span" : "div";
     if (tag === "div" && view.style.whiteSpace === "pre" && outer.style?.whiteSpace !== "pre") tag = "pre";
