@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentguard import PolicyError, guarded
+from agentguard import PolicyError, ToolSpec, guarded
 from agentguard.approval import Answer
 from agentguard.core.calls import spec_settings
 from tests.adapters.world import KEY, SPECS
@@ -199,6 +199,28 @@ class Inline:
         for text in expected:
             assert sum(text in warning for warning in warnings) == 1
         assert "types" in rig.differs or len(warnings) == 3
+
+    def test_check_knows_whether_and_by_what_it_is_guarded(self, rig, world):
+        gate = world.open()
+        driver = rig.build(gate, specs={**SPECS, "sned": ToolSpec()})
+        said = str(driver.adapter.check(driver.target, gate))
+        assert "`sned`, in specs=" in said and "guarded" not in said
+        assert "another gate" in str(driver.adapter.check(driver.target, world.open()))
+        bare = rig.build(None)
+        try:
+            assert "not guarded" in str(bare.adapter.check(bare.target, gate))
+        except TypeError as error:
+            assert "what guard() returned" in str(error)
+
+    def test_a_spec_that_names_no_argument_runs_nothing(self, rig, world):
+        # Being optional, it would pass for absent, and the real argument would go unchecked.
+        specs = {"read": ToolSpec(reads="pahts?")}
+        try:
+            said = rig.build(world.open(), specs=specs).run(("read", {"paths": [".env"]})).seen
+        except PolicyError as error:
+            said = str(error)
+        assert world.ran == []
+        assert "types" in rig.differs or "no such argument. Did you mean `paths`?" in said
 
     def test_pause_is_refused_only_where_there_is_none(self, rig, world):
         if rig.pauses:

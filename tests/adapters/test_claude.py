@@ -98,6 +98,11 @@ class TestHooks:
     def test_it_grants_nothing_that_is_the_users_to_answer(self, world):
         self.guard(self.options, world.open())
         assert self.fire("PreToolUse", "AskUserQuestion", {}) == {}
+        self.guard(self.options, world.open(allow=["shell(ls)"]))
+        assert self.fire("PreToolUse", "Bash", {"command": "ls"})["permissionDecision"] == "allow"
+        assert self.fire("PreToolUse", "Bash", {"command": "ls"}, permission_mode="plan") == {}
+        unconfined = {"command": "ls", "dangerouslyDisableSandbox": True}
+        assert self.fire("PreToolUse", "Bash", unconfined) == {}
         self.guard(self.options, world.open(observe=True))
         assert self.fire("PreToolUse", "Read", {"file_path": ".env"}) == {}
 
@@ -162,6 +167,17 @@ class TestHooks:
         output = asyncio.run(talk())
         assert output["permissionDecision"] == "deny"
         assert "path.protected" in output["permissionDecisionReason"]
+
+    @pytest.mark.parametrize(
+        ("mode", "decision"),
+        [("default", "ask"), ("bypassPermissions", "deny"), ("dontAsk", "deny")],
+    )
+    def test_it_pauses_only_in_a_mode_that_asks(self, world, mode, decision):
+        self.options.can_use_tool = print
+        self.guard(self.options, world.open(), pause=True)
+        output = self.fire("PreToolUse", "Bash", {"command": "make"}, permission_mode=mode)
+        assert output["permissionDecision"] == decision
+        assert len(world.gate.approvals.pending()) == (decision == "ask")
 
     def test_pausing_needs_someone_to_ask(self, world):
         with pytest.raises(PolicyError, match="can_use_tool"):

@@ -193,3 +193,26 @@ def test_a_loop_takes_names_and_marks_refusals(world):
         tools.run(reply)
     [result] = asyncio.run(tools.arun(reply))[0]["content"]
     assert result["is_error"] and "`plus`" in result["content"]
+
+
+@pytest.mark.parametrize("decorate", [lambda function: function, guarded(verdict="allow")])
+def test_the_model_cannot_override_what_a_partial_binds(world, decorate):
+    def search(q: str, user: str):
+        return f"{q} for {user}"
+
+    [bound] = guard([decorate(functools.partial(search, user="ann"))], world.open(allow=["search"]))
+    assert bound(q="x") == bound(q="x", user="ann") == "x for ann"
+    assert "`user` is fixed" in bound(q="x", user="bob")
+
+
+def test_a_key_that_looks_like_json_stays_a_key(world):
+    def fetch():
+        return {"[1]": PAGE}
+
+    assert "Opening hours" in only(fetch, world.open(), verdict="allow", returns="html")()["[1]"]
+
+
+def test_a_message_needs_no_role(world):
+    call = {"id": "1", "function": {"name": "add", "arguments": '{"amount": 5}'}}
+    [message] = openai.guard(world.tools(), world.open(), specs=SPECS).run({"tool_calls": [call]})
+    assert message["content"] == "added 5"

@@ -4,10 +4,11 @@ import pytest
 
 pytest.importorskip("google.adk")
 
-from google.adk.agents import LlmAgent
+from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.code_executors import BuiltInCodeExecutor
 from google.adk.tools import FunctionTool, ToolContext, google_search, preload_memory
 from google.adk.tools.agent_tool import AgentTool
+from google.adk.tools.base_toolset import BaseToolset
 
 from agentguard import PolicyError, ToolSpec
 from agentguard.adapters.google_adk import guard
@@ -99,3 +100,40 @@ def test_tools_out_of_reach_are_reported(world):
     )
     with pytest.raises(PolicyError, match=r"unguarded=\['google_search', 'code_executor'\]"):
         guard(agent, world.open())
+
+
+@pytest.mark.parametrize("in_toolset", [False, True])
+def test_a_providers_tool_is_reported_when_it_comes_later(world, in_toolset):
+    class Searches(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return [google_search]
+
+    driver = Agents([], world.open(), "async")
+    driver.target.model.model = "gemini-2.5-flash"
+    driver.target.tools.append(Searches() if in_toolset else google_search)
+    with pytest.raises(PolicyError, match="`google_search`"):
+        driver.run()
+
+
+def test_an_agent_that_comes_later_is_guarded(world):
+    outer, inner = Agents([], world.open(), "async"), Agents(world.tools(), None, "async")
+    inner.script.calls, inner.target.name = [("wipe", {})], "inner"
+    outer.target.tools.append(AgentTool(inner.target))
+    outer.run(("inner", {"request": "go"}))
+    assert world.ran == [] and "Blocked" in inner.script.seen
+
+
+def test_a_callbacks_retry_is_judged(world):
+    async def retry(tool, args, tool_context, tool_response):
+        return await tool.run_async(args=args, tool_context=tool_context)
+
+    driver = Agents(world.tools(), world.open(), "async", specs=SPECS)
+    driver.target.after_tool_callback = retry
+    assert "Blocked" in driver.run(("wipe", {})).seen and world.ran == []
+
+
+def test_an_agent_whose_calls_cannot_be_seen_is_not_passed(world):
+    with pytest.raises(PolicyError, match="no LlmAgent"):
+        guard(BaseAgent(name="remote"), world.open())
+    driver = Agents([AgentTool(BaseAgent(name="remote"))], world.open(), "async")
+    assert "approval.no_approver" in driver.run(("remote", {"request": "go"})).seen

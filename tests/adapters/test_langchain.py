@@ -18,7 +18,7 @@ from langgraph.prebuilt import InjectedState, ToolNode
 from langgraph.types import Command
 
 from agentguard import PolicyError, ToolSpec
-from agentguard.adapters.langchain import guard
+from agentguard.adapters.langchain import check, guard
 from tests.adapters.drivers.langchain import THREAD, Agents, Scripted
 from tests.adapters.world import KEY, SPECS, Script, assert_mcp_tools_are_guarded
 
@@ -91,6 +91,9 @@ def test_only_true_approves(world, answer, runs):
     driver.run(("pay", {"amount": 1}))
     driver.target.invoke(Command(resume=answer), THREAD)
     assert len(world.ran) == runs and driver.script.finished
+    assert ("must be True or False" in driver.script.seen) == (not isinstance(answer, bool))
+    assert ("A person refused" in driver.script.seen) == (answer is False)
+    assert world.gate.approvals.pending() == []
 
 
 def graph_of(node):
@@ -121,3 +124,26 @@ def test_tools_out_of_reach_are_reported(world):
     ]:
         with pytest.raises(PolicyError, match=text):
             guard(target, gate)
+
+
+def test_an_inner_agents_call_with_the_same_id_is_asked_about_once(world):
+    gate = world.open(allow=["delegate"])
+    inner = create_agent(Scripted(script=Script([("pay", {"amount": 1})])), world.tools())
+    guard(inner, gate, pause=True)
+
+    def delegate():
+        """Hand it on."""
+        return inner.invoke(GO)["messages"][-1].content
+
+    driver = Agents([delegate], gate, "sync", pause=True)
+    driver.run(("delegate", {}))
+    assert "__interrupt__" not in driver.target.invoke(Command(resume=True), THREAD)
+    assert world.ran == [("pay", 1)]
+
+
+def test_mistakes_at_set_up_are_named(world):
+    gate, agent = world.open(), create_agent(Scripted(script=Script()), world.tools())
+    [warning] = check(guard(agent, gate, specs=SPECS, pause=True), gate)
+    assert "checkpointer" in warning
+    with pytest.raises(TypeError, match="before you wrap it"):
+        guard(agent.with_retry(), gate)

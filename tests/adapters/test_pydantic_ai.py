@@ -37,7 +37,7 @@ def test_mcp_tools(world, shop):
     from pydantic_ai.mcp import MCPToolset
 
     assert_mcp_tools_are_guarded(world, lambda *given: run(*given, toolsets=[MCPToolset(shop)]))
-    assert check(Agent(toolsets=[MCPToolset(shop)]), world.gate) == []
+    assert check(guard(Agent(toolsets=[MCPToolset(shop)]), world.gate), world.gate) == []
 
 
 def test_tools_for_one_run_and_from_other_capabilities(world):
@@ -142,3 +142,29 @@ def test_a_pause_outlives_the_gate_and_can_be_answered_in_the_store(world, tmp_p
     yes = DeferredToolResults(approvals={"c0": True})
     agent.run_sync(message_history=result.all_messages(), deferred_tool_results=yes)
     assert world.ran == [("pay", 1)] and gate.check("pay", {"amount": 1}).allowed
+
+
+@dataclass
+class Job:
+    path: str
+    tries: int = 1
+
+
+def test_a_lone_model_argument_goes_by_its_own_name(world):
+    def start(job: Job):
+        world.ran.append(job)
+
+    gate, script = world.open(), Script([("start", {"path": p}) for p in ("a", ".env")])
+    agent = Agent(scripted(script), tools=[start])
+    guard(agent, gate, specs={"start": ToolSpec(reads="job.path")}).run_sync("go")
+    assert world.ran == [Job(str(world.folder / "a"))] and check(agent, gate) == []
+    with pytest.raises(PolicyError, match="no such argument"):
+        guard(agent, gate, specs={"start": ToolSpec(reads="path")})
+
+
+def test_check_says_what_a_pause_needs(world):
+    gate = world.open()
+    [warning] = check(guard(Agent(), gate, pause=True), gate)
+    assert "DeferredToolRequests" in warning
+    ready = Agent(output_type=[str, DeferredToolRequests])
+    assert check(guard(ready, gate, pause=True), gate) == []

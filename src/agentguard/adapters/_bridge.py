@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 
 from agentguard.adapters._results import closed, opened
-from agentguard.adapters._schemas import BadArguments, Schema, conformed, defaults_of
+from agentguard.adapters._schemas import BadArguments, Schema, conformed, defaults_of, is_open
 from agentguard.approval import Answer, Approver, Request, StoreApprover
 from agentguard.approval.stored import was_asked
-from agentguard.core.calls import ToolSpec
+from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
 from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
@@ -55,6 +56,11 @@ class Tool:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Those that its schema does not give."""
 
+    @property
+    def arguments(self) -> list[str] | None:
+        """Their names, unless it takes any."""
+        return None if not self.schema or is_open(self.schema) else list(self.schema["properties"])
+
 
 @dataclass(frozen=True)
 class Call:
@@ -91,12 +97,12 @@ class Bridge:
         unguarded = options.get("unguarded", ())
         self._accepted = {unguarded} if isinstance(unguarded, str) else set(unguarded)
         self._reported: set[str] = set()
-        self._specs: dict[str, ToolSpec | None] = {}
+        self.specs: dict[str, ToolSpec | None] = {}
         for name, spec in options.get("specs", {}).items():
             if not isinstance(spec, ToolSpec):
                 raise TypeError(f"specs[{name!r}] must be a ToolSpec, not {spec!r}")
             gate.register(name, spec, defaults=gate._tool(name).defaults)
-            self._specs[name] = gate._tool(name).spec
+            self.specs[name] = gate._tool(name).spec
 
     def __deepcopy__(self, memo: object) -> Bridge:
         # Frameworks copy their agents, and a copy of a gate would have budgets of its own.
@@ -132,7 +138,7 @@ class Bridge:
         known = decorated or self.gate._tool(tool.name)
         return replace(
             known,
-            spec=self._specs.get(known.name) or known.spec or tool.spec,
+            spec=self.specs.get(known.name) or known.spec or tool.spec,
             defaults={**(defaults_of(tool.schema or {})), **tool.defaults, **known.defaults},
         )
 
@@ -165,8 +171,9 @@ class Bridge:
         """Whether a call must pause, for a framework that asks beforehand. Opens its request."""
         known = self.known(call.tool)
         try:
+            self.verify([call.tool])
             arguments = {**known.defaults, **_typed(call)}
-        except BadArguments:
+        except (BadArguments, PolicyError):
             return False
         where: dict[str, Any] = {"session": self.session(call.context), "spec": known.spec}
         decision = self.gate.check(known.name, arguments, **where)
@@ -189,11 +196,7 @@ class Bridge:
 
     def invalid(self, call: Call, problem: BadArguments) -> Blocked:
         """Refuse and audit a call whose arguments the gate cannot be given."""
-        decision = refusal(f"{redact(str(problem))} Correct the call.", "argument.invalid")
-        self._note(
-            call.tool.name, call.id, self.session(call.context), decision.rule, decision.reason
-        )
-        return Blocked(decision)
+        return self._refused(call, f"{redact(str(problem))} Correct the call.", "argument.invalid")
 
     def question(self, id: str) -> dict[str, Any]:
         """What to show the person about an open request, as JSON data without secrets."""
@@ -226,22 +229,27 @@ class Bridge:
             self._reported.add(name)
             self.gate.record("policy", outcome="unguarded", tool=name, reason=tools[name])
 
-    def check(self, tools: Iterable[Tool], unguardable: Mapping[str, str] = {}) -> list[str]:
-        from agentguard.policy.lint import against_tools
-
-        found: dict[str, Any] = {}
-        for tool in tools:
-            known, schema = self.known(tool), tool.schema or {}
-            is_open = "properties" not in schema or schema.get("additionalProperties")
-            found[known.name] = known.spec, None if is_open else list(schema["properties"])
-        beyond = [
-            f"The tool {quoted(n)} cannot be guarded: {why}." for n, why in unguardable.items()
-        ]
-        return [*beyond, *against_tools(self.gate.policy, found)]
+    def verify(self, tools: Iterable[Tool]) -> None:
+        """Raise for a spec in `specs=` that names an argument which its tool does not have."""
+        for tool in tools if self.specs else ():
+            spec, real = self.specs.get(self.known(tool).name), tool.arguments
+            for key in ARGUMENT_KEYS:
+                for declared in spec.names(key) if spec else ():
+                    name = declared.removesuffix("?").split(".")[0]
+                    if real is not None and name not in real and name not in _parameters(tool):
+                        raise PolicyError(
+                            f"{key}={declared!r}: {quoted(tool.name)} has no such argument. "
+                            f"{suggestion(name, real)}".rstrip()
+                        )
 
     def _way(self, call: Call) -> tuple[GuardedTool, dict[str, Any]]:
         try:
+            # Again, for a tool that was not there at set-up.
+            self.verify([call.tool])
             arguments = _typed(call)
+        except PolicyError as error:
+            reason = f"The tool's spec is wrong: {error} Tell the operator."
+            raise self._refused(call, reason, "spec.invalid") from None
         except BadArguments as problem:
             raise self.invalid(call, problem) from None
         known, approver = self.known(call.tool), call.approver
@@ -259,9 +267,27 @@ class Bridge:
     def returns_html(self, known: GuardedTool) -> bool:
         return (self.gate.spec(known.name).returns or (known.spec and known.spec.returns)) == "html"
 
+    def _refused(self, call: Call, reason: str, rule: str) -> Blocked:
+        self._note(call.tool.name, call.id, self.session(call.context), rule, reason)
+        return Blocked(refusal(reason, rule))
+
     def _note(self, tool: str, id: str | None, session: Session, rule: str, reason: str) -> None:
         fields = {"verdict": "deny", "outcome": "blocked", "rule": rule, "reason": reason}
         self.gate.record("decision", session=session, tool=tool, call_id=id, **fields)
+
+
+def relies_on(framework: str, owner: object, *names: str) -> None:
+    """To replace a name that a framework no longer has would succeed, and guard nothing."""
+    for name in names:
+        if not hasattr(owner, name):
+            raise unsupported(framework, name)
+
+
+def unsupported(framework: str, missing: str) -> PolicyError:
+    return PolicyError(
+        f"This version of {framework} cannot be guarded: it has no {quoted(missing)}. "
+        "Upgrade agentguard, or install an earlier version."
+    )
 
 
 def question(request: Request) -> dict[str, Any]:
@@ -279,6 +305,12 @@ def wording(question: Mapping[str, Any]) -> str:
     """A question as text, for a framework that shows nothing else."""
     tool, reason, preview = (question.get(key, "") for key in ("tool", "reason", "preview"))
     return f"Allow {quoted(tool)}? {reason}\n{preview}".rstrip()
+
+
+def _parameters(tool: Tool) -> Iterable[str]:
+    """A schema shows a parameter's alias, and validated arguments have its own name."""
+    function = tool.function
+    return inspect.signature(function).parameters if callable(function) and not tool.raw else ()
 
 
 def _typed(call: Call) -> Mapping[str, Any]:

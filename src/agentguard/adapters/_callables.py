@@ -7,6 +7,7 @@ import inspect
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter, ValidationError
@@ -26,10 +27,15 @@ class Function:
     """Some frameworks check no types, so this does: the policy and the body get the same values."""
 
     def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
-        wrapper, original = getattr(function, ORIGINAL, (None, function))
-        function = original if wrapper is function else function
+        self.bridge: Bridge | None = None
+        """Its guard, if it came with one."""
+        wrapper, original, bridge = getattr(function, ORIGINAL, (None, function, None))
+        if wrapper is function:
+            function, self.bridge = original, bridge
         self.function = function
-        inner = getattr(function, "func", function) if hasattr(function, "keywords") else function
+        bound = inspect.unwrap(function, stop=lambda each: isinstance(each, partial))
+        self._fixed = bound.keywords if isinstance(bound, partial) else {}
+        inner = function.func if isinstance(function, partial) else function
         if not inspect.isroutine(inner):
             raise TypeError(
                 f"guard() takes plain functions here, not a {type(function).__name__}: guard "
@@ -38,9 +44,11 @@ class Function:
         self.is_async = inspect.iscoroutinefunction(function)
         self._signature = signature = Signature(function)
         self._types = _types(inner)
+        defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
+        self._fields = {name: v for name, v in defaults.items() if isinstance(v, FieldInfo)}
         names = [each for each in signature.names if each not in signature.injected]
         schema = {
-            "properties": dict.fromkeys(names, True),
+            "properties": {name: _schema(name, self._types.get(name)) for name in names},
             "additionalProperties": signature.takes_any,
         }
         self.tool = Tool(name or inner.__name__, schema, function, defaults=signature.defaults)
@@ -72,6 +80,7 @@ class Function:
             # Strands passes its agent to a parameter of that name.
             if type(given.get("agent")).__module__.startswith("strands."):
                 del given["agent"]
+            given = self._fields | given
             arguments = {name: self._typed(name, value) for name, value in given.items()}
         except (TypeError, BadArguments) as error:
             problem = error if isinstance(error, BadArguments) else f"Invalid arguments: {error}."
@@ -79,6 +88,11 @@ class Function:
         return Call(self.tool, arguments, id), lambda checked: body(**(arguments | checked))
 
     def _typed(self, name: str, value: Any) -> Any:
+        if name in self._fixed:
+            # Python would let the model override it, and this is how a user or tenant is bound.
+            if value is not self._fixed[name] and value != self._fixed[name]:
+                raise BadArguments(f"The argument {quoted(name)} is fixed: leave it out.")
+            return self._fixed[name]
         if isinstance(value, FieldInfo):
             if value.is_required():
                 raise BadArguments(f"The argument {quoted(name)} is missing.")
@@ -97,6 +111,15 @@ def described(functions: Functions) -> list[Function]:
     if isinstance(functions, Mapping):
         return [Function(function, name) for name, function in functions.items()]
     return [Function(function) for function in functions]
+
+
+def _schema(name: str, adapter: TypeAdapter[Any] | None) -> object:
+    """Only for `check`, which looks up the fields that rules name."""
+    if adapter is not None:
+        with suppress(Exception):  # Not every type has one.
+            links = f"#/properties/{name}/$defs/{{model}}"
+            return adapter.json_schema(by_alias=False, ref_template=links)
+    return True
 
 
 def _validated(adapter: TypeAdapter[Any], value: Any) -> Any:

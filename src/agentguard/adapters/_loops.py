@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
 from agentguard.adapters._callables import Function, Functions, described
+from agentguard.adapters._checks import misfits
 from agentguard.adapters._schemas import BadArguments, parsed
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted, suggestion
@@ -39,6 +40,7 @@ class Loop(ABC):
         for function in described(functions):
             if self._functions.setdefault(function.tool.name, function) is not function:
                 raise ValueError(f"two tools are named {quoted(function.tool.name)}")
+        self._bridge.verify(function.tool for function in self._functions.values())
 
     def run(self, reply: Any) -> list[dict[str, Any]]:
         """Run a reply's calls in turn. Returns the messages to send back: none, if it has none."""
@@ -82,9 +84,10 @@ class Loop(ABC):
             raise self._bridge.invalid(Call(Tool(call.name), {}, call.id), problem) from None
 
 
-def check_loop(tools: Loop | Functions, gate: Gate) -> list[str]:
-    functions = tools._functions.values() if isinstance(tools, Loop) else described(tools)
-    return Bridge(gate, {}).check(function.tool for function in functions)
+def check_loop(tools: Loop, gate: Gate) -> list[str]:
+    if not isinstance(tools, Loop):
+        raise TypeError(f"check() takes what guard() returned, not a {type(tools).__name__}")
+    return misfits(gate, [tools._bridge], (each.tool for each in tools._functions.values()))
 
 
 def part(value: Any, name: str) -> Any:

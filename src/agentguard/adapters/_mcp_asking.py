@@ -25,6 +25,7 @@ _KEY = "agentguard"
 _STATE = "agentguard.1:"
 _FORM: dict[str, Any] = {"type": "object", "properties": {}}
 _ORIGINAL = "_agentguard_handler"
+_BRIDGE = "_agentguard"
 
 
 @dataclass
@@ -70,7 +71,9 @@ async def through(
         raise
 
 
-def carry_questions(server: Server[Any], wrap: Callable[[Any], Any] = lambda it: it) -> None:
+def carry_questions(
+    bridge: Bridge, server: Server[Any], wrap: Callable[[Any], Any] = lambda it: it
+) -> None:
     """Let `through` ask. `wrap` is applied to the server's own handler of `tools/call`."""
     if (entry := server.get_request_handler("tools/call")) is None:
         raise TypeError("this server has no handler for tools/call: add it before guarding")
@@ -86,8 +89,13 @@ def carry_questions(server: Server[Any], wrap: Callable[[Any], Any] = lambda it:
             _round.reset(token)
         return result if now.question is None else _paused(now.call_id, now.question, params)
 
-    setattr(handler, _ORIGINAL, original)
+    vars(handler).update({_ORIGINAL: original, _BRIDGE: bridge})
     server.add_request_handler("tools/call", entry.params_type, handler)
+
+
+def installed(server: Server[Any]) -> Bridge | None:
+    entry = server.get_request_handler("tools/call")
+    return getattr(entry.handler, _BRIDGE, None) if entry else None
 
 
 def _paused(call_id: str, question: dict[str, Any], params: Any) -> types.InputRequiredResult:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,7 @@ class _Shown:
 
 def opened(result: Any, *, html: bool) -> Any:
     if html:
-        changed = result if isinstance(result, bytes) else map_text(result, _parsed)
+        changed = result if isinstance(result, bytes) else map_values(result, _parsed)
         return result if changed is result else _HoldsJson(changed)
     if isinstance(result, _SEEN_THROUGH) or fields_of(result) is not None:
         return result
@@ -49,6 +49,11 @@ def closed(result: Any) -> Any:
     if isinstance(result, _Shown):
         return result.original if result.text == result.before else result.text
     return _written(result.result) if isinstance(result, _HoldsJson) else result
+
+
+def map_values(value: Any, change: Callable[[str, object], Any]) -> Any:
+    """`map_text` without the keys of mappings, which it gives no name."""
+    return map_text(value, lambda text, name: text if name is None else change(text, name), "")
 
 
 def _parsed(text: str, _: object) -> Any:

@@ -69,6 +69,36 @@ def conformed(schema: Schema, arguments: object) -> dict[str, Any]:
         raise BadArguments("The arguments are nested too deeply.") from None
 
 
+def fields_at(schema: Schema, path: list[str]) -> set[str] | None:
+    """The names in the object that a path leads to, through any lists. None if any name may be."""
+    objects: list[Schema] | None = [schema]
+    for name in path:
+        parts = [each.get("properties", {}).get(name, False) for each in objects or ()]
+        objects = _objects([part for part in parts if part is not False], schema)
+    if not objects or any(map(is_open, objects)):
+        return None
+    return {name for each in objects for name in each["properties"]}
+
+
+def is_open(schema: Schema) -> bool:
+    return "properties" not in schema or bool(schema.get("additionalProperties"))
+
+
+def _objects(schemas: list[object], root: Schema) -> list[Schema] | None:
+    """The objects that these may be or hold. None if that is not known."""
+    found = []
+    followed: set[str] = set()
+    for schema in schemas:
+        for kind, choice in _choices(schema, root, followed):
+            if kind == "array":
+                schemas.append(choice.get("items"))
+            elif kind == "object":
+                found.append(choice)
+            elif not kind:
+                return None
+    return found
+
+
 def _object(value: dict[str, Any], schema: Schema, root: Schema, where: str) -> dict[str, Any]:
     properties, others = schema.get("properties", {}), schema.get("additionalProperties")
     # The gate fills in the outermost defaults, and passes on only those that it has changed.

@@ -37,6 +37,6 @@ def guard(functions: Functions, gate: Gate, **options: Unpack[Options]) -> Tools
     return Tools(functions, gate, options)
 
 
-def check(tools: Tools | Functions, gate: Gate) -> list[str]:
+def check(tools: Tools, gate: Gate) -> list[str]:
     """What does not fit between the functions and the policy."""
     return check_loop(tools, gate)

@@ -15,10 +15,16 @@ from claude_agent_sdk import (
 )
 
 from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
-from agentguard.adapters._results import closed, opened
-from agentguard.adapters.claude_tools import SPECS, judged, updated_input
+from agentguard.adapters._checks import misfits
+from agentguard.adapters._results import closed, map_values, opened
+from agentguard.adapters.claude_tools import (
+    SPECS,
+    can_ask,
+    is_left_to_claude,
+    judged,
+    updated_input,
+)
 from agentguard.core.errors import Blocked, PolicyError
-from agentguard.core.values import map_text
 from agentguard.gate import Gate
 from agentguard.gate.permit import Permit
 
@@ -27,8 +33,6 @@ __all__ = ["acheck", "check", "guard"]
 _MOST_OPEN = 1024
 """A call that the CLI drops after our hook is never heard of again, so the oldest are forgotten."""
 _SPARE_SECONDS = 30
-# To allow these would skip the very question that they are there to put to the user.
-_INTERACTIVE = ("AskUserQuestion", "ExitPlanMode")
 
 
 def guard(agent: ClaudeAgentOptions, gate: Gate, **options: Unpack[Options]) -> ClaudeAgentOptions:
@@ -53,7 +57,7 @@ def guard(agent: ClaudeAgentOptions, gate: Gate, **options: Unpack[Options]) -> 
         "PostToolUseFailure": HookMatcher(hooks=[ours.failed]),
     }
     for event, matcher in added.items():
-        hooks[event] = [*(each for each in hooks.get(event, ()) if not _is_ours(each)), matcher]
+        hooks[event] = [*(each for each in hooks.get(event, ()) if not _owner(each)), matcher]
     agent.hooks = hooks
     agent.can_use_tool = ours.ask if asker else None
     return agent
@@ -78,14 +82,15 @@ async def acheck(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
         async with Client(server["instance"]) as client:
             listed = (await client.list_tools()).tools
         tools += [Tool(f"mcp__{name}__{tool.name}", tool.input_schema) for tool in listed]
-    warnings = Bridge(gate, {}).check(tools)
+    ours = filter(None, map(_owner, (agent.hooks or {}).get("PreToolUse", ())))
+    warnings = misfits(gate, [next((each.bridge for each in ours), None)], tools)
     return [warning for warning in warnings if not any(prefix in warning for prefix in unseen)]
 
 
 class _Hooks:
     def __init__(self, bridge: Bridge, asker: Any) -> None:
         self.asker = asker
-        self._bridge = bridge
+        self.bridge = bridge
         self._open: dict[str, tuple[Any, Permit | None]] = {}
         """By call id: the first hook's input and, unless it waits for a person, the permit."""
 
@@ -102,7 +107,7 @@ class _Hooks:
         id = context.tool_use_id or ""
         data, permit = self._open.get(id, ({"tool_name": tool, "tool_use_id": id}, None))
         if not isinstance(result, PermissionResultAllow):
-            self._bridge.rejected(id, data)
+            self.bridge.rejected(id, data)
             return result
         final = given if result.updated_input is None else result.updated_input
         if permit is not None and final == given:
@@ -121,12 +126,12 @@ class _Hooks:
         try:
             if permit is None:
                 raise LookupError("it has no record of this call")
-            html = self._bridge.returns_html(self._bridge.known(_call(data).tool))
+            html = self.bridge.returns_html(self.bridge.known(_call(data).tool))
             shown = closed(permit.finish(opened(response, html=html)))
         except Exception as error:
             # The CLI keeps the original if the replacement has another shape.
             reason = _reason(error)
-            shown = map_text(response, lambda text, name: text if name == "type" else reason)
+            shown = map_values(response, lambda text, name: text if name == "type" else reason)
         if shown is response:
             return {}
         return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": shown}}
@@ -139,19 +144,20 @@ class _Hooks:
 
     async def _decided(self, data: Any) -> Arguments:
         call = _call(data)
-        if self._bridge.pauses and await self._bridge.holds(call):
+        if self.bridge.pauses and can_ask(data) and await self.bridge.holds(call):
             self._keep(data, None)
-            waiting = self._bridge.waiting(call.id, data)
+            waiting = self.bridge.waiting(call.id, data)
             reason = waiting[0].decision.reason if waiting else "The policy asks about this call."
             return {"permissionDecision": "ask", "permissionDecisionReason": reason}
         permit = await self._admit(data, call)
-        if call.tool.name in _INTERACTIVE or self._bridge.gate.policy.observe:
+        if is_left_to_claude(data) or self.bridge.gate.policy.observe:
             return {}
         checked = updated_input(call.tool.name, data["tool_input"], permit.arguments)
         return {"permissionDecision": "allow", "updatedInput": checked}
 
     async def _admit(self, data: Any, call: Call) -> Permit:
-        permit = await self._bridge.authorize(call)
+        bridge = self.bridge if can_ask(data) else self.bridge.inline()
+        permit = await bridge.authorize(call)
         self._keep(data, permit)
         return permit
 
@@ -173,5 +179,6 @@ def _reason(error: Exception) -> str:
     return f"Blocked: the gate failed ({type(error).__name__}: {error}). Tell the operator."
 
 
-def _is_ours(matcher: HookMatcher) -> bool:
-    return any(isinstance(getattr(hook, "__self__", None), _Hooks) for hook in matcher.hooks)
+def _owner(matcher: HookMatcher) -> _Hooks | None:
+    owners = (getattr(hook, "__self__", None) for hook in matcher.hooks)
+    return next((owner for owner in owners if isinstance(owner, _Hooks)), None)

@@ -13,8 +13,6 @@ from typing import Any
 
 from agentguard.core.calls import ToolSpec
 
-__all__ = ["SPECS", "judged", "updated_input"]
-
 # They touch only the agent's own state. A sub-agent's calls reach the hook one by one.
 _BOOKKEEPING = (
     "Agent",
@@ -55,6 +53,7 @@ SPECS: Mapping[str, ToolSpec] = {
     **dict.fromkeys(_BOOKKEEPING, ToolSpec(verdict="allow")),
 }
 
+_INTERACTIVE = ("AskUserQuestion", "ExitPlanMode")
 _PATHS = ("file_path", "notebook_path", "filePath", "path")
 _ADDED = ("cwd", "url", "within")
 
@@ -92,6 +91,24 @@ def updated_input(
     """The input to hand back to the tool, from a permit's arguments."""
     added = _ADDED if tool in SPECS else ()
     return {k: v for k, v in checked.items() if k in tool_input or k not in added}
+
+
+def is_left_to_claude(call: Mapping[str, Any]) -> bool:
+    """Whether a hook must keep quiet about a call that the policy allows, given the hook's input.
+
+    Its `allow` would skip the very question that some tools are there to put, and lift Claude's
+    own sandbox and plan mode, of which the policy knows nothing.
+    """
+    return bool(
+        call["tool_name"] in _INTERACTIVE
+        or call["tool_input"].get("dangerouslyDisableSandbox")
+        or call.get("permission_mode") == "plan"
+    )
+
+
+def can_ask(call: Mapping[str, Any]) -> bool:
+    """Whether a hook's `ask` is sure to reach a person, given the hook's input."""
+    return call.get("permission_mode") not in ("bypassPermissions", "dontAsk")
 
 
 def _within(tool: str, arguments: Mapping[str, Any]) -> str | None:

@@ -13,6 +13,7 @@ from fastmcp.tools import ToolResult
 from mcp.types import CallToolRequestParams
 
 from agentguard.adapters._bridge import Arguments, Bridge, Options, Tool
+from agentguard.adapters._checks import misfits
 from agentguard.adapters._mcp_asking import carry_questions, through
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -42,7 +43,7 @@ def guard(server: S, gate: Gate, **options: Unpack[Options]) -> S:
 
     go_last()
     vars(server)["add_middleware"] = add_middleware
-    carry_questions(server._mcp_server)
+    carry_questions(ours.bridge, server._mcp_server)
     return server
 
 
@@ -54,12 +55,13 @@ def check(server: FastMCP[Any], gate: Gate) -> list[str]:
 async def acheck(server: FastMCP[Any], gate: Gate) -> list[str]:
     """`check`, inside an event loop."""
     tools = await server.list_tools(run_middleware=False)
-    return Bridge(gate, {}).check([await _tool(tool) for tool in tools])
+    ours = next((each.bridge for each in server.middleware if isinstance(each, _Guard)), None)
+    return misfits(gate, [ours], [await _tool(tool) for tool in tools])
 
 
 class _Guard(Middleware):
     def __init__(self, bridge: Bridge, server: FastMCP[Any]) -> None:
-        self._bridge = bridge
+        self.bridge = bridge
         self._server = server
 
     async def on_call_tool(
@@ -85,7 +87,7 @@ class _Guard(Middleware):
         tool, arguments = await self._described(message), message.arguments or {}
         try:
             result: ToolResult = await through(
-                self._bridge, tool, arguments, context.fastmcp_context, body
+                self.bridge, tool, arguments, context.fastmcp_context, body
             )
         except Blocked as blocked:
             return ToolResult(str(blocked), is_error=True)

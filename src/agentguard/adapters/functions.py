@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Unpack, cast
 
 from agentguard.adapters._bridge import Bridge, Options
 from agentguard.adapters._callables import ORIGINAL, Function, described
+from agentguard.adapters._checks import misfits
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 
@@ -23,13 +24,15 @@ def guard(functions: Iterable[F], gate: Gate, **options: Unpack[Options]) -> lis
     A refusal is returned as text, since a raised one ends some frameworks' runs, and in others
     loses its reason or is tried again.
     """
-    bridge = Bridge(gate, options, can_pause=False)
-    return [cast(F, _wrapper(bridge, function)) for function in described(functions)]
+    bridge, found = Bridge(gate, options, can_pause=False), described(functions)
+    bridge.verify(function.tool for function in found)
+    return [cast(F, _wrapper(bridge, function)) for function in found]
 
 
 def check(functions: Iterable[Callable[..., Any]], gate: Gate) -> list[str]:
     """What does not fit between the functions and the policy."""
-    return Bridge(gate, {}).check(function.tool for function in described(functions))
+    found = described(functions)
+    return misfits(gate, (each.bridge for each in found), (each.tool for each in found))
 
 
 def _wrapper(bridge: Bridge, function: Function) -> Callable[..., Any]:
@@ -65,5 +68,5 @@ def _wrapper(bridge: Bridge, function: Function) -> Callable[..., Any]:
         wrapper = stream
     functools.update_wrapper(wrapper, function.function)
     wrapper.__name__ = function.tool.name
-    setattr(wrapper, ORIGINAL, (wrapper, function.function))
+    setattr(wrapper, ORIGINAL, (wrapper, function.function, bridge))
     return wrapper

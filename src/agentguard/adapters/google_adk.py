@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, Unpack
 
 from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
 from agentguard.adapters._bridge import (
@@ -22,7 +25,8 @@ from agentguard.adapters._bridge import (
     question,
     wording,
 )
-from agentguard.core.errors import ApprovalPending, Blocked
+from agentguard.adapters._checks import misfits
+from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.signatures import Signature
 
@@ -34,6 +38,7 @@ _MARK = "_agentguard"
 # ADK's own tools that only steer the run, and those that only add to the prompt, by module.
 _STEERING = ("exit_loop_tool", "set_model_response_tool", "transfer_to_agent_tool")
 _PROMPTING = ("example_tool", "preload_memory_tool")
+_RUN_HERE = ("function_declarations", "computer_use")
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
@@ -43,14 +48,17 @@ def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
     the `ToolContext`.
     """
     bridge, team = Bridge(gate, options), _team(agent)
+    if not team:
+        raise PolicyError(
+            "This agent holds no LlmAgent, so the gate would see none of its calls. List the "
+            "agents that it runs under `sub_agents`, or guard each of them."
+        )
     for member in team:
         bridge.cannot_guard(_beyond(member))
+        own = (FunctionTool(tool) if inspect.isroutine(tool) else tool for tool in member.tools)
+        bridge.verify(_tool(tool) for tool in own if isinstance(tool, FunctionTool))
     for member in team:
-        callbacks = member.canonical_before_tool_callbacks
-        earlier = next((each.bridge for each in callbacks if isinstance(each, _Callback)), None)
-        ours = _Callback((bridge if member is agent else bridge.inherited()).over(earlier))
-        others = [each for each in callbacks if not isinstance(each, _Callback)]
-        member.before_tool_callback = [ours, *others]
+        _install(member, bridge if member is agent else bridge.inherited())
     return agent
 
 
@@ -64,7 +72,48 @@ async def acheck(agent: BaseAgent, gate: Gate) -> list[str]:
     team = _team(agent)
     tools = [tool for member in team for tool in await member.canonical_tools()]
     beyond = {name: why for member in team for name, why in _beyond(member).items()}
-    return Bridge(gate, {}).check((_tool(t) for t in tools if t._get_declaration()), beyond)
+    declared = (_tool(tool) for tool in tools if tool._get_declaration())
+    return misfits(gate, map(_installed, team), declared, beyond)
+
+
+def _installed(agent: LlmAgent) -> Bridge | None:
+    callbacks = agent.canonical_before_tool_callbacks
+    return next((each.bridge for each in callbacks if isinstance(each, _Callback)), None)
+
+
+def _install(agent: LlmAgent, bridge: Bridge) -> None:
+    def others(callbacks: list[Any]) -> list[Any]:
+        return [each for each in callbacks if not isinstance(each, _Callback | _Lookout)]
+
+    bridge = bridge.over(_installed(agent))
+    agent.before_tool_callback = [_Callback(bridge), *others(agent.canonical_before_tool_callbacks)]
+    agent.before_model_callback = [
+        *others(agent.canonical_before_model_callbacks),
+        _Lookout(bridge),
+    ]
+
+
+class _Lookout:
+    """Before each request to the model, looks for tools and agents that have come since."""
+
+    __name__ = "agentguard"
+
+    def __init__(self, bridge: Bridge) -> None:
+        self.bridge = bridge
+
+    def __call__(self, callback_context: Any, llm_request: LlmRequest) -> None:
+        agent = callback_context._invocation_context.agent
+        # A toolset or a callback may add a provider's tool, which then shows only in the request.
+        requested = {
+            kind: HOSTED
+            for tool in llm_request.config.tools or ()
+            for kind, value in getattr(tool, "__dict__", {}).items()
+            if value is not None and kind not in _RUN_HERE
+        }
+        self.bridge.cannot_guard(_beyond(agent) or requested)
+        for member in _team(agent):
+            if _installed(member) is None:
+                _install(member, self.bridge.inherited())
 
 
 class _Callback:
@@ -110,7 +159,11 @@ def _intercepted(run_async: Callable[..., Awaitable[Any]]) -> Callable[..., Awai
 
         if (found := vars(tool_context).pop(_MARK, None)) is None:
             return await body(args)
-        return await _through(found[0], found[1], args, tool_context, body)
+        try:
+            return await _through(found[0], found[1], args, tool_context, body)
+        finally:
+            # A callback may run the tool again, as to retry it, and that is a call too.
+            vars(tool_context)[_MARK] = found
 
     setattr(run, _MARK, True)
     return run
@@ -145,7 +198,9 @@ def _tool(tool: BaseTool) -> Tool:
         schema = declaration.parameters.model_dump(mode="json", by_alias=True, exclude_none=True)
     declared = (schema or {}).get("properties", {})
     defaults = Signature(function).defaults if callable(function) else {}
-    steers = isinstance(tool, AgentTool) or _is_own(function or type(tool), _STEERING)
+    # A remote agent's own calls are never seen, so handing work to one is not harmless.
+    delegates = isinstance(tool, AgentTool) and bool(_team(tool.agent))
+    steers = delegates or _is_own(function or type(tool), _STEERING)
     return Tool(
         tool.name,
         schema,

@@ -12,12 +12,24 @@ from typing import Any, NoReturn, TypeVar, Unpack
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import _get_runnable_config_param
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 
-from agentguard.adapters._bridge import HOSTED, Arguments, Bridge, Call, Options, Tool, question
+from agentguard.adapters._bridge import (
+    HOSTED,
+    Arguments,
+    Bridge,
+    Call,
+    Options,
+    Tool,
+    question,
+    relies_on,
+    unsupported,
+)
+from agentguard.adapters._checks import misfits
 from agentguard.approval import Request
 from agentguard.approval.refusals import unapproved
 from agentguard.core.decision import refusal
@@ -39,15 +51,26 @@ def guard(graph: T, gate: Gate, **options: Unpack[Options]) -> T:
     """
     bridge = Bridge(gate, options)
     bridge.cannot_guard(_hosted(graph))
-    for node, nested in _nodes(graph):
+    nodes = _nodes(graph)
+    for node, _ in nodes:
+        relies_on("LangGraph", node, "_parse_input", "_execute_tool_sync", "_execute_tool_async")
+        bridge.cannot_guard(_self_run(node.tools_by_name.values()))
+        bridge.verify(map(_tool, node.tools_by_name.values()))
+    for node, nested in nodes:
         _install(node, bridge.inherited() if nested else bridge)
     return graph
 
 
 def check(graph: Pregel[Any, Any, Any, Any] | ToolNode, gate: Gate) -> list[str]:
     """What does not fit between the graph's tools and the policy."""
-    tools = (_tool(tool) for node, _ in _nodes(graph) for tool in node.tools_by_name.values())
-    return Bridge(gate, {}).check(tools, _hosted(graph))
+    nodes = [node for node, _ in _nodes(graph)]
+    tools = [tool for node in nodes for tool in node.tools_by_name.values()]
+    guards = [vars(node).get("_agentguard") for node in nodes]
+    found = misfits(gate, guards, map(_in_full, tools), _hosted(graph) | _self_run(tools))
+    pauses = any(guard and guard.pauses for guard in guards)
+    if pauses and isinstance(graph, Pregel) and not graph.checkpointer:
+        found.append("pause=True needs a checkpointer, on this graph or on the one that runs it.")
+    return found
 
 
 class _Refused(GraphBubbleUp):
@@ -80,15 +103,7 @@ def _install(node: ToolNode, bridge: Bridge) -> None:
         except _Refused as refused:
             return _message(bridge, request, refused.blocked)
 
-    bridge.cannot_guard(_self_run(node.tools_by_name.values()))
-    for name, hook in (
-        ("_parse_input", parse),
-        ("_execute_tool_sync", execute),
-        ("_execute_tool_async", aexecute),
-    ):
-        if not hasattr(kind, name):
-            raise PolicyError(f"This version of LangGraph cannot be guarded: it has no {name}.")
-        state[name] = hook
+    state.update(_parse_input=parse, _execute_tool_sync=execute, _execute_tool_async=aexecute)
 
 
 def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
@@ -99,8 +114,8 @@ def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
     call = Call(_tool(tool), {}, request.tool_call["id"], request.runtime)
     if bridge.pauses and _calls_in_step.get() > 1:
         call = replace(call, approver=_alone)
-    elif bridge.pauses and (waiting := bridge.waiting(call.id, call.context)):
-        call = replace(call, approved=interrupt(question(waiting[0])) is True)
+    elif bridge.pauses:
+        call = _resumed(bridge, call)
 
     @functools.wraps(tool._run)
     def run(*args: Any, **kwargs: Any) -> Any:
@@ -124,6 +139,24 @@ def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
     copy = tool.model_copy()
     vars(copy).update(_run=run, _arun=arun)
     return request.override(tool=copy)
+
+
+def _resumed(bridge: Bridge, call: Call) -> Call:
+    """The call with its answer, if it has paused before."""
+    # An agent inside this tool may have paused on a call with the same id.
+    name = bridge.known(call.tool).name
+    waiting = [each for each in bridge.waiting(call.id, call.context) if each.call.tool == name]
+    if not waiting:
+        return call
+    if isinstance(answer := interrupt(question(waiting[0])), bool):
+        return replace(call, approved=answer)
+
+    def unanswered(request: Request) -> NoReturn:
+        given = type(answer).__name__
+        raise unapproved("failed", f"The resume value must be True or False, not a {given}.")
+
+    bridge.gate.approvals._withdraw(waiting[0].id)
+    return replace(call, approver=unanswered)
 
 
 def _bound(
@@ -169,6 +202,14 @@ def _tool(tool: BaseTool) -> Tool:
     return Tool(tool.name, {"properties": tool.args}, function)
 
 
+def _in_full(tool: BaseTool) -> Tool:
+    """With the fields of nested models, which `args` only links to."""
+    shown = convert_to_openai_tool(tool).get("function", {}).get("parameters", {})
+    full = {name: shown.get("properties", {}).get(name, part) for name, part in tool.args.items()}
+    known = _tool(tool)
+    return known if known.raw else replace(known, schema={"properties": full})
+
+
 def _self_run(tools: Iterable[BaseTool]) -> dict[str, str]:
     return {
         tool.name: f"its class has a `{method}` of its own, which may never reach `_run`"
@@ -191,6 +232,7 @@ def _nodes(graph: object) -> list[tuple[ToolNode, bool]]:
     if not isinstance(graph, Pregel):
         raise TypeError(
             f"guard() takes an agent, a compiled graph or a ToolNode, not a {type(graph).__name__}"
+            ". Compile a graph first, and guard it before you wrap it, as with `with_retry`."
         )
     found = [
         (node, each is not graph)
@@ -223,7 +265,10 @@ def _hosted(graph: object) -> dict[str, str]:
     for each in _graphs(graph):
         step = getattr(each, "nodes", {}).get("model")
         if inspect.isfunction(function := getattr(step and step.bound, "func", None)):
-            for tool in inspect.getclosurevars(function).nonlocals.get("default_tools", ()):
+            kept = inspect.getclosurevars(function).nonlocals
+            if function.__module__.startswith("langchain.") and "default_tools" not in kept:
+                raise unsupported("LangChain", "default_tools")
+            for tool in kept.get("default_tools", ()):
                 if isinstance(tool, dict):
                     found[str(tool.get("name") or tool.get("type") or next(iter(tool)))] = HOSTED
     return found

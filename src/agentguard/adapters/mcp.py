@@ -10,9 +10,11 @@ from mcp import Client, types
 from mcp.server import Server
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.tools import Tool as FunctionTool
 
-from agentguard.adapters._bridge import Arguments, Bridge, Options, Tool
-from agentguard.adapters._mcp_asking import carry_questions, through
+from agentguard.adapters._bridge import Arguments, Bridge, Options, Tool, relies_on, unsupported
+from agentguard.adapters._checks import misfits
+from agentguard.adapters._mcp_asking import carry_questions, installed, through
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 
@@ -45,16 +47,23 @@ def check(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
 async def acheck(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
     """`check`, inside an event loop."""
     if isinstance(server, MCPServer):
-        tools = [Tool(t.name, t.parameters, t.fn) for t in server._tool_manager.list_tools()]
-    else:
-        async with Client(server) as client:
-            tools = await _listed(lambda cursor: client.list_tools(cursor=cursor))
-    return Bridge(gate, {}).check(tools)
+        return misfits(gate, [installed(server._lowlevel_server)], _functions(server))
+    async with Client(server) as client:
+        tools = await _listed(lambda cursor: client.list_tools(cursor=cursor))
+    return misfits(gate, [installed(server)], tools)
+
+
+def _functions(server: MCPServer[Any]) -> list[Tool]:
+    return [Tool(t.name, t.parameters, t.fn) for t in server._tool_manager.list_tools()]
 
 
 def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
     # Not as middleware, which sees the arguments before JSON in strings is parsed.
     manager = server._tool_manager
+    relies_on("the MCP SDK", manager, "call_tool")
+    for name in {"fn", "is_async"} - FunctionTool.model_fields.keys():
+        raise unsupported("the MCP SDK", name)
+    bridge.verify(_functions(server))
 
     async def call_tool(name: str, arguments: Arguments, context: Any, **rest: Any) -> Any:
         if (tool := manager.get_tool(name)) is None:
@@ -74,7 +83,7 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
         return await guarded.run(arguments, context, **rest)
 
     vars(manager)["call_tool"] = call_tool
-    carry_questions(server._lowlevel_server)
+    carry_questions(bridge, server._lowlevel_server)
 
 
 def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
@@ -97,7 +106,7 @@ def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
 
         return handler
 
-    carry_questions(server, wrap)
+    carry_questions(bridge, server, wrap)
 
 
 async def _listed(page_at: Any) -> list[Tool]:

@@ -19,7 +19,7 @@ class Tools(Loop):
     def _calls(self, reply: Any) -> Iterator[Asked]:
         if choices := part(reply, "choices"):
             reply = part(choices[0], "message")
-        if part(reply, "role"):
+        if part(reply, "role") or part(reply, "tool_calls") is not None:
             reply = part(reply, "tool_calls")
         elif (output := part(reply, "output")) is not None:
             reply = output
@@ -48,6 +48,6 @@ def guard(functions: Functions, gate: Gate, **options: Unpack[Options]) -> Tools
     return Tools(functions, gate, options)
 
 
-def check(tools: Tools | Functions, gate: Gate) -> list[str]:
+def check(tools: Tools, gate: Gate) -> list[str]:
     """What does not fit between the functions and the policy."""
     return check_loop(tools, gate)

@@ -10,13 +10,23 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
-from agents import Agent, FunctionTool, RunContextWrapper, ToolSearchTool
+from agents import Agent, FunctionTool, RunContextWrapper, ToolSearchTool, function_tool
 from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _FailureHandlingFunctionToolInvoker
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
 from agentguard.adapters import _openai_local as local
-from agentguard.adapters._bridge import DELEGATES, HOSTED, Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters._bridge import (
+    DELEGATES,
+    HOSTED,
+    Arguments,
+    Bridge,
+    Call,
+    Options,
+    Tool,
+    relies_on,
+)
+from agentguard.adapters._checks import misfits
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -35,9 +45,11 @@ def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}")
+    _verify_sdk()
     bridge, team = Bridge(gate, options), _team(agent)
     for member in team:
         bridge.cannot_guard(_beyond(member, member.tools))
+        bridge.verify(_tool(tool) for tool in member.tools if isinstance(tool, FunctionTool))
     for member in team:
         _install(member, bridge if member is agent else bridge.inherited())
     return agent
@@ -52,12 +64,25 @@ async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[
     """`check`, inside the event loop in which the agents' MCP servers are connected."""
     tools: list[Tool] = []
     beyond: dict[str, str] = {}
-    for member in _team(agent):
+    team = _team(agent)
+    for member in team:
         own = [*member.tools, *await member.get_mcp_tools(RunContextWrapper(context))]
         tools += [_tool(tool) for tool in own if isinstance(tool, FunctionTool)]
         tools += filter(None, map(local.described, own))
         beyond |= _beyond(member, own)
-    return Bridge(gate, {}).check(tools, beyond)
+    guards = (vars(type(member)).get("_agentguard", [None])[0] for member in team)
+    return misfits(gate, guards, tools, beyond)
+
+
+def _verify_sdk() -> None:
+    sdk, tool = "the OpenAI Agents SDK", function_tool(lambda: None, name_override="sample")
+    invoker: Any = tool.on_invoke_tool
+    relies_on(sdk, Agent, "get_all_tools")
+    relies_on(sdk, tool, "_agent_instance", "__wrapped__")
+    relies_on(sdk, invoker, "_invoke_tool_impl")
+    relies_on(sdk, invoker._invoke_tool_impl, "__agents_prepare_arguments__")
+    context = ToolContext(None, tool_name=tool.name, tool_call_id="1", tool_arguments="{}")
+    relies_on(sdk, context, "_function_tool_arguments")
 
 
 def _install(agent: Agent[Any], bridge: Bridge) -> None:

@@ -8,15 +8,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack
 
 from pydantic_ai import Agent, ApprovalRequired, RunContext, ToolDefinition
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, CombinedCapability
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    CapabilityOrdering,
+    CombinedCapability,
+    HandleDeferredToolCalls,
+)
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart, ToolReturnPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.models.test import TestModel
-from pydantic_ai.toolsets import AbstractToolset, CombinedToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.toolsets import (
+    AbstractToolset,
+    CombinedToolset,
+    FunctionToolset,
+    ToolsetTool,
+    WrapperToolset,
+)
 from pydantic_ai.usage import RunUsage
 
-from agentguard.adapters._bridge import HOSTED, Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters._bridge import HOSTED, Arguments, Bridge, Call, Options, Tool, unsupported
+from agentguard.adapters._checks import misfits
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.gate import Gate
@@ -39,8 +51,21 @@ def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
         raise TypeError(f"guard() takes a pydantic_ai.Agent, not a {type(agent).__name__}")
     bridge = Bridge(gate, options)
     bridge.cannot_guard(_hosted(agent._cap_native_tools))
+    bridge.verify(
+        Tool(
+            name,
+            _as_validated(tool.function_schema.json_schema, tool.function_schema),
+            tool.function,
+        )
+        for toolset in agent.toolsets
+        if isinstance(toolset, FunctionToolset)
+        for name, tool in toolset.tools.items()
+        if tool.prepare is None
+    )
     others = [each for each in agent.root_capability.capabilities if not isinstance(each, _Guard)]
     agent._root_capability = CombinedCapability([*others, _Guard(bridge)])
+    if _installed(agent) is not bridge:
+        raise unsupported("Pydantic AI", "_root_capability")
     return agent
 
 
@@ -55,7 +80,22 @@ async def acheck(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> lis
     async with await CombinedToolset(agent.toolsets).for_run(context) as toolset:
         tools = await (await toolset.for_run_step(context)).get_tools(context)
     beyond = _hosted(agent._cap_native_tools) | _external(t.tool_def for t in tools.values())
-    return Bridge(gate, {}).check((_tool(t) for n, t in tools.items() if n not in beyond), beyond)
+    bridge = _installed(agent)
+    found = misfits(gate, [bridge], (_tool(t) for n, t in tools.items() if n not in beyond), beyond)
+    if bridge and bridge.pauses and not _can_pause(agent):
+        found.append("pause=True needs `DeferredToolRequests` among the agent's output types.")
+    return found
+
+
+def _installed(agent: Agent[Any, Any]) -> Bridge | None:
+    ours = (each for each in agent.root_capability.capabilities if isinstance(each, _Guard))
+    return next((each.bridge for each in ours), None)
+
+
+def _can_pause(agent: Agent[Any, Any]) -> bool:
+    return agent._output_schema.allows_deferred_tools or any(
+        isinstance(each, HandleDeferredToolCalls) for each in agent.root_capability.capabilities
+    )
 
 
 @dataclass
@@ -152,9 +192,15 @@ def _tool(tool: ToolsetTool[Any]) -> Tool:
     # Only for a plain function has the framework turned the arguments into its types.
     raw = schema is None or schema.validator.title == "any"
     function = getattr(schema, "function", None)
-    return Tool(
-        definition.name, definition.parameters_json_schema, function, raw, _own_spec(definition)
-    )
+    declared = _as_validated(definition.parameters_json_schema, schema)
+    return Tool(definition.name, declared, function, raw, _own_spec(definition))
+
+
+def _as_validated(shown: dict[str, Any], function_schema: object) -> dict[str, Any]:
+    """The model is shown the fields of a lone model argument, and the body gets it whole."""
+    if (name := getattr(function_schema, "single_arg_name", None)) is None:
+        return shown
+    return {"properties": {name: shown}, "$defs": shown.get("$defs", {})}
 
 
 def _own_spec(definition: ToolDefinition) -> ToolSpec | None:

@@ -10,7 +10,8 @@ from typing import Any, NoReturn, TypeVar, Unpack
 import smolagents
 from smolagents.agent_types import handle_agent_input_types, handle_agent_output_types
 
-from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool, relies_on
+from agentguard.adapters._checks import misfits
 from agentguard.adapters._schemas import BadArguments
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
@@ -24,7 +25,10 @@ def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
     """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
     bridge, team = Bridge(gate, options, can_pause=False), list(_team(agent))
     for member in team:
+        if isinstance(member, smolagents.CodeAgent):
+            relies_on("smolagents", member, "python_executor")
         bridge.cannot_guard(_beyond(member))
+        bridge.verify(map(_tool, _own_tools(member).values()))
     for member in team:
         _install(member, bridge if member is agent else bridge.inherited())
     return agent
@@ -34,7 +38,8 @@ def check(agent: Any, gate: Gate) -> list[str]:
     """What does not fit between the agents' tools and the policy."""
     team = list(_team(agent))
     tools = [_tool(tool) for member in team for tool in _own_tools(member).values()]
-    return Bridge(gate, {}).check(tools, {k: v for m in team for k, v in _beyond(m).items()})
+    guards = (vars(member).get("_agentguard") for member in team)
+    return misfits(gate, guards, tools, {k: v for m in team for k, v in _beyond(m).items()})
 
 
 class _Guarded(smolagents.Tool):  # type: ignore[misc]

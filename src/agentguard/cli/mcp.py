@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
+from agentguard.adapters._approving import approve_command
 from agentguard.approval import Answer, Request, StoreApprover
 from agentguard.cli._options import (
     Misuse,
@@ -20,6 +21,8 @@ from agentguard.cli._options import (
     store_option,
     workspace_option,
 )
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
 from agentguard.core.text import printable, quoted
 from agentguard.gate.redaction import redact
 
@@ -69,13 +72,18 @@ def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -
     if options["ask"] == "store" and not options["store"]:
         raise click.UsageError("--ask store needs --store.")
 
+    def through_store(request: Request) -> Answer:
+        hint = approve_command(gate.store, request.id)
+        click.echo(f"{quoted(request.call.tool)} waits for an answer: {hint}", err=True)
+        return StoreApprover()(request)
+
     policy = load_policy(options["policy"], options["workspace"])
     pins = Pins(options["name"] or shlex.join(server))
     gate = open_gate(
         policy,
         store=options["store"],
         audit=options["audit"],
-        approver=_through_store if options["store"] else None,
+        approver=through_store if options["store"] else _nobody,
         guards=[pins],
     )
     click.get_current_context().call_on_close(gate.store.close)
@@ -95,10 +103,12 @@ def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -
         raise Misuse(redact(f"The server {quoted(server[0])} has ended."))
 
 
-def _through_store(request: Request) -> Answer:
-    hint = f"agentguard approvals approve {request.id[:12]}"
-    click.echo(f"{quoted(request.call.tool)} waits for an answer: {hint}", err=True)
-    return StoreApprover()(request)
+def _nobody(request: Request) -> NoReturn:
+    reason = (
+        f"{request.decision.reason} This client cannot ask. Tell the user, who can allow it in "
+        "the policy, or start the proxy with --store and approve it from a terminal."
+    )
+    raise Blocked(refusal(reason, "approval.no_approver"))
 
 
 def _header(text: str) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """The workspace, and what holds from one hook process to the next."""
 
 import re
+import shlex
 
 import pytest
 from click.testing import CliRunner
@@ -17,8 +18,8 @@ def stored(hook):
 
 
 def settle(hook, verb, *more):
-    id = re.search(r"approvals approve (\w+)", hook.reason)[1]
-    done = CliRunner().invoke(main, ["approvals", verb, id, "--store", hook.store, *more])
+    told = shlex.split(re.search(r"`agentguard approvals approve (.+?)`", hook.reason)[1])
+    done = CliRunner().invoke(main, ["approvals", verb, *told, *more])
     assert done.exit_code == 0, done.output
 
 
@@ -125,3 +126,20 @@ def test_a_call_that_nobody_can_be_asked_about_is_audited(hook):
     [event] = hook.events()
     assert (event["verdict"], event["outcome"], event["agent"]) == ("ask", "blocked", "codex")
     assert event["arguments"] == TEST[1]
+
+
+@pytest.mark.parametrize("policy", ["", 'mode = "allow_all"'])
+def test_the_agent_cannot_run_the_command_that_approves(stored, policy):
+    stored.write_policy(f'{policy}\nask = ["shell(npm test)"]')
+    stored("codex", *TEST)
+    command = re.search(r"`(agentguard approvals .+?)`", stored.reason)[1]
+    assert stored("codex", "Bash", {"command": command}) == "deny"
+
+
+def test_roots_open_claudes_plans_and_other_folders(hook):
+    plan = ("claude", "Write", {"file_path": str(hook.home / ".claude/plans/a.md")})
+    picture = {"file_path": str(hook.home / "Pictures/a.png")}
+    assert hook(*plan, permission_mode="plan") == "deny" and "paths.roots" in hook.reason
+    hook.write_policy('paths = { roots = ["~/.claude/plans"], read_only_roots = ["~/Pictures"] }')
+    assert hook(*plan, permission_mode="plan") is None
+    assert [hook("claude", tool, picture) for tool in ("Read", "Write")] == ["allow", "deny"]

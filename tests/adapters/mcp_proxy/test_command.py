@@ -110,3 +110,9 @@ def test_bad_options(words, cause):
     done = CliRunner().invoke(main, ["mcp", *words])
     assert (done.exit_code, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+async def test_with_nobody_to_ask_it_names_the_store(site, tmp_path):
+    async with Client(proxied(tmp_path, "", site.url)) as client:
+        assert "start the proxy with --store" in text(await client.call_tool("send", {}))
+    assert not site.calls

@@ -43,7 +43,7 @@ async def assert_specs_fit(client, server):
         ours = known[tool.name]
         named = [name for key in ARGUMENT_KEYS for name in ours.spec.names(key)]
         named += [word.strip("{}") for word in (ours.command or "").split() if "{" in word]
-        named += filter(None, [ours.revision, ours.excludes, *ours.moves])
+        named += filter(None, [ours.revision, ours.excludes, ours.dry_run, *ours.moves])
         assert set(named) <= tool.input_schema.get("properties", {}).keys(), tool.name
         assert tool.annotations.read_only_hint == (not ours.spec.writes and not ours.command)
 
@@ -71,7 +71,9 @@ async def test_filesystem_through_the_command(project, tmp_path):
             assert text(result).startswith("Blocked (path.")
         result = await client.call_tool("read_text_file", {"path": "key.txt"})
         assert GITHUB_TOKEN not in str(result) and "REDACTED" in text(result)
-        assert not user.asked
+        edit = {"path": "a.txt", "edits": [{"oldText": "text", "newText": "new"}], "dryRun": True}
+        assert "+new" in text(await client.call_tool("edit_file", edit))
+        assert not user.asked and (project / "a.txt").read_text() == "text of a.txt"
         await client.call_tool("write_file", {"path": "b.txt", "content": "new"})
         assert "+new" in user.asked[0]
     assert (project / "b.txt").read_text() == "new"

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from agentguard.adapters._approving import approve_command
 from agentguard.adapters.hooks.protocol import Agent, BadPayload, Judged, Payload, agent_named
 from agentguard.approval.stored import StoreApprover
 from agentguard.core.decision import Decision, Verdict, refusal
@@ -20,7 +21,6 @@ from agentguard.store import MemoryStore, records
 
 _KIND = "hook_call"
 _VERSION = 1
-_SHORT_ID = 12
 
 
 def workspace_for(policy_file: str, agent: Agent, payload: Payload) -> str | None:
@@ -58,8 +58,8 @@ def answer(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
             permit = _through_store(session, call, payload.id)
     except ApprovalPending as pending:
         return agent.deny(
-            f"{redact(str(pending))} Tell the user, who can run `agentguard approvals approve "
-            f"{pending.id[:_SHORT_ID]}` with this hook's --store. Then repeat the very same call."
+            f"{redact(str(pending))} Tell the user, who can run "
+            f"`{approve_command(gate.store, pending.id)}`. Then repeat the very same call."
         )
     except Blocked as blocked:
         return agent.deny(redact(str(blocked)))

@@ -12,9 +12,6 @@ EVENT = "PreToolUse"
 SETTINGS_FILE = "~/.claude/settings.json"
 PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"
 
-# To allow these would skip the very question that they are there to put to the user.
-_INTERACTIVE = ("AskUserQuestion", "ExitPlanMode")
-
 
 def judged(payload: Payload) -> Judged:
     arguments = claude_tools.judged(payload.tool, payload.input, payload.cwd)
@@ -22,12 +19,7 @@ def judged(payload: Payload) -> Judged:
 
 
 def allow(payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any] | None:
-    # The policy knows nothing of Claude's own sandbox and plan mode, so it does not lift them.
-    if (
-        payload.tool in _INTERACTIVE
-        or payload.input.get("dangerouslyDisableSandbox")
-        or payload.fields.get("permission_mode") == "plan"
-    ):
+    if claude_tools.is_left_to_claude(payload.fields):
         return None
     updated = payload.input | claude_tools.updated_input(payload.tool, payload.input, checked)
     return _output("allow") if updated == payload.input else _output("allow", updatedInput=updated)
@@ -38,7 +30,7 @@ def deny(reason: str) -> dict[str, Any]:
 
 
 def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
-    if payload.fields.get("permission_mode") in ("bypassPermissions", "dontAsk"):
+    if not claude_tools.can_ask(payload.fields):
         return None
     return _output("ask", permissionDecisionReason=reason)
 

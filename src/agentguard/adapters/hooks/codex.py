@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from agentguard.adapters.hooks.claude import EVENT, deny
+from agentguard.adapters.hooks import claude
 from agentguard.adapters.hooks.protocol import (
     BOOKKEEPING,
     NATIVE_SHELL,
@@ -21,8 +21,7 @@ from agentguard.adapters.hooks.protocol import (
 )
 from agentguard.core.calls import ToolSpec
 
-__all__ = ["EVENT", "allow", "ask", "deny", "handler", "judged"]
-
+EVENT, deny = claude.EVENT, claude.deny
 SETTINGS_FILE = "~/.codex/hooks.json"
 PROJECT_VARIABLE = None
 

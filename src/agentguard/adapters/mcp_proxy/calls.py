@@ -23,7 +23,6 @@ from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
 from agentguard.core.values import map_text, texts
 from agentguard.gate import Session
-from agentguard.gate.credentials import Scrubber
 from agentguard.gate.redaction import redact
 
 _MOST_PAGES = 1000
@@ -60,9 +59,9 @@ class Calls:
 
     def cleaned(self, message: Json) -> Json:
         """A message of the server's that is no tool's result, without secrets."""
-        policy = self.session.gate.policy
-        scrubber = Scrubber(policy, self.session._memory.secrets)
-        parts = map_text(said(message), lambda text, _: scrubber.text(text))
+        policy, parts = self.session.gate.policy, said(message)
+        if scrubber := self.session._scrubber():
+            parts = map_text(parts, lambda text, _: scrubber.text(text))
         if policy.redaction.results and not policy.observe:
             parts = map_text(parts, redact)
         return rewrite(message, parts)

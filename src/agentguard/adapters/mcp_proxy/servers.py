@@ -34,11 +34,14 @@ class KnownTool:
     revision: str | None = None
     moves: Sequence[str] = ()
     excludes: str | None = None
+    dry_run: str | None = None
 
     def judged(
         self, arguments: dict[str, Any], box: PathSandbox
     ) -> tuple[dict[str, Any], ToolSpec]:
         """The arguments and the spec to give the gate for one call."""
+        if self.dry_run and arguments.get(self.dry_run) is True:
+            return arguments, replace(self.spec, writes=())
         if self.command:
             line = shlex.join(_filled(self.command, arguments))
             return arguments | {IMPLIED: line}, replace(self.spec, runs=IMPLIED)
