@@ -240,6 +240,20 @@ def test_a_reason_says_each_thing_once(html, reason):
     assert form.decision.reason.endswith(reason)
 
 
+@pytest.mark.parametrize(
+    "more",
+    [
+        "<input name=api_key>",
+        "<input type=hidden name=access_token value=a>",
+        "<input name=a style=-webkit-text-security:disc>",
+        "<button>Run SQL</button>",
+    ],
+)
+def test_a_query_with_a_key_or_a_command_asks(more):
+    (form,) = FormClassifier().classify(f"<form><input name=query>{more}", url=PAGE)
+    assert form.decision.verdict == "ask"
+
+
 LIVE = {
     "url": PAGE,
     "attributes": {},

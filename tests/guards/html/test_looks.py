@@ -22,6 +22,16 @@ SPOKEN = 'style="position:absolute;clip:rect(0,0,0,0)"'
             "<span style=vertical-align:super>99</span>",
             "<del>$99</del> $49<sup>99</sup>",
         ),
+        ("<style>.r{display:flex}</style><p class=r>Qty<span>2</span><span>15", "<p>Qty 2 15</p>"),
+        ("<style>.b{display:block}</style><span class=b>a</span><span>b</span>", "a<br>b"),
+        ("<style>span{display:block}.i{display:inline}</style>a<span class=i>b</span>", "ab"),
+        ("<span style=background:url(line-through.png)>9</span>", "9"),
+        (
+            "<div style=visibility:hidden><svg aria-label=unseen></svg>"
+            "<span style=visibility:visible>a",
+            "a",
+        ),
+        ("<math><semantics><mi>a</mi><mi>unseen</mi></semantics></math><meter>unseen", "a"),
         ("<svg role=img aria-label=No></svg>", '<img alt="No">'),
         ("<svg><title>Yes</title><text>unseen</text></svg>", '<img alt="Yes">'),
         ("<span role=img aria-label='3 stars'><i></i></span>", '<img alt="3 stars">'),

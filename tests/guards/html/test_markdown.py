@@ -37,6 +37,10 @@ sanitize = HtmlSanitizer().sanitize
         ("<del>99€</del>49€ <s><b>9</b></s>", "~~99€~~ 49€ ~~**9**~~"),
         ("<del><p>a</p></del>", "[struck out]\n\na\n\n[end struck out]"),
         ("10<sup>-3</sup> 10<sub>2</sub> a<sup>®</sup>", "10^(-3) 10\\_2 a®"),
+        (
+            "<table><tr><th>a<th>b<tr><td>1<td><form><button>Buy</button></form>",
+            "| a | b |\n| --- | --- |\n| 1 | [form GET] [button Buy] [end form] |",
+        ),
         ("snake_case 3 &gt; 2, AT&amp;T 1.5", "snake_case 3 > 2, AT&T 1.5"),
     ],
 )
@@ -51,6 +55,7 @@ def test_markdown(html, expected):
         ("&lt;img src=a&gt; &amp;lt;", r"\<img src=a> \&lt;"),
         ("# a<br>- b<br>1. c<br>===<br>&gt; d", "\\# a  \n\\- b  \n1\\. c  \n\\===  \n\\> d"),
         ("*a* _b_ `c` ~~d~~", r"\*a\* \_b\_ \`c\` \~\~d\~\~"),
+        ("&amp;<label>#</label>8238;", r"&#8238\;"),
         ("Look!<a href=/a>b</a>", r"Look\![b](/a)"),
         ("<button>a</button>(javascript:b)", "[button a] (javascript:b)"),
         ("[button Pay] [ref=e1]", r"\[button Pay\] \[ref=e1\]"),

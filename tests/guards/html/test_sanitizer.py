@@ -152,6 +152,7 @@ def test_a_relative_page_url_is_refused():
         "<button name=csrf value=SECRET>Go</button>",
         "<a href='/a?b=1&csrf_token=SECRET'>x</a>",
         "<a href='/a?PHPSESSID=SECRET'>x</a>",
+        "<a href='/a?ASPSESSIONIDQQGG=SECRET'>x</a>",
         "<a href='/a?%73id=SECRET'>x</a>",
         "<a href='/a;jsessionid=SECRET?b'>x</a>",
         "<a href='/(S(SECRET))/a'>x</a>",

@@ -113,6 +113,8 @@ def _field(field: Control) -> Iterator[Sign]:
         return
     if meaning := _TYPES.get(field.type):
         yield Sign(meaning, "name", f"{where} of type `{field.type}`", field)
+    if "text-security" in field.get("style").lower():
+        yield Sign("password", "name", f"{where}, which hides what is typed", field)
     for purpose in field.get("autocomplete").lower().split():
         if meaning := "card" if purpose.startswith("cc-") else _PURPOSES.get(purpose):
             yield Sign(meaning, "name", f"{where} for {quoted(purpose, 40)}", field)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from agentguard.core.errors import InputTooLarge
+from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.parser import Element, Text, holds_text
+from agentguard.guards.html.vocabulary import BREAK, NOTHING, SPACE
 
 _LOOKS = re.compile(
     r"display\s*+:\s*+(?:(?P<block>block|list-item|table(?!-))|(?P<inline>inline-)?(?:flex|grid))"
-    r"|(?P<del>line-through)|vertical-align\s*+:\s*+(?P<sup>super)"
+    r"|text-decoration[-a-z]*+\s*+:[^;]{0,40}?(?P<del>line-through)"
+    r"|vertical-align\s*+:\s*+(?P<sup>super)"
 )
 _INLINE = frozenset({"a", "b", "em", "font", "i", "label", "small", "span", "strong", "time"})
+_BLOCKS = frozenset({"block", "flex", "flow-root", "grid", "list-item", "table", "table-row"})
 _HOLDS_TEXT = _INLINE | {"div", "li", "p", "td"}
 
 # For a part of a formula: what stands before each of its arguments.
@@ -26,9 +31,34 @@ FORMULA_PARTS = (*_OPERATORS, "msqrt")
 _TOKENS = ("mi", "mn", "mo", "mtext")
 
 
+class Layouts:
+    """Tells whether style rules part two words. It is asked only where they would run together."""
+
+    # The tree has been pruned since it was built, which can change no more than a space here.
+    cascade: Cascade | None = None
+
+    def gap_before(self, element: Element) -> int:
+        if self.cascade is None or not next(element.strings, "")[:1].isalnum():
+            return NOTHING
+        nodes = element, element.previous_sibling, element.parent
+        try:
+            own, before, outer = (
+                self.cascade.own(node, "display") if isinstance(node, Element) else None
+                for node in nodes
+            )
+        except InputTooLarge:
+            self.cascade = None
+            return NOTHING
+        if outer and outer.endswith(("flex", "grid")):
+            return SPACE
+        if own in _BLOCKS or before in _BLOCKS:
+            return BREAK
+        return SPACE if own == "table-cell" else NOTHING
+
+
 def keep_looks(styled: Mapping[str, list[Element]]) -> None:
     """Keep boxes apart, and old prices struck out. `styled` holds elements by `style` attribute."""
-    for style, elements in styled.items():
+    for style, elements in zip(map(str.lower, styled), styled.values(), strict=True):
         if "display" in style or "line-through" in style or "super" in style:
             for look in {found.groups(): found for found in _LOOKS.finditer(style)}.values():
                 for element in elements:
@@ -57,6 +87,8 @@ def name_picture(element: Element) -> None:
 
 def icon_name(icon: Element) -> str | None:
     if icon.attr("aria-hidden") == "true" or "0" in (icon.attr("width"), icon.attr("height")):
+        return None
+    if icon.attr("display") == "none" or icon.attr("visibility") == "hidden":
         return None
     titles = (node.text for node in icon if isinstance(node, Element) and node.tag == "title")
     return icon.attr("aria-label") or next(titles, None)

@@ -20,7 +20,9 @@ _SHIFTS = {"sup": "^", "sub": "\\_"}
 _FIELDS = frozenset({"input", "select", "textarea"})
 _STATES = ("checked", "disabled", "required", "readonly", "multiple")
 # What a table is used for layout by, and a Markdown cell cannot hold.
-_NOT_IN_CELLS = "table, pre, form, blockquote, h1, h2, h3"
+_NOT_IN_CELLS = "table, pre, :is(table, thead, tbody, tfoot, tr) > form"
+# The same, unless a header shows that the table holds data.
+_SELDOM_IN_CELLS = "form, blockquote, h1, h2, h3"
 _MAX_CELL = 1000
 # Spans are limited so that a small table cannot make a vast grid. Its first columns cannot.
 _MAX_SPAN = 30
@@ -33,6 +35,7 @@ _URL_SPECIAL = re.compile(r"[\\()|`]|&(?=#?\w+;)")
 _LINE = re.compile(r"\n(?!\n)")
 # An exponent or an index, and not a footnote's link or a sign such as ®.
 _is_term = re.compile(r"[-+\u2212.,]?[^\W_]").match
+_ends_reference = re.compile(r"#?[a-zA-Z0-9]*+;").match
 _BACKTICKS = re.compile("`+")
 _SPACES = re.compile(r" *\n[ \n]*| {2,}")
 
@@ -81,8 +84,7 @@ def _block(element: Element, depth: int) -> list[str]:
         return ["> " + quote.replace("\n", "\n> "), *_paragraph(_ref(element))]
     blocks = _blocks(element, depth)
     if tag == "form":
-        method = (element.attr("method") or "get").upper()
-        start = _tag("form", method, _escape(element.attr("action") or ""))
+        start = _form(element)
         # An empty form owns controls that come later, as in `<table><form>`.
         return [start, *blocks, "[end form]"] if blocks else [start]
     if tag in _REGIONS and not (tag in ("header", "footer") and element.closest(_SECTIONS)):
@@ -154,6 +156,10 @@ def _is_layout(table: Element) -> bool:
     cells = table.select("td, th")
     if len(cells) < 2 or table.select_one(_NOT_IN_CELLS):
         return True
+    if (row := table.select_one("tr")) and _is_header(row) and len(row) > 1:
+        return False
+    if table.select_one(_SELDOM_IN_CELLS):
+        return True
     return not table.select_one("th") and any(len(cell.text) > _MAX_CELL for cell in cells)
 
 
@@ -215,6 +221,8 @@ def _inlines(nodes: list[Node], cell: bool = False) -> str:
             parts[index] = " " + part
         elif before == "!" and part[0] == "[":  # And these would be an image.
             parts[index - 1] = parts[index - 1][:-1] + "\\!"
+        elif (before.isalnum() or before in ("&", "#")) and _ends_reference(part):
+            parts[index] = part.replace(";", "\\;", 1)  # And these a character reference.
     return "".join(parts)
 
 
@@ -246,6 +254,8 @@ def _inline(node: Node, cell: bool = False) -> str:
     if tag in ("a", "button", "span"):
         return _control(node, _flat(node, cell=cell))
     text = _inlines(list(node), cell) + _ref(node)
+    if tag == "form":
+        return f"\n{_form(node)}\n{text}\n[end form]\n"
     if tag in _BLOCKS:
         return f"\n{text}\n"
     if tag in _EMPHASIS and text:
@@ -275,6 +285,10 @@ def _control(element: Element, text: str) -> str:
         return f"[{text}]({_url(href)}){_ref(element)}"
     kind = element.attr("role") or {"a": "link", "button": "button"}.get(element.tag, "control")
     return _tag(kind, text, *_states(element)) + _ref(element)
+
+
+def _form(form: Element) -> str:
+    return _tag("form", (form.attr("method") or "get").upper(), _escape(form.attr("action") or ""))
 
 
 def _field(element: Element) -> str:

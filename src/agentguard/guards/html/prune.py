@@ -8,7 +8,7 @@ from collections import Counter
 from agentguard.guards.html.css.hiding import SPOKEN, Hidden, find_hidden
 from agentguard.guards.html.css.selectors import SHADOW_HOST
 from agentguard.guards.html.css.sheet import Sheet
-from agentguard.guards.html.looks import keep_looks
+from agentguard.guards.html.looks import Layouts, keep_looks
 from agentguard.guards.html.parser import (
     Document,
     Element,
@@ -66,6 +66,7 @@ class Pruner:
         self._names = names
         self._size = size
         self._open_details = open_details
+        self.layouts = Layouts()
 
     def take_templates(self, root: Node) -> Shadows:
         """Empty the templates, and set aside those that are shadow trees."""
@@ -174,6 +175,7 @@ class Pruner:
         for element in hidden.preformatted:
             element.wrap_children(Element("pre"))
         keep_looks(hidden.styled)
+        self.layouts.cascade = self.layouts.cascade or hidden.cascade
 
     def _collapse(self, details: Element) -> None:
         if self._open_details:

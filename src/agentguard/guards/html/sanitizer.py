@@ -81,5 +81,5 @@ class HtmlSanitizer:
         if deep := is_deep(document) if shadows else deep:
             flatten(document)
         marks = find_marks(document, refs=self._refs)
-        writer = Writer(controls, links, marks, removed)
+        writer = Writer(controls, links, marks, removed, pruner.layouts)
         return title, writer.write(document.root or document, UNCOLLAPSED if deep else 0), fallback

@@ -13,7 +13,7 @@ _TOKEN_NAME = re.compile(
     r"""csrf | xsrf | forgery | authenticity | nonce | jwt | secret(?!ar) | credential | viewstate
     | (?<!page\ )(?<!page)(?<!next\ )(?<!continuation\ )(?<!pagination\ )token(?!i[sz])
     | sess(?:ion)?\ ?(?:id|key)\b | \b(?:api|access|auth|private|form|security)\ ?key\b
-    | \b(?:oscsid|zenid|cfid|sesc|authorization|bearer|saml\ ?(?:response|art))\b
+    | \b(?:aspsessionid\w*|oscsid|zenid|cfid|sesc|authorization|bearer|saml\ ?(?:response|art))\b
     | pass\ ?(?:word|wd|phrase|code) | \b(?:pwd|[th]?otp)\b
     """,
     re.VERBOSE,

@@ -105,7 +105,7 @@ WRAPPERS = ("div", "address", "center", "hgroup", "search", "marquee", "option",
 # Elements that go with their content, and the kind they are counted as.
 DROPPED = {
     "svg": "graphics",
-    "canvas": "graphics",
+    **dict.fromkeys(("canvas", "meter", "progress"), "graphics"),
     **dict.fromkeys(("applet", "audio", "embed", "frame", "iframe", "object", "video"), "embeds"),
     **dict.fromkeys(("annotation", "annotation-xml", "datalist", "mphantom", "rp"), ""),
     **dict.fromkeys(("head", "noembed", "noframes", "noscript", "template", "title"), ""),

@@ -39,12 +39,18 @@ _TABLE_PARTS = ("table", "thead", "tbody", "tfoot", "tr")
 class Writer:
     """Writes one page. `marks` holds the roles and references that elements carry."""
 
-    __slots__ = ("controls", "gap", "links", "marks", "opening", "out", "removed")
+    __slots__ = ("controls", "gap", "layouts", "links", "marks", "opening", "out", "removed")
 
     def __init__(
-        self, controls: Controls, links: Links, marks: dict[Element, str], removed: Counter[str]
+        self,
+        controls: Controls,
+        links: Links,
+        marks: dict[Element, str],
+        removed: Counter[str],
+        layouts: looks.Layouts,
     ) -> None:
         self.controls = controls
+        self.layouts = layouts
         self.links = links
         self.marks = marks
         self.removed = removed
@@ -97,6 +103,8 @@ class Writer:
                 elif tag in _HANDLERS:
                     _HANDLERS[tag](self, node, inside)
                 else:
+                    if not self.gap and self.out[-1][-1].isalnum() and not inside & PRE:
+                        self.gap = self.layouts.gap_before(node)
                     self.children(node, inside)
 
     def element(self, node: Element, inside: int, shape: Layout, even_empty: bool = False) -> None:
@@ -156,6 +164,13 @@ class Writer:
 
     def formula(self, node: Element, inside: int) -> None:
         self.children(node, inside | UNCOLLAPSED)
+
+    def first_choice(self, node: Element, inside: int) -> None:
+        """Of these parts of a formula, a browser draws only the first element."""
+        for unseen in [child for child in node if isinstance(child, Element)][1:]:
+            self.removed["hidden"] += _has_words(unseen)
+            unseen.decompose()
+        self.children(node, inside)
 
     def formula_part(self, node: Element, inside: int) -> None:
         looks.spell_out(node)
@@ -351,7 +366,9 @@ _HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
     "button": Writer.button,
     "hr": Writer.rule,
     "img": Writer.image,
+    "maction": Writer.first_choice,
     "math": Writer.formula,
+    "semantics": Writer.first_choice,
     "svg": Writer.icon,
 }
 _PLAIN = {

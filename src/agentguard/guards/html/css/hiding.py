@@ -43,6 +43,7 @@ class Hidden:
     nodes: list[tuple[Element, str, list[Node]]] = field(default_factory=list)
     preformatted: list[Element] = field(default_factory=list)
     styled: dict[str, list[Element]] = field(default_factory=dict)
+    cascade: Cascade | None = None
 
 
 def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
@@ -57,7 +58,7 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
     )
     boxes = Boxes(cascade, set(found.get("opacity", ())))
     ink = Ink(cascade, boxes)
-    hidden = Hidden(styled=styled)
+    hidden = Hidden(styled=styled, cascade=cascade if matcher.rules else None)
     gone: set[Node] = set()
     for check in _BOX_CHECKS:
         for element in found.get(check, ()):
@@ -111,7 +112,9 @@ def _unseen(
     showing: set[Node] = set()
     while waiting:
         element = waiting.pop()
-        if element in seen or element in gone or element.tag in DROPPED:
+        if element in seen or element in gone:
+            continue
+        if element.tag in DROPPED and not (all_ and element.tag == "svg"):
             continue
         seen.add(element)
         hidden = hides(element)
