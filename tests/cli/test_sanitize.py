@@ -61,3 +61,7 @@ def test_misuse_is_explained(arguments, page, message):
     result = run(*arguments, input=page)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_says_how_to_keep_collapsed_sections():
+    assert "--open-details" in run("-", input="<details><summary>Q</summary>A</details>").stderr
