@@ -145,6 +145,14 @@ def test_a_login_is_not_sent_by_get_either(agent, operator, web, policy, code):
     assert not web.home.got("/sent") and operator.refusals()[0].startswith("form.")
 
 
+def test_a_form_goes_the_way_of_the_button_that_was_pressed(agent, web, policy):
+    policy(mode="allow_all")
+    form = COMMENT.replace(" method=post", "").replace("<button", "<button formmethod=post")
+    agent.open_tab(url=web.home.page(form), site="home")
+    agent.click(target="button")
+    assert [each.method for each in web.home.got("/sent")] == ["POST"]
+
+
 def test_a_form_can_be_sent_to_a_window_that_is_open(agent, web, policy):
     policy(mode="allow_all")
     page = with_scripts(COMMENT.replace("<form", "<form target=w"), {"go": "window.open('', 'w')"})

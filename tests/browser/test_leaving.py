@@ -117,9 +117,9 @@ def test_without_the_guard_every_way_arrives(portal, web, stun, tmp_path):
     singly = [{name: markup} for name, markup in (DEPARTURES | PARTING).items()]
     groups = [(ways, web.denied) for ways in (*singly, LOADS | SOCKETS, WINDOWS)]
     with portal.wrap_async_context_manager(unguarded(web, tmp_path)) as context:
+        session = portal.call(context.new_cdp_session, context.pages[0])
 
         def go(url):
-            session = portal.call(context.new_cdp_session, portal.call(context.new_page))
             portal.call(session.send, "Page.navigate", {"url": url})
 
         go(web.home.page(RTC.replace("PORT", str(stun.getsockname()[1]))))

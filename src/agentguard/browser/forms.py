@@ -110,10 +110,14 @@ class Sendings:
 
     def take(self, url: str) -> LiveForm | None:
         """The latest form for this address. It answers for one request only."""
-        found = next((form for form in self.recent() if form.goes_to(url)), None)
-        for form in [form for form in self._forms if found and form.goes_to(url)]:
+        if not (fitting := [form for form in self.recent() if form.goes_to(url)]):
+            return None
+        for form in [form for form in self._forms if form.goes_to(url)]:
             self._forms.remove(form)
-        return found
+        # Chromium reads a form once more after the press, and that report names no button.
+        latest = fitting[0].description
+        twins = (form for form in fitting if {**form.description, "submitter": None} == latest)
+        return next((t for t in twins if t.description["submitter"] is not None), fitting[0])
 
     def clear(self) -> None:
         self._forms.clear()
