@@ -143,12 +143,16 @@ async def test_fetch(project):
     options = ["--ignore-robots-txt", "--allow-private-ips"]
     with HTTPServer(("127.0.0.1", 0), Site) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{site.server_port}"
-        rule = {"verdict": "deny", "tool": "fetch", "when": {"url": {"glob": "*/closed"}}}
-        async with guarded("fetch", options, project, User(), rules=[rule]) as client:
-            assert "a page" in text(await client.call_tool("fetch", {"url": f"{url}/a/../open"}))
-            assert (await client.call_tool("fetch", {"url": f"{url}/a/../closed"})).is_error
-        site.shutdown()
+        try:
+            url = f"http://127.0.0.1:{site.server_port}"
+            rule = {"verdict": "deny", "tool": "fetch", "when": {"url": {"glob": "*/closed"}}}
+            async with guarded("fetch", options, project, User(), rules=[rule]) as client:
+                assert "a page" in text(
+                    await client.call_tool("fetch", {"url": f"{url}/a/../open"})
+                )
+                assert (await client.call_tool("fetch", {"url": f"{url}/a/../closed"})).is_error
+        finally:
+            site.shutdown()
     assert asked == ["/open"]
 
 
