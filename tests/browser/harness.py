@@ -78,7 +78,9 @@ class Operator:
     def refusals(self, target=""):
         """The rules of the blocked events whose actions mention `target`."""
         blocked = (event for event in self.events if event.get("outcome") == "blocked")
-        return [event["rule"] for event in blocked if target in str(event.get("actions"))]
+        found = ((event["rule"], str(event.get("actions"))) for event in blocked)
+        # Chromium asks for icons whenever it likes, even as the next test starts.
+        return [rule for rule, what in found if target in what and "/favicon.ico" not in what]
 
 
 @asynccontextmanager

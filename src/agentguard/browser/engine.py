@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import logging
+from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -48,6 +49,8 @@ class Engine:
         self._proxies: list[Proxy] = []
         self._opening = asyncio.Lock()
         self._refused: set[str] = set()
+        self._gone: deque[str] = deque(maxlen=1000)
+        """The frames of tabs that were closed lately."""
         self._tasks: set[asyncio.Task[None]] = set()
         self._unwatch: Callable[[], None] | None = None
 
@@ -122,6 +125,7 @@ class Engine:
         tab.withdraw_questions()
         if self.tabs.pop(tab.id, None):
             tab.family.remove(tab)
+            self._gone += tab.worlds.frames
         self.changes.announce()
 
     async def _proxy(self, kind: Kind) -> str:
@@ -204,6 +208,8 @@ class Engine:
                 await self.changes.until(lambda: self._tab_with(frame), _FRAME_SECONDS)
                 if tab := self._tab_with(frame):
                     return tab
+        if frame in self._gone:  # A closed tab's last requests, such as its icon's, are no news.
+            raise Blocked(settle([guards.OWNERLESS]))
         self.referee.refuse(guards.OWNERLESS, PAGE_CALL, fetch)
         return None
 
