@@ -87,6 +87,23 @@ def test_a_site_tab_sends_forms_as_the_policy_says(agent, operator, web):
         send()
     assert [each.method for each in web.home.got("/sent")] == ["POST"] * 5
     assert [request.decision.rule for request in operator.asked] == ["category.form_submit"] * 6
+    assert f"page: {page}\nbutton: Post comment\n" in operator.asked[0].preview
+    assert "field author: x\n" in operator.asked[2].preview
+    assert all("field comment: " in request.preview for request in operator.asked)
+
+
+def test_a_prompt_withholds_the_card_but_not_its_holder(agent, operator, web, policy):
+    policy(categories={"payment": "allow"})
+    form = CARD.replace("id=f", "value=Ann").replace("name=number", "name=number value=9137")
+    json = {"json": "new FormData(document.forms[0]); fetch('/', {method: 'PUT', body: '[9137]'})"}
+    agent.open_tab(url=web.home.page(with_scripts(form, BY_SCRIPT | json)), site="home")
+    for target in ("button", "#fetch", "#json"):
+        with suppress(Refused):
+            agent.click(target=target)
+    eventually(lambda: len(operator.asked) == 3)
+    assert ["field holder: Ann" in each.preview for each in operator.asked] == [True, True, False]
+    assert not any("9137" in each.preview.replace(web.home.origin, "") for each in operator.asked)
+    assert len(web.home.received) == 1
 
 
 TRICKS = {
@@ -212,6 +229,7 @@ def test_a_scripts_writes(agent, operator, web):
     agent.navigate(url=page)
     agent.click(target="button")
     assert [each.method for each in eventually(lambda: web.home.got("/api"))] == ["PUT"]
+    assert "body: {}" in operator.asked[0].preview
 
 
 def test_passwords_and_files_are_restricted(agent, operator, web, policy):
@@ -305,3 +323,15 @@ def test_a_form_is_sent_although_its_page_also_reports_that(agent, web, policy):
 def test_a_page_that_opens_a_refused_window_is_still_shown(agent, web):
     result = agent.navigate(url=web.home.page(f"<script>open('{web.denied.origin}')</script>Hi"))
     assert result["status"] == 200 and "Hi" in agent.read()
+
+
+def test_a_prompt_shows_a_typed_secret_by_its_name(agent, operator, web, policy, monkeypatch):
+    monkeypatch.setenv("HOME_USER", "tangerine-staircase")
+    secret = {"source": "env:HOME_USER", "tools": "browser_type", "hosts": "home.test"}
+    policy(secrets={"me": secret})
+    operator.answer = Answer.ONCE
+    agent.open_tab(url=web.home.page(COMMENT), site="home")
+    agent.type(target="#f", text="{{secret:me}}")
+    agent.click(target="button")
+    assert "tangerine" in web.home.got("/sent")[0].body
+    assert "field author: " in (shown := operator.asked[-1].preview) and "tangerine" not in shown

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from agentguard.browser import guards
-from agentguard.browser.forms import LiveForm
+from agentguard.browser.forms import LiveForm, details_of
 from agentguard.browser.places import on_site, place_of, takes_payments
 from agentguard.browser.referee import PAYMENT, Referee
 from agentguard.browser.tab import Tab
@@ -114,7 +114,8 @@ class Traffic:
                 tab.paying.add(place)
             if live:
                 self._referee.forbid_host(fetch, call)
-                await self._referee.require(Submit(live.form), call)
+                details = live.details(event["request"])
+                await self._referee.require(Submit(live.form, details=details), call)
             elif allowed or self._answered(tab, fetch):
                 tab.expected = None
                 self._referee.forbid_host(fetch, call)
@@ -170,9 +171,14 @@ class Traffic:
             self._referee.enforce(fetch, [guards.OnlyReads()], tab.call)
             return
         if scripted and on_site(site, fetch.url) and (tab.acting or not tab.driven):
-            sent = (live.form for live in tab.sendings.take_for_script())
-            form = next((form for form in sent if not form.decision.allowed), None)
-            action = Submit(replace(form, action=fetch.url)) if form else fetch
+            sent = tab.sendings.take_for_script()
+            form = next((live.form for live in sent if not live.form.decision.allowed), None)
+            # A sensitive form knows which of the values to withhold.
+            source = max(forms, key=lambda live: live.form.sensitive, default=None)
+            details = (source.details if source else details_of)(event["request"])
+            action: Fetch | Submit = replace(fetch, details=details)
+            if form:
+                action = Submit(replace(form, action=fetch.url), details=details)
             with tab.question():
                 await self._referee.require(action, tab.call)
             return

@@ -67,7 +67,7 @@ def existing_store(location: str | None) -> Store:
 def open_gate(
     policy: Policy,
     *,
-    store: str | None = None,
+    store: Store | str | None = None,
     audit: str | None = None,
     approver: Approver | None = None,
     sinks: Iterable[AuditSink] = (),

@@ -69,6 +69,8 @@ class Fetch:
     inferred: bool = False
     unknown: bool = False
     """The destination could not be worked out, and `url` is how the command spells it."""
+    details: tuple[tuple[str, str], ...] = ()
+    """Names and values that a person is shown when asked. They are never judged."""
 
 
 class ClassifiedForm(Protocol):
@@ -91,6 +93,8 @@ class Submit:
     form: ClassifiedForm
     _: KW_ONLY
     inferred: bool = False
+    details: tuple[tuple[str, str], ...] = ()
+    """Names and values that a person is shown when asked. They are never judged."""
 
 
 @dataclass(frozen=True)

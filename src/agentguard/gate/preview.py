@@ -29,6 +29,8 @@ def preview(question: Question, found: Assessment, box: PathSandbox) -> str:
             if name not in replaced:
                 lines += labelled(name, value)
         lines += diff
+    for name, value in getattr(question.action, "details", ()):
+        lines += labelled(redact(name), redact(value, name))
     # Redacted one by one, so that what looks like the start of a secret hides no later command.
     actions = [e for e in found.effects if e.target and not _shown_already(e, question)]
     lines += dict.fromkeys(printable(f"-> {e.kind} {redact(e.target)}") for e in actions)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from agentguard.approval.answers import Answer
 from agentguard.approval.stored import StoreApprover
-from agentguard.core.actions import Action, Fetch, Read, Write
+from agentguard.core.actions import Action, Fetch, Read, Submit, Write
 from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, PolicyError, StoreError
@@ -199,7 +199,10 @@ class Session:
         if scrubber := self._scrubber():
             # Judged, shown and audited with references in place of the values that the body holds.
             question.action = map_text(action, lambda text, _: scrubber.text(text))
-            question.secrets |= referenced(question.action)
+            judged = question.action
+            if isinstance(judged, Fetch | Submit):
+                judged = replace(judged, details=())
+            question.secrets |= referenced(judged)
         return Admission(self, question, approver)
 
     def _scrubber(self) -> Scrubber | None:
