@@ -63,6 +63,11 @@ _NAMED_ICON = (
 _NOT_OPTIONS = "option :is(script, style, svg, noscript, iframe, option), datalist, selectedcontent"
 # Text that can stand in an attribute as it is.
 _simple = re.compile(f"[!#-%'-;=?-~]{{1,{MAX_NAME}}}+").fullmatch
+_WORD = "[!-%'-;=?-~]++"
+_plain_option = re.compile(
+    f'<option(?: value="([-a-zA-Z0-9_.]{{0,{_SHORTEST_TOKEN - 1}}})"|)>'
+    f"({_WORD}(?: {_WORD})*+)</option>"
+).fullmatch
 has_words = re.compile(r"[^\W_]").search
 
 
@@ -187,6 +192,9 @@ class Controls:
         return "".join(parts)
 
     def _option(self, select: Element, option: Element, extra: str) -> str:
+        # Lists of options are long, and most of them have nothing to clean.
+        if not extra and (plain := _plain_option(html := option.html)):
+            return html if plain[1] != plain[2] else f"<option>{plain[2]}</option>"
         text = one_line(option.attr("label") or option.text, self._removed)
         found = ""
         if (value := option.attr("value")) is not None and value != text:

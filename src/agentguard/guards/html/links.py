@@ -16,17 +16,18 @@ from agentguard.guards.html.vocabulary import SCHEMES
 
 MAX_URL = 4096
 
+_WORD = "a-zA-Z0-9_"  # Spelled out, it is matched faster than `\w`.
+_QUERY = rf"[-{_WORD}./+,~=&:|\[\]]*+"
 # Most addresses match this, and have nothing to take out or to escape.
-_PATH = "[-a-zA-Z0-9_./%+,~#]{0,300}+"
+_PATH = f"[-{_WORD}./%+,~#]{{0,300}}+"
 _plain = re.compile(f"(?:https?://)?+{_PATH}").fullmatch
 _plain_absolute = re.compile(f"https?://{_PATH}").fullmatch
 # No address can hide in a query that has no escaped `%`, `:`, `=`, `?` or `@`.
 _plain_query = re.compile(
-    r"(?:https?://)?[-\w./%+,~]{0,300}+\?(?:[-\w./+,~=&:|\[\]]{1,600}+|%(?!3|25|40)){0,60}+",
-    re.ASCII,
+    rf"(?:https?://|)[-{_WORD}./%+,~]{{0,300}}+\?{_QUERY}(?:%(?!3|25|40){_QUERY}){{0,60}}+"
 ).fullmatch
 _plain_site = re.compile(
-    r"https?://[-a-z0-9.]++(?::[0-9]++)?/[-\w./%+,~:@!$*'=]{0,600}+", re.A
+    f"https?://[-a-z0-9.]++(?::[0-9]++)?/[-{_WORD}./%+,~:@!$*'=]{{0,600}}+"
 ).fullmatch
 _names = re.compile("[?&]([^=&]*+)").findall
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
@@ -51,6 +52,8 @@ class Links:
         self.is_clean: Callable[[str], object] = self._is_plain if tokens else _plain
         self._budget = budget
         self._kinds = Memo(parameter_kind)
+        # Pages repeat their links. Losses are counted, so only harmless ones are kept.
+        self._cleaned: dict[str, str] = {}
         self._base = self._origin = self._folder = ""
 
     def rebase(self, url: str) -> None:
@@ -63,25 +66,28 @@ class Links:
         except ValueError:
             return
         self._base = base
+        self._cleaned.clear()
         self.is_clean = self._is_plain if self._tokens else _plain_absolute
         self._origin = f"{parts.scheme}://{parts.netloc}"
         self._folder = self._origin + (parts.path[: parts.path.rfind("/") + 1] or "/")
 
     def clean(self, url: str) -> str:
         """`url` as it may stand in a quoted attribute; empty if it may not."""
-        if self._is_harmless(url):
-            url = self._resolve(url) if self._base else url
+        if url in self._cleaned:
+            cleaned = self._cleaned[url]
         elif url.startswith(("javascript:", "data:")):
             self._removed["unsafe_urls"] += 1
             return ""
+        elif self._is_harmless(url):
+            cleaned = self._resolve(url) if self._base else url
+            cleaned = self._cleaned[url] = cleaned.replace("&", "&amp;")
         else:
-            url = self._clean(url)
-        url = url.replace("&", "&amp;")
+            cleaned = self._clean(url).replace("&", "&amp;")
         # An unclosed link is repeated in each paragraph, and a long base in each link.
-        self._budget -= len(url)
+        self._budget -= len(cleaned)
         if self._budget < 0:
             raise InputTooLarge("The page's links would make it many times larger than it is.")
-        return url
+        return cleaned
 
     def _is_plain(self, url: str) -> bool:
         plain = _plain_absolute if self._base else _plain
@@ -116,7 +122,9 @@ class Links:
                 self._removed["unsafe_urls"] += 1
                 return ""
             url = scheme[0].lower() + url[scheme.end() :]
-        url = self._scrub(_UNSAFE.sub(_percent, url), _MAX_NESTING)
+        if " " in url or '"' in url or "<" in url or ">" in url or not url.isprintable():
+            url = _UNSAFE.sub(_percent, url)
+        url = self._scrub(url, _MAX_NESTING)
         return self._resolve(url) if self._base else url
 
     def _resolve(self, url: str) -> str:
@@ -163,7 +171,7 @@ class Links:
             elif (kind or self._tokens or "eyJ" in value) and self._is_secret(kind, name, value):
                 self._removed["secrets"] += 1
             else:
-                if nesting and _may_nest(value):
+                if nesting and "%" in value and _may_nest(value):
                     value = self._inner(value, nesting - 1)
                 kept.append(f"{lead or mark}{name}{equals}{value}")
                 lead = ""

@@ -153,9 +153,12 @@ class Writer:
         if inside & PRE:
             self.preformatted(data)
             return
-        if not (text := " ".join(data.split())).isprintable():
-            data = visible(data, self.removed)
-            text = one_line(data, self.removed)
+        text = data.replace("\xa0", " ").strip()
+        if "  " in text or not text.isprintable():
+            text = " ".join(text.split())
+            if not text.isprintable():
+                data = visible(data, self.removed)
+                text = one_line(data, self.removed)
         if not self.gap and data[:1].isspace():
             self.gap = SPACE
         if text:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import compress
 
 from agentguard.guards.html.css import suspects
 from agentguard.guards.html.css.cascade import Cascade, tidy
@@ -13,6 +12,7 @@ from agentguard.guards.html.css.colors import BLACK, WHITE, Color
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.properties import SOURCES
 from agentguard.guards.html.css.syntax import declarations
+from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element, Node
 
 _FILLS = re.compile(r"color(?<!-color)\s*+:([^;!]*+)").findall
@@ -40,7 +40,7 @@ class Candidates:
         rules = self._matcher.rules
         if frames := self._cascade.frames:
             endings = self._checks_by_block(set(frames.values()))
-            self._endings = {name: endings[end] for name, end in frames.items() if end in endings}
+            self._endings = {name: endings[end] for name, end in frames.items() if endings.get(end)}
         inline = self._cascade.inline
         blocks = {*inline.values(), *[rule[1] for rule in rules]}
         whole = not self._cascade.sheet.partial
@@ -77,13 +77,11 @@ class Candidates:
 
     def _checks_by_block(self, blocks: set[str]) -> dict[str, set[str]]:
         """The checks that blocks call for. Each distinct declaration is looked at once."""
-        declared = set(";".join(blocks).split(";"))
-        worth_reading = compress(declared, map(suspects.sieve, map(str.lower, declared)))
-        calling = {each: checks for each in worth_reading if (checks := self._checks_of(each))}
+        calling = Memo(self._checks_of)
         found: dict[str, set[str]] = {}
         for block in blocks:
             lowered = block.lower()
-            if hits := calling.keys() & block.split(";"):
+            if hits := suspects.worth_reading(block, lowered):
                 found[block] = {check for hit in hits for check in calling[hit]}
                 if "overflow" not in lowered:
                     found[block].discard("line")

@@ -38,7 +38,7 @@ def _live(rules: list[Rule], present: set[str]) -> Iterator[LiveRule]:
         if _INTRICATE in names:
             texts = [text for text in split(head, ",") if has(selectors.required(text))]
         elif "," in names:
-            matching = [has(part.split()) for part in names.split(",")]
+            matching = list(map(has, map(str.split, names.split(","))))
             if True not in matching:
                 continue
             texts = list(compress(split(head, ","), matching))

@@ -26,27 +26,42 @@ _USUAL_SIZE = rf"""
     | (?:[1-9][0-9]*+(?:\.[0-9]++)?|0?\.[4-9][0-9]*+)r?em | [1-9](?:\.[0-9]++)?(?<!:1){_END}
     | auto | none | inherit | initial | normal | cover | contain
 """
-_FAR_OFFSET = r"[0-9]{3} | [0-9]{2}(?:\.[0-9]++)?(?:r?em|[vcmel]|pc) | [0-9](?:e[+0-9]|in) | \("
+_FAR_OFFSET = r"""
+    [0-9] (?<![.0-9].) [0-9] (?: [0-9] | (?:\.[0-9]++)?(?:r?em|[vcmel]|pc) )
+    | [0-9](?:e[+0-9]|in|cm) | \(
+"""
 _SOLID = r"rgba?\( (?:[0-9]++,\ ?){2} [0-9]++ (?:,\ ?(?:1|0?\.[1-9][0-9]*+))? \)"
 _SOON = "[^;]{0,99}?"
-# Whether a declaration, in lower case, is worth reading. Most are not.
-sieve = re.compile(
-    rf"""\s*+ (?:-webkit-)?+ (?: display: \s*+ [nv] | (?:content-)?visibility: \s*+ (?!visible)
+_FLAT = rf"\s*+ (?! [1-9][0-9]*+(?:%|v[wh]) | {_USUAL_SIZE} )"
+_FAR = rf"(?: {_SOON} (?:{_FAR_OFFSET}) | [^;]{{99}} )"
+_CLEAR = rf"\s*+ (?: t | \#(?:[0-9a-f]{{4}}){{1,2}}(?![0-9a-f]) | (?!{_SOLID}) [a-z-]++\( )"
+# The declarations, in lower case and each after a semicolon, that are worth reading. Most are not.
+# Each choice begins with a letter, which lets the engine pass over it at once.
+_sieve = re.compile(
+    rf"""; \s*+ ( (?:-webkit-|) (?: display: \s*+ [nv]
+    | visibility: \s*+ (?!visible) | content-visibility:
     | opacity: \s*+ (?!(?:1|0?\.[3-9][0-9]*+){_END})
-    | (?: width | height | max-[a-z-]++ | line-height | (?:font|inline|block)-size ) :
-        \s*+ (?!{_USUAL_SIZE})
-    | (?: left | right | top | bottom | margin (?:-(?:left|top|inline|block)[a-z-]*+)?
-        | inset[a-z-]*+ | text-indent | translate ) :
-        (?: {_SOON} (?:{_FAR_OFFSET}) | [^;]{{99}} )
-    | (?: color | text-fill-color ) :
-        \s*+ (?: t | \#(?:[0-9a-f]{{4}}){{1,2}}(?![0-9a-f]) | (?!{_SOLID}) [a-z-]++\( )
+    | width: {_FLAT} | height: {_FLAT} | max-[a-z-]++: {_FLAT}
+    | inline-size: {_FLAT} | block-size: {_FLAT}
+    | font-size: \s*+ (?!{_USUAL_SIZE}) | line-height: \s*+ (?![1-9][0-9.]*+(?!e-)|normal)
+    | left: {_FAR} | right: {_FAR} | top: {_FAR} | bottom: {_FAR} | inset[a-z-]*+: {_FAR}
+    | margin (?:-(?:left|top|inline|block)[a-z-]*+|) : {_FAR}
+    | text-indent: {_FAR} | translate: {_FAR} | color: {_CLEAR} | text-fill-color: {_CLEAR}
     | font: (?: {_SOON} (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | e- | [%(] )
         | [^;]{{99}} )
     | clip: | clip-path: | scale: | transform: \s*+ (?!none) | filter: \s*+ (?!progid|alpha)
     | zoom: \s*+ (?!1{_END}) | white-space: \s*+ [pbv] | animation(?:-name)?: | [-a-z]++\s++:
-    )""",
+    ) [^;]*+ )""",
     re.VERBOSE,
-).match
+).findall
+
+
+def worth_reading(block: str, lowered: str) -> list[str]:
+    """The declarations of a block that could hide something."""
+    found = _sieve(";" + lowered)
+    if found and "--" in block:  # The names of variables keep their case.
+        return [each for each in block.split(";") if _sieve(";" + each.lower())]
+    return found
 
 
 def _small(value: str) -> bool:
