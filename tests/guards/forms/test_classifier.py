@@ -45,6 +45,8 @@ def read(html, url=PAGE):
         f"<form>{Q}<button type=button>Cancel</button><button>Go</button>",
         f"<form action=/search>{Q}<button>Go</button><button formaction=/search/images>Images",
         "<form action=/search><input name=checkin type=date><input name=checkout type=date>",
+        f"<form action=/runSearch>{Q}<input type=hidden name=reset value=1><input type=reset>",
+        f"<form action=/share/find>{Q}",
         "<form action=/cars><select name=make></select><input name=max_price>",
     ],
 )
@@ -66,6 +68,9 @@ def test_searches_are_allowed(html):
         (f"<form action=/%64elete/search>{Q}", "not_search"),
         (f"<form action=/cart/add>{Q}", "not_search"),
         (f"<form action=/logout>{Q}", "not_search"),
+        (f"<form action=/device/reset>{Q}", "not_search"),
+        (f"<form action=/jobs/run.php>{Q}", "not_search"),
+        (f"<form>{Q}<input type=hidden name=cmd value=flush_cache>", "not_search"),
         (f"<form class=delete-form>{Q}", "not_search"),
         (f"<form>{Q}<input type=hidden name=do value=del>", "not_search"),
         (f"<form>{Q}<input type=hidden name=z value=unsubscribe>", "not_search"),

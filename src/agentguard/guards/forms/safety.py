@@ -27,7 +27,7 @@ _AGAINST: _Table = {
     **dict.fromkeys(("change", "order"), (*_PURPOSE, "folder", "name", "hidden")),
     "change_code": ("destination", "command", "hidden"),
     "join": _PURPOSE,
-    "send": ("destination", "command"),
+    **dict.fromkeys(("send", "operation"), ("destination", "command")),
     "email": _FIELD,
     "phone": ("name",),
     "money": ("name", "hidden"),

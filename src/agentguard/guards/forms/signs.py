@@ -27,8 +27,8 @@ Place: TypeAlias = Literal[
 ]
 
 _MAX_PARTS = 64
-# In "Search contacts" these say what is looked for, not what the form does.
-_TOPICS = {"contact", "mailing_list", "email", "phone", "person", "money", "card_name"}
+# In "Search contacts" these say what is looked for, not what the form does. Nor does "run search".
+_TOPICS = {"contact", "mailing_list", "email", "phone", "person", "money", "card_name", "operation"}
 _TYPES = {"password": "password", "email": "email", "tel": "phone", "file": "file"}
 _PURPOSES = {
     "current-password": "password",
