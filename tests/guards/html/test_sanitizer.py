@@ -144,6 +144,9 @@ def test_a_relative_page_url_is_refused():
         "<input name=cardNumber value=SECRET>",
         "<input id=cvv2 value=SECRET>",
         "<input name=otp value=SECRET>",
+        "<input name=code value=411100>",
+        "<input name=confirmationCode value='4111 0000'>",
+        "<label>Enter the code that we sent <input name=c value=4111></label>",
         "<label for=a hidden>Verification code</label><input id=a value=SECRET>",
         "<label>Card number <input value=SECRET></label>",
         "<input name=a value='4111 1111 1111 1111'>",
@@ -176,6 +179,13 @@ def test_secrets_go(html):
 @pytest.mark.parametrize("name", ["q", "passenger", "author", "zip_code", "shipping", "secretary"])
 def test_ordinary_values_stay(name):
     assert 'value="kept"' in sanitize(f"<input name={name} value=kept>").html
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("zip_code", "94110"), ("productCode", "411100"), ("code", "SAVE10")]
+)
+def test_other_codes_stay(name, value):
+    assert f'value="{value}"' in sanitize(f"<input name={name} value={value}>").html
 
 
 def tags(text):

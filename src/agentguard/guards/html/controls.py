@@ -252,8 +252,10 @@ class Controls:
         names = [field.attr(name) for name in ("name", "id", "placeholder", "aria-label", "title")]
         names += self._labels.get(field), self._labels.get(field.attr("id") or "")
         names.append(self.names.get(field))
-        autocomplete = field.attr("autocomplete") or ""
-        return secrets.is_secret_field(filter(None, names), autocomplete)
+        given, autocomplete = list(filter(None, names)), field.attr("autocomplete") or ""
+        return secrets.is_secret_field(given, autocomplete) or secrets.is_one_time_code(
+            given, value
+        )
 
     def read_labels(self) -> None:
         """Note each field's label while hidden ones are still there: they too can tell a secret."""

@@ -34,6 +34,10 @@ _SECRET_FIELD = re.compile(
     re.VERBOSE,
 )
 _SECRET_AUTOCOMPLETE = re.compile(r"password|one-time-code|cc-(?!name|given|family|add|type)", re.I)
+# A "code" of a few digits may be a one-time code, unless its field says what else it is.
+_CODE_FIELD = re.compile(r"\b(?:code|codigo|código|codice|kod|код|otc)\b")
+_OTHER_CODE = re.compile(r"\b(?:zip|post|area|country|dial|product|item|bar\b|error|status)")
+_FEW_DIGITS = re.compile(r"[0-9](?:[ -]?[0-9]){3,7}")
 _CARD = re.compile(r"[2-6](?:[ -]?[0-9]){12,18}")
 _JWT = re.compile(r"eyJ[\w-]{8,}\.[\w-]{8,}\.")
 
@@ -108,6 +112,13 @@ def is_secret_field(names: Iterable[str], autocomplete: str) -> bool:
     if autocomplete and _SECRET_AUTOCOMPLETE.search(autocomplete):
         return True
     return any(names_token(name) or _names_secret_field(name) for name in set(names))
+
+
+def is_one_time_code(names: Iterable[str], value: str) -> bool:
+    if not _FEW_DIGITS.fullmatch(value):
+        return False
+    words = " ".join(_words(name[:_MAX_NAME]) for name in names)
+    return bool(_CODE_FIELD.search(words)) and not _OTHER_CODE.search(words)
 
 
 def is_secret_value(value: str) -> bool:
