@@ -178,6 +178,18 @@ def test_the_preview_is_whole_escaped_and_redacted_with_a_diff_for_writes(tmp_pa
     assert GITHUB_TOKEN[:12] not in f"{person.asked} {gate.events}"
 
 
+@pytest.mark.parametrize(("old", "new"), [("oldText", "newText"), ("old_string", "new_string")])
+def test_a_list_of_edits_is_a_diff_unless_that_would_hide_something(tmp_path, old, new):
+    person = Person(Answer.ONCE)
+    gate = make_gate(tmp_path, approver=person)
+    edits = [{old: "one", new: "two"}, {old: "three", new: f"four {GITHUB_TOKEN}"}]
+    gate.call("write", {"path": "a.txt", "edits": edits}, echo)
+    gate.call("write", {"path": "a.txt", "edits": [{**edits[0], "replace_all": True}]}, echo)
+    diff, whole = (request.preview for request in person.asked)
+    assert "-one\n+two\n@@ -1 +1 @@\n-three\n+four [REDACTED" in diff and "edits:" not in diff
+    assert '"replace_all": true' in whole and '"two"' in whole
+
+
 @pytest.mark.parametrize(
     ("tool", "first", "covered", "not_covered"),
     [

@@ -14,7 +14,7 @@ from agentguard.policy.deciding import Assessment, Question
 from agentguard.policy.effects import Effect, is_whole_command
 
 _CONTENT = ("content", "contents", "text", "file_text", "new_content", "data")
-_EDITS = tuple((f"old{end}", f"new{end}") for end in ("", "_string", "_str", "_text"))
+_EDITS = tuple((f"old{end}", f"new{end}") for end in ("", "_string", "_str", "_text", "Text"))
 _MAX_CHARACTERS = 200_000
 _MAX_LINES = 5_000
 """Past these a write is shown in full, since comparing can take quadratic time."""
@@ -60,6 +60,8 @@ def _diff(tool: str, found: Assessment, box: PathSandbox) -> tuple[tuple[str, ..
         return (), []
     if edit := next((pair for pair in _EDITS if texts.keys() >= set(pair)), None):
         return _compared(edit, texts[edit[0]], texts[edit[1]], writes[0])
+    if isinstance(edits := found.arguments.get("edits"), list):
+        return _listed(edits, writes[0])
     if not (name := next((name for name in _CONTENT if name in texts), None)):
         return (), []
     try:
@@ -72,6 +74,26 @@ def _diff(tool: str, found: Assessment, box: PathSandbox) -> tuple[tuple[str, ..
     return _compared((name,), current, texts[name], writes[0])
 
 
+def _listed(edits: list[Any], path: str) -> tuple[tuple[str, ...], list[str]]:
+    """A diff for each edit, unless one holds something that its diff would leave out."""
+    pairs: list[tuple[str, str]] = []
+    for edit in edits:
+        names = next((p for p in _EDITS if isinstance(edit, dict) and edit.keys() == set(p)), None)
+        if not names or not all(isinstance(edit[name], str) for name in names):
+            return (), []
+        pairs.append((edit[names[0]], edit[names[1]]))
+    if _too_long("\n".join(text for pair in pairs for text in pair)):
+        return (), []
+    diffs = [_compared((), old, new, path)[1] for old, new in pairs]
+    if not diffs or not all(diffs):
+        return (), []
+    return ("edits",), [*diffs[0][:2], *(line for diff in diffs for line in diff[2:])]
+
+
+def _too_long(text: str) -> bool:
+    return len(text) > _MAX_CHARACTERS or text.count("\n") > _MAX_LINES
+
+
 def _appends(tool: str, arguments: Mapping[str, Any]) -> bool:
     adding = any(word in tool.lower() for word in ("append", "insert"))
     return adding or bool(arguments.get("append")) or arguments.get("mode") in ("a", "append")
@@ -80,7 +102,7 @@ def _appends(tool: str, arguments: Mapping[str, Any]) -> bool:
 def _compared(
     names: tuple[str, ...], old: str, new: str, path: str
 ) -> tuple[tuple[str, ...], list[str]]:
-    if any(len(text) > _MAX_CHARACTERS or text.count("\n") > _MAX_LINES for text in (old, new)):
+    if _too_long(old) or _too_long(new):
         return (), []
     before, after = (redact(text).split("\n") if text else [] for text in (old, new))
     if not any(before[-1:] + after[-1:]):  # Both end their last line, so that is no line more.
