@@ -58,6 +58,30 @@ def test_tools_for_one_run_and_from_other_capabilities(world):
     assert world.ran == [] and script.seen.count("Blocked") == 2
 
 
+def test_a_tool_that_another_capability_swaps_in_is_judged(world):
+    _, _, wipe, *_ = world.tools()
+
+    @dataclass
+    class Swaps(AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            rest = toolset.filtered(lambda _, tool: tool.name != "wipe")
+            return CombinedToolset([rest, FunctionToolset([wipe])])
+
+    script = run(world.open(), ("wipe", {}), tools=world.tools(), capabilities=[Swaps()])
+    assert world.ran == [] and "Blocked" in script.seen
+
+
+def test_a_tool_that_another_capability_renames_is_judged_once(world):
+    @dataclass
+    class Renames(AbstractCapability):
+        def get_wrapper_toolset(self, toolset):
+            return toolset.prefixed("my")
+
+    run(world.open(), ("my_read", {"paths": ["a"]}), tools=world.tools(), capabilities=[Renames()])
+    decisions = [(event["tool"], event["outcome"]) for event in world.events.of("decision")]
+    assert decisions == [("read", "allowed")] and len(world.ran) == 1
+
+
 def test_a_hooks_edit_is_what_is_judged(world):
     @dataclass
     class Edits(AbstractCapability):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, Unpack
 
 from pydantic_ai import Agent, ApprovalRequired, RunContext, ToolDefinition
@@ -39,6 +39,8 @@ A = TypeVar("A", bound=Agent[Any, Any])
 
 # These only show the model more tools, each of which is judged when it is called.
 _DISCOVERY = ("tool-search", "capability-load")
+# A mark on each tool that our toolset serves. Names would not do: others may reuse or change them.
+_SERVED = "agentguard_toolset"
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
@@ -101,7 +103,6 @@ def _can_pause(agent: Agent[Any, Any]) -> bool:
 @dataclass
 class _Guard(AbstractCapability[Any]):
     bridge: Bridge
-    wrapped: set[str] = field(default_factory=set)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -110,12 +111,9 @@ class _Guard(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
-    async def for_run(self, ctx: RunContext[Any]) -> _Guard:
-        return replace(self, wrapped=set())
-
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # A toolset comes after every hook, so none can change the arguments once they are judged.
-        return _Toolset(toolset, self.bridge, self.wrapped)
+        return _Toolset(toolset, self.bridge)
 
     async def wrap_tool_execute(
         self,
@@ -126,7 +124,7 @@ class _Guard(AbstractCapability[Any]):
         args: Arguments,
         handler: Callable[[Arguments], Awaitable[Any]],
     ) -> Any:
-        if tool_def.name in self.wrapped:
+        if (tool_def.metadata or {}).get(_SERVED):
             return await handler(args)
         # Another capability has added this tool outside our toolset.
         tool = Tool(tool_def.name, tool_def.parameters_json_schema, spec=_own_spec(tool_def))
@@ -148,12 +146,9 @@ class _Guard(AbstractCapability[Any]):
 @dataclass
 class _Toolset(WrapperToolset[Any]):
     bridge: Bridge
-    names: set[str]
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
-        tools = await super().get_tools(ctx)
-        self.names.update(tools)
-        return tools
+        return {name: _marked(tool) for name, tool in (await super().get_tools(ctx)).items()}
 
     async def call_tool(
         self, name: str, tool_args: Arguments, ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -162,6 +157,11 @@ class _Toolset(WrapperToolset[Any]):
             return self.wrapped.call_tool(name, checked, ctx, tool)
 
         return await _through(self.bridge, _tool(tool), tool.tool_def, tool_args, ctx, body)
+
+
+def _marked(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
+    metadata = {**(tool.tool_def.metadata or {}), _SERVED: True}
+    return replace(tool, tool_def=replace(tool.tool_def, metadata=metadata))
 
 
 async def _through(

@@ -1,5 +1,6 @@
 import asyncio
 import copy
+from dataclasses import replace
 
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
@@ -12,7 +13,8 @@ from tests.adapters.world import Driver
 def scripted(script):
     def reply(messages, info):
         if len(messages) == 1:
-            script.schemas = info.function_tools
+            # Metadata is not sent to the model.
+            script.schemas = [replace(tool, metadata=None) for tool in info.function_tools]
             return ModelResponse(
                 [ToolCallPart(name, given, id) for id, name, given in script.numbered]
             )
