@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import stat
-from contextlib import suppress
 
 from agentguard import InputTooLarge, PathSandbox
 
@@ -23,40 +21,11 @@ def read(box: PathSandbox, path: str, *, errors: str = "replace") -> str:
 
 
 def write(box: PathSandbox, path: str, data: bytes) -> None:
-    """Replace the file in one step, so that a failure leaves it as it was."""
     if len(data) > MAX_BYTES:
         raise InputTooLarge(f"The text is over {MAX_BYTES >> 20} MB. Nothing was written.")
-    folder, name = os.path.dirname(path), f".agentguard-{os.urandom(6).hex()}.tmp"
-    try:
-        # Opened for writing, since a rename would also replace a file that is marked read-only.
-        with box.open(path, "r+b") as file:
-            old = os.fstat(file.fileno())
-    except FileNotFoundError:
-        old = None
-        if not os.path.isdir(folder):
-            box.mkdir(folder, parents=True, exist_ok=True)
-    draft = os.path.join(folder, name)
-    if not box.check(draft, "write").allowed:  # The file is an exception in a protected folder.
-        draft = os.path.join(box.root, name)
-    try:
-        with box.open(draft, "xb") as file:
-            if old:
-                _inherit(file.fileno(), old)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        box.rename(draft, path)
-    except BaseException:
-        with suppress(OSError):
-            box.remove(draft)
-        raise
-
-
-def _inherit(descriptor: int, old: os.stat_result) -> None:
-    if os.name == "posix":
-        with suppress(PermissionError):
-            os.fchown(descriptor, old.st_uid, old.st_gid)
-        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & 0o777)
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        box.mkdir(folder, parents=True, exist_ok=True)
+    box.write_bytes(path, data)
 
 
 def edit(box: PathSandbox, path: str, old: str, new: str) -> int:

@@ -197,3 +197,16 @@ def test_a_concurrent_swap_never_misleads(ws, mode, target):
         ours = race(box.open, mode, wrong, 50_000, lambda c: c["right"] and c["refused"])
     assert control["wrong"] > 0
     assert ours["wrong"] == 0
+
+
+def test_writing_in_one_step(ws, box, each_way):
+    plant(ws, "link -> src/app.py", "away -> ../outside/file")
+    (ws / "src/app.py").chmod(0o750)
+    before = snapshot(ws.parent)
+    for path in ("away", ".env", "vendor/lib.py", ".git/hooks/new"):
+        with pytest.raises(Blocked):
+            box.write_bytes(path, b"new")
+    assert snapshot(ws.parent) == before
+    box.write_bytes("link", b"new")
+    assert snapshot(ws.parent) == before | {ws / "link": b"new", ws / "src/app.py": b"new"}
+    assert (ws / "src/app.py").stat().st_mode & 0o777 == 0o750

@@ -10,7 +10,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from agentguard.core.decision import settle
 from agentguard.core.errors import Blocked
@@ -109,6 +109,33 @@ def make_folder(path: str) -> None:
 def rename(source: str, target: str) -> None:
     with parent(source) as (old_folder, old), parent(target) as (new_folder, new):
         os.replace(old, new, src_dir_fd=old_folder, dst_dir_fd=new_folder)
+
+
+def replace(path: str, data: bytes) -> None:
+    old = None
+    # Opened for writing, since a rename would also replace a file that is marked read-only.
+    with suppress(FileNotFoundError), open(path, "r+b", opener=open_file) as file:
+        old = os.fstat(file.fileno())
+    draft = os.path.join(os.path.dirname(path), f".agentguard-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb", opener=open_file) as file:
+            if old:
+                _inherit(file.fileno(), old)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        rename(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            remove(draft, recursive=False)
+        raise
+
+
+def _inherit(descriptor: int, old: os.stat_result) -> None:
+    if os.name == "posix":
+        with suppress(PermissionError):
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode) & 0o777)
 
 
 def remove(path: str, *, recursive: bool) -> None:

@@ -129,6 +129,11 @@ class PathSandbox:
         opener = None if self.disabled else descend.open_file
         return builtins.open(real, mode, buffering, encoding, errors, newline, opener=opener)
 
+    def write_bytes(self, path: StrPath, data: bytes) -> None:
+        """Make or replace a file in one step, so that a failure leaves it as it was."""
+        real = self._reach(Write, path)
+        descend.replace(os.path.realpath(real) if self.disabled else real, data)
+
     def listdir(self, path: StrPath = ".") -> list[str]:
         """The names in a folder, sorted. Those of protected files are among them."""
         return [name for name, _ in descend.entries(self._reach(Read, path))]
