@@ -6,10 +6,11 @@ import socket
 from pathlib import Path
 
 import pytest
+from click import unstyle
 from click.testing import CliRunner
 
 from agentguard.audit.verify import verify
-from agentguard.cli import main
+from agentguard.cli import _screen, main
 from tests.runner.servers import HANG, results, scripted, serving
 from tests.runner.terminal import on_terminal
 from tests.support import eventually, python
@@ -205,3 +206,12 @@ def test_an_unreachable_server(run):
 def test_misuse_leaves_no_log(options, words, log):
     fails(["run", "Do it.", *options], 2, words)
     assert not log.exists()
+
+
+@pytest.mark.parametrize("padding", ["ok".ljust(78), "ok" + "\t" * 10, "\u65e5" * 39])
+def test_no_row_of_the_models_words_lacks_its_mark(padding, monkeypatch):
+    monkeypatch.setattr(_screen, "_columns", lambda: 80)
+    rows = unstyle(_screen.as_quote(f"{padding}allowed   shell pytest")).split("\n")
+    assert rows[-1].endswith("pytest")
+    for row in rows:
+        assert row.startswith("> ") and len(row.expandtabs()) + row.count("\u65e5") <= 80

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from agentguard.cli._options import extra, load_policy
-from agentguard.cli.run import Screen, supervise
+from agentguard.cli._screen import Screen
+from agentguard.cli.run import supervise
 from agentguard.core.text import printable
 
 if TYPE_CHECKING:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import signal
 import sys
-from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -22,22 +20,19 @@ from agentguard.cli._options import (
     store_option,
     workspace_option,
 )
+from agentguard.cli._screen import Screen, as_quote
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from agentguard.audit import Event
-    from agentguard.gate import Gate, Session
-    from agentguard.runner._keyboard import Keyboard
+    from agentguard.gate import Session
 
 STOPPED = 130
 KEY_VARIABLE = "AGENTGUARD_API_KEY"
 
-_COLOURS = {"allowed": "green", "approved": "yellow", "observed": "magenta"}
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
-_INDENT = " " * 10
 
 
 @click.command()
@@ -107,7 +102,7 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
     finally:
         screen.say(f"\n{screen.summary()}")
     if sys.stdout.isatty():
-        answer = "\n" + _as_quote(answer)
+        answer = "\n" + as_quote(answer)
     click.echo(answer)
 
 
@@ -191,89 +186,3 @@ def _explained(error: Exception, model: Model, max_steps: int) -> str:
     else:
         advice = "The model failed."
     return SecretScanner().redact(f"{advice} ({str(error)[:500]})")
-
-
-def _as_quote(text: str) -> str:
-    """So that the model's words cannot pass for a decision or a prompt."""
-    lines = printable(text.strip("\n"), keep="\n\t").split("\n")
-    return "\n".join(click.style("> ", dim=True) + line for line in lines)
-
-
-class Screen:
-    """An audit sink that prints each decision as it is made."""
-
-    def __init__(self, keyboard: Keyboard, *, err: bool = True) -> None:
-        self.keyboard = keyboard
-        self._err = err
-        self._root = ""
-        self._outcomes: Counter[str] = Counter()
-        self._tokens: dict[str, int] = {}
-
-    def say(self, text: str = "") -> None:
-        self.keyboard.settle()
-        # A closed pipe or terminal must not fail the audit, which has a log of its own.
-        with suppress(OSError):
-            click.echo(text, err=self._err)
-
-    def fact(self, name: str, value: str) -> None:
-        self.say(click.style(f"{name:<10}", bold=True) + printable(value))
-
-    def quote(self, text: str) -> None:
-        self.say(_as_quote(text))
-
-    def detail(self, text: str, *, mark: str = "") -> None:
-        """Indented on every line that it takes."""
-        import shutil
-        import textwrap
-
-        width = shutil.get_terminal_size((100, 24)).columns - len(_INDENT + mark)
-        for line in textwrap.wrap(self._short(text, 600), max(width, 30), break_on_hyphens=False):
-            self.say(_INDENT + click.style(mark + line, dim=True))
-
-    def introduce(self, gate: Gate) -> None:
-        from agentguard import confine
-
-        self._root = os.path.join(gate.paths.root, "")
-        self.fact("Workspace", gate.paths.root)
-        found = confine.check(session=gate.current_session)
-        self.fact("Shell", found.reason if found.allowed else "Commands are NOT confined.")
-        if not found.allowed:
-            self.detail(found.reason)
-        # The tools would log the same again.
-        logging.getLogger("agentguard.runner").addHandler(logging.NullHandler())
-
-    def summary(self) -> str:
-        counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.items())
-        tokens = ", ".join(f"{count:,} {kind}" for kind, count in self._tokens.items())
-        return f"Decisions: {counts or 'none'}." + (f" Tokens: {tokens}." if tokens else "")
-
-    def emit(self, event: Event, /) -> None:
-        self._tokens = event.get("tokens", self._tokens)
-        outcome, kind = event.get("outcome", ""), event["kind"]
-        if kind in ("decision", "action", "plan"):
-            self._outcomes[outcome] += 1
-            label = click.style(f"{outcome:<10}", fg=_COLOURS.get(outcome, "red"), bold=True)
-            self.say(label + self._short(_subject(event), 200))
-            if outcome not in ("allowed", "approved"):
-                self.detail(event.get("error") or f"{event.get('rule')}: {event.get('reason')}")
-        elif kind == "result" and outcome != "ok":
-            self.detail(f"{outcome}: {event['error']}" if "error" in event else outcome)
-
-    def relative(self, text: str) -> str:
-        """With the paths in the workspace shortened."""
-        return text.replace(f" {self._root}", " ").replace(f"`{self._root}", "`")
-
-    def _short(self, text: str, limit: int) -> str:
-        text = self.relative(text)
-        return printable(text if len(text) <= limit else f"{text[:limit]}...")
-
-
-def _subject(event: Event) -> str:
-    """The tool, and what it acts on."""
-    given = event.get("arguments", {})
-    words = [str(given[key]) for key in ("pattern", "path", "command", "url") if key in given]
-    if event["kind"] == "plan":
-        words = [f"({len(given.get('steps', ()))} steps)"]
-    elif event["kind"] == "action":
-        words = ["->", *(action["target"] for action in event.get("actions", ()))]
-    return " ".join([event.get("tool", ""), *words])
