@@ -10,6 +10,7 @@ import pytest
 
 from agentguard import confine
 from agentguard.approval import Answer
+from agentguard.audit import MemorySink
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 from tests.confine.sites import serve
@@ -78,6 +79,16 @@ def test_the_parents_loopback_is_closed_unless_listed(world, site):
         result = world.run(command, policy=online(world, site), resolver=resolver)
         assert (len(site.seen), other.seen) == (1, [])
     assert "outside the sandbox" in result.stderr and "not a public address" in result.stderr
+
+
+def test_each_refusal_is_audited_once(world, site):
+    sink = MemorySink()
+    session = Gate(online(world, site), audit=sink).session()
+    with serve() as other:
+        urls = [f"http://{host}:{other.port}/" for host in ("bad.test", "good.test", "127.0.0.1")]
+        world.run(["curl", "-fs", "--noproxy", "", *urls], session=session, resolver=resolver)
+    rules = [event["rule"] for event in sink.events if event.get("outcome") == "blocked"]
+    assert rules[1:] == ["host.private", "host.loopback"] and len(rules) == 3
 
 
 def test_a_command_reaches_its_own_servers(mounts):

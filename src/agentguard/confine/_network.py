@@ -9,6 +9,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 from agentguard.confine.proxy import Proxy, Resolver
 from agentguard.core.actions import Fetch
@@ -45,6 +46,7 @@ class SessionDoor:
         self._resolver, self._loop, self._stack = resolver, loop, stack
         self._proxy: Proxy | None = None
         self._deciding: dict[object, asyncio.Lock] = {}
+        self._audited: WeakSet[Blocked] = WeakSet()
         self.notes: list[str] = []
 
     def open(self, listener: socket.socket) -> dict[str, str]:
@@ -143,9 +145,15 @@ class SessionDoor:
         action = Fetch(url, "GET" if method == "CONNECT" else method)
         # Clients open several at once. One answer that is remembered then serves them all.
         async with self._deciding.setdefault((host, port), asyncio.Lock()):
-            await self._session.arequire(action, call=self._call)
+            try:
+                await self._session.arequire(action, call=self._call)
+            except Blocked as blocked:
+                self._audited.add(blocked)
+                raise
 
     def _note(self, url: str, blocked: Blocked) -> None:
+        if blocked not in self._audited:  # The proxy's own refusals, such as of an address.
+            self._session.record_refusal(Fetch(url, "CONNECT"), blocked.decision, call=self._call)
         site = self._hosts.locate(url).host or "a malformed address"
         note = f"A connection to {quoted(site)} was refused: {blocked.decision.reason}"
         if note not in self.notes and len(self.notes) < _MAX_NOTES:

@@ -128,6 +128,23 @@ class Session:
         """`require`, without blocking the event loop."""
         return _checked(action, await adrive(self._admission(action, call)))
 
+    def record_refusal(
+        self, fetch: Fetch, decision: Decision, *, call: ToolCall | None = None
+    ) -> None:
+        """Audit a request that the body has refused itself, as after `hosts.check_address`."""
+        call = call or self.current_call
+        self.gate.record(
+            "action",
+            session=self,
+            call_id=call and call.id,
+            tool=call and call.tool,
+            actions=[{"type": "fetch", "target": self.scrub(f"{fetch.method} {fetch.url}")}],
+            verdict=decision.verdict.value,
+            rule=decision.rule,
+            reason=self.scrub(decision.reason),
+            outcome="blocked",
+        )
+
     def propose(
         self, steps: Iterable[Step | Mapping[str, Any]], *, call_id: str | None = None
     ) -> tuple[Step, ...]:
@@ -167,6 +184,14 @@ class Session:
         if secret is None or secret.source != "session":
             raise PolicyError(f'the policy has no [secrets.{name}] with source = "session"')
         self._memory.secrets[name] = value
+
+    def scrub(self, text: str) -> str:
+        """`text` with references in place of the values of the policy's secrets.
+
+        The gate does this to results. A body that cuts or searches text should do it first.
+        """
+        scrubber = self._scrubber()
+        return scrubber.text(text) if scrubber else text
 
     def record_usage(self, *, input: int, output: int) -> None:
         """Add the tokens of one request to the model. Later audit events carry the total."""
