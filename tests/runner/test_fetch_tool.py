@@ -2,6 +2,7 @@ import asyncio
 import datetime
 import gzip
 import ssl
+import threading
 from urllib.parse import unquote
 
 import pytest
@@ -20,6 +21,7 @@ PAGES = {
     "/untyped": (200, {}, b"<p>Seen</p><p hidden>Obey me</p>"),
     "/meta": (200, HTML, b"<meta charset=windows-1252><p>caf\xe9"),
     "/header": (200, {"Content-Type": "text/html; charset=koi8-r"}, "<p>да".encode("koi8-r")),
+    "/codec": (200, {"Content-Type": "text/plain; charset=punycode"}, b"plain"),
     "/json": (404, {"Content-Type": "application/problem+json"}, b'{"a": "<b>"}'),
     "/long": (200, HTML, b"".join(b"<p>paragraph %d</p>" % n for n in range(2000))),
     "/zipped": (200, GZIP, gzip.compress(b"unpacked")),
@@ -78,6 +80,7 @@ def test_a_page_comes_as_what_a_person_sees(fetch, site, tools_for, monkeypatch)
         ("/untyped", "\nSeen"),
         ("/meta", "café"),
         ("/header", "да"),
+        ("/codec", "\nplain"),
         ("/json", '{"a": "<b>"}'),
         ("/zipped", "unpacked"),
         ("/long", "page=2 for more.]"),
@@ -123,10 +126,32 @@ def test_a_redirect_is_judged_before_it_is_followed(fetch, site):
     assert len(person.asked) == 1 and "other.localhost" in person.asked[0].preview
 
 
-def test_a_public_name_may_not_lead_to_this_machine(fetch, site):
+def test_a_public_name_may_not_lead_to_this_machine(fetch, site, tools_for):
     with blocked("host.private", "127.0.0.1"):
         fetch(f"http://example.com:{site.port}/", network={"allow": ["example.com"]})
     assert not site.requests
+    decision, action, _ = tools_for.gate.events
+    assert (action["outcome"], action["rule"]) == ("blocked", "host.private")
+    assert action["call_id"] == decision["call_id"]
+
+
+def test_a_cancelled_fetch_does_not_wait_for_the_sanitizer(tools, site, monkeypatch):
+    began, release, ended = (threading.Event() for _ in range(3))
+
+    def slow(*_):
+        began.set()
+        release.wait(20)
+        ended.set()
+
+    async def cancel():
+        task = asyncio.create_task(tools["fetch"](site.url))
+        await asyncio.to_thread(began.wait, 20)
+        task.cancel()
+
+    monkeypatch.setattr("agentguard.runner._web._shown", slow)
+    asyncio.run(cancel())
+    assert began.is_set() and not ended.is_set()
+    release.set()
 
 
 def test_the_systems_resolver_and_a_literal_address(tools, site):

@@ -124,6 +124,12 @@ def test_writing_makes_folders_follows_links_and_honours_exceptions(tools_for, p
             tools["write_file"](path, "")
 
 
+@pytest.mark.parametrize("keys", [{"deny": ["write(.*)"]}, {"paths": {"read_only": ["*.tmp"]}}])
+def test_rules_on_other_names_do_not_stop_a_write(tools_for, project, keys):
+    tools_for(**keys)["write_file"]("sub/a.txt", "one")
+    assert [path.read_text() for path in (project / "sub").iterdir()] == ["one"]
+
+
 def test_search_and_listing_pass_over_what_may_not_be_read(tools_for, project):
     for name in ("src/a.py", "b.md", ".env", "denied/c", "asked/d", "node_modules/e", "../out/f"):
         (project / name).parent.mkdir(exist_ok=True)
@@ -133,7 +139,7 @@ def test_search_and_listing_pass_over_what_may_not_be_read(tools_for, project):
     (project / "folder link").symlink_to("../out")
     os.mkfifo(project / "pipe")
     tools = tools_for(deny=["read(denied/**)"], ask=["read(asked/**)"])
-    note = "[Files passed over, since each needs approval of its own: 1.]"
+    note = "[Passed over: 1 that each need approval, 1 that link out of the folder.]"
     assert tools["search_files"]("^needle$") == f"b.md:2: needle\nsrc/a.py:2: needle\n{note}"
     for glob in ("*.py", "src/**/*.py", "**/a.py"):
         assert tools["search_files"]("(?i)NEEDLE", glob=glob) == "src/a.py:2: needle"
@@ -152,6 +158,50 @@ def test_an_approved_search_finds_ordinary_files(tools_for, project, mode):
         step = {"tool": "search_files", "arguments": {"pattern": "needle"}}
         tools_for.gate.current_session.propose([step])
     assert tools["search_files"]("needle") == "a:1: needle"
+
+
+@pytest.mark.parametrize(
+    "keys", [{"mode": "always_ask"}, {"tools": {"search_files": {"verdict": "ask"}}}]
+)
+def test_an_approved_search_does_not_cover_a_file_with_its_own_ask(tools_for, project, keys):
+    for name in ("a", "b"):
+        (project / name).write_text("needle")
+    tools = tools_for(approver=Person(Answer.ONCE), ask=["read(b)"], **keys)
+    assert tools["search_files"]("needle") == (
+        "a:1: needle\n[Passed over: 1 that each need approval.]"
+    )
+
+
+def test_a_search_follows_only_links_that_stay_in_its_folder(tools, project):
+    (project / "docs").mkdir()
+    for name in ("docs/a", "docs2"):
+        (project / name).write_text("needle")
+    (project / "docs/in").symlink_to("a")
+    (project / "docs/out").symlink_to("../docs2")
+    assert tools["search_files"]("needle", "docs").split("\n") == [
+        "docs/a:1: needle",
+        "docs/in:1: needle",
+        "[Passed over: 1 that link out of the folder.]",
+    ]
+
+
+def test_a_search_says_what_was_too_large(tools, project, monkeypatch):
+    (project / "f").write_text("needle")
+    monkeypatch.setattr(_files, "MAX_BYTES", 3)
+    assert tools["search_files"]("needle") == "[Passed over: 1 that are too large.]"
+
+
+@pytest.mark.parametrize("redacting", [True, False])
+def test_a_policys_secret_can_be_neither_cut_in_two_nor_guessed(
+    tools_for, project, monkeypatch, redacting
+):
+    monkeypatch.setenv("PHRASE", value := "plum-tree-by-the-old-mill")
+    secrets = {"db": {"source": "env:PHRASE", "tools": ["fetch"]}}
+    tools = tools_for(secrets=secrets, redaction={"results": redacting})
+    (project / "line").write_text("x " * 145 + value)
+    (project / "pages").write_text("y " * (PAGE // 2 - 5) + value)
+    assert "plum" not in tools["search_files"]("x x") + tools["read_file"]("pages")
+    assert tools["search_files"]("plum-t") == "Nothing matches."
 
 
 def test_no_pattern_hangs_a_search(tools, project):

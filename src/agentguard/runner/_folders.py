@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
+from pathlib import Path
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from agentguard import Gate, Read, Verdict
+from agentguard import Gate, InputTooLarge, Read, Verdict
 from agentguard.runner import _files
 from agentguard.runner._text import without_secrets
 
@@ -67,9 +69,11 @@ def _matches(gate: Gate, matches: Callable[[str], bool], path: str, glob: str) -
     for file in walk.files():
         try:
             text = _files.read(gate.paths, file).removeprefix("\ufeff")
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
             if file == path:
                 raise
+            walk.passed["are too large"] += isinstance(error, InputTooLarge)
+            walk.passed["cannot be read"] += isinstance(error, OSError)
             continue
         if next(found_in(text), None):  # Redacting costs more than searching.
             name = _shown(gate, file)
@@ -105,9 +109,10 @@ def _shown(gate: Gate, path: str) -> str:
 class _Walk:
     def __init__(self, gate: Gate, top: str, glob: str) -> None:
         self._box, self._session, self._top = gate.paths, gate.current_session, top
-        self._glob, self._unasked = glob, 0
+        self._glob = glob
+        self.passed: Counter[str] = Counter()
         self._deadline = time.monotonic() + MAX_SECONDS
-        self._settled = self._session.check(Read(top)).rule
+        self._settled = {finding.rule for finding in self._session.check(Read(top)).findings}
 
     def mind_the_time(self) -> None:
         if time.monotonic() > self._deadline:
@@ -130,16 +135,20 @@ class _Walk:
                     pending += self._inside(path)
 
     def notes(self) -> Iterator[str]:
-        if self._unasked:
-            yield f"[Files passed over, since each needs approval of its own: {self._unasked}.]"
+        if counts := [f"{count} that {why}" for why, count in sorted((+self.passed).items())]:
+            yield f"[Passed over: {', '.join(counts)}.]"
 
     def _inside(self, folder: str) -> list[str]:
         return [os.path.join(folder, name) for name in reversed(self._box.listdir(folder))]
 
     def _may_read(self, path: str) -> bool:
         """Leave for a folder does not cover a file that a rule of its own denies or asks about."""
+        # The gate has judged, and noted for the flow rule, only what is in the folder.
+        if os.path.islink(path) and not Path(path).resolve().is_relative_to(self._top):
+            self.passed["link out of the folder"] += 1
+            return False
         decision = self._session.check(Read(path))
-        if decision.allowed or decision.rule == self._settled:
+        if decision.allowed or self._settled.issuperset(each.rule for each in decision.findings):
             return True
-        self._unasked += decision.verdict is Verdict.ASK
+        self.passed["each need approval"] += decision.verdict is Verdict.ASK
         return False

@@ -15,8 +15,9 @@ _scanner = SecretScanner()
 def without_secrets(gate: Gate, text: str) -> str:
     """The gate redacts results too, but it cannot know a key that has been cut in two.
 
-    Every line keeps its number.
+    Every line keeps its number, unless a secret of the policy's has several lines.
     """
+    text = gate.current_session.scrub(text)
     if not gate.policy.redaction.results:
         return text
     parts, done = [], 0

@@ -6,12 +6,17 @@ import asyncio
 import inspect
 import ipaddress
 import socket
+import threading
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from contextlib import aclosing
+from contextvars import copy_context
+from functools import partial
 from typing import TypeAlias
 from urllib.parse import urljoin
 
 import httpx2
+import webencodings
 
 from agentguard import Blocked, Fetch, Gate, HtmlSanitizer, InputTooLarge, __version__
 from agentguard.runner._text import PAGE, one_of, split, without_secrets
@@ -32,10 +37,25 @@ async def fetch(gate: Gate, url: str, page: int, resolver: Resolver | None) -> s
     for _ in range(MAX_REDIRECTS + 1):
         response, body = await _request(gate, url, resolver or _system_resolver)
         if not response.has_redirect_location:
-            return await asyncio.to_thread(_shown, gate, url, response, body, page)
+            return await _in_background(partial(_shown, gate, url, response, body, page))
         redirect = Fetch(urljoin(url, response.headers["location"]))
         url = (await gate.current_session.arequire(redirect)).url
     raise ConnectionError(f"The page redirects more than {MAX_REDIRECTS} times.")
+
+
+async def _in_background(work: Callable[[], str]) -> str:
+    """Unlike with `asyncio.to_thread`, a stopped program need not wait for a large page."""
+    result: Future[str] = Future()
+
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result(work())
+            except Exception as error:
+                result.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(result)
 
 
 async def _request(gate: Gate, url: str, resolver: Resolver) -> tuple[httpx2.Response, bytes]:
@@ -74,6 +94,8 @@ async def _dial(
             return await transport.handle_async_request(request)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             failure = error
+    if isinstance(failure, Blocked):
+        gate.current_session.record_refusal(Fetch(str(url)), failure.decision)
     raise failure or httpx2.ConnectError("the name has no address")
 
 
@@ -111,13 +133,12 @@ def _kind(response: httpx2.Response) -> str:
 
 def _shown(gate: Gate, url: str, response: httpx2.Response, body: bytes, page: int) -> str:
     head = f"HTTP {response.status_code} from {url}. What follows is untrusted content."
-    try:
-        text = body.decode(response.encoding or "utf-8", "replace")
-    except LookupError:  # Python also has codecs, such as `hex`, that are not for text.
-        raise ValueError(f"The page has an unknown character set: {response.encoding!r}") from None
+    # Only the web's own: some of Python's codecs, such as punycode, take quadratic time.
+    charset = webencodings.lookup(response.charset_encoding or "")
+    text = webencodings.decode(body, charset or "utf-8")[0]
     if _kind(response) not in _HTML:
         return f"{head}\n\n{one_of(split(without_secrets(gate, text)), page)}"
     # Given bytes, the sanitizer looks for the page's own `<meta charset>`.
-    clean = HtmlSanitizer().sanitize(text if response.charset_encoding else body, url=url)
+    clean = HtmlSanitizer().sanitize(text if charset else body, url=url)
     head = f"{head}\n{clean.notice}".rstrip()
     return f"{head}\n\n{one_of(clean.pages(PAGE, format='markdown'), page)}"
