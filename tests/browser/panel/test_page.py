@@ -111,7 +111,12 @@ def test_a_changing_list_does_not_turn_a_click_into_another_approval(gate, page,
     # Under the pointer, a request that is answered elsewhere keeps its place.
     page.mouse.move(*spot)
     gate.approvals.answer(first.id, Answer.DENY)
-    expect(card(page, "to: ann")).to_contain_text("No longer waiting")
+
+    def has_heard():
+        page.clock.run_for(250)  # The page may be in the pause between two polls.
+        return "No longer waiting" in card(page, "to: ann").inner_text()
+
+    eventually(has_heard)
     page.clock.run_for(10_000)
     page.wait_for_timeout(300)
     assert middle(other) == below
