@@ -16,7 +16,7 @@ from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, PolicyError, StoreError
 from agentguard.core.values import fingerprint, map_text
-from agentguard.gate import frames
+from agentguard.gate import frames, recording
 from agentguard.gate.admission import Admission
 from agentguard.gate.asking import adrive, drive
 from agentguard.gate.memory import Memory
@@ -133,16 +133,14 @@ class Session:
     ) -> None:
         """Audit a request that the body has refused itself, as after `hosts.check_address`."""
         call = call or self.current_call
+        decision = replace(decision, reason=self.scrub(decision.reason))
         self.gate.record(
             "action",
             session=self,
             call_id=call and call.id,
             tool=call and call.tool,
             actions=[{"type": "fetch", "target": self.scrub(f"{fetch.method} {fetch.url}")}],
-            verdict=decision.verdict.value,
-            rule=decision.rule,
-            reason=self.scrub(decision.reason),
-            outcome="blocked",
+            **recording.about_decision(decision, "blocked", None),
         )
 
     def propose(
