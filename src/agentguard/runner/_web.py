@@ -7,21 +7,19 @@ import inspect
 import ipaddress
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 from contextvars import copy_context
 from functools import partial
-from typing import TypeAlias
 from urllib.parse import urljoin
 
 import httpx2
 import webencodings
 
 from agentguard import Blocked, Fetch, Gate, HtmlSanitizer, InputTooLarge, __version__
+from agentguard.confine.proxy import Resolver
 from agentguard.runner._text import PAGE, one_of, split, without_secrets
-
-Resolver: TypeAlias = Callable[[str, int], Sequence[str] | Awaitable[Sequence[str]]]
 
 MAX_BYTES = 8 << 20
 MAX_REDIRECTS = 10
@@ -135,10 +133,11 @@ def _shown(gate: Gate, url: str, response: httpx2.Response, body: bytes, page: i
     head = f"HTTP {response.status_code} from {url}. What follows is untrusted content."
     # Only the web's own: some of Python's codecs, such as punycode, take quadratic time.
     charset = webencodings.lookup(response.charset_encoding or "")
-    text = webencodings.decode(body, charset or "utf-8")[0]
     if _kind(response) not in _HTML:
+        text = webencodings.decode(body, charset or "utf-8")[0]
         return f"{head}\n\n{one_of(split(without_secrets(gate, text)), page)}"
     # Given bytes, the sanitizer looks for the page's own `<meta charset>`.
-    clean = HtmlSanitizer().sanitize(text if charset else body, url=url)
+    source = webencodings.decode(body, charset)[0] if charset else body
+    clean = HtmlSanitizer().sanitize(source, url=url)
     head = f"{head}\n{clean.notice}".rstrip()
     return f"{head}\n\n{one_of(clean.pages(PAGE, format='markdown'), page)}"

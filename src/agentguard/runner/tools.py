@@ -17,7 +17,7 @@ from agentguard.runner import _files, _folders
 from agentguard.runner._text import both_ends, one_of, split, without_secrets
 
 if TYPE_CHECKING:
-    from agentguard.runner._web import Resolver
+    from agentguard.confine.proxy import Resolver
 
 __all__ = ["guarded_tools"]
 
