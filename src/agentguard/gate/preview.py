@@ -26,7 +26,7 @@ def preview(question: Question, found: Assessment, box: PathSandbox) -> str:
     if question.action is None:
         replaced, diff = _diff(question.tool, found, box)
         for name, value in redacted(found.arguments).items():
-            if name not in replaced:
+            if not diff or name not in replaced:
                 lines += labelled(name, value)
         lines += diff
     for name, value in getattr(question.action, "details", ()):
@@ -53,15 +53,15 @@ def labelled(name: str, value: object) -> Iterator[str]:
 
 
 def _diff(tool: str, found: Assessment, box: PathSandbox) -> tuple[tuple[str, ...], list[str]]:
-    """The arguments that a diff stands for, and its lines."""
+    """The arguments that a diff would stand for, and its lines if there is one."""
     writes = [e.paths[0] for e in found.effects if e.kind == "write" and len(e.paths) == 1]
     texts = {name: value for name, value in found.arguments.items() if isinstance(value, str)}
     if len(writes) != 1 or found.spec.runs or _appends(tool, found.arguments):
         return (), []
     if edit := next((pair for pair in _EDITS if texts.keys() >= set(pair)), None):
-        return _compared(edit, texts[edit[0]], texts[edit[1]], writes[0])
+        return edit, _compared(texts[edit[0]], texts[edit[1]], writes[0])
     if isinstance(edits := found.arguments.get("edits"), list):
-        return _listed(edits, writes[0])
+        return ("edits",), _listed(edits, writes[0])
     if not (name := next((name for name in _CONTENT if name in texts), None)):
         return (), []
     try:
@@ -71,23 +71,23 @@ def _diff(tool: str, found: Assessment, box: PathSandbox) -> tuple[tuple[str, ..
         current = ""
     except (OSError, UnicodeError):
         return (), []
-    return _compared((name,), current, texts[name], writes[0])
+    return (name,), _compared(current, texts[name], writes[0])
 
 
-def _listed(edits: list[Any], path: str) -> tuple[tuple[str, ...], list[str]]:
+def _listed(edits: list[Any], path: str) -> list[str]:
     """A diff for each edit, unless one holds something that its diff would leave out."""
     pairs: list[tuple[str, str]] = []
     for edit in edits:
         names = next((p for p in _EDITS if isinstance(edit, dict) and edit.keys() == set(p)), None)
         if not names or not all(isinstance(edit[name], str) for name in names):
-            return (), []
+            return []
         pairs.append((edit[names[0]], edit[names[1]]))
     if _too_long("\n".join(text for pair in pairs for text in pair)):
-        return (), []
-    diffs = [_compared((), old, new, path)[1] for old, new in pairs]
+        return []
+    diffs = [_compared(old, new, path) for old, new in pairs]
     if not diffs or not all(diffs):
-        return (), []
-    return ("edits",), [*diffs[0][:2], *(line for diff in diffs for line in diff[2:])]
+        return []
+    return [*diffs[0][:2], *(line for diff in diffs for line in diff[2:])]
 
 
 def _too_long(text: str) -> bool:
@@ -99,13 +99,10 @@ def _appends(tool: str, arguments: Mapping[str, Any]) -> bool:
     return adding or bool(arguments.get("append")) or arguments.get("mode") in ("a", "append")
 
 
-def _compared(
-    names: tuple[str, ...], old: str, new: str, path: str
-) -> tuple[tuple[str, ...], list[str]]:
+def _compared(old: str, new: str, path: str) -> list[str]:
     if _too_long(old) or _too_long(new):
-        return (), []
+        return []
     before, after = (redact(text).split("\n") if text else [] for text in (old, new))
     if not any(before[-1:] + after[-1:]):  # Both end their last line, so that is no line more.
         before, after = before[:-1], after[:-1]
-    lines = list(difflib.unified_diff(before, after, path, path, lineterm=""))
-    return (names, lines) if lines else ((), [])
+    return list(difflib.unified_diff(before, after, path, path, lineterm=""))
