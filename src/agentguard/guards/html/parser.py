@@ -7,13 +7,16 @@ from operator import attrgetter
 from typing import cast
 
 import turbohtml
-from turbohtml import Document, Element, Namespace, Node, Text, XPath
+from turbohtml import Document as Document
+from turbohtml import Element as Element
+from turbohtml import Namespace as Namespace
+from turbohtml import Node as Node
+from turbohtml import Text as Text
+from turbohtml import XPath
 from turbohtml.clean import collapse_whitespace_node
 from turbohtml.convert import css_specificity
 
 from agentguard.core.errors import InputTooLarge
-
-__all__ = ["MAX_DEPTH", "MAX_SIZE", "Document", "Element", "Namespace", "Node", "Text", "parse"]
 
 MAX_SIZE = 32 * 1024 * 1024
 # Past 512 levels the parser flattens the tree, and hidden text comes out as visible text.

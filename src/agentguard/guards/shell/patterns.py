@@ -13,8 +13,6 @@ from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
 from agentguard.guards.shell.report import Shape, SimpleCommand, Wrapper
 
-__all__ = ["CommandPattern", "suggest"]
-
 _Words = Sequence[str | None]
 _PIECE = re.compile(r"""(\s+)|'([^']*)'|"([^"]*)"|\\([\s'"*?;|&<>()$`])|(.)""", re.DOTALL)
 _FORBIDDEN = {
