@@ -10,11 +10,16 @@ from agentguard.adapters import pydantic_ai
 from tests.adapters.world import Driver
 
 
+def unmarked(tool):
+    """Less the adapter's own mark, in metadata that is not sent to the model."""
+    rest = {k: v for k, v in (tool.metadata or {}).items() if k != "agentguard_toolset"}
+    return replace(tool, metadata=rest or None)
+
+
 def scripted(script):
     def reply(messages, info):
         if len(messages) == 1:
-            # Metadata is not sent to the model.
-            script.schemas = [replace(tool, metadata=None) for tool in info.function_tools]
+            script.schemas = list(map(unmarked, info.function_tools))
             return ModelResponse(
                 [ToolCallPart(name, given, id) for id, name, given in script.numbered]
             )
