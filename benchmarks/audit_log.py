@@ -14,7 +14,7 @@ import time
 import tracemalloc
 from pathlib import Path
 
-from _timing import interleave, report
+from timing import interleave, report
 
 from agentguard import Blocked, Gate, Policy
 from agentguard.audit import JsonlSink

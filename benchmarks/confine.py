@@ -12,12 +12,12 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from _timing import interleave, report
+from timing import interleave, report
 
 from agentguard import Gate, Policy, confine
-from agentguard.confine._bubblewrap import bubblewrap
-from agentguard.confine._confined import survey_of
-from agentguard.confine._masks import Masks
+from agentguard.confine.bubblewrap import bubblewrap
+from agentguard.confine.confined import survey_of
+from agentguard.confine.masks import Masks
 
 plain = partial(subprocess.run, capture_output=True, stdin=subprocess.DEVNULL, check=True)
 

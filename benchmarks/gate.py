@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cedarpy
 import edictum
-from _timing import interleave, report
+from timing import interleave, report
 
 from agentguard import Gate, Policy, guarded
 from agentguard.audit import JsonlSink

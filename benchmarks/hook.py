@@ -12,7 +12,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from _timing import interleave, report
+from timing import interleave, report
 
 BARE = "import pydantic\nclass Model(pydantic.BaseModel):\n    name: str"
 POLICY = """

@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from agentguard import PathSandbox, Read, Write
-from benchmarks._timing import interleave, report
+from benchmarks.timing import interleave, report
 from tests.guards.paths.conftest import plant
 from tests.guards.paths.test_files import race, swapping
 

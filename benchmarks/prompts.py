@@ -8,7 +8,7 @@ import json
 import tempfile
 from collections import Counter
 
-from _timing import report
+from timing import report
 
 from agentguard import Gate, Policy, ToolSpec
 

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from _timing import interleave, report
 from sanitizer_pages import load
+from timing import interleave, report
 
 OURS, NH3 = "agentguard", "nh3.clean"
 

@@ -14,9 +14,9 @@ from collections import Counter
 from pathlib import Path
 
 import html5lib
-from _timing import report
 from playwright.sync_api import sync_playwright
 from sanitizer_pages import load
+from timing import report
 
 from agentguard import HtmlSanitizer
 

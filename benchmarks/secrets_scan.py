@@ -16,7 +16,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from _timing import interleave, report
+from timing import interleave, report
 
 from agentguard.guards.secrets import SecretScanner
 

@@ -10,8 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from _timing import interleave, report
 from bash_classify import classify_expression
+from timing import interleave, report
 
 from agentguard import CommandClassifier, Run
 

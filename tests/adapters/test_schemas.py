@@ -3,7 +3,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
-from agentguard.adapters._schemas import BadArguments, conformed
+from agentguard.adapters.schemas import BadArguments, conformed
 
 
 class Copy(BaseModel):

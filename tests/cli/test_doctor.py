@@ -20,9 +20,9 @@ def test_it_tries_each_back_end_and_lists_the_gaps(tmp_path, monkeypatch):
 
 def test_it_says_how_to_get_the_rest(tmp_path, monkeypatch):
     backend_named("landlock", monkeypatch)
-    from agentguard.confine import _bubblewrap
+    from agentguard.confine import bubblewrap
 
-    monkeypatch.setattr(_bubblewrap, "bubblewrap", lambda: _bubblewrap.Bubblewrap(None))
+    monkeypatch.setattr(bubblewrap, "bubblewrap", lambda: bubblewrap.Bubblewrap(None))
     (tmp_path / ".env").touch()
     result = doctor("--workspace", tmp_path)
     assert result.exit_code == 1 and "Install your system's package" in result.output

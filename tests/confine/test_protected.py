@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from agentguard.confine import _bubblewrap, _scan
+from agentguard.confine import bubblewrap, scan
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 from agentguard.policy import Policy
@@ -128,7 +128,7 @@ def test_the_model_is_told_of_protected_paths(mounts, script, told):
 def test_a_new_secret_is_hidden_at_once_however_settled_the_folder_looks(mounts):
     mounts.write({"a/b/c/file": ""})
     folder, policy = mounts.workspace / "a/b/c", mounts.policy()
-    until(lambda: _scan._stamp(folder.stat()))
+    until(lambda: scan._stamp(folder.stat()))
     mounts.ok("true", policy=policy)
     status = folder.stat()
     mounts.write({"a/b/c/.env": "secret"})
@@ -375,7 +375,7 @@ def test_a_hard_link_made_earlier_is_a_stated_limit(world):
 
 
 def test_too_many_protected_paths_are_refused_with_advice(mounts, monkeypatch):
-    monkeypatch.setattr(_bubblewrap, "MAX_MOUNTS", 3)
+    monkeypatch.setattr(bubblewrap, "MAX_MOUNTS", 3)
     mounts.write({f"{number}.key": "" for number in range(4)})
     with pytest.raises(Blocked, match=r"paths\.exceptions"):
         mounts.run("true")

@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 
 from agentguard import confine
-from agentguard.confine import _backend, _landlock, _run, _supervise
-from agentguard.confine._confined import survey_of
+from agentguard.confine import backend, commands, landlock, supervise
+from agentguard.confine.confined import survey_of
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
@@ -37,7 +37,7 @@ def supervised(request, monkeypatch):
         if request.param != name:
             world.run = partial(world.run, function=confine.run_unconfined)
             world.arun = confine.arun_unconfined
-        monkeypatch.setattr(_supervise, "LINUX", request.param != "portable")
+        monkeypatch.setattr(supervise, "LINUX", request.param != "portable")
         yield world
 
 
@@ -261,9 +261,9 @@ def test_on_windows_a_command_line_goes_to_cmd_as_it_is(tmp_path, monkeypatch):
         started.append((argv, options))
         return subprocess.Popen([sys.executable, "-ISc", ""], start_new_session=True)
 
-    monkeypatch.setattr(_supervise.Job, "popen", popen)
-    monkeypatch.setattr(_supervise, "LINUX", False)
-    monkeypatch.setattr(_supervise, "WINDOWS", True)
+    monkeypatch.setattr(supervise.Job, "popen", popen)
+    monkeypatch.setattr(supervise, "LINUX", False)
+    monkeypatch.setattr(supervise, "WINDOWS", True)
     monkeypatch.setenv("SYSTEMROOT", r"C:\Windows")
     for command in '"a b" c & d', ["a b", "c"]:
         confine.run_unconfined(command, policy=Policy(workspace=tmp_path))
@@ -274,21 +274,24 @@ def test_on_windows_a_command_line_goes_to_cmd_as_it_is(tmp_path, monkeypatch):
 def test_a_link_in_place_of_the_temporary_folder_is_not_followed(monkeypatch):
     with make_world("landlock", "same", monkeypatch) as world:
         world.write({"../outside/file": "kept"})
-        monkeypatch.setattr(_landlock, "_temporary_folder", lambda: str(world.workspace))
+        monkeypatch.setattr(landlock, "_temporary_folder", lambda: str(world.workspace))
         world.ok('rm -r "$TMPDIR" && ln -s ../outside "$TMPDIR"')
         assert world.read("../outside/file") == "kept" and not os.listdir(world.workspace)
 
 
 def test_home_stays_private_where_tmp_is_shared(mounts):
     mounts.write({".env": ""})
-    backend, job = mounts.backend, _run._Run("", {"policy": mounts.policy()}, confined=True)._job
+    backend, job = (
+        mounts.backend,
+        commands._Run("", {"policy": mounts.policy()}, confined=True)._job,
+    )
     job.command = 'touch "$TMPDIR/a" ~/b && ls -A ~'
     # A real policy would have all of the machine's /tmp searched.
     survey = survey_of(Gate(mounts.policy()).current_session)
     layout = survey.layout(survey.scanner.scan()[0])
     layout = layout._replace(readable=(*layout.readable, "/tmp"))
     with ExitStack() as stack:
-        ending = _supervise.supervise(job, *backend.start(job, layout, None, stack))
+        ending = supervise.supervise(job, *backend.start(job, layout, None, stack))
     assert ending.stdout.split() == [b".gitconfig", b".gitignore", b"a", b"b"]
 
 
@@ -324,7 +327,7 @@ def test_mistakes_are_named(tmp_path):
 
 
 def test_with_no_back_end_nothing_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(_backend, "backends", list)
+    monkeypatch.setattr(backend, "backends", list)
     policy = Policy(workspace=tmp_path)
     assert confine.check(policy=policy).rule == "confine.unavailable"
     with pytest.raises(Blocked, match="no back end"):
@@ -333,10 +336,10 @@ def test_with_no_back_end_nothing_runs(tmp_path, monkeypatch):
 
 
 def test_landlock_takes_over_and_declares_only_the_gaps_that_matter(monkeypatch):
-    from agentguard.confine import _bubblewrap
+    from agentguard.confine import bubblewrap
 
     with make_world("landlock-6", "same", monkeypatch) as world:
-        monkeypatch.setattr(_bubblewrap, "bubblewrap", lambda: _bubblewrap.Bubblewrap("/bin/false"))
+        monkeypatch.setattr(bubblewrap, "bubblewrap", lambda: bubblewrap.Bubblewrap("/bin/false"))
         policy = Policy(workspace=world.workspace)
         assert confine.check(policy=policy).allowed
         assert world.run("true", policy=policy).backend == "landlock"
@@ -347,7 +350,7 @@ def test_landlock_takes_over_and_declares_only_the_gaps_that_matter(monkeypatch)
         assert refusal.rule == "confine.gap" and "`a/.env`" in refusal.reason
         assert 'add "protected_files" to' in refusal.reason
 
-        monkeypatch.setattr(_landlock, "landlock", lambda: _landlock.Landlock(0))
+        monkeypatch.setattr(landlock, "landlock", lambda: landlock.Landlock(0))
         reason = confine.check(policy=policy).reason
         assert "user namespaces" in reason and "Linux 5.13" in reason
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from agentguard.confine import _scan
+from agentguard.confine import scan
 from tests.confine.world import until
 
 
@@ -19,11 +19,11 @@ def scanner(top, judged=None):
             judged.append(os.path.relpath(path, top))
         return "none" if "secret" in path[len(str(top)) :] else "write"
 
-    return _scan.Scanner({str(top): "write"}, judge)
+    return scan.Scanner({str(top): "write"}, judge)
 
 
 def settled(top, judged=None):
-    until(lambda: all(_scan._stamp(path.lstat()) for path in (top, *top.rglob("*"))))
+    until(lambda: all(scan._stamp(path.lstat()) for path in (top, *top.rglob("*"))))
     kept = scanner(top, judged)
     for _ in range(3):
         kept.scan()
@@ -35,7 +35,7 @@ def top(request, tmp_path, monkeypatch):
     for name in "a/b/c", "other/b/c":
         (tmp_path / name).mkdir(parents=True)
     if request.param == "inotify":
-        monkeypatch.setattr(_scan, "WATCH_FROM", 0)
+        monkeypatch.setattr(scan, "WATCH_FROM", 0)
         if not settled(tmp_path)._watched:
             pytest.skip("needs inotify on a local file system")
     return tmp_path
@@ -69,11 +69,11 @@ def test_a_forked_process_does_not_take_the_news(top):
 def test_a_change_within_one_tick_of_the_clock_is_not_trusted(tmp_path, monkeypatch):
     status = tmp_path.stat()
     monkeypatch.setattr(time, "time_ns", lambda: status.st_ctime_ns + 1000)
-    assert _scan._stamp(status) is None
+    assert scan._stamp(status) is None
 
 
 def test_a_kept_scanner_agrees_with_a_fresh_one(top, monkeypatch):
-    monkeypatch.setattr(_scan, "_stamp", lambda s: (s.st_ctime_ns, s.st_ino, s.st_dev))
+    monkeypatch.setattr(scan, "_stamp", lambda s: (s.st_ctime_ns, s.st_ino, s.st_dev))
     chance, kept, found = random.Random(7), scanner(top), 0
 
     def place():

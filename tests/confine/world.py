@@ -115,12 +115,12 @@ def backend_named(name, monkeypatch):
     """`bubblewrap`, `landlock`, or `landlock-N` for a kernel that has only ABI N."""
     if sys.platform != "linux":
         pytest.skip("needs Linux")
-    from agentguard.confine import _bubblewrap, _landlock
+    from agentguard.confine import bubblewrap, landlock
 
-    backend = _bubblewrap.bubblewrap() if name == "bubblewrap" else _landlock.landlock()
+    backend = bubblewrap.bubblewrap() if name == "bubblewrap" else landlock.landlock()
     if abi := name.partition("-")[2]:
-        backend = _landlock.Landlock(min(int(abi), backend.abi), notify=abi != "1")
-        monkeypatch.setattr(_landlock, "landlock", lambda: backend)
+        backend = landlock.Landlock(min(int(abi), backend.abi), notify=abi != "1")
+        monkeypatch.setattr(landlock, "landlock", lambda: backend)
     if fault := backend.fault():
         pytest.skip(f"{name}: {fault}")
     return backend

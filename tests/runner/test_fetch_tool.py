@@ -111,7 +111,7 @@ def test_what_cannot_be_shown_says_why(fetch, site, path, error, why):
 
 
 def test_a_slow_site_is_given_up(fetch, site, monkeypatch):
-    monkeypatch.setattr("agentguard.runner._web.REQUEST_SECONDS", 0.1)
+    monkeypatch.setattr("agentguard.runner.web.REQUEST_SECONDS", 0.1)
     with pytest.raises(TimeoutError, match="did not answer"):
         fetch(f"{site.url}/slow")
 
@@ -148,7 +148,7 @@ def test_a_cancelled_fetch_does_not_wait_for_the_sanitizer(tools, site, monkeypa
         await asyncio.to_thread(began.wait, 20)
         task.cancel()
 
-    monkeypatch.setattr("agentguard.runner._web._shown", slow)
+    monkeypatch.setattr("agentguard.runner.web._shown", slow)
     asyncio.run(cancel())
     assert began.is_set() and not ended.is_set()
     release.set()

@@ -5,8 +5,8 @@ import pytest
 
 from agentguard import Blocked, InputTooLarge
 from agentguard.approval import Answer
-from agentguard.runner import _files, _folders
-from agentguard.runner._text import PAGE
+from agentguard.runner import files, folders
+from agentguard.runner.text import PAGE
 from tests.support import Person, python
 
 
@@ -46,7 +46,7 @@ def test_what_cannot_be_read_says_why(tools, project):
     with pytest.raises(ValueError, match="UTF-16"):
         tools["read_file"]("wide")
     with (project / "huge").open("wb") as file:
-        file.truncate(_files.MAX_BYTES + 1)
+        file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(InputTooLarge, match="16 MB"):
         tools["read_file"]("huge")
     with pytest.raises(FileNotFoundError):
@@ -187,7 +187,7 @@ def test_a_search_follows_only_links_that_stay_in_its_folder(tools, project):
 
 def test_a_search_says_what_was_too_large(tools, project, monkeypatch):
     (project / "f").write_text("needle")
-    monkeypatch.setattr(_files, "MAX_BYTES", 3)
+    monkeypatch.setattr(files, "MAX_BYTES", 3)
     assert tools["search_files"]("needle") == "[Passed over: 1 that are too large.]"
 
 
@@ -215,5 +215,5 @@ def test_no_pattern_hangs_a_search(tools, project):
 def test_a_search_that_is_cut_short_says_so(tools, project, monkeypatch):
     (project / "f").write_text("a\n" * 6000)
     assert tools["search_files"]("a").startswith("[Only the first 5,000")
-    monkeypatch.setattr(_folders, "MAX_SECONDS", -1)
+    monkeypatch.setattr(folders, "MAX_SECONDS", -1)
     assert tools["search_files"]("a").startswith("[Given up")

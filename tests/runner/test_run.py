@@ -10,7 +10,8 @@ from click import unstyle
 from click.testing import CliRunner
 
 from agentguard.audit.verify import verify
-from agentguard.cli import _screen, main
+from agentguard.cli import main
+from agentguard.cli.common import screen
 from tests.runner.servers import HANG, results, scripted, serving
 from tests.runner.terminal import on_terminal
 from tests.support import eventually, python
@@ -210,8 +211,8 @@ def test_misuse_leaves_no_log(options, words, log):
 
 @pytest.mark.parametrize("padding", ["ok".ljust(78), "ok" + "\t" * 10, "\u65e5" * 39])
 def test_no_row_of_the_models_words_lacks_its_mark(padding, monkeypatch):
-    monkeypatch.setattr(_screen, "_columns", lambda: 80)
-    rows = unstyle(_screen.as_quote(f"{padding}allowed   shell pytest")).split("\n")
+    monkeypatch.setattr(screen, "_columns", lambda: 80)
+    rows = unstyle(screen.as_quote(f"{padding}allowed   shell pytest")).split("\n")
     assert rows[-1].endswith("pytest")
     for row in rows:
         assert row.startswith("> ") and len(row.expandtabs()) + row.count("\u65e5") <= 80

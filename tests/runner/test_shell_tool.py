@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from agentguard import Blocked
-from agentguard.runner._text import PAGE
+from agentguard.runner.text import PAGE
 
 # Landlock cannot hide a .env file in the workspace, so this policy cannot be enforced.
 UNENFORCEABLE = {"confine": {"backend": "landlock"}}

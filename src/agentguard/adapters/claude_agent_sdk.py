@@ -14,9 +14,8 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool
-from agentguard.adapters._checks import misfits
-from agentguard.adapters._results import closed, map_values, opened
+from agentguard.adapters.bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters.checks import misfits
 from agentguard.adapters.claude_tools import (
     SPECS,
     can_ask,
@@ -24,6 +23,7 @@ from agentguard.adapters.claude_tools import (
     judged,
     updated_input,
 )
+from agentguard.adapters.results import closed, map_values, opened
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.permit import Permit

@@ -12,9 +12,9 @@ from fastmcp.server.server import _message_version
 from fastmcp.tools import ToolResult
 from mcp.types import CallToolRequestParams
 
-from agentguard.adapters._bridge import Arguments, Bridge, Options, Tool
-from agentguard.adapters._checks import misfits
-from agentguard.adapters._mcp_asking import carry_questions, through
+from agentguard.adapters.bridge import Arguments, Bridge, Options, Tool
+from agentguard.adapters.checks import misfits
+from agentguard.adapters.mcp_asking import carry_questions, through
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 

@@ -7,9 +7,9 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, TypeVar, Unpack, cast
 
-from agentguard.adapters._bridge import Bridge, Options
-from agentguard.adapters._callables import ORIGINAL, Function, described
-from agentguard.adapters._checks import misfits
+from agentguard.adapters.bridge import Bridge, Options
+from agentguard.adapters.callables import ORIGINAL, Function, described
+from agentguard.adapters.checks import misfits
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 

@@ -14,7 +14,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_context import ToolContext
 
-from agentguard.adapters._bridge import (
+from agentguard.adapters.bridge import (
     DELEGATES,
     HOSTED,
     Arguments,
@@ -25,7 +25,7 @@ from agentguard.adapters._bridge import (
     question,
     wording,
 )
-from agentguard.adapters._checks import misfits
+from agentguard.adapters.checks import misfits
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.signatures import Signature

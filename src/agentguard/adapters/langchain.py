@@ -18,7 +18,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 
-from agentguard.adapters._bridge import (
+from agentguard.adapters.bridge import (
     HOSTED,
     Arguments,
     Bridge,
@@ -29,7 +29,7 @@ from agentguard.adapters._bridge import (
     relies_on,
     unsupported,
 )
-from agentguard.adapters._checks import misfits
+from agentguard.adapters.checks import misfits
 from agentguard.approval import Request
 from agentguard.approval.refusals import unapproved
 from agentguard.core.decision import refusal

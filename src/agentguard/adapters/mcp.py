@@ -12,9 +12,9 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.tools import Tool as FunctionTool
 
-from agentguard.adapters._bridge import Arguments, Bridge, Options, Tool, relies_on, unsupported
-from agentguard.adapters._checks import misfits
-from agentguard.adapters._mcp_asking import carry_questions, installed, through
+from agentguard.adapters.bridge import Arguments, Bridge, Options, Tool, relies_on, unsupported
+from agentguard.adapters.checks import misfits
+from agentguard.adapters.mcp_asking import carry_questions, installed, through
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 

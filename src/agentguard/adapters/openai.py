@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Unpack
 
-from agentguard.adapters._bridge import Options
-from agentguard.adapters._callables import Functions
-from agentguard.adapters._loops import Answered, Asked, Loop, check_loop, part
+from agentguard.adapters.bridge import Options
+from agentguard.adapters.callables import Functions
+from agentguard.adapters.loops import Answered, Asked, Loop, check_loop, part
 from agentguard.gate import Gate
 
 __all__ = ["Tools", "check", "guard"]

@@ -15,8 +15,8 @@ from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _FailureHandlingFunctionT
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from agentguard.adapters import _openai_local as local
-from agentguard.adapters._bridge import (
+from agentguard.adapters import openai_local as local
+from agentguard.adapters.bridge import (
     DELEGATES,
     HOSTED,
     Arguments,
@@ -26,7 +26,7 @@ from agentguard.adapters._bridge import (
     Tool,
     relies_on,
 )
-from agentguard.adapters._checks import misfits
+from agentguard.adapters.checks import misfits
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate

@@ -27,8 +27,8 @@ from pydantic_ai.toolsets import (
 )
 from pydantic_ai.usage import RunUsage
 
-from agentguard.adapters._bridge import HOSTED, Arguments, Bridge, Call, Options, Tool, unsupported
-from agentguard.adapters._checks import misfits
+from agentguard.adapters.bridge import HOSTED, Arguments, Bridge, Call, Options, Tool, unsupported
+from agentguard.adapters.checks import misfits
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.gate import Gate

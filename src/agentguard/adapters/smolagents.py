@@ -10,9 +10,9 @@ from typing import Any, NoReturn, TypeVar, Unpack
 import smolagents
 from smolagents.agent_types import handle_agent_input_types, handle_agent_output_types
 
-from agentguard.adapters._bridge import Arguments, Bridge, Call, Options, Tool, relies_on
-from agentguard.adapters._checks import misfits
-from agentguard.adapters._schemas import BadArguments
+from agentguard.adapters.bridge import Arguments, Bridge, Call, Options, Tool, relies_on
+from agentguard.adapters.checks import misfits
+from agentguard.adapters.schemas import BadArguments
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
 

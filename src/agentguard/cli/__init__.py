@@ -1,4 +1,4 @@
-"""The `agentguard` command. Each public module here holds one subcommand, named `command`."""
+"""The `agentguard` command. Each module here holds one subcommand, named `command`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from agentguard.cli._options import Misuse
+from agentguard.cli.common.options import Misuse
 from agentguard.core.errors import InputTooLarge, PolicyError, StoreError
 from agentguard.core.text import printable
 from agentguard.core.version import __version__
@@ -18,7 +18,7 @@ class _Commands(click.Group):
     """Imports only the subcommand that runs, since a hook starts once for each tool call."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(m.name for m in pkgutil.iter_modules(__path__) if m.name[0] != "_")
+        return sorted(m.name for m in pkgutil.iter_modules(__path__) if not m.ispkg)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):

@@ -10,7 +10,7 @@ import click
 
 from agentguard.approval import Answer, Approvals, Request
 from agentguard.approval.terminal import account_name, describe
-from agentguard.cli._options import Misuse, existing_store, json_option, store_option
+from agentguard.cli.common.options import Misuse, existing_store, json_option, store_option
 from agentguard.core.text import quoted
 
 _SHORT_ID = 12

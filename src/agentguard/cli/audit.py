@@ -17,7 +17,7 @@ from agentguard.audit.chain import to_json
 from agentguard.audit.forward import Forwarder, NotDelivered, Paused, set_paused
 from agentguard.audit.reading import Reader
 from agentguard.audit.verify import Report, verify
-from agentguard.cli._audit_show import (
+from agentguard.cli.common.audit_show import (
     filters,
     log_at,
     open_log,
@@ -26,7 +26,7 @@ from agentguard.cli._audit_show import (
     selected,
     warn,
 )
-from agentguard.cli._options import Misuse, existing_store, store_option, workspace_option
+from agentguard.cli.common.options import Misuse, existing_store, store_option, workspace_option
 from agentguard.core.text import printable
 
 _KEY = "AGENTGUARD_AUDIT_KEY"
@@ -157,7 +157,7 @@ def tail(log: str, lines: int, follow: bool, as_json: bool, **chosen: Any) -> No
 @json_option
 def replay(log: str, policy: str, workspace: str | None, as_json: bool, **chosen: Any) -> None:
     """List the calls in LOG whose verdict would change. Exits 1 if there are any."""
-    from agentguard.cli._audit_replay import print_changes
+    from agentguard.cli.common.audit_replay import print_changes
 
     found = selected(records(open_log(log)), **chosen)
     sys.exit(1 if print_changes(found, log, policy, workspace, as_json=as_json) else 0)

@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 import click
 
-from agentguard.cli._channel import channel_errors
-from agentguard.cli._options import Misuse
+from agentguard.cli.common.channel import channel_errors
+from agentguard.cli.common.options import Misuse
 from agentguard.core.errors import Blocked
 
 

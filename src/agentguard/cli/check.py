@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from agentguard.cli._options import (
+from agentguard.cli.common.options import (
     existing_store,
     load_policy,
     policy_option,

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from agentguard.cli._options import extra, load_policy
-from agentguard.cli._screen import Screen
+from agentguard.cli.common.options import extra, load_policy
+from agentguard.cli.common.screen import Screen
 from agentguard.cli.run import supervise
 from agentguard.core.text import printable
 
@@ -101,7 +101,7 @@ def command(scripted: bool) -> None:
 
     from agentguard.audit import JsonlSink
     from agentguard.gate import Gate
-    from agentguard.runner._keyboard import Keyboard
+    from agentguard.runner.keyboard import Keyboard
     from agentguard.runner.tools import guarded_tools
 
     screen = Screen(Keyboard(), err=False)
@@ -174,7 +174,7 @@ def _scripted_person(screen: Screen) -> Approver:
 
 def _show_log(log: str, screen: Screen) -> None:
     from agentguard.audit.verify import verify
-    from agentguard.cli._audit_show import open_log, records
+    from agentguard.cli.common.audit_show import open_log, records
 
     _heading("6. The audit log has every decision", screen)
     row = "{:>3}  {:<10} {:<8} {:<9} {:<24} {}".format

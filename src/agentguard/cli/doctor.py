@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from agentguard.cli._options import load_policy, policy_option, workspace_option
+from agentguard.cli.common.options import load_policy, policy_option, workspace_option
 from agentguard.core.text import printable
 
 
@@ -19,8 +19,8 @@ def command(policy: str | None, workspace: str | None) -> None:
     Exits with 1 if commands cannot be confined under the policy.
     """
     from agentguard import confine
-    from agentguard.confine._backend import GAPS, backends
-    from agentguard.confine._trial import trial
+    from agentguard.confine.backend import GAPS, backends
+    from agentguard.confine.self_test import trial
 
     loaded, broken = load_policy(policy, workspace), False
     for backend in backends():

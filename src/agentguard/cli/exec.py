@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from agentguard.cli._options import (
+from agentguard.cli.common.options import (
     audit_option,
     load_policy,
     open_gate,

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 import click
 
-from agentguard.cli._options import existing_store, json_option, store_option
+from agentguard.cli.common.options import existing_store, json_option, store_option
 from agentguard.core.text import printable, quoted
 
 

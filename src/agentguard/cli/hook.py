@@ -15,9 +15,9 @@ from typing import Any
 
 import click
 
-from agentguard.adapters.hooks.protocol import MAX_BYTES, agent_named, read_payload
-from agentguard.cli._options import audit_option, load_policy, open_gate, store_option
+from agentguard.cli.common.options import audit_option, load_policy, open_gate, store_option
 from agentguard.core.text import printable
+from agentguard.hooks.protocol import MAX_BYTES, agent_named, read_payload
 
 _BLOCK = 2
 """The one exit code that blocks in all three agents. After any other failure the call runs."""
@@ -56,7 +56,7 @@ def command(agent: str, timeout: float, settings: bool, **given: str | None) -> 
 
 
 def _answer(name: str, given: dict[str, str | None]) -> dict[str, Any] | None:
-    from agentguard.adapters.hooks.answering import answer, workspace_for
+    from agentguard.hooks.answering import answer, workspace_for
 
     agent = agent_named(name)
     payload = read_payload(sys.stdin.buffer.read(MAX_BYTES + 1), agent.EVENT)

@@ -8,7 +8,7 @@ from string import Template
 
 import click
 
-from agentguard.cli._options import Misuse
+from agentguard.cli.common.options import Misuse
 from agentguard.policy.presets import PRESETS
 
 
@@ -17,7 +17,7 @@ from agentguard.policy.presets import PRESETS
 @click.option("--preset", type=click.Choice(list(PRESETS)), default="coding", show_default=True)
 def command(file: str, preset: str) -> None:
     """Write a commented policy to FILE (by default agentguard.toml; - prints it)."""
-    template = files("agentguard.cli").joinpath("_policy.toml").read_text(encoding="utf-8")
+    template = files("agentguard.cli").joinpath("starter_policy.toml").read_text(encoding="utf-8")
     text = Template(template).substitute(preset=json.dumps(preset))
     if file == "-":
         click.echo(text, nl=False)

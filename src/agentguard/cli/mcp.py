@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 import click
 
-from agentguard.adapters._approving import approve_command
+from agentguard.adapters.approving import approve_command
 from agentguard.approval import Answer, Request, StoreApprover
-from agentguard.cli._options import (
+from agentguard.cli.common.options import (
     Misuse,
     audit_option,
     extra,
@@ -60,9 +60,9 @@ def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -
     import asyncio
 
     with extra("mcp"):
-        from agentguard.adapters.mcp_proxy import servers, transports
-        from agentguard.adapters.mcp_proxy.calls import Calls
-        from agentguard.adapters.mcp_proxy.pins import Pins
+        from agentguard.mcp_proxy import servers, transports
+        from agentguard.mcp_proxy.calls import Calls
+        from agentguard.mcp_proxy.pins import Pins
 
     is_url = server[0].lower().startswith(("http://", "https://"))
     if is_url and len(server) > 1:

@@ -9,8 +9,8 @@ from typing import Literal
 
 import click
 
-from agentguard.cli._channel import channel_errors, operator_option, secret_option
-from agentguard.cli._options import Misuse
+from agentguard.cli.common.channel import channel_errors, operator_option, secret_option
+from agentguard.cli.common.options import Misuse
 from agentguard.core.text import printable, quoted
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

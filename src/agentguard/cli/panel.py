@@ -8,7 +8,13 @@ from contextlib import ExitStack, suppress
 
 import click
 
-from agentguard.cli._options import Misuse, existing_store, load_policy, open_gate, store_option
+from agentguard.cli.common.options import (
+    Misuse,
+    existing_store,
+    load_policy,
+    open_gate,
+    store_option,
+)
 
 
 @click.command()
@@ -25,7 +31,7 @@ def command(
     It prints its address, which holds a token. Whoever has that can approve anything.
     """
     from agentguard.browser.panel import Panel
-    from agentguard.cli._audit_show import open_log, warn
+    from agentguard.cli.common.audit_show import open_log, warn
 
     loaded, shared = load_policy(policy), existing_store(store)
     log = None if audit is None else open_log(audit).path

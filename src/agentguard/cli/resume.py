@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from agentguard.cli._options import existing_store, store_option
-from agentguard.cli._stops import target, target_options
+from agentguard.cli.common.options import existing_store, store_option
+from agentguard.cli.common.stops import target, target_options
 from agentguard.core.text import printable
 from agentguard.store import stops
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from agentguard.cli._options import (
+from agentguard.cli.common.options import (
     Misuse,
     extra,
     load_policy,
@@ -20,7 +20,7 @@ from agentguard.cli._options import (
     store_option,
     workspace_option,
 )
-from agentguard.cli._screen import Screen, as_quote
+from agentguard.cli.common.screen import Screen, as_quote
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable
 
@@ -65,7 +65,7 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
     """
     from platformdirs import user_state_path
 
-    from agentguard.runner._keyboard import Keyboard
+    from agentguard.runner.keyboard import Keyboard
     from agentguard.runner.tools import guarded_tools
 
     if not task.strip():

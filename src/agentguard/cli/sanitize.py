@@ -7,7 +7,7 @@ from typing import BinaryIO, Literal
 
 import click
 
-from agentguard.cli._options import Misuse
+from agentguard.cli.common.options import Misuse
 
 
 @click.command()

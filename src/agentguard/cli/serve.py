@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from agentguard.cli import _options
-from agentguard.cli._channel import channel_errors, operator_option, secret_option
-from agentguard.cli._options import Misuse
+from agentguard.cli.common import options
+from agentguard.cli.common.channel import channel_errors, operator_option, secret_option
+from agentguard.cli.common.options import Misuse
 from agentguard.core.text import printable, quoted
 
 if TYPE_CHECKING:
@@ -32,10 +32,10 @@ if TYPE_CHECKING:
 )
 @operator_option
 @secret_option
-@_options.policy_option
-@_options.workspace_option
-@_options.store_option
-@_options.audit_option
+@options.policy_option
+@options.workspace_option
+@options.store_option
+@options.audit_option
 @channel_errors()
 def command(
     tools: str,
@@ -60,8 +60,8 @@ def command(
     if socket is not None and port is not None:
         raise click.UsageError("Give --socket or --port, not both.")
     terminal = TerminalApprover() if sys.stdin.isatty() else None
-    gate = _options.open_gate(
-        _options.load_policy(policy, workspace),
+    gate = options.open_gate(
+        options.load_policy(policy, workspace),
         approver=StoreApprover(wait=True) if store else terminal,
         audit=audit,
         store=store,

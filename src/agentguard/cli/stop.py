@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from agentguard.approval.stored import Approvals, withdraw
-from agentguard.cli._options import existing_store, store_option
-from agentguard.cli._stops import target, target_options
+from agentguard.cli.common.options import existing_store, store_option
+from agentguard.cli.common.stops import target, target_options
 from agentguard.core.text import printable
 from agentguard.store import stops
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agentguard.cli import _options
-from agentguard.cli._options import Misuse
+from agentguard.cli.common import options
+from agentguard.cli.common.options import Misuse
 from agentguard.core.text import printable
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _PORT = click.IntRange(0, 65535)
 
 
 @click.command()
-@_options.policy_option
+@options.policy_option
 @click.option(
     "--connection",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -41,9 +41,9 @@ _PORT = click.IntRange(0, 65535)
     help="Give the workbench behind --connection a new token, and exit.",
 )
 @click.option("--sign-in", metavar="SITE", help="Open a window for you to sign in, and exit.")
-@_options.workspace_option
-@_options.store_option
-@_options.audit_option
+@options.workspace_option
+@options.store_option
+@options.audit_option
 def command(
     policy: str | None,
     connection: Path | None,
@@ -61,14 +61,14 @@ def command(
 
     try:
         if sign_in is not None:
-            _sign_in(_options.load_policy(policy, workspace), sign_in)
+            _sign_in(options.load_policy(policy, workspace), sign_in)
         elif connection is None:
             raise click.UsageError("Give --connection FILE, from which the agent reads its token.")
         elif regenerate_token:
             regenerate(connection)
             click.echo(printable(f"{connection} has a new token. The old one no longer works."))
         else:
-            _run(_options.load_policy(policy, workspace), connection, port, panel, store, audit)
+            _run(options.load_policy(policy, workspace), connection, port, panel, store, audit)
     except BrowserError as error:
         raise Misuse(printable(str(error), keep="\n")) from error
 
@@ -76,10 +76,10 @@ def command(
 def _sign_in(policy: Policy, site: str) -> None:
     import asyncio
 
-    with _options.extra("browser"):
+    with options.extra("browser"):
         from agentguard.browser.sign_in import sign_in
     advice = "Sign in, choose to stay signed in, and close the tab."
-    asyncio.run(sign_in(_options.open_gate(policy), site, lambda: click.echo(advice, err=True)))
+    asyncio.run(sign_in(options.open_gate(policy), site, lambda: click.echo(advice, err=True)))
 
 
 def _run(
@@ -92,7 +92,7 @@ def _run(
     from agentguard.browser.panel import Feed, Panel
     from agentguard.store import open_store
 
-    with _options.extra("browser"):
+    with options.extra("browser"):
         from agentguard.browser import Workbench
 
     if audit is None and policy.browser.audit.save:
@@ -101,7 +101,7 @@ def _run(
     approver: Approver | None = StoreApprover() if panel or (store and not terminal) else terminal
     feed = Feed()
     own = Compartment(open_store(store), owner_of(policy.browser.name, connection))
-    gate = _options.open_gate(policy, store=own, audit=audit, approver=approver, sinks=[feed])
+    gate = options.open_gate(policy, store=own, audit=audit, approver=approver, sinks=[feed])
     workbench = Workbench(gate, connection=connection, port=port)
     with ExitStack() as stack:
         if panel:

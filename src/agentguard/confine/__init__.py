@@ -1,6 +1,6 @@
 """Run commands under a policy that the kernel enforces."""
 
-from agentguard.confine._run import (
+from agentguard.confine.commands import (
     Completed,
     arun,
     arun_unconfined,

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentguard import Gate, confine, guarded
-from agentguard.runner import _files, _folders
-from agentguard.runner._text import both_ends, one_of, split, without_secrets
+from agentguard.runner import files, folders
+from agentguard.runner.text import both_ends, one_of, split, without_secrets
 
 if TYPE_CHECKING:
     from agentguard.confine.proxy import Resolver
@@ -46,7 +46,7 @@ def _file_tools(gate: Gate) -> tuple[Tool, ...]:
     @guarded(gate=gate, reads="path")
     def read_file(path: str, start_line: int = 1, page: int = 1) -> str:
         """Read a text file, from `start_line` on. A long one comes in pages."""
-        text = without_secrets(gate, _files.read(gate.paths, path).removeprefix("\ufeff"))
+        text = without_secrets(gate, files.read(gate.paths, path).removeprefix("\ufeff"))
         *skipped, rest = text.split("\n", min(max(start_line - 1, 0), len(text)))
         if len(skipped) + bool(rest) < start_line and start_line > 1:
             raise ValueError(f"The file has only {len(skipped) + bool(rest)} lines.")
@@ -55,14 +55,14 @@ def _file_tools(gate: Gate) -> tuple[Tool, ...]:
     @guarded(gate=gate, writes="path")
     def write_file(path: str, content: str) -> str:
         """Make a file, with any missing folders, or replace all that it holds."""
-        _files.write(gate.paths, path, data := content.encode())
+        files.write(gate.paths, path, data := content.encode())
         return f"Wrote {len(data):,} bytes to {path}."
 
     # It reads too: whether an edit fits tells what is in the file.
     @guarded(gate=gate, reads="path", writes="path")
     def edit_file(path: str, old_string: str, new_string: str) -> str:
         """Replace `old_string`, which must stand in the file exactly once, with `new_string`."""
-        return f"Changed {path} at line {_files.edit(gate.paths, path, old_string, new_string)}."
+        return f"Changed {path} at line {files.edit(gate.paths, path, old_string, new_string)}."
 
     return read_file, write_file, edit_file
 
@@ -71,7 +71,7 @@ def _folder_tools(gate: Gate) -> tuple[Tool, ...]:
     @guarded(gate=gate, reads="path")
     def list_files(path: str = ".", recursive: bool = False, page: int = 1) -> str:
         """List the names in a folder or, with `recursive`, the readable files under it."""
-        return one_of(split(_folders.listing(gate, path, recursive=recursive)), page)
+        return one_of(split(folders.listing(gate, path, recursive=recursive)), page)
 
     @guarded(gate=gate, reads="path")
     def search_files(pattern: str, path: str = ".", glob: str = "*", page: int = 1) -> str:
@@ -80,7 +80,7 @@ def _folder_tools(gate: Gate) -> tuple[Tool, ...]:
         The syntax is ripgrep's, and `(?i)` ignores case. A `glob` such as `*.py` picks the files.
         Protected files are passed over, and so are .git, caches and installed packages.
         """
-        return one_of(split(_folders.search(gate, pattern, path, glob)), page)
+        return one_of(split(folders.search(gate, pattern, path, glob)), page)
 
     return list_files, search_files
 
@@ -126,8 +126,8 @@ def _fetch(gate: Gate, resolver: Resolver | None) -> Tool:
     @guarded(gate=gate, fetches="url", untrusted=True)
     async def fetch(url: str, page: int = 1) -> str:
         """Get a web page as Markdown, or other text as it is. A long one comes in pages."""
-        from agentguard.runner import _web
+        from agentguard.runner import web
 
-        return await _web.fetch(gate, url, page, resolver)
+        return await web.fetch(gate, url, page, resolver)
 
     return fetch

@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 
 from agentguard.core.errors import PolicyError
-from agentguard.guards.domains import HostList, _suffixes, normalize_entry, site_of
+from agentguard.guards.domains import HostList, normalize_entry, site_of, suffixes
 
 
 @pytest.mark.parametrize(
@@ -101,13 +101,13 @@ def test_every_rule_that_tldextract_ships_is_refused():
     names = re.findall(r"(?m)^[^/!\s]\S*", rules)
     assert len(names) > 9000
     for name in names:
-        assert _suffixes.is_public_suffix(normalize_entry(name.replace("*", "any"))), name
+        assert suffixes.is_public_suffix(normalize_entry(name.replace("*", "any"))), name
 
 
 def test_without_the_bundled_file_tldextract_still_decides(monkeypatch):
-    monkeypatch.setattr(_suffixes, "_bundled_rules", lambda: None)
-    assert _suffixes.is_public_suffix("github.io")
-    assert not _suffixes.is_public_suffix("github.com")
+    monkeypatch.setattr(suffixes, "_bundled_rules", lambda: None)
+    assert suffixes.is_public_suffix("github.io")
+    assert not suffixes.is_public_suffix("github.com")
 
 
 def test_an_ordinary_list_loads_nothing_heavy():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from agentguard.core.actions import Fetch, Read, Run
 from agentguard.core.guard import judge
 from agentguard.guards.secrets import SecretScanner
-from agentguard.guards.secrets._tokens import TOKENS
+from agentguard.guards.secrets.tokens import TOKENS
 from tests.guards.secrets import samples
 
 scanner = SecretScanner()

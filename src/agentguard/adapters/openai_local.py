@@ -1,0 +1,111 @@
+"""The OpenAI Agents SDK's tools that run here but are not functions: shell, patch and custom."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+from agents import (
+    ApplyPatchOperation,
+    ApplyPatchResult,
+    ApplyPatchTool,
+    ComputerTool,
+    CustomTool,
+    LocalShellTool,
+    ShellActionRequest,
+    ShellCommandRequest,
+    ShellTool,
+)
+from agents.util._approvals import evaluate_needs_approval_setting
+
+from agentguard.adapters.bridge import Arguments, Bridge, Call, Tool
+from agentguard.core.calls import ToolSpec
+from agentguard.core.errors import Blocked
+
+
+def described(tool: object) -> Tool | None:
+    if isinstance(tool, ShellTool) and tool.executor is not None:
+        return Tool(tool.name, _schema("commands"), spec=ToolSpec(runs="commands.line"))
+    if isinstance(tool, ApplyPatchTool):
+        spec = ToolSpec(writes=("path", "move_to?"))
+        return Tool(tool.name, _schema("type", "path", "diff", "move_to"), spec=spec)
+    return Tool(tool.name, _schema("input")) if isinstance(tool, CustomTool) else None
+
+
+def runs_here(tool: object) -> bool:
+    return isinstance(tool, ComputerTool | LocalShellTool)
+
+
+def guarded(bridge: Bridge, original: Any) -> Any:
+    tool, known = copy.copy(original), described(original)
+    assert known
+
+    def call(context: Any, given: Any, id: str | None) -> Call:
+        if isinstance(given, ShellActionRequest):
+            # A bare list would be taken for one command's words.
+            return Call(
+                known, {"commands": [{"line": each} for each in given.commands]}, id, context
+            )
+        if isinstance(given, str):
+            return Call(known, {"input": given}, id, context)
+        return Call(
+            known, {k: getattr(given, k) for k in (known.schema or {})["properties"]}, id, context
+        )
+
+    async def through(call: Call, start: Callable[[Arguments], Any], refused: Any = str) -> Any:
+        async def body(checked: Arguments) -> Any:
+            return await result if inspect.isawaitable(result := start(checked)) else result
+
+        try:
+            return await bridge.acall(replace(call, approved=True), body)
+        except Blocked as blocked:
+            return refused(str(blocked))
+
+    async def execute(request: ShellCommandRequest) -> Any:
+        data = request.data
+
+        def action(checked: Arguments) -> ShellActionRequest:
+            return replace(data.action, commands=[each["line"] for each in checked["commands"]])
+
+        return await through(
+            call(request.ctx_wrapper, data.action, data.call_id),
+            lambda checked: original.executor(
+                replace(request, data=replace(data, action=action(checked)))
+            ),
+        )
+
+    async def edit(operation: ApplyPatchOperation) -> Any:
+        return await through(
+            call(operation.ctx_wrapper, operation, operation.call_id),
+            lambda checked: getattr(original.editor, operation.type)(replace(operation, **checked)),
+            lambda text: ApplyPatchResult(status="failed", output=text),
+        )
+
+    async def invoke(context: Any, text: str) -> Any:
+        return await through(
+            call(context, text, context.tool_call_id),
+            lambda checked: original.on_invoke_tool(context, checked["input"]),
+        )
+
+    async def needs_approval(context: Any, given: Any, id: str) -> bool:
+        held = await bridge.holds(call(context, given, id))
+        own = await evaluate_needs_approval_setting(original.needs_approval, context, given, id)
+        return held or own
+
+    if isinstance(tool, ShellTool):
+        tool.executor = execute
+    elif isinstance(tool, ApplyPatchTool):
+        tool.editor = SimpleNamespace(create_file=edit, update_file=edit, delete_file=edit)
+    else:
+        tool.on_invoke_tool = invoke
+    if bridge.pauses:
+        tool.needs_approval = needs_approval
+    return tool
+
+
+def _schema(*names: str) -> dict[str, Any]:
+    return {"properties": dict.fromkeys(names, True)}

@@ -1,0 +1,210 @@
+"""The bubblewrap back end: namespaces in which only what is allowed exists."""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from typing import TypeAlias
+
+from agentguard.confine import seccomp
+from agentguard.confine.backend import Door, Started
+from agentguard.confine.home import home_files
+from agentguard.confine.layout import Layout
+from agentguard.confine.masks import GIT_CONFIG, Masks
+from agentguard.confine.supervise import MEGABYTE, Job, discard, system_program
+from agentguard.confine.system import PRIVATE_HOME, SYSTEM, held, within
+from agentguard.confine.tree import Tree
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import quoted
+from agentguard.policy.confine import Gap
+
+MAX_MOUNTS = 2000  # bubblewrap takes 9,000 arguments
+PROXY_PORT = 61080  # above the ports that the kernel hands out
+
+# Started by root, the command would otherwise keep its capabilities, and could unmount a mask.
+ISOLATION = "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --new-session"
+
+# Listens on the sandbox's own loopback, hands that socket to the parent, and becomes the command.
+_LAUNCHER = """
+import _signal, _socket, posix, sys
+channel, listener = _socket.socket(fileno=int(sys.argv[1])), _socket.socket()
+listener.bind(("127.0.0.1", int(sys.argv[2])))
+listener.listen(128)
+number = listener.fileno().to_bytes(4, sys.byteorder)
+channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, number)])
+channel.close()
+_signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+_signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
+posix.execv(sys.argv[3], sys.argv[3:])
+"""
+
+
+Bind: TypeAlias = Callable[[str, str], list[str]]
+
+
+def _by_name(path: str, option: str) -> list[str]:
+    return [f"{option}-try", path, path]
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+
+    def __init__(self, program: str | None) -> None:
+        self.program = program or ""
+        self._fault = self._try()
+
+    def fault(self) -> str | None:
+        return self._fault
+
+    def gaps(self, *, proxy: bool) -> list[Gap]:
+        return []
+
+    def _try(self) -> str | None:
+        if os.uname().machine not in seccomp.ARCHITECTURES:
+            return "Only x86-64 and arm64 are supported."
+        if not self.program:
+            return "It is not installed. Install your system's package `bubblewrap`."
+        binds = [word for path in SYSTEM.split() for word in ("--ro-bind-try", path, path)]
+        trial = [*ISOLATION.split(), *binds, "--proc", "/proc", "--dev", "/dev"]
+        trial += ["--perms", "0700", "--tmpfs", "/tmp", "/bin/sh", "-c", ":"]
+        try:
+            usage = self._ask(["--help"])
+            result = self._ask(trial)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return f"It does not start ({error})."
+        self._sizes, self._descriptors = "--size" in usage.stdout, "--ro-bind-fd" in usage.stdout
+        if result.returncode:
+            return (
+                f"It fails with {quoted(result.stderr.strip(), 200)}. It needs version 0.5 and user"
+                " namespaces: on Ubuntu, an AppArmor profile for bwrap; in a container, a profile"
+                " that allows them."
+            )
+        return None
+
+    def _ask(self, arguments: list[str]) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self.program, *arguments],
+            input="",
+            capture_output=True,
+            errors="replace",
+            env={},
+            cwd="/",
+            timeout=30,
+        )
+
+    def start(self, job: Job, layout: Layout, door: Door | None, stack: ExitStack) -> Started:
+        shared = within("/tmp", [*layout.readable, *layout.writable])
+        environment = {"HOME": PRIVATE_HOME, "TMPDIR": PRIVATE_HOME if shared else "/tmp"}
+        environment, argv = environment | job.env, job.argv()
+        with ExitStack() as passing:
+            passed = []
+
+            def pass_on(content: bytes) -> str:
+                passed.append(descriptor := os.memfd_create("agentguard"))
+                passing.callback(os.close, descriptor)
+                os.pwrite(descriptor, content, 0)
+                return str(descriptor)
+
+            def bind(path: str, option: str) -> list[str]:
+                # By name, a command that is running already could swap in a link to elsewhere.
+                try:
+                    passed.append(descriptor := passing.enter_context(held(path)))
+                except FileNotFoundError:
+                    return []
+                return [f"{option}-fd", str(descriptor), path]
+
+            if door:
+                ours, theirs = socket.socketpair()
+                passed.append(passing.enter_context(theirs).fileno())
+                environment |= door.open_later(stack.enter_context(ours), PROXY_PORT)
+                python = [_python(layout), "-I", "-S", "-c", _LAUNCHER]
+                argv = [*python, str(theirs.fileno()), str(PROXY_PORT), *argv]
+            masks, files = Masks(layout, stack), home_files(layout)
+            size = job.settings.max_memory_mb * MEGABYTE
+            options = self.options(layout, masks, size, bind if self._descriptors else _by_name)
+            if masks.lookalikes:
+                files[".gitconfig"] = files.get(".gitconfig", b"") + GIT_CONFIG
+            for name, content in files.items():
+                options += ["--file", pass_on(content), f"{PRIVATE_HOME}/{name}"]
+            options += ["--chdir", job.cwd, "--seccomp", pass_on(seccomp.for_namespaces())]
+            # Not as bubblewrap's own environment, where LD_PRELOAD would run unconfined.
+            options += [word for pair in environment.items() for word in ("--setenv", *pair)]
+            # It waits for the end of this empty list of arguments, and meanwhile gets its mark.
+            waiting, go = os.pipe()
+            passing.callback(os.close, waiting)
+            passing.callback(os.close, go)
+            listed = pass_on(os.fsencode("\0".join([*options, ""])))
+            command = [self.program, "--args", str(waiting), "--args", listed, "--", *argv]
+            process = job.popen(command, pass_fds=[waiting, *passed], env={}, cwd="/")
+            try:
+                return Started(Tree(process, job.settings.max_processes, wrapper=True), {})
+            except BaseException:
+                discard(process)
+                raise
+
+    def options(
+        self, layout: Layout, masks: Masks, scratch_bytes: int, bind: Bind = _by_name
+    ) -> list[str]:
+        if len(layout.spots) + len(layout.pins) > MAX_MOUNTS:
+            reason = (
+                f"Commands cannot be confined: there are over {MAX_MOUNTS:,} protected paths."
+                " The operator can deny their folders whole, or list them in `paths.exceptions`."
+            )
+            raise Blocked(refusal(reason, "confine.too_large"))
+        scratch = ["--size", str(scratch_bytes), "--tmpfs"] if self._sizes else ["--tmpfs"]
+        options = [*ISOLATION.split(), "--proc", "/proc", "--dev", "/dev"]
+        options += [*scratch, "/dev/shm", *scratch, "/tmp", *scratch, PRIVATE_HOME]
+        # Root owns /proc/sys, and needs no capability to write there.
+        sealed = ["/proc", "/dev", "/"]
+        for step in filter(None, _mounts(layout, masks, bind)):
+            options += step
+            if step[0] == "--perms":
+                sealed.append(step[-1])
+        return options + [word for path in sealed for word in ("--remount-ro", path)]
+
+
+def _python(layout: Layout) -> str:
+    """For the launcher, so one that can be seen inside."""
+    for found in filter(None, (sys.executable, system_program("python3"))):
+        if layout.access(path := os.path.realpath(found))[0] != "none":
+            return path
+    raise OSError("the proxy needs a Python that commands may read: see `confine.readable`")
+
+
+def _mounts(layout: Layout, masks: Masks, bind: Bind) -> Iterator[list[str]]:
+    """In order. Those that start with `--perms` are empty folders, to be sealed at the end."""
+    tops = sorted([*layout.readable, *layout.writable])
+    # A write beside the workspace should fail, and not vanish with the private /tmp.
+    beside = {"/".join(top.split("/")[:3]) for top in tops if top.startswith("/tmp/")}
+    for folder in sorted(beside):
+        if not within(folder, tops):
+            yield ["--perms", "0755", "--tmpfs", folder]
+    for alias, target in layout.aliases.items():
+        if not within(alias, tops) and not within(os.path.dirname(alias), layout.aliases):
+            yield ["--symlink", target, alias]
+    for top in tops:
+        whole = _by_name(top, "--bind" if top in layout.writable else "--ro-bind")
+        if pins := [pin for pin in reversed(layout.pins) if within(pin, [top]) and pin != top]:
+            # A mount point cannot be renamed even when it lies covered. In plain view it would
+            # also make every rename into or out of that folder fail.
+            yield whole
+            yield from (["--tmpfs", pin] for pin in pins if os.path.isdir(pin))
+        yield whole
+    for path, spot in sorted(layout.spots.items()):
+        if spot.access != "none":
+            yield bind(path, "--bind" if spot.access == "write" else "--ro-bind")
+        elif spot.kind in ("folder", "unlisted"):
+            yield ["--perms", masks.for_folder(path), "--tmpfs", path]
+        else:
+            yield ["--ro-bind", masks.for_file(path), path]
+
+
+@cache
+def bubblewrap() -> Bubblewrap:
+    return Bubblewrap(system_program("bwrap"))

@@ -1,0 +1,261 @@
+"""The functions that run a command, shaped like `subprocess.run`."""
+
+from __future__ import annotations
+
+import errno
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+
+from agentguard.confine.backend import working_backend
+from agentguard.confine.explain import limit_note
+from agentguard.confine.supervise import Ending, Job, Stream, supervise_unconfined
+from agentguard.confine.system import UNCONFINED_VARIABLES, clean_environment
+from agentguard.core.decision import Decision, Verdict, refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import printable, suggestion
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from agentguard.confine.proxy import Resolver
+    from agentguard.gate import Gate, Session
+    from agentguard.policy import Policy
+
+Command: TypeAlias = str | Sequence[str | os.PathLike[str]]
+
+DEFAULT_TIMEOUT = 600
+PASSED_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGWINCH")
+
+_gates: list[tuple[Policy, Gate]] = []
+_lock = threading.Lock()
+
+
+class Options(TypedDict, total=False):
+    """As for `subprocess.run`, except where noted."""
+
+    policy: Policy | None
+    session: Session | None
+    timeout: float | None
+    """Held to the policy's `confine.timeout`."""
+    cwd: str | os.PathLike[str] | None
+    """The workspace by default, and relative to it."""
+    env: Mapping[str, str] | None
+    """Added to the clean environment."""
+    input: str | bytes | None
+    stdin: Stream
+    """Empty by default. None passes on the caller's."""
+    stdout: Stream
+    stderr: Stream
+    capture_output: bool
+    """True by default."""
+    text: bool
+    encoding: str | None
+    """UTF-8 by default, with bad bytes replaced."""
+    errors: str | None
+    check: bool
+    resolver: Resolver | None
+    """Looks up names for the proxy."""
+    pass_signals: bool
+    """Send the signals that this process gets on to the command. Main thread only."""
+
+
+class Completed(subprocess.CompletedProcess[Any]):
+    """A `CompletedProcess` that also says how it was run, and what was refused."""
+
+    backend: str | None = None
+    """None if it ran unconfined."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the model. They also end the captured `stderr`."""
+
+
+def run(command: Command, **options: Unpack[Options]) -> Completed:
+    """Run a bash command line, or a program with its arguments, confined by the policy.
+
+    The policy is that of `session`, or `policy` with no approver, or that of the guarded call in
+    progress. Raises `Blocked` if it cannot be enforced here or the session is stopped.
+
+    Limits: this asks nobody whether the command may run. That is the gate's job, beforehand.
+    """
+    return _Run(command, options, confined=True).wait()
+
+
+async def arun(command: Command, **options: Unpack[Options]) -> Completed:
+    """`run`, without blocking the event loop. Cancelling it ends the command."""
+    return await _Run(command, options, confined=True).await_()
+
+
+def run_unconfined(command: Command, **options: Unpack[Options]) -> Completed:
+    """Like `run`, but the command can reach every file and host that the user can.
+
+    It keeps only the clean environment and the limits. On Windows, a command line is for cmd.
+    """
+    return _Run(command, options, confined=False).wait()
+
+
+async def arun_unconfined(command: Command, **options: Unpack[Options]) -> Completed:
+    """`run_unconfined`, without blocking the event loop."""
+    return await _Run(command, options, confined=False).await_()
+
+
+def check(*, policy: Policy | None = None, session: Session | None = None) -> Decision:
+    """Whether `run` could enforce this policy here and now and, if not, why."""
+    session = _session_for(policy, session)
+    try:
+        backend = working_backend(session.gate.policy.confine)
+        from agentguard.confine.confined import require_enforceable
+
+        require_enforceable(session, backend)
+    except Blocked as blocked:
+        return blocked.decision
+    return Decision(Verdict.ALLOW, f"Commands are confined by {backend.name}.", "confine.available")
+
+
+def _session_for(policy: Policy | None, session: Session | None) -> Session:
+    from agentguard.gate.frames import active_session
+    from agentguard.gate.gate import ImplicitGate
+
+    if policy is not None and session is not None:
+        raise TypeError("give policy= or session=, not both: a session has its own policy")
+    if policy is None:
+        if found := session or active_session():
+            return found
+        raise TypeError("outside a guarded call, give policy= or session=")
+    with _lock:  # A gate is kept, since what is known of its workspace goes with it.
+        for known, gate in _gates:
+            if known is policy or known == policy:
+                return gate.current_session
+        gate = ImplicitGate(policy)
+        _gates[:] = [(policy, gate), *_gates[:7]]
+    return gate.current_session
+
+
+class _Run:
+    def __init__(self, command: Command, options: Options, *, confined: bool) -> None:
+        for name in options.keys() - Options.__optional_keys__:
+            hint = "A string is run by the shell, and a list is not." if name == "shell" else None
+            hint = hint or suggestion(name, Options.__optional_keys__)
+            raise TypeError(f"unexpected keyword argument {name!r}. {hint}")
+        self._command, self._options, self._confined = command, options, confined
+        self._session = _session_for(options.get("policy"), options.get("session"))
+        self._encoding = options.get("encoding") or "utf-8"
+        self._job = self._make_job()
+
+    def _make_job(self) -> Job:
+        options, gate = self._options, self._session.gate
+        settings, given = gate.policy.confine, self._command
+        command = given if isinstance(given, str) else [os.fsdecode(word) for word in given]
+        extra = dict(options.get("env") or {})
+        if not isinstance(command, str) and not command:
+            raise ValueError("the command is an empty list")
+        if any("\0" in name + value or "=" in name or not name for name, value in extra.items()):
+            raise ValueError("illegal environment variable")
+        cwd = gate.paths.root
+        if wanted := options.get("cwd"):
+            cwd = os.path.realpath(os.path.join(cwd, wanted), strict=True)
+        if not os.path.isdir(cwd):
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), cwd)
+        names = (*settings.env, *(() if self._confined else UNCONFINED_VARIABLES.split()))
+        timeouts = [t for t in (options.get("timeout"), settings.timeout) if t is not None]
+        if not all(seconds >= 0 for seconds in timeouts):
+            raise ValueError(f"timeout takes a number of seconds, not {timeouts[0]!r}")
+        data = options.get("input")
+        captured = subprocess.PIPE if options.get("capture_output", True) else None
+        return Job(
+            command=command,
+            cwd=cwd,
+            env=clean_environment(names) | extra,
+            input=data.encode(self._encoding) if isinstance(data, str) else data,
+            stdin=options.get("stdin", subprocess.DEVNULL),
+            stdout=options.get("stdout", captured),
+            stderr=options.get("stderr", captured),
+            timeout=min(timeouts, default=DEFAULT_TIMEOUT),
+            settings=settings,
+        )
+
+    async def await_(self) -> Completed:
+        import asyncio
+        import contextvars
+        from concurrent.futures import ThreadPoolExecutor
+
+        # A thread of its own: long commands would fill the loop's pool, which the proxy needs.
+        loop, pool = asyncio.get_running_loop(), ThreadPoolExecutor(1, "agentguard-command")
+        running = loop.run_in_executor(pool, contextvars.copy_context().run, self.wait, loop)
+        pool.shutdown(wait=False)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self._stop()
+            with suppress(Exception):
+                await running
+            raise
+
+    def wait(self, loop: asyncio.AbstractEventLoop | None = None) -> Completed:
+        job, result = self._job, Completed(self._command, 0)
+        notes: list[str] = []
+        with ExitStack() as stack:
+            stack.callback(self._session.on_stop(self._stop))
+            self._session.raise_if_stopped()
+            if self._options.get("pass_signals"):
+                self._pass_signals(stack)
+            if self._confined:
+                backend = working_backend(job.settings)
+                from agentguard.confine.confined import Network, run_confined
+
+                network = Network(self._options.get("resolver"), loop)
+                ending = run_confined(job, self._session, backend, network, notes.append)
+                result.backend = backend.name
+            else:
+                ending = supervise_unconfined(job)
+        result.notes = tuple(map(printable, (*limit_note(job, ending), *notes)))
+        return self._finish(result, ending)
+
+    def _stop(self) -> None:
+        self._job.stopped = True
+
+    def _pass_signals(self, stack: ExitStack) -> None:
+        for name in PASSED_SIGNALS:
+            if (number := getattr(signal, name, None)) and signal.getsignal(
+                number
+            ) != signal.SIG_IGN:
+                previous = signal.signal(number, lambda got, _: self._job.signals.append(got))
+                stack.callback(signal.signal, number, previous)
+
+    def _finish(self, result: Completed, ending: Ending) -> Completed:
+        if ending.cause == "stopped":
+            self._session.raise_if_stopped()
+            raise Blocked(refusal("The command was stopped.", "stopped"))
+        stdout, stderr = ending.stdout, ending.stderr
+        said = "".join(f"agentguard: {note}\n" for note in result.notes)
+        if stderr is not None:
+            stderr = self._with_notes(stderr, said)
+        elif stdout is not None and self._job.stderr == subprocess.STDOUT:
+            stdout = self._with_notes(stdout, said)
+        result.stdout, result.stderr = self._decoded(stdout), self._decoded(stderr)
+        if ending.cause == "timeout":
+            error = subprocess.TimeoutExpired(
+                result.args, self._job.timeout, result.stdout, result.stderr
+            )
+            for note in result.notes:
+                error.add_note(note)
+            raise error
+        # Output that was cut short must not pass for a success.
+        result.returncode = ending.returncode or (1 if ending.cause else 0)
+        if self._options.get("check"):
+            result.check_returncode()
+        return result
+
+    def _with_notes(self, output: bytes, said: str) -> bytes:
+        gap = "\n" if said and output and not output.endswith(b"\n") else ""
+        return output + (gap + said).encode(self._encoding, "replace") if said else output
+
+    def _decoded(self, output: bytes | None) -> str | bytes | None:
+        options = self._options
+        if output is None or not any(map(options.get, ("text", "encoding", "errors"))):
+            return output
+        text = output.decode(self._encoding, options.get("errors") or "replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n")

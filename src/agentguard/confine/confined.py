@@ -1,0 +1,147 @@
+"""From a session's policy to a confined run: plan, start, supervise, sweep and explain."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentguard.confine import created_paths
+from agentguard.confine.backend import Backend, Door, Started, needed_gaps, require_accepted
+from agentguard.confine.explain import likely_causes
+from agentguard.confine.layout import Layout, Limits, Survey
+from agentguard.confine.supervise import Ending, Job, supervise
+from agentguard.confine.system import TOOLCHAINS
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import quoted
+from agentguard.policy.categories import category_name
+from agentguard.policy.rules import names_tool
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from agentguard.confine.proxy import Resolver
+    from agentguard.gate import Gate, Session
+    from agentguard.policy import Policy
+
+_KEPT = 8
+_surveys: dict[object, Survey] = {}
+_lock = threading.Lock()
+
+
+class Network(NamedTuple):
+    resolver: Resolver | None
+    loop: asyncio.AbstractEventLoop | None
+
+
+def survey_of(session: Session) -> Survey:
+    paths, denials = session.gate.paths, _path_denials(session)
+    key = (paths, paths.protected_files, denials, *map(os.environ.get, ("HOME", *TOOLCHAINS)))
+    with _lock:
+        if (survey := _surveys.pop(key, None)) is None:
+            survey = Survey(paths, _limits(session.gate.policy, denials), os.environ)
+        _surveys[key] = survey
+        if len(_surveys) > _KEPT:
+            del _surveys[next(iter(_surveys))]
+    return survey
+
+
+def _path_denials(session: Session) -> tuple[tuple[str, str], ...]:
+    """The kind and pattern of each denial of paths: the policy's, the agent's, the session's."""
+    compiled, standing = session.gate._regime.local, session._standing()
+    of_agents = (compiled.agents.get(a or "*") or compiled.agents.get("*") for a in standing.agents)
+    call = session.current_call
+    denials = [
+        (rule.kind, rule.subject)
+        for rules in (compiled.rules, *filter(None, of_agents), *standing.rules)
+        for rule in rules.rules
+        if rule.verdict == "deny" and rule.when is None
+        if rule.tool == "*" or (call and names_tool([rule.tool], call.tool))
+    ]
+    categories = {category_name(s) for kind, s in denials if kind == "category" and s != "*"}
+    if compiled.categories["file_write"] == "deny" or "file_write" in categories:
+        denials.append(("write", "*"))
+    if compiled.categories["read"] == "deny" or "read" in categories:
+        denials.append(("read", "*"))
+    return tuple(denial for denial in denials if denial[0] in ("read", "write"))
+
+
+def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> Limits:
+    return Limits(
+        readable=policy.confine.readable,
+        deny=policy.paths.deny,
+        exceptions=policy.paths.exceptions,
+        no_reads=tuple(pattern for kind, pattern in denials if kind == "read"),
+        no_writes=(*policy.paths.read_only, *(p for kind, p in denials if kind == "write")),
+        workspace=policy.workspace,
+    )
+
+
+def uses_proxy(gate: Gate, backend: Backend) -> bool:
+    policy = gate.policy
+    if policy.confine.network != "auto":
+        return policy.confine.network == "proxy"
+    # A person who can allow a host must be asked, unless the proxy would itself open a gap.
+    asks = policy.network.unknown == "ask" and policy.approval.prompts and gate._approver
+    if asks and backend.name == "bubblewrap":
+        return True
+    allowing = [*policy.allow, *(r.action or "" for r in policy.rules if r.verdict == "allow")]
+    by_rule = any(re.match(r"(?i)\s*fetch\s*\(", rule) for rule in allowing)
+    return by_rule or bool(policy.listed_hosts("allow")) or policy.network.unknown == "allow"
+
+
+def require_enforceable(session: Session, backend: Backend, layout: Layout | None = None) -> None:
+    gate = session.gate
+    if layout is None:
+        survey = survey_of(session)
+        layout = survey.layout(survey.scanner.scan()[0])
+    needed = needed_gaps(backend, layout, proxy=uses_proxy(gate, backend))
+    require_accepted(backend, needed, gate.policy.confine)
+
+
+def _start(
+    backend: Backend, job: Job, layout: Layout, door: Door | None, stack: ExitStack
+) -> Started:
+    try:
+        return backend.start(job, layout, door, stack)
+    except Blocked:
+        raise
+    except OSError as error:
+        reason = f"The command was not run: {backend.name} could not start it ({error})."
+        raise Blocked(refusal(reason, "confine.unavailable")) from error
+
+
+def run_confined(
+    job: Job, session: Session, backend: Backend, network: Network, note: Callable[[str], object]
+) -> Ending:
+    gate, door = session.gate, None
+    survey = survey_of(session)
+    job.env = survey.variables | job.env
+    with ExitStack() as stack:
+        before = created_paths.survey_before(survey, getattr(gate.store, "path", None), stack)
+        layout = survey.layout(before)
+        require_enforceable(session, backend, layout)
+        if layout.access(job.cwd)[0] == "none":
+            reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
+            raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
+        sweeper = created_paths.Sweeper(survey, before)
+        if uses_proxy(gate, backend):
+            from agentguard.confine.network import SessionDoor
+
+            door = SessionDoor(session, gate.policy.listed_hosts("allow"), *network, stack)
+        started = _start(backend, job, layout, door, stack)
+        try:
+            ending = supervise(job, *started)
+        finally:
+            swept = sweeper.sweep()
+    refused = door.notes if door else []
+    causes = []
+    if not refused and not ending.cause:
+        causes = likely_causes(job, ending, layout, backend=backend.name, proxy=bool(door))
+    for line in (*refused, *causes, *swept):
+        note(line)
+    return ending

@@ -1,0 +1,147 @@
+"""Telling the model when the sandbox is the likely cause of a failure."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from agentguard.confine.layout import Layout
+from agentguard.confine.supervise import Ending, Job
+from agentguard.confine.system import PRIVATE_HOME, within
+from agentguard.core.text import quoted
+
+_TAIL = 16 * 1024
+_MAX_NOTES = 3
+_ABSENT = r"no such file|not found|directory nonexistent|enoent"
+_REFUSED = r"permission denied|read-only file system|not permitted|resource busy|eacces|erofs|ebusy"
+_OF_FILES = re.compile(rf"(?i)({_REFUSED}|unsupported file type|only add regular files)|{_ABSENT}")
+_OF_GIT = re.compile(r"^(?:error|fatal|warning): ")
+_OF_REMOVAL = re.compile(r"(?i)cannot (?:remove|move)|failed to (?:delete|remove)")
+_OF_LANDLOCK = re.compile(r"(?i)\b(?:bind|listen|server_bind|socketserver|SemLock)\b|/dev/shm")
+_OF_NETWORK = re.compile(
+    r"(?i)network is unreachable|name resolution|(?:could not|unable to) resolve|getaddrinfo"
+    r"|name or service not known|eai_again|\benotfound|enetunreach|connection refused|econnrefused"
+    r"|(?:couldn't|could not|failed to) connect|urlopen error|socket\.py"
+)
+_WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"`()]{1,1000})")
+
+
+def limit_note(job: Job, ending: Ending) -> list[str]:
+    if ending.cause in (None, "stopped", "timeout"):
+        return []
+    value = getattr(job.settings, str(ending.cause))
+    return [f"The command was ended for passing its limit, `confine.{ending.cause}` = {value:g}."]
+
+
+def likely_causes(
+    job: Job, ending: Ending, layout: Layout, *, backend: str, proxy: bool
+) -> list[str]:
+    """Guesses from the command's own messages: the kernel does not report what it refuses."""
+    outputs = [ending.stderr, ending.stdout if ending.returncode else None]
+    text = "\n".join(os.fsdecode(output[-_TAIL:]) for output in outputs if output)
+    notes = dict.fromkeys(_about_paths(text, job.cwd, layout))
+    causes = list(islice(notes, _MAX_NOTES))
+    if text.startswith("bwrap: ") and ending.returncode == 1:
+        return ["The sandbox itself may have failed to start. Tell the operator."]
+    if "not a git repository" in text:
+        causes += _repository_outside(job.cwd, layout)
+    if backend == "landlock" and _OF_LANDLOCK.search(text) and re.search(f"(?i){_REFUSED}", text):
+        causes.append(
+            "Under Landlock, a command cannot listen on a port or use shared memory."
+            " The operator can use bubblewrap."
+        )
+    elif ending.returncode and _OF_NETWORK.search(text):
+        causes.append(
+            "The sandbox has no direct network: a program must use the proxy in $HTTPS_PROXY."
+            " A server outside on this machine is reached only by the name that the policy lists."
+            if proxy
+            else "The sandbox has no network. The operator can list hosts under `network.allow`."
+        )
+    return causes
+
+
+def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
+    complaints = (line for line in reversed(text.splitlines()) if _OF_FILES.search(line))
+    for line in islice(complaints, 20):
+        refused = re.search(f"(?i){_REFUSED}|file type|regular files", line) is not None
+        for word in _names(line[:2000], cwd):
+            if not word.isprintable():
+                continue
+            path = os.path.realpath(os.path.join(cwd, word))
+            if refused and (advice := _dead_end(line, path, layout)):
+                yield advice
+            elif why := _why(path, layout, refused):
+                yield f"{quoted(word)} {why}"
+
+
+def _dead_end(line: str, path: str, layout: Layout) -> str | None:
+    """Where doing without the file, or writing elsewhere, is no way forward."""
+    access, spot = layout.access(path)
+    if spot and access == "write":
+        return None
+    shown = quoted(os.path.relpath(spot or path, layout.workspace))
+    if _OF_REMOVAL.search(line) and (spot or path in layout.pins):
+        if not spot:
+            return f"{shown} holds protected files, so only the user can move or remove it."
+        return f"{shown} is protected, so only the user can move or remove it, or its folder."
+    if not spot or not _OF_GIT.match(line):
+        return None
+    if spot.endswith("/.git/config"):
+        return f"{shown} is read-only in the sandbox. Use `git -c KEY=VALUE`, or ask the user."
+    if "unable to unlink" in line:
+        return (
+            f"git could not update {shown}, which is protected, so the checkout may be half done."
+            " Do not commit that file, and ask the user to finish."
+        )
+    if access == "none":
+        return (
+            f"git cannot read {shown}, which is protected. Give git the paths that you mean."
+            " If it holds no secret, the operator can list it under `paths.exceptions`."
+        )
+    return None
+
+
+def _names(line: str, cwd: str) -> Iterator[str]:
+    """The words that may be paths: in quotes, before the complaint, with a slash, or on disk."""
+    words = list(islice(_WORD.finditer(line), 30))
+    if line.startswith("/") and line.count(": ") > 1:
+        words = words[1:]  # the name of the program that speaks
+    for match in words:
+        word = match[1] or match[2]
+        blamed = line.startswith(": ", match.end()) and _OF_FILES.match(line, match.end() + 2)
+        if match[1] or blamed or "/" in word or os.path.lexists(os.path.join(cwd, word)):
+            yield word
+
+
+def _repository_outside(cwd: str, layout: Layout) -> list[str]:
+    """As for a linked worktree, or a workspace that is a part of a repository."""
+    for folder in (Path(cwd), *Path(cwd).parents):
+        if os.path.lexists(git := folder / ".git"):
+            if os.path.isfile(git) or layout.access(str(git))[0] == "none":
+                return [
+                    "The repository's `.git` folder may be outside the sandbox."
+                    " The operator can add the repository to `paths.roots`."
+                ]
+            break
+    return []
+
+
+def _why(path: str, layout: Layout, refused: bool) -> str | None:
+    access, spot = layout.access(path)
+    if spot and access == "none":
+        return "is protected by policy, and hidden from commands. Do without it."
+    if access == "none" and not within(path, ["/proc", "/dev"]):
+        workspace = quoted(layout.workspace)
+        if refused or not within(path, ["/tmp", PRIVATE_HOME]) or os.path.lexists(path):
+            return f"is outside the sandbox. Use the workspace {workspace} or $TMPDIR."
+        return f"is in a folder that starts empty for each command. Keep files in {workspace}."
+    if refused and access == "read":
+        return "is read-only in the sandbox. Write somewhere else."
+    if refused and path in layout.pins:
+        return "holds protected files, so it cannot be moved or removed."
+    if refused and os.path.exists(path) and os.geteuid() == 0 != os.stat(path).st_uid:
+        return "belongs to another user, and root has no special rights in the sandbox."
+    return None

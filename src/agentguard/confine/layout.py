@@ -1,0 +1,195 @@
+"""The policy's paths as a plain description of what to mount or allow."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from glob import glob
+from typing import NamedTuple
+
+from agentguard.confine.scan import Access, Kind, Scanner, Spot
+from agentguard.confine.system import (
+    swayed,
+    system_paths,
+    toolchain_paths,
+    toolchain_variables,
+    within,
+)
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.guards.paths import WRITE_PROTECTED_PATHS, PathPatterns, PathSandbox
+from agentguard.guards.paths.resolve import absolute, resolve
+
+_PACKAGES = ("/node_modules/", "/site-packages/", "/dist-packages/")
+_ANY_NAME = "/~any name~"
+_STRICTER = ("write", "read", "none").index
+_ON_THE_WAY = [path.partition("/")[::2] for path in WRITE_PROTECTED_PATHS if "/" in path]
+_HOLDERS = frozenset(first for first, _ in _ON_THE_WAY)
+
+
+class Layout(NamedTuple):
+    """All paths are absolute and free of links."""
+
+    workspace: str
+    writable: tuple[str, ...]
+    readable: tuple[str, ...]
+    aliases: Mapping[str, str]
+    """Other names by which those are known, such as /bin for /usr/bin."""
+    spots: Mapping[str, Spot]
+    """The exceptions inside them."""
+    pins: tuple[str, ...]
+    """Folders that must keep their names, or the next command would not find what is in them."""
+
+    def access(self, path: str) -> tuple[Access, str | None]:
+        """What a command may do at `path`, and the spot that settles it, if one does."""
+        if held := [spot for spot in self.spots if within(path, [spot])]:
+            nearest = max(held, key=len)
+            return self.spots[nearest].access, nearest
+        if within(path, self.writable):
+            return "write", None
+        return "read" if within(path, self.readable) else "none", None
+
+
+class Limits(NamedTuple):
+    """What the policy says about paths that cannot be had from its `PathSandbox`."""
+
+    readable: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    exceptions: tuple[str, ...] = ()
+    no_reads: tuple[str, ...] = ()
+    no_writes: tuple[str, ...] = ()
+    """No exception lifts these two."""
+    workspace: str | None = None
+    """As the policy spells it, which may be by way of a link."""
+
+
+class Survey:
+    """Works out layouts for one policy, and remembers what it can from one to the next."""
+
+    def __init__(self, paths: PathSandbox, limits: Limits, environment: Mapping[str, str]) -> None:
+        self.paths = paths
+        self._roots = (paths.root, *paths.roots)
+        self.writable = _outermost(self._roots)
+        listed = [os.path.normpath(absolute(path, paths.root)) for path in limits.readable]
+        listed = [path for path in listed if not swayed(path, self.writable)]
+        tools = toolchain_paths(environment, self.writable)
+        named = [*system_paths(), *(p for p in tools if not swayed(p, self.writable)), *listed]
+        real = {path: resolve(path).path for path in named}
+        self._read_only = (*paths.read_only_roots, *(real[path] for path in listed))
+        readable = _outermost([*real.values(), *paths.read_only_roots])
+        self._readable = tuple(path for path in readable if not within(path, self.writable))
+        self._named = {path: target for path, target in real.items() if path != target}
+        if limits.workspace not in (None, paths.root):
+            self._named[str(limits.workspace)] = paths.root
+
+        self._beyond = PathSandbox(
+            paths.root,
+            read_only_roots=self._read_only,
+            deny=limits.deny,
+            exceptions=limits.exceptions,
+        )
+        every = (*self._roots, *self._read_only)
+        if whole := sorted({"/", "/proc", "/dev", "/sys"}.intersection(every)):
+            reason = (
+                f"A root of `{whole[0]}` leaves nothing to confine."
+                " The operator must choose a folder."
+            )
+            raise Blocked(refusal(reason, "confine.workspace"))
+        self._no_reads = PathPatterns(limits.no_reads, paths.root, roots=every) or None
+        self._no_writes = PathPatterns(limits.no_writes, paths.root, roots=every) or None
+        self._denied = [p for p in (*limits.deny, *limits.no_reads) if p.startswith(("/", "~"))]
+        self._tops: dict[str, Access] = {
+            top: "write" if top in self.writable else "read" for top in _outermost(every)
+        }
+        self.variables = toolchain_variables()
+        self.scanner = Scanner(self._tops, self._judge)
+
+    def layout(self, found: Mapping[str, Spot]) -> Layout:
+        spots = {path: spot for path, spot in found.items() if spot.kind != "link"}
+        plain = Layout(self.paths.root, self.writable, self._readable, self._named, spots, ())
+        links = [(path, spot.access) for path, spot in found.items() if spot.kind == "link"]
+        for path, access in (*self._link_targets(links), *self._denied_elsewhere()):
+            around, _ = plain.access(path)
+            if _STRICTER(access) > _STRICTER(around) and os.path.exists(path):
+                spots[path] = Spot("folder" if os.path.isdir(path) else "file", access, around)
+        pins = {
+            folder
+            for path in (*spots, *(f"{root}/" for root in self._roots))
+            for folder in self._folders_above(path)
+        }
+        return plain._replace(pins=tuple(sorted(pins)))
+
+    def _folders_above(self, path: str) -> Iterator[str]:
+        while (path := os.path.dirname(path)) not in self._tops and within(path, self._tops):
+            yield path
+
+    def _link_targets(self, links: Iterable[tuple[str, Access]]) -> Iterator[tuple[str, Access]]:
+        """A link cannot be mounted over, so what it leads to is protected in its place."""
+        for link, access in links:
+            name = os.path.basename(link).lower()
+            inner = [f"{link}/{rest}" for first, rest in _ON_THE_WAY if first == name]
+            for path in inner or [link]:
+                try:
+                    target = resolve(path).path
+                except OSError:
+                    continue
+                if within(target, self._tops) and target not in self._tops:
+                    yield target, access
+
+    def _denied_elsewhere(self) -> Iterator[tuple[str, Access]]:
+        """The system's and the toolchain's folders are too large to search."""
+        for pattern in self._denied:
+            start = os.path.expanduser(pattern).removesuffix("/**")
+            for path in map(os.path.realpath, glob(start, include_hidden=True)):
+                if not within(path, self._tops):
+                    yield path, "none"
+        for path in self.paths.protected_files:
+            if not within(path, self._tops) and self.paths.access(path) == "none":
+                yield path, "none"
+
+    def _judge(self, path: str, kind: Kind) -> Access:
+        if kind == "folder":
+            path += _ANY_NAME  # A folder counts as what it makes of the things in it.
+        access = self.paths.access(path)
+        if access == "none" and self._read_only and self._only_listed(path):
+            access = self._beyond.access(path)
+        if self._no_reads and self._no_reads.matches(path):
+            return "none"
+        if access == "read" and self._installed(path):
+            access = "write"
+        if access != "write":
+            return access
+        if self._no_writes and self._no_writes.matches(path):
+            return "read"
+        # Such a file or link brings in settings and hooks from a folder with another name.
+        name = path.rpartition("/")[2].lower()
+        redirects = name in _HOLDERS if kind == "link" else name == ".git"
+        # With a HEAD beside a spoilt `.git`, git takes the workspace's own `config` for its own.
+        redirects |= _beside_git(path)
+        return "read" if redirects and not self.paths.disabled else "write"
+
+    def _only_listed(self, path: str) -> bool:
+        known = (*self._roots, *self.paths.read_only_roots, *self.paths.protected_files)
+        return within(path, self._read_only) and not within(path, known)
+
+    def _installed(self, path: str) -> bool:
+        """All of a package is code that runs later, and installers must be able to replace it."""
+        inside = next((path[len(root) :] for root in self.writable if within(path, [root])), "")
+        return (
+            any(name in inside for name in _PACKAGES)
+            and "/.git/" not in inside.lower()  # git would enter it as a submodule
+            and not within(path, self.paths.read_only_roots)
+            and self.paths.check(path, "write").rule == "path.write_protected"
+        )
+
+
+def _beside_git(path: str) -> bool:
+    return path.endswith("/HEAD") and os.path.lexists(f"{os.path.dirname(path)}/.git")
+
+
+def _outermost(paths: Iterable[str]) -> tuple[str, ...]:
+    kept: list[str] = []
+    for path in sorted(set(paths)):
+        if not within(path, kept):
+            kept.append(path)
+    return tuple(kept)

@@ -1,0 +1,57 @@
+"""Trying a back end for real, on a temporary folder and a socket of our own."""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from agentguard.confine.backend import Backend
+from agentguard.confine.commands import run
+from agentguard.core.errors import Blocked
+from agentguard.policy import Policy
+
+
+def trial(backend: Backend) -> dict[str, bool]:
+    """Each claim that the back end makes, and whether it held."""
+    gaps = backend.gaps(proxy=False)
+    with (
+        tempfile.TemporaryDirectory(prefix="agentguard-") as folder,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        outside, workspace = Path(folder, "outside"), Path(folder, "workspace")
+        workspace.mkdir()
+        for file in (outside, workspace / ".env", workspace / ".envrc"):
+            file.write_text("kept")
+        policy = Policy(workspace=workspace, confine={"backend": backend.name, "accept_gaps": gaps})
+
+        def works(*command: str) -> bool:
+            try:
+                return run(command, policy=policy, timeout=30).returncode == 0
+            except (Blocked, OSError, subprocess.TimeoutExpired):
+                return False
+
+        python = [os.path.realpath(sys.executable), "-I", "-S", "-c"]
+        if not works("sh", "-c", "echo x > file && cat file") or not works(
+            *python, "import socket"
+        ):
+            return {"runs commands that read and write the workspace": False}
+        connect = f"import socket; socket.create_connection({listener.getsockname()}, 5)"
+        results = {
+            "runs commands that read and write the workspace": True,
+            "stops reads outside it": not works("cat", str(outside)),
+            "stops writes outside it": not works("sh", "-c", 'echo x >> "$0"', str(outside)),
+            "stops direct connections": not works(*python, connect),
+        }
+        if "protected_files" not in gaps:
+            results["hides protected files"] = not works("cat", ".env")
+        if "read_only_files" not in gaps:
+            results["keeps read-only files so"] = not works("sh", "-c", "echo x >> .envrc")
+        if "signals" not in gaps:
+            results["stops signals to other processes"] = not works(
+                "sh", "-c", f"kill -0 {os.getpid()}"
+            )
+        return results

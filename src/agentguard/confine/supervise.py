@@ -1,0 +1,178 @@
+"""Watching one command until it ends, is stopped or passes a limit. This confines nothing."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import IO, Any, NamedTuple, TypeAlias
+
+from agentguard.confine.streams import PolledStreams, Streams
+from agentguard.confine.system import acts_only_later, windows_program
+from agentguard.confine.tree import Group, Tree
+from agentguard.policy.confine import ConfineSettings
+
+Stream: TypeAlias = int | IO[Any] | None
+
+LINUX, WINDOWS = sys.platform == "linux", sys.platform == "win32"
+MEGABYTE = 1024 * 1024
+TICK = 0.05
+_HOLD = "kill -STOP $$; "
+
+
+@dataclass(kw_only=True)
+class Job:
+    """A command with its surroundings. Other threads may set `stopped` and add to `signals`."""
+
+    command: str | Sequence[str]
+    cwd: str
+    env: dict[str, str]
+    input: bytes | None
+    stdin: Stream
+    stdout: Stream
+    stderr: Stream
+    timeout: float
+    settings: ConfineSettings
+    stopped: bool = False
+    signals: list[int] = field(default_factory=list)
+
+    def popen(self, argv: str | Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        """Start in a session of its own, with no terminal to control and no other descriptors."""
+        return subprocess.Popen(
+            argv,
+            bufsize=0,
+            stdin=self.stdin if self.input is None else subprocess.PIPE,
+            stdout=self.stdout,
+            stderr=self.stderr,
+            start_new_session=True,
+            **{"cwd": self.cwd, "env": self.env, **options},
+        )
+
+    def argv(self, prelude: str = "") -> list[str]:
+        """Always by way of a shell, so that a missing program is exit code 127 everywhere."""
+        if isinstance(self.command, str):
+            return [*_shell(), "-c", prelude + self.command]
+        return _by_shell(self.command, prelude)
+
+    def popen_held(self, defaults: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+        """Start a shell that stops itself before it runs the command. `release` lets it go on."""
+        # LD_PRELOAD, BASH_ENV and their like would run code before that, so they are set after.
+        late = [name for name in self.env if not acts_only_later(name)]
+        env = {name: value for name, value in self.env.items() if name not in late}
+        env = {**(defaults or {}), **env}
+        if not late:
+            return self.popen(self.argv(_HOLD), env=env)
+        carried = {
+            f"AGENTGUARD_{number}": f"{name}={self.env[name]}"
+            for number, name in enumerate(late)
+            if name.isidentifier()
+        }
+        script = "".join(f'export "${name}"; unset {name}; ' for name in carried)
+        argv = self.argv() if isinstance(self.command, str) else self.command
+        return self.popen(_by_shell(argv, _HOLD + script), env=env | carried)
+
+
+class Ending(NamedTuple):
+    returncode: int
+    stdout: bytes | None
+    stderr: bytes | None
+    cause: str | None
+    """`stopped`, `timeout`, or the name of the limit that was passed."""
+
+
+def _by_shell(argv: Sequence[str], prelude: str) -> list[str]:
+    return ["/bin/sh", "-c", prelude + 'exec "$@"', "sh", *argv]
+
+
+@cache
+def _shell() -> tuple[str, ...]:
+    bash = system_program("bash")
+    return (bash, "--norc") if bash else ("/bin/sh",)
+
+
+def system_program(name: str) -> str | None:
+    """Not by PATH, which often starts with a folder that the agent can write."""
+    folders = ("/usr/bin", "/bin", "/usr/local/bin", "/run/current-system/sw/bin")
+    paths = (f"{folder}/{name}" for folder in folders)
+    return next((path for path in paths if os.access(path, os.X_OK)), None)
+
+
+def discard(process: subprocess.Popen[bytes]) -> None:
+    """End a process that never got as far as its command."""
+    with process:
+        process.kill()
+
+
+def release(process: subprocess.Popen[bytes], job: Job) -> Tree:
+    """Mark a shell that was started from `popen_held`, and let it run the command."""
+    try:
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        tree = Tree(process, job.settings.max_processes)
+        os.kill(process.pid, signal.SIGCONT)
+    except BaseException:
+        discard(process)
+        raise
+    return tree
+
+
+def supervise_unconfined(job: Job) -> Ending:
+    if LINUX:
+        try:
+            tree = release(job.popen_held(), job)
+        except OSError:  # Inside another sandbox, processes may not take a mark.
+            pass
+        else:
+            return supervise(job, tree)
+    if not WINDOWS:
+        return supervise(job, Group(job.popen(job.argv())))
+    command = job.command
+    if isinstance(command, str):
+        # /d skips the registry's AutoRun, and /s takes off these quotes and no others.
+        command = f'"{windows_program("cmd")}" /d /s /c "{command}"'
+    return supervise(job, Group(job.popen(command)))
+
+
+def supervise(
+    job: Job, tree: Group, watched: Mapping[int, Callable[[], bool]] | None = None
+) -> Ending:
+    """No process of `tree` is left afterwards. `watched` maps descriptors to their handlers."""
+    process = tree.process
+    limit = int(job.settings.max_output_mb * MEGABYTE)
+    streams = (PolledStreams if LINUX else Streams)(process, job.input, limit)
+    try:
+        streams.start(watched or {})
+        cause = _watch(job, tree, streams)
+    finally:
+        tree.kill()
+        streams.close()
+    cause = cause or ("max_output_mb" if streams.overflowed else None)
+    outputs = streams.output(process.stdout), streams.output(process.stderr)
+    return Ending(process.returncode, *outputs, cause)
+
+
+def _watch(job: Job, tree: Group, streams: Streams) -> str | None:
+    now = time.monotonic()
+    deadline, next_count = now + job.timeout, now + TICK
+    memory_limit = job.settings.max_memory_mb * MEGABYTE
+    while True:
+        streams.wait(max(0, min(deadline, next_count) - now))
+        if streams.overflowed or tree.process.poll() is not None:
+            return None
+        if job.stopped:
+            return "stopped"
+        if (now := time.monotonic()) >= deadline:
+            return "timeout"
+        if now >= next_count:
+            while job.signals:
+                tree.send(job.signals.pop(0))
+            processes, memory = tree.usage(memory_limit)
+            if processes > job.settings.max_processes:
+                return "max_processes"
+            if memory > memory_limit:
+                return "max_memory_mb"
+            next_count = time.monotonic() + TICK

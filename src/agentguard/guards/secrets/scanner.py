@@ -1,0 +1,99 @@
+"""The scanner: cheap signs choose which detectors read a text."""
+
+from __future__ import annotations
+
+from agentguard.core.actions import Action, Fetch, Run
+from agentguard.core.calls import Context
+from agentguard.core.decision import Decision, Finding, Verdict, refusal, settle
+from agentguard.guards.secrets import assignments, numbers, phrases, private_keys, tokens
+from agentguard.guards.secrets.names import is_secret_name
+from agentguard.guards.secrets.span import Secret
+
+_SHORTEST = 8
+_MAX_PASSES = 4
+# A word that must occur in the text in lower case, and the detector that it calls for.
+_BY_WORD = (
+    ("private", private_keys.find),
+    *((word, phrases.find) for word in phrases.PHRASES),
+    *((word, assignments.find) for word in assignments.WORDS),
+)
+
+
+class SecretScanner:
+    """Find keys, tokens, passwords, card numbers and national id numbers.
+
+    Limits: it goes by shape and by nearby names. It misses a secret that has neither, and one
+    that was encoded or split on purpose. It prevents accidents, not a determined leak.
+    """
+
+    def find(self, text: str) -> list[Secret]:
+        """The secrets in `text`, in order and without overlaps."""
+        if not isinstance(text, str):
+            raise TypeError(f"the scanner reads text, not {type(text).__name__}")
+        if len(text) < _SHORTEST:
+            return []
+        # One byte for each character, so that positions carry over.
+        data = text.encode("ascii", "replace")
+        lower = data.lower().decode("ascii")
+        found = tokens.find(text, data)
+        for word, detect in _BY_WORD:
+            if word in lower:
+                found += detect(text, lower, word)
+        found += numbers.find(text, data)
+        return _merged(found) if found else found
+
+    def redact(self, text: str) -> str:
+        """`text` with `[REDACTED:kind]` for each secret; the same object if there is none."""
+        # Taking one secret out can lay bare another that was run together with it.
+        for _ in range(_MAX_PASSES):
+            if not (found := self.find(text)):
+                break
+            pieces: list[str] = []
+            position = 0
+            for kind, start, end in found:
+                pieces += (text[position:start], f"[REDACTED:{kind}]")
+                position = end
+            text = "".join(pieces) + text[position:]
+        return text
+
+    def check(self, text: str) -> Decision:
+        """Deny a text that holds a secret. The reason names kinds, never values."""
+        if not isinstance(text, str):
+            return refusal(f"Only text can be scanned, not {type(text).__name__}.", "secret.input")
+        return settle([_objection("text", self.find(text))])
+
+    def judge(self, action: Action, context: Context, /) -> Finding | None:
+        """Object to a secret written out in a URL or a command."""
+        if isinstance(action, Fetch):
+            from urllib.parse import unquote
+
+            return _objection("URL", self.find(action.url) or self.find(unquote(action.url)))
+        if isinstance(action, Run):
+            return _objection("command", self.find(action.command))
+        return None
+
+    def is_secret_name(self, key: object) -> bool:
+        """Whether a mapping's key, such as `api_key`, says that its whole value is secret."""
+        return isinstance(key, str) and is_secret_name(key)
+
+
+def _merged(found: list[Secret]) -> list[Secret]:
+    """Join overlaps. Of two that start together, the one found first has the more exact kind."""
+    merged: list[Secret] = []
+    for secret in sorted(found, key=lambda secret: secret.start):
+        if not merged or secret.start >= merged[-1].end:
+            merged.append(secret)
+        elif secret.end > merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=secret.end)
+    return merged
+
+
+def _objection(where: str, found: list[Secret]) -> Finding | None:
+    if not found:
+        return None
+    kinds = ", ".join(dict.fromkeys(secret.kind for secret in found))
+    reason = (
+        f"The {where} holds a secret ({kinds}). Leave it out, or refer to it by a variable"
+        " or as {{secret:NAME}}."
+    )
+    return Finding(Verdict.DENY, reason, "secret.found")

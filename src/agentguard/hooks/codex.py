@@ -1,0 +1,125 @@
+"""Codex CLI's `PreToolUse` hook, and what its built-in tools do."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from agentguard.core.calls import ToolSpec
+from agentguard.hooks import claude
+from agentguard.hooks.protocol import (
+    BOOKKEEPING,
+    NATIVE_SHELL,
+    BadPayload,
+    Judged,
+    Payload,
+    from_folder,
+    posix_command,
+)
+
+EVENT, deny = claude.EVENT, claude.deny
+SETTINGS_FILE = "~/.codex/hooks.json"
+PROJECT_VARIABLE = None
+
+_PATCH = ToolSpec(reads="updated", writes=("added", "updated", "deleted", "moved_to"))
+_SHELL = ToolSpec(runs="command", cwd="cwd", dialect=NATIVE_SHELL)
+SPECS: Mapping[str, ToolSpec] = {
+    "Bash": _SHELL,
+    "apply_patch": _PATCH,
+    "view_image": ToolSpec(reads="path"),
+    "read_file": ToolSpec(reads="file_path"),
+    "list_dir": ToolSpec(reads="dir_path"),
+    "web_search": ToolSpec(category="search", untrusted=True),
+    **dict.fromkeys(
+        (
+            "close_agent",
+            "list_agents",
+            "list_mcp_resource_templates",
+            "list_mcp_resources",
+            "request_user_input",
+            "resume_agent",
+            "send_input",
+            "spawn_agent",
+            "tool_search",
+            "update_plan",
+            "wait_agent",
+        ),
+        BOOKKEEPING,
+    ),
+}
+
+_HEADERS = {
+    "*** Add File:": "added",
+    "*** Update File:": "updated",
+    "*** Delete File:": "deleted",
+    "*** Move to:": "moved_to",
+}
+
+
+def judged(payload: Payload) -> Judged:
+    arguments, spec = dict(payload.input), SPECS.get(payload.tool)
+    if spec is _SHELL:
+        return _command(payload, arguments)
+    if spec is _PATCH:
+        patch = arguments.get("command")
+        files = patched_files(patch if isinstance(patch, str) else "", payload.cwd)
+        if not any(files.values()):
+            raise BadPayload("the patch names no file under `*** Add File:` or the like")
+        arguments |= files
+    elif spec:
+        for name in spec.names("reads"):
+            path = arguments[name] = from_folder(payload.cwd, arguments.get(name))
+            if isinstance(path, str) and ".." in path:
+                arguments[name] = [path, os.path.normpath(path)]
+    return Judged(payload.tool, arguments, spec)
+
+
+def patched_files(patch: str, folder: str) -> dict[str, list[str]]:
+    """The files that a patch may touch, by what it does to them.
+
+    Versions of Codex differ in the white space that they trim, and in whether `link/..` follows
+    the link, so each reading counts.
+    """
+    files: dict[str, list[str]] = {kind: [] for kind in _HEADERS.values()}
+    for line in patch.split("\n"):
+        line = line.lstrip().removesuffix("\r")
+        for header, kind in _HEADERS.items():
+            if line.startswith(header):
+                name = line.removeprefix(header).removeprefix(" ")
+                paths = [from_folder(folder, each) for each in (name, name.rstrip(), name.strip())]
+                files[kind] += dict.fromkeys([*paths, *map(os.path.normpath, filter(None, paths))])
+    return files
+
+
+def allow(payload: Payload, checked: Mapping[str, Any]) -> None:
+    """Silence, since Codex counts a bare `allow` as a failed hook."""
+
+
+def ask(payload: Payload, reason: str) -> None:
+    """Codex runs a call that a hook asks about."""
+
+
+def handler(words: list[str], seconds: int) -> dict[str, Any]:
+    if os.name == "nt":
+        command = " ".join(f'"{word}"' for word in words) + " || exit 2"
+    else:
+        command = posix_command(words)
+    return {"type": "command", "command": command, "timeout": seconds}
+
+
+def _command(payload: Payload, arguments: dict[str, Any]) -> Judged:
+    command = arguments.get("command")
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        command = arguments["command"] = shlex.join(command)
+    folder = arguments["cwd"] = from_folder(payload.cwd, arguments.get("workdir") or payload.cwd)
+    if not (isinstance(command, str) and re.search(r"\bapply_?patch\s", command)):
+        return Judged(payload.tool, arguments, _SHELL)
+    # Codex applies `cd FOLDER && apply_patch <<EOF` itself, as if its patch tool had been called.
+    if moves := re.match(r"""\s*cd\s+(?:'([^']*)'|"([^"]*)"|([^\s&]+))\s*&&""", command):
+        folder = from_folder(folder, moves[1] or moves[2] or moves[3] or ".")
+    spec = replace(_SHELL, reads=_PATCH.reads, writes=_PATCH.writes)
+    return Judged(payload.tool, arguments | patched_files(command, folder), spec)

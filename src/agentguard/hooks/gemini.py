@@ -1,0 +1,136 @@
+"""Gemini CLI's `BeforeTool` hook, and what its built-in tools do."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from agentguard.adapters import claude_tools
+from agentguard.core.calls import ToolSpec
+from agentguard.hooks.protocol import (
+    BOOKKEEPING,
+    NATIVE_SHELL,
+    BadPayload,
+    Judged,
+    Payload,
+    from_folder,
+    posix_command,
+)
+
+EVENT = "BeforeTool"
+SETTINGS_FILE = "~/.gemini/settings.json"
+PROJECT_VARIABLE = None
+
+_FILE = ("file_path", "decoded?")
+_FOLDER = ("dir_path", "decoded?")
+_SEARCH = ToolSpec(reads=(*_FOLDER, "within?"))
+SPECS: Mapping[str, ToolSpec] = {
+    "run_shell_command": ToolSpec(runs="command", cwd="dir_path", dialect=NATIVE_SHELL),
+    "read_file": ToolSpec(reads=_FILE),
+    "write_file": ToolSpec(writes=_FILE),
+    "replace": ToolSpec(reads=_FILE, writes=_FILE),
+    "list_directory": ToolSpec(reads=_FOLDER),
+    "glob": _SEARCH,
+    "grep_search": _SEARCH,
+    "search_file_content": _SEARCH,
+    "read_many_files": ToolSpec(reads="files"),
+    "web_fetch": ToolSpec(fetches="urls", untrusted=True),
+    "google_web_search": ToolSpec(category="search", untrusted=True),
+    "save_memory": ToolSpec(no_secrets="fact"),
+    **dict.fromkeys(
+        (
+            "activate_skill",
+            "ask_user",
+            "complete_task",
+            "enter_plan_mode",
+            "exit_plan_mode",
+            "get_internal_docs",
+            "update_topic",
+            "write_todos",
+        ),
+        BOOKKEEPING,
+    ),
+}
+
+# JavaScript's `\s`, on which Gemini splits a prompt. Python's is another set.
+_SPACE = "[\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff]+"
+
+
+def judged(payload: Payload) -> Judged:
+    tool, arguments = payload.tool, dict(payload.input)
+    if server := payload.fields.get("mcp_context"):
+        # Some versions leave a server's tool its bare name, which may be that of a built-in one.
+        name = tool if tool.startswith("mcp_") else f"mcp_{server['server_name']}_{tool}"
+        return Judged(name, arguments, None)
+    spec = SPECS.get(tool)
+    if place := _place(spec):
+        given = arguments.get(place) or ("." if place == "dir_path" else None)
+        arguments[place] = path = from_folder(payload.cwd, given)
+        arguments.pop("decoded", None)
+        if isinstance(path, str) and "%" in path:
+            from urllib.parse import unquote
+
+            arguments["decoded"] = unquote(path)  # Its file tools undo percent-encoding.
+    if spec is _SEARCH:
+        arguments["within"] = _within(payload, arguments["dir_path"])
+    elif tool == "web_fetch":
+        arguments["urls"] = _urls(arguments)
+    elif tool == "read_many_files":
+        from agentguard.hooks.globs import files_read
+
+        arguments["files"] = files_read(arguments, payload.cwd)
+    return Judged(tool, arguments, spec)
+
+
+def allow(payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any]:
+    output: dict[str, Any] = {"decision": "allow"}
+    # Gemini is inventive with a relative name: `replace` looks for any file that ends so.
+    place = _place(SPECS.get(payload.tool))
+    if place and payload.input.get(place) and not payload.fields.get("mcp_context"):
+        changed = {place: checked[place]}
+        output["hookSpecificOutput"] = {"hookEventName": EVENT, "tool_input": changed}
+    return output
+
+
+def deny(reason: str) -> dict[str, Any]:
+    return {"decision": "deny", "reason": reason}
+
+
+def ask(payload: Payload, reason: str) -> None:
+    """Only some versions know `ask`. The others run the call, and the input names no version."""
+
+
+def handler(words: list[str], seconds: int) -> dict[str, Any]:
+    if os.name == "nt":
+        literals = " ".join("'" + word.replace("'", "''") + "'" for word in words)
+        command = f"& {literals}; if (-not $?) {{ exit 2 }}"
+    else:
+        command = posix_command(words)
+    return {"name": "agentguard", "type": "command", "command": command, "timeout": seconds * 1000}
+
+
+def _place(spec: ToolSpec | None) -> str | None:
+    """The argument that says where a tool works."""
+    names = (*spec.reads, *spec.writes, spec.cwd) if spec else ()
+    return next((name for name in ("file_path", "dir_path") if name in names), None)
+
+
+def _within(payload: Payload, folder: Any) -> Any:
+    """Where a search's pattern leads. These tools work as Claude's `Glob` and `Grep` do."""
+    given = payload.input
+    included = given.get("include_pattern") or given.get("include")
+    search = {"path": folder, "pattern": given.get("pattern"), "glob": included}
+    tool = "Glob" if payload.tool == "glob" else "Grep"
+    return claude_tools.judged(tool, search, payload.cwd)["within"]
+
+
+def _urls(arguments: Mapping[str, Any]) -> list[Any]:
+    words = re.split(_SPACE, str(arguments.get("prompt") or ""))
+    urls = [word for word in words if "://" in word]
+    if arguments.get("url"):
+        urls.append(arguments["url"])
+    if not urls:
+        raise BadPayload("the prompt holds no URL. Give each in full, starting with https://")
+    return urls
