@@ -45,6 +45,8 @@ class Call:
         self.reason = ""
         self.hazard: str | None = None
         self.discards = False
+        self.discards_if_exists: list[str] = []
+        self.moves: list[str] = []
         self.shadowed = False
         self.files = 0
         """How many files it reads."""

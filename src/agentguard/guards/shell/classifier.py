@@ -178,6 +178,8 @@ def _runs(calls: list[Call], confined: bool) -> list[SimpleCommand]:
             wrappers=call.frame.wrappers,
             settings=call.settings,
             shadowed=call.shadowed,
+            moves=tuple(call.moves),
+            discards_if_exists=tuple(call.discards_if_exists),
         )
         for call in calls
     ]

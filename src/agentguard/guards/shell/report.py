@@ -60,3 +60,7 @@ class SimpleCommand(Run):
     """The `NAME=value` in force that can change what the program does."""
     shadowed: bool = False
     """A function of this name runs in the program's place."""
+    moves: tuple[str, ...] = ()
+    """The paths that it moves elsewhere: absolute, or relative to where the line starts."""
+    discards_if_exists: tuple[str, ...] = ()
+    """It `discards` if one of these paths exists, as `git checkout NAME` does if NAME is a file."""

@@ -78,6 +78,7 @@ def _delete(call: Call, value: Value) -> None:
 def _move(call: Call, value: Value) -> None:
     call.read(value, recursive=True)
     call.write(value, recursive=True, change="delete")
+    call.moves += (place.path for place in call.places(value))
 
 
 def _permissions(call: Call, value: Value) -> None:

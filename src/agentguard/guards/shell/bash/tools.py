@@ -92,6 +92,9 @@ def handle_git(call: Call) -> None:
     for setting in call.arguments.flags.get("-c", ()):
         if (found := re.match(_GIT_HELPER, setting.text)) and " " in setting.text:
             ROLES["shell"](call, setting.after(found.end()))
+    if call.arguments.path == [("checkout",)] and not call.arguments.has("-b", "-B"):
+        places = (place for operand in call.arguments.operands for place in call.places(operand))
+        call.discards_if_exists += (place.path for place in places if not place.unknown)
     apply_roles(call)
 
 
