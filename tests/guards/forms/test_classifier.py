@@ -294,7 +294,7 @@ def test_a_malformed_description_is_denied(change):
 
 
 def test_destinations_against_the_url_standards_cases(shared_data):
-    from agentguard.guards.forms.sending import resolve
+    from agentguard.guards.forms.submission import resolve
 
     cases = json.loads((shared_data / "urltestdata.json").read_text("utf-8"))
     cases = [c for c in cases if isinstance(c, dict) and (c["base"] or "").startswith("http")]

@@ -13,9 +13,14 @@ from agentguard.core.decision import Decision, Finding, Verdict, refusal
 from agentguard.core.text import quoted
 from agentguard.guards.forms import safety
 from agentguard.guards.forms.description import Control, Description, load
+from agentguard.guards.forms.evidence import Evidence, read_evidence
 from agentguard.guards.forms.kinds import Kind, kind_of
-from agentguard.guards.forms.sending import Sending, effective_method, resolve, ways_to_send
-from agentguard.guards.forms.signs import Sign, read_signs
+from agentguard.guards.forms.submission import (
+    Submission,
+    effective_method,
+    possible_submissions,
+    resolve,
+)
 from agentguard.guards.forms.words import is_processor
 
 _PLACE = re.compile(r"the field `[^`]*`|the destination|a button")
@@ -99,17 +104,17 @@ class FormClassifier:
 def _classify(form: Description, submitters: tuple[Control, ...]) -> Form:
     """Judge a form that any of `submitters` may send, the first being the default."""
     default = submitters[0] if submitters else None
-    sendings = ways_to_send(form, submitters)
+    submissions = possible_submissions(form, submitters)
     # Without a submit button, a plain one that a script listens to says what the form is for.
     buttons = submitters or form.submitters or [c for c in form.controls if c.type == "button"]
-    signs = read_signs(form, buttons, sendings[0])
-    supporting, opposing = safety.for_search(form, signs), safety.against_search(form, signs)
-    secrets = [sign.evidence for sign in safety.matching(signs, safety.SENSITIVE)]
-    kind = "search" if supporting and not opposing and not secrets else kind_of(form, signs)
-    payment = _payment(form, signs, sendings, kind)
+    findings = read_evidence(form, buttons, submissions[0])
+    supporting, opposing = safety.for_search(form, findings), safety.against_search(form, findings)
+    secrets = [finding.description for finding in safety.matching(findings, safety.SENSITIVE)]
+    kind = "search" if supporting and not opposing and not secrets else kind_of(form, findings)
+    payment = _payment(form, findings, submissions, kind)
     if payment and kind != "registration":
         kind = "order"
-    method = effective_method(form, default, sendings[0])
+    method = effective_method(form, default, submissions[0])
 
     def objections() -> Iterator[tuple[str, str]]:
         if payment:
@@ -120,10 +125,13 @@ def _classify(form: Description, submitters: tuple[Control, ...]) -> Form:
             yield "method", f"its method is {method}"
         elif fields := list(safety.method_fields(_may_be_sent(form, submitters))):
             yield "method", fields[0]
-        if fault := safety.bad_destination(sendings[0].address):
+        if fault := safety.bad_destination(submissions[0].address):
             yield "destination", fault
-        if stray := next(filter(None, (safety.strays(s, sendings[0]) for s in sendings[1:])), None):
-            yield "submitter", stray
+        if differs := next(
+            filter(None, (safety.differing_submission(s, submissions[0]) for s in submissions[1:])),
+            None,
+        ):
+            yield "submitter", differs
         if not form.complete:
             yield "unreadable", "the markup is too broken to tell which fields it owns"
         if opposing:
@@ -136,7 +144,7 @@ def _classify(form: Description, submitters: tuple[Control, ...]) -> Form:
     return Form(
         kind=kind,
         method=method,
-        action=sendings[0].address.text,
+        action=submissions[0].address.text,
         decision=_decide(kind, list(objections()), supporting),
         payment=bool(payment),
         sensitive=bool(payment or secrets),
@@ -148,13 +156,15 @@ def _may_be_sent(form: Description, submitters: tuple[Control, ...]) -> list[Con
 
 
 def _payment(
-    form: Description, signs: list[Sign], sendings: list[Sending], kind: Kind
+    form: Description, findings: list[Evidence], submissions: list[Submission], kind: Kind
 ) -> list[str]:
-    evidence = safety.for_payment(signs)
+    evidence = safety.for_payment(findings)
     # A processor's own site has searches and logins like any other.
     at_home = form.url is not None and is_processor(resolve(form.url, None).host)
     if not at_home or kind in ("order", "other"):
-        evidence += [f"the processor {quoted(host)}" for host in safety.processors(form, sendings)]
+        evidence += [
+            f"the processor {quoted(host)}" for host in safety.processors(form, submissions)
+        ]
     return evidence
 
 

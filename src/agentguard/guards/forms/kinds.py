@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Literal, TypeAlias
 
 from agentguard.guards.forms.description import Description
-from agentguard.guards.forms.signs import Sign
+from agentguard.guards.forms.evidence import Evidence
 
 Kind: TypeAlias = Literal[
     "search",
@@ -36,41 +36,43 @@ _WITHOUT_PASSWORD: tuple[Kind, ...] = (
 )
 
 
-class _Shape:
+class _FormFeatures:
     """How strongly each meaning is signed, and how many fields of each sort there are."""
 
-    def __init__(self, form: Description, signs: list[Sign]) -> None:
+    def __init__(self, form: Description, findings: list[Evidence]) -> None:
         self.points: Counter[str] = Counter()
-        for meaning, place in {(sign.meaning, sign.place) for sign in signs}:
+        for meaning, place in {(finding.meaning, finding.place) for finding in findings}:
             self.points[meaning] += _WEIGHTS.get(place, 1)
         self.types = Counter(control.type for control in form.controls)
         self.typed = sum(control.is_typed for control in form.controls)
         self.fields = Counter(
             meaning
             for meaning, _ in {
-                (sign.meaning, id(sign.control))
-                for sign in signs
-                if sign.control and sign.control.is_typed and sign.place in ("name", "label")
+                (finding.meaning, id(finding.control))
+                for finding in findings
+                if finding.control
+                and finding.control.is_typed
+                and finding.place in ("name", "label")
             }
         )
 
 
-def kind_of(form: Description, signs: list[Sign]) -> Kind:
-    shape = _Shape(form, signs)
-    if shape.types["password"]:
-        return _with_password(shape)
-    points = _points(shape)
+def kind_of(form: Description, findings: list[Evidence]) -> Kind:
+    features = _FormFeatures(form, findings)
+    if features.types["password"]:
+        return _with_password(features)
+    points = _points(features)
     best = max(_WITHOUT_PASSWORD, key=lambda kind: points[kind])
     return best if points[best] >= _ENOUGH else "other"
 
 
-def _with_password(shape: _Shape) -> Kind:
-    points, passwords = shape.points, shape.types["password"]
-    others = shape.typed - passwords
+def _with_password(features: _FormFeatures) -> Kind:
+    points, passwords = features.points, features.types["password"]
+    others = features.typed - passwords
     joining = points["registration"] + points["join"]
     if passwords > 1 and not others:
         return "password_recovery"
-    if passwords > 1 and shape.fields["password"] < shape.typed - 1:
+    if passwords > 1 and features.fields["password"] < features.typed - 1:
         return "registration"
     if points["password_recovery"] > max(points["login"], joining) + _ENOUGH:
         return "password_recovery"
@@ -79,14 +81,14 @@ def _with_password(shape: _Shape) -> Kind:
     return "registration" if joining > points["login"] + 2 else "login"
 
 
-def _points(shape: _Shape) -> Counter[str]:
-    points, fields, typed = shape.points.copy(), shape.fields, shape.typed
-    message, email = shape.types["textarea"], fields["email"]
+def _points(features: _FormFeatures) -> Counter[str]:
+    points, fields, typed = features.points.copy(), features.fields, features.typed
+    message, email = features.types["textarea"], fields["email"]
     identifies = email or fields["username"]
     points["search"] += points["filter"] // 2
     points["order"] += 2 * min(points["quantity"], 2) + min(points["product"], 2)
     points["contact"] += points["topic"] // 2
-    if shape.types["file"]:
+    if features.types["file"]:
         points["upload"] += 6
     if message:
         points["contact"] += 3 + 3 * bool(email) + 2 * bool(fields["person"])

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from agentguard.guards.forms.description import Control, Description, check_count
-from agentguard.guards.forms.owners import TAGS, open_forms
+from agentguard.guards.forms.form_owner import TAGS, open_forms
 from agentguard.guards.forms.words import MAX_TEXT
-from agentguard.guards.html.parser import Document, Element, Namespace, Node, Text, parse
+from agentguard.guards.html.parser import Document, Element, Namespace, Node, Text, decode, parse
 
 _UNSPOKEN = {"script", "style", "select", "textarea", "template", "noscript"}
 _MAX_LABELS = 8
@@ -18,7 +17,7 @@ _MAX_NODES = 2000
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _Ancestry:
     """What an element's ancestors make of it."""
 
     inert: bool = False
@@ -35,8 +34,8 @@ def read_forms(html: str | bytes, url: str | None) -> list[Description]:
         return []
     elements = document.select(",".join(TAGS))
     check_count(len(elements))
-    page = _Page(document)
-    opened = open_forms(_markup(html), elements)
+    page = _FormPage(document)
+    opened = open_forms(decode(html), elements)
     live = [element for element in elements if page.is_live(element)]
     controls: dict[Element, list[Control]] = {e: [] for e in live if e.tag == "form"}
     for element in live:
@@ -46,7 +45,7 @@ def read_forms(html: str | bytes, url: str | None) -> list[Description]:
                 controls[owner].append(page.control(element))
     embeds: dict[Element | None, list[str]] = {}
     for element in document.select("form iframe[src], form script[src]"):
-        embeds.setdefault(page.setting(element).form, []).append(element.attr("src") or "")
+        embeds.setdefault(page.ancestry(element).form, []).append(element.attr("src") or "")
     base = page.base()
     return [
         Description(
@@ -55,7 +54,7 @@ def read_forms(html: str | bytes, url: str | None) -> list[Description]:
             url=url,
             base=base,
             text=page.text(form),
-            in_search=page.setting(form).in_search,
+            in_search=page.ancestry(form).in_search,
             embeds=tuple(embeds.get(form, ())),
             complete=opened is not None,
         )
@@ -63,51 +62,53 @@ def read_forms(html: str | bytes, url: str | None) -> list[Description]:
     ]
 
 
-class _Page:
+class _FormPage:
     """A document with what is looked up again and again."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._inside: dict[Node, _Setting] = {}
+        self._inside: dict[Node, _Ancestry] = {}
         self._texts: dict[Element, str] = {}
         self._ids: dict[tuple[Element | None, str | None], Element] = {}
         self._labels: dict[tuple[Element | None, str | None], list[Element]] = {}
         for element in document.select("[id]:not([id=''])"):
-            if not (setting := self.setting(element)).inert:
-                self._ids.setdefault((setting.root, element.attr("id")), element)
+            if not (ancestry := self.ancestry(element)).inert:
+                self._ids.setdefault((ancestry.root, element.attr("id")), element)
         for label in filter(self.is_live, document.select("label[for]")):
-            self._labels.setdefault((self.setting(label).root, label.attr("for")), []).append(label)
+            self._labels.setdefault((self.ancestry(label).root, label.attr("for")), []).append(
+                label
+            )
 
-    def setting(self, node: Node) -> _Setting:
+    def ancestry(self, node: Node) -> _Ancestry:
         if (parent := node.parent) is None:
-            return _Setting()
+            return _Ancestry()
         if parent not in self._inside:
-            self._inside[parent] = _within(parent, self.setting(parent))
+            self._inside[parent] = _within(parent, self.ancestry(parent))
         return self._inside[parent]
 
     def is_live(self, element: Element) -> bool:
-        return element.namespace is Namespace.HTML and not self.setting(element).inert
+        return element.namespace is Namespace.HTML and not self.ancestry(element).inert
 
     def base(self) -> str | None:
         for base in filter(self.is_live, self._document.select("base[href]")):
-            if self.setting(base).root is None:
+            if self.ancestry(base).root is None:
                 return base.attr("href") or ""
         return None
 
     def owner(self, control: Element, opened: Element | None) -> Element | None:
-        setting = self.setting(control)
+        ancestry = self.ancestry(control)
         if "form" in control.attrs:
-            return self._ids.get((setting.root, control.attr("form")))
-        return setting.form if opened is None else opened
+            return self._ids.get((ancestry.root, control.attr("form")))
+        return ancestry.form if opened is None else opened
 
     def control(self, element: Element) -> Control:
-        setting, attributes = self.setting(element), _attributes(element)
+        ancestry, attributes = self.ancestry(element), _attributes(element)
         labels = [element] if element.tag == "button" else []
-        labels += self._labels.get((setting.root, attributes.get("id")), [])[:_MAX_LABELS]
-        if setting.label is not None and "for" not in setting.label.attrs:
-            labels.append(setting.label)
+        labels += self._labels.get((ancestry.root, attributes.get("id")), [])[:_MAX_LABELS]
+        if ancestry.label is not None and "for" not in ancestry.label.attrs:
+            labels.append(ancestry.label)
         for name in attributes.get("aria-labelledby", "").split()[:_MAX_LABELS]:
-            if (label := self._ids.get((setting.root, name))) is not None:
+            if (label := self._ids.get((ancestry.root, name))) is not None:
                 labels.append(label)
         options = element.select("option") if element.tag == "select" else []
         return Control(
@@ -124,12 +125,12 @@ class _Page:
         return self._texts[element]
 
 
-def _within(node: Node, outer: _Setting) -> _Setting:
+def _within(node: Node, outer: _Ancestry) -> _Ancestry:
     if not isinstance(node, Element) or node.namespace is not Namespace.HTML:
         return outer
     if node.tag == "template":
         shadow = (node.attr("shadowrootmode") or "").lower() in ("open", "closed")
-        return _Setting(inert=outer.inert or not shadow, root=node)
+        return _Ancestry(inert=outer.inert or not shadow, root=node)
     if node.tag == "search" or node.attr("role") == "search":
         outer = replace(outer, in_search=True)
     if node.tag == "form":
@@ -158,11 +159,3 @@ def _attributes(element: Element) -> dict[str, str]:
         name: " ".join(value) if isinstance(value, list) else value or ""
         for name, value in element.attrs.items()
     }
-
-
-def _markup(html: str | bytes) -> str:
-    """The page with its tags readable. Outside UTF-16 they are ASCII, whatever the text is."""
-    if isinstance(html, str):
-        return html
-    wide = html.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return html.decode("utf-16" if wide else "ascii", "replace").replace("\ufffd", "?")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from agentguard.core.text import quoted
 from agentguard.guards.forms.description import Control, Description
-from agentguard.guards.forms.sending import Address, Sending, resolve
-from agentguard.guards.forms.signs import Sign, destination_signs
+from agentguard.guards.forms.evidence import Evidence, destination_evidence
+from agentguard.guards.forms.submission import FormAddress, Submission, resolve
 from agentguard.guards.forms.words import is_processor, overrides_method
 
 # Each table gives the places where a meaning counts.
@@ -40,31 +40,35 @@ _FOR: _Table = {
 }
 
 
-def matching(signs: Iterable[Sign], table: _Table) -> Iterator[Sign]:
-    return (sign for sign in signs if sign.place in table.get(sign.meaning, ()))
+def matching(findings: Iterable[Evidence], table: _Table) -> Iterator[Evidence]:
+    return (finding for finding in findings if finding.place in table.get(finding.meaning, ()))
 
 
-def for_search(form: Description, signs: list[Sign]) -> list[str]:
+def for_search(form: Description, findings: list[Evidence]) -> list[str]:
     """The evidence that this is a search. There is none without something to fill in."""
     fields = [c for c in form.controls if not c.is_button and c.type != "hidden"]
     # A menu that sorts or pages through results also lives at a search's address.
     menu = len(fields) == 1 and not fields[0].is_typed
-    if not fields or (menu and any(sign.meaning == "arrange" for sign in signs)):
+    if not fields or (menu and any(finding.meaning == "arrange" for finding in findings)):
         return []
     criteria = {
-        sign.control.name: sign.evidence
-        for sign in matching(signs, {"criterion": ("name",)})
-        if sign.control
+        finding.control.name: finding.description
+        for finding in matching(findings, {"criterion": ("name",)})
+        if finding.control
     }
-    evidence = [sign.evidence for sign in matching(signs, _FOR)]
+    evidence = [finding.description for finding in matching(findings, _FOR)]
     return evidence + list(criteria.values()) if len(criteria) > 1 else evidence
 
 
-def against_search(form: Description, signs: list[Sign]) -> list[str]:
+def against_search(form: Description, findings: list[Evidence]) -> list[str]:
     """The evidence that the form does, or carries, more than a search would."""
-    stay = any(sign.meaning == "arrival" for sign in signs)
-    evidence = [sign.evidence for sign in matching(signs, _AGAINST) if not _narrows(sign, stay)]
-    queries = {id(s.control) for s in signs if s.meaning == "search" and s.place == "name"}
+    stay = any(finding.meaning == "arrival" for finding in findings)
+    evidence = [
+        finding.description
+        for finding in matching(findings, _AGAINST)
+        if not _narrows(finding, stay)
+    ]
+    queries = {id(s.control) for s in findings if s.meaning == "search" and s.place == "name"}
     evidence += [
         f"the text area {quoted(control.name, 40)}" if control.name else "a text area"
         for control in form.controls
@@ -73,18 +77,20 @@ def against_search(form: Description, signs: list[Sign]) -> list[str]:
     return evidence
 
 
-def _narrows(sign: Sign, stay: bool) -> bool:
+def _narrows(finding: Evidence, stay: bool) -> bool:
     """A box such as "also in comments" narrows a search, and so does a hotel's check-out day."""
-    if sign.meaning == "order":
-        return stay and sign.place in ("name", "hidden") and sign.word.startswith("check")
-    chosen = sign.control is not None and sign.control.type in ("checkbox", "radio", "select")
-    return chosen and sign.place != "command" and sign.meaning in ("contact", "email", "phone")
+    if finding.meaning == "order":
+        return stay and finding.place in ("name", "hidden") and finding.word.startswith("check")
+    chosen = finding.control is not None and finding.control.type in ("checkbox", "radio", "select")
+    return (
+        chosen and finding.place != "command" and finding.meaning in ("contact", "email", "phone")
+    )
 
 
-def for_payment(signs: list[Sign]) -> list[str]:
-    money = any(sign.meaning == "money" for sign in signs)
+def for_payment(findings: list[Evidence]) -> list[str]:
+    money = any(finding.meaning == "money" for finding in findings)
     table = {**PAYMENT, "account": _FIELD} if money else PAYMENT
-    return [sign.evidence for sign in matching(signs, table)]
+    return [finding.description for finding in matching(findings, table)]
 
 
 def method_fields(controls: Iterable[Control]) -> Iterator[str]:
@@ -95,7 +101,7 @@ def method_fields(controls: Iterable[Control]) -> Iterator[str]:
             yield f"the field {quoted(control.name, 40)} overrides the method"
 
 
-def bad_destination(address: Address) -> str | None:
+def bad_destination(address: FormAddress) -> str | None:
     if not address.readable:
         return "its destination cannot be worked out from the action and the page's full URL"
     if address.url and address.url.scheme not in ("http", "https"):
@@ -105,21 +111,21 @@ def bad_destination(address: Address) -> str | None:
     return None
 
 
-def strays(other: Sending, default: Sending) -> str | None:
+def differing_submission(other: Submission, default: Submission) -> str | None:
     """How another button leaves what was judged. Other guards see only the default's host."""
     if other.method != default.method:
         return f"another button sends it by {other.method}"
     here, there = default.address.parts, other.address.parts
-    signs = list(destination_signs(other))
-    searches = here[1] == there[1] or any(matching(signs, _FOR))
-    harmless = other.address.readable and not any(matching(signs, _AGAINST))
+    findings = list(destination_evidence(other))
+    searches = here[1] == there[1] or any(matching(findings, _FOR))
+    harmless = other.address.readable and not any(matching(findings, _AGAINST))
     if here[0] == there[0] and searches and harmless:
         return None
     return f"another button sends it to {quoted(there[0].rpartition('@')[2] + there[1], 80)}"
 
 
-def processors(form: Description, sendings: Iterable[Sending]) -> Iterator[str]:
+def processors(form: Description, submissions: Iterable[Submission]) -> Iterator[str]:
     """The payment processors that the form goes to or embeds."""
-    hosts = [sent.address.host for sent in sendings]
+    hosts = [sent.address.host for sent in submissions]
     hosts += [resolve(source, resolve("https://page.invalid", None)).host for source in form.embeds]
     return (host for host in hosts if is_processor(host))

@@ -9,10 +9,10 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from agentguard.core.errors import InputTooLarge
 from agentguard.core.text import quoted
+from agentguard.guards.html.allowlist import SCHEMES
 from agentguard.guards.html.characters import visible
 from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.secrets import is_secret_parameter, parameter_kind
-from agentguard.guards.html.vocabulary import SCHEMES
 
 MAX_URL = 4096
 

@@ -6,10 +6,12 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from agentguard.guards.html.allowlist import EDGE, HEADINGS, TAG_RULES
 from agentguard.guards.html.parser import Element, Node, Text, parse_sanitized
-from agentguard.guards.html.vocabulary import EDGE, HEADINGS, SHAPES
 
-_BLOCKS = frozenset({"hr", "title", *(tag for tag, shape in SHAPES.items() if shape.gap == EDGE)})
+_BLOCKS = frozenset(
+    {"hr", "title", *(tag for tag, shape in TAG_RULES.items() if shape.gap == EDGE)}
+)
 _ANY_BLOCK = ", ".join(sorted(_BLOCKS))
 _EMPHASIS = {"b": "**", "strong": "**", "i": "*", "em": "*", "del": "~~", "s": "~~"}
 # Blocks whose start and end are marked.

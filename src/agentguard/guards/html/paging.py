@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from agentguard.guards.html.allowlist import EDGE, TAG_RULES, VOID
 from agentguard.guards.html.markdown import to_markdown
-from agentguard.guards.html.vocabulary import EDGE, SHAPES, VOID
 
 MIN_SIZE = 200
 
@@ -19,7 +19,7 @@ _START = re.compile(r' start="(-?\d+)"')
 _ROWSPAN = re.compile(r' rowspan="(\d+)"')
 _FILLED_CELL = re.compile(r"<td[^>]*+>(?!</td>)")
 _TABLE_HEAD = re.compile(r"\|.*\n\| ---.*\n")
-_BLOCKS = frozenset({"br", "hr", *(tag for tag, shape in SHAPES.items() if shape.gap == EDGE)})
+_BLOCKS = frozenset({"br", "hr", *(tag for tag, shape in TAG_RULES.items() if shape.gap == EDGE)})
 # These mean nothing without the element around them, or lose their meaning without their tags.
 _TABLE_PARTS = frozenset({"caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
 

@@ -15,6 +15,7 @@ from turbohtml import Text as Text
 from turbohtml import XPath
 from turbohtml.clean import collapse_whitespace_node
 from turbohtml.convert import css_specificity
+from turbohtml.detect import detect
 
 from agentguard.core.errors import InputTooLarge
 
@@ -71,6 +72,10 @@ def parse_page(html: str | bytes, *, scripting: bool) -> tuple[Document, bool]:
     )
     _check_copies(document, len(html))
     return document, is_deep(document)
+
+
+def decode(html: str | bytes) -> str:
+    return html if isinstance(html, str) else html.decode(detect(html).codec or "ascii")
 
 
 def parse_sanitized(html: str) -> Element:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+from agentguard.guards.html.allowlist import DROPPED, EDGE, TAG_RULES, WRAPPERS
 from agentguard.guards.html.css.hiding import SPOKEN, Hidden, find_hidden
 from agentguard.guards.html.css.selectors import SHADOW_HOST
 from agentguard.guards.html.css.sheet import Sheet
-from agentguard.guards.html.looks import Layouts, keep_looks
 from agentguard.guards.html.parser import (
     Document,
     Element,
@@ -19,7 +19,7 @@ from agentguard.guards.html.parser import (
     holds_text,
     parse_page,
 )
-from agentguard.guards.html.vocabulary import DROPPED, EDGE, SHAPES, WRAPPERS
+from agentguard.guards.html.semantic_styles import Layouts, keep_semantic_styles
 
 # A name for screen readers is a few words. More than that is hidden text like any other.
 _MAX_SPOKEN = 40
@@ -174,7 +174,7 @@ class Pruner:
                 self._names.setdefault(field, labels[name])
         for element in hidden.preformatted:
             element.wrap_children(Element("pre"))
-        keep_looks(hidden.styled)
+        keep_semantic_styles(hidden.styled)
         self.layouts.cascade = self.layouts.cascade or hidden.cascade
 
     def _collapse(self, details: Element) -> None:
@@ -218,7 +218,7 @@ def flatten(document: Document, *, top: int = 30, bottom: int = 60) -> None:
     for level in levels[top:]:
         for element in level:
             if heights.get(element, 0) > bottom:
-                shape = SHAPES.get(element.tag)
+                shape = TAG_RULES.get(element.tag)
                 if element.tag in WRAPPERS or (shape and shape.gap == EDGE):
                     element.insert_before(Element("br"))
                     element.insert_after(Element("br"))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
+from agentguard.guards.html.allowlist import UNCOLLAPSED, last_gate
 from agentguard.guards.html.characters import escape, sweep
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, page_tokens
 from agentguard.guards.html.links import Links, check_page_url
-from agentguard.guards.html.marks import find_marks
 from agentguard.guards.html.page import SanitizedPage
 from agentguard.guards.html.parser import Namespace, count_comments, is_deep, parse_page
 from agentguard.guards.html.prune import Pruner, flatten
-from agentguard.guards.html.vocabulary import UNCOLLAPSED, last_gate
+from agentguard.guards.html.roles import find_marks
 from agentguard.guards.html.writer import Writer
 
 _MAX_PASSES = 4

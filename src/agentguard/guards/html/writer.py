@@ -10,12 +10,8 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
-from agentguard.guards.html import looks, vocabulary
-from agentguard.guards.html.characters import attribute, escape, one_line, visible
-from agentguard.guards.html.controls import Controls, has_picture, has_words
-from agentguard.guards.html.links import Links
-from agentguard.guards.html.parser import Element, Node, Text, collapse_white_space
-from agentguard.guards.html.vocabulary import (
+from agentguard.guards.html import allowlist, semantic_styles
+from agentguard.guards.html.allowlist import (
     BREAK,
     BUTTON,
     EDGE,
@@ -23,12 +19,16 @@ from agentguard.guards.html.vocabulary import (
     NAMED,
     NOTHING,
     PRE,
-    SHAPES,
     SPACE,
+    TAG_RULES,
     UNCOLLAPSED,
     Layout,
-    Shape,
+    TagRule,
 )
+from agentguard.guards.html.characters import attribute, escape, one_line, visible
+from agentguard.guards.html.controls import Controls, has_picture, has_words
+from agentguard.guards.html.links import Links
+from agentguard.guards.html.parser import Element, Node, Text, collapse_white_space
 
 _GAPS = ("", " ", "<br>", "")
 _is_wordless = re.compile(r"(?:<(?!img )[^>]*+>|&\w++;|[^\w<]|_)*+").fullmatch
@@ -47,7 +47,7 @@ class Writer:
         links: Links,
         marks: dict[Element, str],
         removed: Counter[str],
-        layouts: looks.Layouts,
+        layouts: semantic_styles.Layouts,
     ) -> None:
         self.controls = controls
         self.layouts = layouts
@@ -176,7 +176,7 @@ class Writer:
         self.children(node, inside)
 
     def formula_part(self, node: Element, inside: int) -> None:
-        looks.spell_out(node)
+        semantic_styles.spell_out(node)
         self.gap = self.gap or SPACE
         self.children(node, inside)
         self.gap = self.gap or SPACE
@@ -190,23 +190,23 @@ class Writer:
         tag, mark = node.tag, self.marks[node]
         if tag == "math":
             inside |= UNCOLLAPSED
-        if tag in vocabulary.DROPPED and tag not in ("svg", "canvas"):
+        if tag in allowlist.DROPPED and tag not in ("svg", "canvas"):
             self.dropped(node, inside)
         elif tag in _TAKE_MARKS:
             _HANDLERS[tag](self, node, inside)
-        elif shape := SHAPES.get(vocabulary.RENAMED.get(tag, tag)):
+        elif shape := TAG_RULES.get(allowlist.RENAMED.get(tag, tag)):
             self.control(node, inside, shape, self.attributes(node) + mark)
         else:
-            gap = BREAK if tag in vocabulary.WRAPPERS else NOTHING
+            gap = BREAK if tag in allowlist.WRAPPERS else NOTHING
             self.gap = max(self.gap, gap)
             if tag in ("svg", "canvas", "img"):
                 name = self.controls.name(node, node.attr("alt"))
                 self.put(f"<span{name}{mark}></span>", inside)
             else:
-                self.control(node, inside, SHAPES["span"], mark)
+                self.control(node, inside, TAG_RULES["span"], mark)
             self.gap = max(self.gap, gap)
 
-    def control(self, node: Element, inside: int, shape: Shape, attributes: str) -> None:
+    def control(self, node: Element, inside: int, shape: TagRule, attributes: str) -> None:
         """An element that stays even if it is empty, and is named if it shows no words."""
         if not _has_words(node):
             attributes = self.controls.name(node) + attributes
@@ -239,15 +239,15 @@ class Writer:
 
     def odd_link(self, node: Element, inside: int, attributes: str) -> None:
         if node in self.marks:
-            self.control(node, inside, SHAPES["a"], attributes + self.marks[node])
+            self.control(node, inside, TAG_RULES["a"], attributes + self.marks[node])
         elif not _has_words(node) and self.controls.name(node):
-            self.control(node, inside, SHAPES["a"], attributes)
+            self.control(node, inside, TAG_RULES["a"], attributes)
         else:
             self.children(node, inside)
 
     def button(self, node: Element, inside: int) -> None:
         attributes = self.controls.button(node) + self.marks.get(node, "")
-        self.control(node, inside, SHAPES["button"], attributes)
+        self.control(node, inside, TAG_RULES["button"], attributes)
 
     def field(self, node: Element, inside: int) -> None:
         if node.tag == "select":
@@ -267,7 +267,7 @@ class Writer:
         """Outside a control, an icon's name stays as a picture's description does."""
         self.removed["graphics"] += 1
         if not inside & (LINK | BUTTON | NAMED) and (
-            name := self.controls.text(looks.icon_name(node))
+            name := self.controls.text(semantic_styles.icon_name(node))
         ):
             self.put(f"<img{attribute('alt', name)}>", inside)
 
@@ -278,7 +278,7 @@ class Writer:
             self.gap = BREAK
 
     def rule(self, node: Element, inside: int) -> None:
-        if inside & vocabulary.PARAGRAPH:
+        if inside & allowlist.PARAGRAPH:
             self.line_break(node, inside)
         else:
             self.gap = EDGE
@@ -286,18 +286,18 @@ class Writer:
             self.gap = EDGE
 
     def dropped(self, node: Element, inside: int) -> None:
-        if kind := vocabulary.DROPPED[node.tag]:
+        if kind := allowlist.DROPPED[node.tag]:
             self.removed[kind] += 1
 
     def cell(self, node: Element, inside: int) -> None:
         """An empty cell stays, since it holds its column."""
         spans = node.attr("colspan") or node.attr("rowspan")
-        layout = SHAPES[node.tag].layout(self.attributes(node)) if spans else _CELLS[node.tag]
+        layout = TAG_RULES[node.tag].layout(self.attributes(node)) if spans else _CELLS[node.tag]
         self.element(node, inside, layout, even_empty=True)
 
     def described(self, node: Element, inside: int) -> None:
         """An element that has attributes worth keeping."""
-        shape = SHAPES[vocabulary.RENAMED.get(node.tag, node.tag)]
+        shape = TAG_RULES[allowlist.RENAMED.get(node.tag, node.tag)]
         attributes = self.attributes(node)
         if not attributes and shape.tag in ("abbr", "time"):
             self.children(node, inside)
@@ -332,7 +332,7 @@ class Writer:
 def _has_words(node: Node) -> bool:
     if isinstance(node, Text):
         return bool(has_words(node.data))
-    if not isinstance(node, Element) or node.tag in vocabulary.DROPPED:
+    if not isinstance(node, Element) or node.tag in allowlist.DROPPED:
         return False
     if node.tag == "img":
         return bool((node.attr("alt") or node.attr("title") or "").strip())
@@ -356,14 +356,14 @@ def _flag(node: Element, name: str) -> str:
 
 _TAKE_MARKS = frozenset({"a", "button", "input", "select", "textarea"})
 _DESCRIBED = ["abbr", "acronym", "details", "dialog", "fieldset", "form", "label", "ol", "time"]
-_CELLS = {tag: SHAPES[tag].layout("") for tag in ("td", "th")}
+_CELLS = {tag: TAG_RULES[tag].layout("") for tag in ("td", "th")}
 _HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
-    **dict.fromkeys(vocabulary.DROPPED, Writer.dropped),
-    **dict.fromkeys(vocabulary.WRAPPERS, Writer.wrapper),
+    **dict.fromkeys(allowlist.DROPPED, Writer.dropped),
+    **dict.fromkeys(allowlist.WRAPPERS, Writer.wrapper),
     **dict.fromkeys(_DESCRIBED, Writer.described),
     **dict.fromkeys(("input", "select", "textarea"), Writer.field),
     **dict.fromkeys(_CELLS, Writer.cell),
-    **dict.fromkeys(looks.FORMULA_PARTS, Writer.formula_part),
+    **dict.fromkeys(semantic_styles.FORMULA_PARTS, Writer.formula_part),
     "a": Writer.link,
     "br": Writer.line_break,
     "button": Writer.button,
@@ -375,7 +375,7 @@ _HANDLERS: dict[str, Callable[[Writer, Element, int], None]] = {
     "svg": Writer.icon,
 }
 _PLAIN = {
-    tag: SHAPES[vocabulary.RENAMED.get(tag, tag)].layout("")
-    for tag in (*SHAPES, *vocabulary.RENAMED)
+    tag: TAG_RULES[allowlist.RENAMED.get(tag, tag)].layout("")
+    for tag in (*TAG_RULES, *allowlist.RENAMED)
     if tag != "span" and tag not in _HANDLERS
 }

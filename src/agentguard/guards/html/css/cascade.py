@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from agentguard.guards.html.css.hiding_declarations import MAY_HIDE
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.properties import SOURCES, WORDS, Reader
 from agentguard.guards.html.css.selectors import is_accepted, spell
-from agentguard.guards.html.css.sheet import Context, Sheet
-from agentguard.guards.html.css.suspects import SUSPECT
+from agentguard.guards.html.css.sheet import RuleContext, Sheet
 from agentguard.guards.html.css.syntax import declarations, normalize_inline
 from agentguard.guards.html.parser import Element, specificity
 
@@ -247,19 +247,19 @@ def tidy(value: str) -> str:
     return value if value.isalnum() else _WHITE.sub(" ", value).strip(" ")
 
 
-def _layer(context: Context, declared: _Declared) -> tuple[int, ...]:
+def _layer(context: RuleContext, declared: _Declared) -> tuple[int, ...]:
     """Among important declarations, the order of layers is reversed."""
     return tuple(-place for place in context.layer) if declared.important else context.layer
 
 
 def _may_hide(name: str, declared: _Declared) -> bool:
     """Properties that hide only together with another, such as `overflow`, always count."""
-    suspect: Callable[[Any], bool] | None = SUSPECT.get(name)
+    may_hide: Callable[[Any], bool] | None = MAY_HIDE.get(name)
     if declared.read is not None or name.startswith("--"):
         return True
-    if suspect is None:
+    if may_hide is None:
         return not name.startswith(("min-", "padding", "background", "animation", "text-sh"))
-    return not (isinstance(declared.value, str) and declared.value in _GLOBAL) and suspect(
+    return not (isinstance(declared.value, str) and declared.value in _GLOBAL) and may_hide(
         declared.value
     )
 

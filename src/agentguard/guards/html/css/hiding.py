@@ -5,29 +5,36 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
-from agentguard.guards.html.css.boxes import Boxes
-from agentguard.guards.html.css.candidates import Candidates
+from agentguard.guards.html.allowlist import DROPPED
+from agentguard.guards.html.css.box_visibility import BoxVisibility
+from agentguard.guards.html.css.candidate_elements import CandidateElements
 from agentguard.guards.html.css.cascade import Cascade
-from agentguard.guards.html.css.ink import Ink
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.sheet import Sheet
+from agentguard.guards.html.css.text_visibility import TextVisibility
 from agentguard.guards.html.parser import Element, Node, Text, holds_text
-from agentguard.guards.html.vocabulary import DROPPED
 
-_BOX_CHECKS = [
-    "display",
-    "content",
-    "opacity",
-    "clip",
-    "width",
-    "height",
-    "across",
-    "down",
-    "transform",
-    "line",
-]
-_INK_CHECKS = ["visibility", "font", "indent", "color", "contrast"]
+_BOX_CHECKS = {
+    "display": BoxVisibility.display,
+    "content": BoxVisibility.content,
+    "opacity": BoxVisibility.opacity,
+    "clip": BoxVisibility.clip,
+    "width": BoxVisibility.width,
+    "height": BoxVisibility.height,
+    "across": BoxVisibility.across,
+    "down": BoxVisibility.down,
+    "transform": BoxVisibility.transform,
+    "line": BoxVisibility.line,
+}
+_TEXT_CHECKS = {
+    "visibility": TextVisibility.visibility,
+    "font": TextVisibility.font,
+    "indent": TextVisibility.indent,
+    "color": TextVisibility.color,
+    "contrast": TextVisibility.contrast,
+}
 # These hide from the eye and leave the text to screen readers.
 SPOKEN = frozenset(
     ["opacity", "clip", "width", "height", "across", "down", "transform", "font", "indent"]
@@ -52,21 +59,21 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
     for element in root.select("[style]"):
         styled[element.attr("style") or ""].append(element)
     cascade = Cascade(sheet, matcher, styled)
-    found = Candidates(cascade, matcher).find(root, styled)
+    found = CandidateElements(cascade, matcher).find(root, styled)
     found["display"].update(
         dict.fromkeys(root.select("dialog") + root.select("[hidden], [popover]"))
     )
-    boxes = Boxes(cascade, set(found.get("opacity", ())))
-    ink = Ink(cascade, boxes)
+    boxes = BoxVisibility(cascade, set(found.get("opacity", ())))
+    text = TextVisibility(cascade, boxes)
     hidden = Hidden(styled=styled, cascade=cascade if matcher.rules else None)
     gone: set[Node] = set()
-    for check in _BOX_CHECKS:
+    for check, hides_box in _BOX_CHECKS.items():
         for element in found.get(check, ()):
-            if _matters(element, gone) and getattr(boxes, check)(element):
+            if _matters(element, gone) and hides_box(boxes, element):
                 gone.add(element)
                 hidden.nodes.append((element, check, [element]))
-    for check in _INK_CHECKS:
-        hides = getattr(ink, check)
+    for check, hides_text in _TEXT_CHECKS.items():
+        hides = partial(hides_text, text)
         seen: set[Node] = set()
         whole = check == "visibility"  # The others hide only text.
         for element in found.get(check, ()):
@@ -80,7 +87,9 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
                     nodes = list(_unseen(element, hides, whole, gone, seen))
                 hidden.nodes.append((element, check, nodes))
     hidden.preformatted = [
-        element for element in found.get("spaces", ()) if _laid_out(element) and ink.spaces(element)
+        element
+        for element in found.get("spaces", ())
+        if _laid_out(element) and text.spaces(element)
     ]
     return hidden
 

@@ -25,7 +25,7 @@ _looks_around = re.compile(r"~|:nth|:has|-of-type", re.I).search
 _variables = re.compile(r"(--[^\s:;,()]*+)\s*+:").findall
 
 
-class _Group:
+class _RuleGroup:
     """The rules that have some word in their declarations."""
 
     __slots__ = ("by_element", "by_key", "numbers", "visits")
@@ -46,7 +46,7 @@ class Matcher:
         self._budget = 30_000_000 + 100 * size
         self._searches = 0
         self._found: dict[str, list[Element]] = {}
-        self._groups: dict[str, _Group] = {}
+        self._groups: dict[str, _RuleGroup] = {}
         self._key = Memo(selectors.key)
         self._keys = Memo(selectors.keys)
         self.rules = live_rules(root, rules)
@@ -96,8 +96,8 @@ class Matcher:
     def _important(self) -> str:
         return " ".join([block for block in self._searchable if "!" in block])
 
-    def _group(self, word: str) -> _Group:
-        group = self._groups[word] = _Group()
+    def _group(self, word: str) -> _RuleGroup:
+        group = self._groups[word] = _RuleGroup()
         if word.startswith("--"):
             numbers = self._by_variable.get(word, [])
         else:
@@ -116,7 +116,7 @@ class Matcher:
         """The rules behind one of the selectors that `matches` gave."""
         return self._groups[word].numbers[text]
 
-    def _search(self, group: _Group, text: str) -> None:
+    def _search(self, group: _RuleGroup, text: str) -> None:
         for element in self.select(text):
             group.by_element[element].append(text)
 

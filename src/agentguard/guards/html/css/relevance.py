@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from itertools import compress
 
 from agentguard.guards.html.css import selectors
-from agentguard.guards.html.css.sheet import Context, Rule
+from agentguard.guards.html.css.sheet import Rule, RuleContext
 from agentguard.guards.html.css.syntax import split
 from agentguard.guards.html.parser import Node, names_in
 
 # The selectors that may match, the declarations, the context, and the whole list of selectors.
-LiveRule = tuple[list[str], str, Context, str]
+LiveRule = tuple[list[str], str, RuleContext, str]
 
 # Listing a page's names costs about as much as trying this many rules on it.
 _FEW_RULES = 24

@@ -23,7 +23,7 @@ _MAX_NESTING = 32
 _UNLAYERED = 1 << 30
 
 
-class Context(NamedTuple):
+class RuleContext(NamedTuple):
     """What the blocks around a rule say about it."""
 
     selector: str = ""
@@ -34,9 +34,9 @@ class Context(NamedTuple):
     skipped: bool = False
 
 
-_TOP = Context()
-_SKIPPED = Context(skipped=True)
-Rule = tuple[str, str, Context]
+_TOP = RuleContext()
+_SKIPPED = RuleContext(skipped=True)
+Rule = tuple[str, str, RuleContext]
 
 
 class Sheet:
@@ -70,13 +70,15 @@ class Sheet:
             # Of several titled sheets, a browser uses one.
             doubtful = not applies or linked or bool(element.attr("title") and self.rules)
             css = _data(element.attr("href") or "") if linked else element.text
-            self.add(css, Context(doubtful=doubtful))
+            self.add(css, RuleContext(doubtful=doubtful))
 
-    def add(self, css: str, top: Context = _TOP, *, imports: bool = True) -> None:
+    def add(self, css: str, top: RuleContext = _TOP, *, imports: bool = True) -> None:
         if imports and "@" in css and "@import" in css[:20_000].lower():
             self.partial = True
             for found in _DATA_IMPORT.finditer(css):
-                self.add(_data(found[found.lastindex or 0]), Context(doubtful=True), imports=False)
+                self.add(
+                    _data(found[found.lastindex or 0]), RuleContext(doubtful=True), imports=False
+                )
         stack = [top]
         context, flat, stray = top, True, ""
         append = self.rules.append
@@ -99,7 +101,7 @@ class Sheet:
             context = stack[-1]
             flat = not (stray or context.selector or context.keyframes or context.skipped)
 
-    def _declare(self, body: str, context: Context) -> None:
+    def _declare(self, body: str, context: RuleContext) -> None:
         if context.skipped:
             return
         if context.keyframes:
@@ -111,7 +113,7 @@ class Sheet:
         elif "@" in body:
             self._statements(body, context)
 
-    def _statements(self, text: str, context: Context) -> str:
+    def _statements(self, text: str, context: RuleContext) -> str:
         """Take in the at-rules that end with a semicolon, and return what follows them."""
         parts = text.replace("<!--", " ").replace("-->", " ").split(";")
         for index, part in enumerate(parts[:-1]):
@@ -122,7 +124,7 @@ class Sheet:
                     self._layer(name, context)
         return parts[-1]
 
-    def _open(self, head: str, context: Context, depth: int) -> Context:
+    def _open(self, head: str, context: RuleContext, depth: int) -> RuleContext:
         if context.skipped or depth > _MAX_NESTING:
             return _SKIPPED
         if context.keyframes:
@@ -138,7 +140,7 @@ class Sheet:
             return self._at_rule(at_rule[1].lower(), at_rule[2].strip(), context)
         return _nested(head, context)
 
-    def _at_rule(self, name: str, prelude: str, context: Context) -> Context:
+    def _at_rule(self, name: str, prelude: str, context: RuleContext) -> RuleContext:
         applies: bool | None = None
         if name == "media":
             applies = self._media[prelude]
@@ -147,7 +149,7 @@ class Sheet:
         elif name == "layer":
             return context._replace(layer=self._layer(prelude, context))
         elif name in ("keyframes", "-webkit-keyframes"):
-            return Context(keyframes=prelude.strip("\"'").lower() or "none")
+            return RuleContext(keyframes=prelude.strip("\"'").lower() or "none")
         elif name == "scope":
             root = _SCOPE.match(prelude)
             context = _nested(root[1], context) if root else context
@@ -157,14 +159,14 @@ class Sheet:
             return context._replace(doubtful=True)
         return context if applies else _SKIPPED
 
-    def _layer(self, name: str, context: Context) -> tuple[int, ...]:
+    def _layer(self, name: str, context: RuleContext) -> tuple[int, ...]:
         path = context.layer[:-1]
         for part in (name.strip() or f" {len(self._layers)}").split(".")[:_MAX_NESTING]:
             path += (self._layers.setdefault((path, part), len(self._layers)),)
         return (*path, _UNLAYERED)
 
 
-def _nested(head: str, context: Context) -> Context:
+def _nested(head: str, context: RuleContext) -> RuleContext:
     if not head:
         return _SKIPPED
     if parent := context.selector:
@@ -176,7 +178,7 @@ def _nested(head: str, context: Context) -> Context:
             # Too long to spell out. Any ancestor will do, and the rule may only hide.
             return context._replace(selector=head.replace("&", ":is(*)"), doubtful=True)
         head = head.replace("&", f":is({parent})")
-    return Context(head, context.doubtful, context.layer)
+    return RuleContext(head, context.doubtful, context.layer)
 
 
 def _data(url: str) -> str:

@@ -23,7 +23,7 @@ _BLANK = "".join(map(chr, range(0x21)))
 
 
 @dataclass(frozen=True)
-class Address:
+class FormAddress:
     """A destination: absolute, or as written where it is relative to an unknown page."""
 
     text: str
@@ -47,14 +47,14 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Sending:
+class Submission:
     method: str
-    address: Address
+    address: FormAddress
     stated: bool
     """The form names its destination, and does not just go to the page's own address."""
 
 
-def ways_to_send(form: Description, submitters: Sequence[Control]) -> list[Sending]:
+def possible_submissions(form: Description, submitters: Sequence[Control]) -> list[Submission]:
     """Each method on the wire and destination that the submitters lead to, in their order."""
     own_method, own_action = _method(form.attributes.get("method")), form.attributes.get("action")
     ways = dict.fromkeys(
@@ -66,16 +66,16 @@ def ways_to_send(form: Description, submitters: Sequence[Control]) -> list[Sendi
     )
     page = None if form.url is None else _absolute(form.url)
     base = _base(form, page)
-    sendings = []
+    submissions = []
     for method, written in ways:
         action = written.strip(" \t\n\f\r")
         # An empty action means the page itself, whatever `<base>` says.
-        address = resolve(action, base) if action else page or Address("")
-        sendings.append(Sending(method, address, stated=action[:1] not in ("", "#")))
-    return sendings
+        address = resolve(action, base) if action else page or FormAddress("")
+        submissions.append(Submission(method, address, stated=action[:1] not in ("", "#")))
+    return submissions
 
 
-def effective_method(form: Description, submitter: Control | None, sent: Sending) -> str:
+def effective_method(form: Description, submitter: Control | None, sent: Submission) -> str:
     """The method that the server acts on, which a field such as `_method` can change."""
     if sent.method == "DIALOG":
         return sent.method
@@ -89,10 +89,10 @@ def effective_method(form: Description, submitter: Control | None, sent: Sending
     return sent.method
 
 
-def resolve(reference: str, base: Address | None) -> Address:
+def resolve(reference: str, base: FormAddress | None) -> FormAddress:
     """Join as browsers do. `urljoin` differs on backslashes and extra slashes, so on the host."""
     if len(reference) > MAX_URL:
-        return Address(reference, readable=False)
+        return FormAddress(reference, readable=False)
     reference = re.sub(r"[\t\n\r]", "", reference.strip(_BLANK))
     scheme = base.url.scheme if base and base.url else None
     if stated := _SCHEME.match(reference):
@@ -102,12 +102,12 @@ def resolve(reference: str, base: Address | None) -> Address:
     path, rest = re.split(r"(?=[?#])|\Z", reference, maxsplit=1)
     path = path.replace("\\", "/")
     if base is None or scheme is None:
-        return Address(path + rest, readable=base is None)
+        return FormAddress(path + rest, readable=base is None)
     origin, base_path, query = base.parts
     if path.startswith("//"):
         return _absolute(f"{scheme}:{path}{rest}")
     if not base_path.startswith("/"):
-        return Address(reference, readable=False)
+        return FormAddress(reference, readable=False)
     if not path:
         path = base_path if rest.startswith("?") else base_path + query
     elif not path.startswith("/"):
@@ -115,7 +115,7 @@ def resolve(reference: str, base: Address | None) -> Address:
     return _absolute(origin + path + rest)
 
 
-def _base(form: Description, page: Address | None) -> Address | None:
+def _base(form: Description, page: FormAddress | None) -> FormAddress | None:
     if form.base is None:
         return page
     base = resolve(form.base, page)
@@ -125,16 +125,16 @@ def _base(form: Description, page: Address | None) -> Address | None:
     return None if base.readable and not base.text.startswith("//") else base
 
 
-def _absolute(text: str) -> Address:
-    from pydantic_core import Url
+def _absolute(text: str) -> FormAddress:
+    from pydantic_core import Url  # Slow to load, and many pages have no form.
 
     if len(text) > MAX_URL:
-        return Address(text, readable=False)
+        return FormAddress(text, readable=False)
     try:
         url = Url(text)
     except ValueError:
-        return Address(text, readable=False)
-    return Address(str(url), url=url)
+        return FormAddress(text, readable=False)
+    return FormAddress(str(url), url=url)
 
 
 def _is_sent(control: Control, submitter: Control | None) -> bool:

@@ -27,7 +27,7 @@ NOTHING, SPACE, BREAK, EDGE = range(4)
 Layout = tuple[str, str, int, int, int, int]
 
 
-class Shape(NamedTuple):
+class TagRule(NamedTuple):
     tag: str
     gap: int  # `EDGE` for a block
     not_in: int = 0
@@ -76,25 +76,25 @@ _SECTIONS = [
 ]
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 
-SHAPES = {
+TAG_RULES = {
     shape.tag: shape
     for shape in (
-        *(Shape(tag, NOTHING, 1 << n, 1 << n) for n, tag in enumerate(_FORMATS, _FIRST_FORMAT)),
-        *(Shape(tag, EDGE, PARAGRAPH, clears=_NEW_LIST) for tag in _SECTIONS),
-        *(Shape(tag, EDGE, PARAGRAPH | HEADING, HEADING) for tag in HEADINGS),
-        *(Shape(tag, EDGE, PARAGRAPH | TERM, TERM) for tag in ("dt", "dd")),
-        *(Shape(tag, EDGE) for tag in ("table", "thead", "tbody", "tfoot", "tr")),
-        *(Shape(tag, EDGE, clears=_NEW_CELL) for tag in ("td", "th", "caption")),
-        *(Shape(tag, NOTHING) for tag in ("abbr", "label", "span", "time")),
-        Shape("dialog", EDGE, PARAGRAPH),
-        Shape("p", EDGE, PARAGRAPH, PARAGRAPH),
-        Shape("li", EDGE, PARAGRAPH | ITEM, ITEM),
-        Shape("pre", EDGE, PARAGRAPH | PRE, PRE | UNCOLLAPSED),
-        Shape("form", EDGE, PARAGRAPH | FORM, FORM),
-        Shape("a", NOTHING, LINK, LINK),
-        Shape("button", NOTHING, BUTTON, BUTTON),
-        Shape("ruby", NOTHING, RUBY, RUBY),
-        Shape("rt", NOTHING, READING, READING),
+        *(TagRule(tag, NOTHING, 1 << n, 1 << n) for n, tag in enumerate(_FORMATS, _FIRST_FORMAT)),
+        *(TagRule(tag, EDGE, PARAGRAPH, clears=_NEW_LIST) for tag in _SECTIONS),
+        *(TagRule(tag, EDGE, PARAGRAPH | HEADING, HEADING) for tag in HEADINGS),
+        *(TagRule(tag, EDGE, PARAGRAPH | TERM, TERM) for tag in ("dt", "dd")),
+        *(TagRule(tag, EDGE) for tag in ("table", "thead", "tbody", "tfoot", "tr")),
+        *(TagRule(tag, EDGE, clears=_NEW_CELL) for tag in ("td", "th", "caption")),
+        *(TagRule(tag, NOTHING) for tag in ("abbr", "label", "span", "time")),
+        TagRule("dialog", EDGE, PARAGRAPH),
+        TagRule("p", EDGE, PARAGRAPH, PARAGRAPH),
+        TagRule("li", EDGE, PARAGRAPH | ITEM, ITEM),
+        TagRule("pre", EDGE, PARAGRAPH | PRE, PRE | UNCOLLAPSED),
+        TagRule("form", EDGE, PARAGRAPH | FORM, FORM),
+        TagRule("a", NOTHING, LINK, LINK),
+        TagRule("button", NOTHING, BUTTON, BUTTON),
+        TagRule("ruby", NOTHING, RUBY, RUBY),
+        TagRule("rt", NOTHING, READING, READING),
     )
 }
 RENAMED = {"menu": "ul", "dir": "ul", "xmp": "pre", "listing": "pre", "plaintext": "pre"}
@@ -167,7 +167,7 @@ ATTRIBUTES = {
     "time": {"datetime"},
 }
 VOID = frozenset({"br", "hr", "img", "input"})
-TAGS = frozenset({*SHAPES, *VOID, "title", "select", "optgroup", "option", "textarea"})
+TAGS = frozenset({*TAG_RULES, *VOID, "title", "select", "optgroup", "option", "textarea"})
 
 
 def last_gate(*, refs: bool) -> nh3.Cleaner:

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from agentguard.guards.html.css import suspects
+from agentguard.guards.html.css import hiding_declarations
 from agentguard.guards.html.css.cascade import Cascade, tidy
 from agentguard.guards.html.css.colors import BLACK, WHITE, Color
 from agentguard.guards.html.css.matcher import Matcher
@@ -24,7 +24,7 @@ _MAX_COLORS = 64
 _FEW_RULES = 100
 
 
-class Candidates:
+class CandidateElements:
     def __init__(self, cascade: Cascade, matcher: Matcher) -> None:
         self._cascade = cascade
         self._matcher = matcher
@@ -81,7 +81,7 @@ class Candidates:
         found: dict[str, set[str]] = {}
         for block in blocks:
             lowered = block.lower()
-            if hits := suspects.worth_reading(block, lowered):
+            if hits := hiding_declarations.worth_reading(block, lowered):
                 found[block] = {check for hit in hits for check in calling[hit]}
                 if "overflow" not in lowered:
                     found[block].discard("line")
@@ -95,9 +95,9 @@ class Candidates:
             if self._endings and "animation" in name:
                 for word in _words(text.lower()):
                     checks += self._endings.get(word, ())
-            for check, read, is_suspect in suspects.CHECKS.get(name, ()):
+            for check, read, may_hide in hiding_declarations.CHECKS.get(name, ()):
                 for value in self._values(text):
-                    if value is None or ((found := read(value)) is not None and is_suspect(found)):
+                    if value is None or ((found := read(value)) is not None and may_hide(found)):
                         checks.append(check)
         return checks
 

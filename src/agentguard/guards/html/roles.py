@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from agentguard.guards.html.looks import name_picture
+from agentguard.guards.html.allowlist import LANDMARKS, STATES, WIDGETS
 from agentguard.guards.html.parser import Document, Element
-from agentguard.guards.html.vocabulary import LANDMARKS, STATES, WIDGETS
+from agentguard.guards.html.semantic_styles import name_picture
 
 _REF = re.compile(r"e[0-9]{1,9}").fullmatch
 _NUMBER = re.compile(r"-?[0-9]{1,9}").fullmatch

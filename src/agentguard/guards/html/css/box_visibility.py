@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from agentguard.guards.html.css import suspects
+from agentguard.guards.html.css import hiding_declarations
 from agentguard.guards.html.css.cascade import REVERT, Cascade
 from agentguard.guards.html.css.properties import Transform
 from agentguard.guards.html.css.values import HEIGHT, WIDTH, length
@@ -20,8 +20,8 @@ _AXES = {
 _SOME_BOX = 400
 
 
-class Boxes:
-    """Each public method is a check that `suspects` can call for."""
+class BoxVisibility:
+    """Each public method is a check that `hiding_declarations` can call for."""
 
     def __init__(self, cascade: Cascade, faded: set[Element]) -> None:
         self._cascade = cascade
@@ -61,7 +61,7 @@ class Boxes:
             if isinstance(box, Element) and box in self._faded:
                 for value in (self.style(box, "opacity"), self.style(box, "filter")):
                     left *= 1 if value is None else min(max(value, 0), 1)
-        return left <= suspects.FAINT
+        return left <= hiding_declarations.FAINT
 
     def width(self, element: Element) -> bool:
         return self._flat(element, "width") and self._cuts_off(element, "width", "height")
@@ -96,7 +96,7 @@ class Boxes:
         for name in ("scale", "zoom"):
             factor = self.style(element, name)
             scale *= 1 if factor is None else factor
-        return scale <= suspects.TINY_SCALE or self.across(element) or self.down(element)
+        return scale <= hiding_declarations.TINY_SCALE or self.across(element) or self.down(element)
 
     def _length(self, element: Element, name: str, whole: float = WIDTH) -> float | None:
         value = self.style(element, name)
@@ -104,7 +104,7 @@ class Boxes:
 
     def _flat(self, element: Element, size: str) -> bool:
         sizes = (self._length(element, name) for name in (size, f"max-{size}"))
-        return any(found is not None and found <= suspects.TINY_BOX for found in sizes)
+        return any(found is not None and found <= hiding_declarations.TINY_BOX for found in sizes)
 
     def _cuts_off(self, element: Element, size: str, other: str) -> bool:
         """Whether the content of a box that is flat in one direction is lost."""
@@ -145,13 +145,15 @@ class Boxes:
                     return True
                 offset += length(shift, _SOME_BOX) or 0
         if offset >= 0:
-            beyond = suspects.FAR_RIGHT if size == "width" else suspects.FAR_DOWN
+            beyond = (
+                hiding_declarations.FAR_RIGHT if size == "width" else hiding_declarations.FAR_DOWN
+            )
             pinned = position == "fixed" and near is not None
             return offset >= (screen * 1.5 if pinned else beyond)
         offset += self._length(element, f"padding-{start}", _SOME_BOX) or 0
         if position == "fixed" and extent is not None and offset + extent <= 0:
             return True
-        return offset <= -suspects.FAR and offset + (extent or 0) <= 0
+        return offset <= -hiding_declarations.FAR and offset + (extent or 0) <= 0
 
 
 def _slides_out(shift: str, near: float | None, far: float | None) -> bool:

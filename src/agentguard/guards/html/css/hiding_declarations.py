@@ -37,7 +37,7 @@ _FAR = rf"(?: {_SOON} (?:{_FAR_OFFSET}) | [^;]{{99}} )"
 _CLEAR = rf"\s*+ (?: t | \#(?:[0-9a-f]{{4}}){{1,2}}(?![0-9a-f]) | (?!{_SOLID}) [a-z-]++\( )"
 # The declarations, in lower case and each after a semicolon, that are worth reading. Most are not.
 # Each choice begins with a letter, which lets the engine pass over it at once.
-_sieve = re.compile(
+_possibly_hiding = re.compile(
     rf"""; \s*+ ( (?:-webkit-|) (?: display: \s*+ [nv]
     | visibility: \s*+ (?!visible) | content-visibility:
     | opacity: \s*+ (?!(?:1|0?\.[3-9][0-9]*+){_END})
@@ -58,9 +58,9 @@ _sieve = re.compile(
 
 def worth_reading(block: str, lowered: str) -> list[str]:
     """The declarations of a block that could hide something."""
-    found = _sieve(";" + lowered)
+    found = _possibly_hiding(";" + lowered)
     if found and "--" in block:  # The names of variables keep their case.
-        return [each for each in block.split(";") if _sieve(";" + each.lower())]
+        return [each for each in block.split(";") if _possibly_hiding(";" + each.lower())]
     return found
 
 
@@ -89,7 +89,7 @@ def _small_text(value: str) -> bool:
 
 
 # By property: which check decides, and which values call for it.
-_SUSPECTS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+_HIDING_VALUES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "display": ("display", lambda value: value == "none"),
     "content-visibility": ("content", lambda value: value == "hidden"),
     "visibility": ("visibility", lambda value: value != "visible"),
@@ -107,10 +107,10 @@ _SUSPECTS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("color", "-webkit-text-fill-color"), ("color", _clear)),
     "white-space": ("spaces", lambda value: value in ("pre", "pre-wrap", "break-spaces")),
 }
-SUSPECT = {name: test for name, (_, test) in _SUSPECTS.items()}
+MAY_HIDE = {name: test for name, (_, test) in _HIDING_VALUES.items()}
 
 # By the name that is declared: the checks it can call for.
 CHECKS: dict[str, list[tuple[str, Reader, Callable[[Any], bool]]]] = {}
-for _name, (_check, _test) in _SUSPECTS.items():
+for _name, (_check, _test) in _HIDING_VALUES.items():
     for _source, _read in SOURCES[_name].items():
         CHECKS.setdefault(_source, []).append((_check, _read, _test))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from agentguard.guards.html.css import suspects
-from agentguard.guards.html.css.boxes import Boxes
+from agentguard.guards.html.css import hiding_declarations
+from agentguard.guards.html.css.box_visibility import BoxVisibility
 from agentguard.guards.html.css.cascade import INHERIT, INITIAL, REVERT, UNSET, Cascade
 from agentguard.guards.html.css.colors import BLACK, UNKNOWN, WHITE, Color, color
 from agentguard.guards.html.css.values import EM, length
@@ -16,10 +16,10 @@ _CONTROLS = frozenset({"button", "input", "select", "textarea"})
 _INITIAL: dict[str, Any] = {"visibility": "visible", "font-size": EM, "color": BLACK}
 
 
-class Ink:
-    """Each public method is a check that `suspects` can call for."""
+class TextVisibility:
+    """Each public method is a check that `hiding_declarations` can call for."""
 
-    def __init__(self, cascade: Cascade, boxes: Boxes) -> None:
+    def __init__(self, cascade: Cascade, boxes: BoxVisibility) -> None:
         self._cascade = cascade
         self._boxes = boxes
         self._computed: dict[str, dict[Element, Any]] = {}
@@ -28,17 +28,17 @@ class Ink:
         return bool(self._inherited(element, "visibility") != "visible")
 
     def font(self, element: Element) -> bool:
-        return bool(self._inherited(element, "font-size") < suspects.TINY_TEXT)
+        return bool(self._inherited(element, "font-size") < hiding_declarations.TINY_TEXT)
 
     def indent(self, element: Element) -> bool:
         indent = self._inherited(element, "text-indent") or "0"
         if indent.endswith("%") and (length(indent, 1) or 0) >= 1:
             boxes = (box for box in (element, *element.ancestors) if isinstance(box, Element))
             return any(self._cascade.own(box, "overflow-x") in ("hidden", "clip") for box in boxes)
-        return not -suspects.FAR < (length(indent) or 0) < suspects.FAR_RIGHT
+        return not -hiding_declarations.FAR < (length(indent) or 0) < hiding_declarations.FAR_RIGHT
 
     def color(self, element: Element) -> bool:
-        return self._fill(element).alpha <= suspects.FAINT and not (
+        return self._fill(element).alpha <= hiding_declarations.FAINT and not (
             self._outlined(element) or self._inherited(element, "background-clip")
         )
 
@@ -50,7 +50,9 @@ class Ink:
 
     def spaces(self, element: Element) -> bool:
         """Not a way to hide: whether the white space in the element is shown as it is."""
-        return bool(suspects.SUSPECT["white-space"](self._cascade.own(element, "white-space")))
+        return bool(
+            hiding_declarations.MAY_HIDE["white-space"](self._cascade.own(element, "white-space"))
+        )
 
     def _fill(self, element: Element) -> Color:
         fill = self._inherited(element, "-webkit-text-fill-color")
@@ -114,7 +116,7 @@ class Ink:
         found = own(element, name) or _legacy_color(element.attr("bgcolor"))
         if found == "currentcolor":
             found = self._inherited(element, "color")
-        if isinstance(found, Color) and found.alpha > suspects.FAINT:
+        if isinstance(found, Color) and found.alpha > hiding_declarations.FAINT:
             return found if found.alpha > 0.9 else UNKNOWN
         if above is UNKNOWN or element.tag in _CONTROLS or element.tag == "mark":
             return UNKNOWN

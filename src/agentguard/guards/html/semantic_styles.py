@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 
 from agentguard.core.errors import InputTooLarge
+from agentguard.guards.html.allowlist import BREAK, NOTHING, SPACE
 from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.parser import Element, Text, holds_text
-from agentguard.guards.html.vocabulary import BREAK, NOTHING, SPACE
 
 _LOOKS = re.compile(
     r"display\s*+:\s*+(?:(?P<block>block|list-item|table(?!-))|(?P<inline>inline-)?(?:flex|grid))"
@@ -56,7 +56,7 @@ class Layouts:
         return SPACE if own == "table-cell" else NOTHING
 
 
-def keep_looks(styled: Mapping[str, list[Element]]) -> None:
+def keep_semantic_styles(styled: Mapping[str, list[Element]]) -> None:
     """Keep boxes apart, and old prices struck out. `styled` holds elements by `style` attribute."""
     for style, elements in zip(map(str.lower, styled), styled.values(), strict=True):
         if "display" in style or "line-through" in style or "super" in style:
