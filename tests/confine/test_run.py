@@ -376,3 +376,10 @@ def test_the_model_is_told_what_was_refused(world, site, script, told):
     result = world.run(script, policy=policy, env={"PORT": str(site.port)})
     assert result.returncode != 0
     assert told in result.stderr.splitlines()[-1] if told else result.notes == ()
+
+
+def test_it_needs_none_of_the_calls_that_some_builds_of_python_lack(world, monkeypatch):
+    for name in ("memfd_create", "pidfd_open"):
+        monkeypatch.delattr(os, name, raising=False)
+    monkeypatch.setattr(supervise, "TICK", 30)  # so the end must be noticed by the pidfd
+    assert world.ok("echo hello; exec >&- 2>&-; sleep 0.1", timeout=20) == "hello\n"

@@ -15,6 +15,7 @@ from agentguard.confine import seccomp
 from agentguard.confine.backend import Door, Started
 from agentguard.confine.home import home_files
 from agentguard.confine.layout import Layout
+from agentguard.confine.libc import memory_file
 from agentguard.confine.masks import GIT_CONFIG, Masks
 from agentguard.confine.supervise import MEGABYTE, Job, discard, system_program
 from agentguard.confine.system import PRIVATE_HOME, SYSTEM, held, within
@@ -106,9 +107,8 @@ class Bubblewrap:
             passed = []
 
             def pass_on(content: bytes) -> str:
-                passed.append(descriptor := os.memfd_create("agentguard"))
+                passed.append(descriptor := memory_file(content))
                 passing.callback(os.close, descriptor)
-                os.pwrite(descriptor, content, 0)
                 return str(descriptor)
 
             def bind(path: str, option: str) -> list[str]:

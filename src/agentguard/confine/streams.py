@@ -11,6 +11,8 @@ from contextlib import suppress
 from functools import partial
 from typing import IO
 
+from agentguard.confine.libc import pidfd_open
+
 CHUNK = 256 * 1024
 
 
@@ -69,8 +71,8 @@ class PolledStreams(Streams):
         self._handlers = dict(watched)
         self._handlers |= {pipe.fileno(): partial(self._read, pipe) for pipe in self._output}
         self._ended = None
-        with suppress(OSError, AttributeError):  # Without a pidfd, the next tick notices.
-            self._ended = os.pidfd_open(self._process.pid)
+        with suppress(OSError):  # Without a pidfd, the next tick notices.
+            self._ended = pidfd_open(self._process.pid)
             self._handlers[self._ended] = bool
         for descriptor in self._handlers:
             self._poll.register(descriptor, select.POLLIN)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from agentguard.confine.libc import pidfd_open
 from agentguard.confine.system import windows_program
 
 if sys.platform == "linux":
@@ -151,8 +152,8 @@ def _read(path: str) -> bytes:
 
 
 def _await_end(pid: int, deadline: float) -> None:
-    with suppress(OSError, AttributeError):  # gone already, or a system without pidfd
-        descriptor = os.pidfd_open(pid)
+    with suppress(OSError):  # gone already, or a system without pidfd
+        descriptor = pidfd_open(pid)
         try:
             poll = select.poll()
             poll.register(descriptor, select.POLLIN)
