@@ -89,8 +89,9 @@ def allow(payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any]:
     # Gemini is inventive with a relative name: `replace` looks for any file that ends so.
     place = _place(SPECS.get(payload.tool))
     if place and payload.input.get(place) and not payload.fields.get("mcp_context"):
-        changed = {place: checked[place]}
-        output["hookSpecificOutput"] = {"hookEventName": EVENT, "tool_input": changed}
+        # All of the input: some versions merge this into the arguments, and others replace them.
+        whole = payload.input | {place: checked[place]}
+        output["hookSpecificOutput"] = {"hookEventName": EVENT, "tool_input": whole}
     return output
 
 
