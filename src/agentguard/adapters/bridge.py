@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 
-from agentguard.adapters.results import closed, opened
+from agentguard.adapters.results import unwrap_result, wrap_result
 from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, is_open
 from agentguard.approval import Answer, Approver, Request, StoreApprover
 from agentguard.approval.stored import was_asked
@@ -28,7 +28,7 @@ DELEGATES = ToolSpec(verdict="allow")
 HOSTED = "the model's provider runs it"
 
 
-class Options(TypedDict, total=False):
+class GuardOptions(TypedDict, total=False):
     """The keywords of every `guard`."""
 
     session: Session | Callable[[Any], Session] | None
@@ -42,7 +42,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Tool:
+class FrameworkTool:
     """One of a framework's tools."""
 
     name: str
@@ -63,8 +63,8 @@ class Tool:
 
 
 @dataclass(frozen=True)
-class Call:
-    tool: Tool
+class FrameworkCall:
+    tool: FrameworkTool
     arguments: Any
     id: str | None = None
     context: Any = None
@@ -77,10 +77,10 @@ class Call:
 class Bridge:
     """A gate, and the options that one `guard` was given."""
 
-    def __init__(self, gate: Gate, options: Options, *, can_pause: bool = True) -> None:
+    def __init__(self, gate: Gate, options: GuardOptions, *, can_pause: bool = True) -> None:
         if not isinstance(gate, Gate):
             raise TypeError(f"guard() takes a Gate second, not a {type(gate).__name__}")
-        valid = list(Options.__annotations__)
+        valid = list(GuardOptions.__annotations__)
         for key in options.keys() - set(valid):
             raise TypeError(f"guard() has no option {quoted(key)}. {suggestion(key, valid)}")
         self.gate = gate
@@ -132,7 +132,7 @@ class Bridge:
             raise TypeError(f"the session= function must return a Session, not {session!r}")
         return session
 
-    def known(self, tool: Tool) -> GuardedTool:
+    def known(self, tool: FrameworkTool) -> GuardedTool:
         """The name that the policy knows a tool by, its spec and its defaults."""
         decorated = guarded_tool(tool.function)
         known = decorated or self.gate._tool(tool.name)
@@ -142,32 +142,32 @@ class Bridge:
             defaults={**(defaults_of(tool.schema or {})), **tool.defaults, **known.defaults},
         )
 
-    def call(self, call: Call, body: Callable[[Arguments], Any]) -> Any:
+    def call(self, call: FrameworkCall, body: Callable[[Arguments], Any]) -> Any:
         """Take a call the whole way. Raises `Blocked`, or `ApprovalPending` to pause."""
 
-        known, way = self._way(call)
+        known, way = self._call_options(call)
 
         def run(**checked: Any) -> Any:
-            return opened(body(checked), html=self.returns_html(known))
+            return wrap_result(body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
-        return closed(self.gate.call(function=run, **way))
+        return unwrap_result(self.gate.call(function=run, **way))
 
-    async def acall(self, call: Call, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
-        known, way = self._way(call)
+    async def acall(self, call: FrameworkCall, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
+        known, way = self._call_options(call)
 
         async def run(**checked: Any) -> Any:
-            return opened(await body(checked), html=self.returns_html(known))
+            return wrap_result(await body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
-        return closed(await self.gate.acall(function=run, **way))
+        return unwrap_result(await self.gate.acall(function=run, **way))
 
-    async def authorize(self, call: Call) -> Permit:
+    async def authorize(self, call: FrameworkCall) -> Permit:
         """For a framework that runs the tool out of our reach."""
-        known, way = self._way(call)
+        known, way = self._call_options(call)
         return await self.gate.aauthorize(spec=known.spec, **way)
 
-    async def holds(self, call: Call) -> bool:
+    async def must_pause(self, call: FrameworkCall) -> bool:
         """Whether a call must pause, for a framework that asks beforehand. Opens its request."""
         known = self.known(call.tool)
         try:
@@ -194,7 +194,7 @@ class Bridge:
             return isinstance(blocked, ApprovalPending)
         return False
 
-    def invalid(self, call: Call, problem: BadArguments) -> Blocked:
+    def invalid(self, call: FrameworkCall, problem: BadArguments) -> Blocked:
         """Refuse and audit a call whose arguments the gate cannot be given."""
         return self._refused(call, f"{redact(str(problem))} Correct the call.", "argument.invalid")
 
@@ -229,7 +229,7 @@ class Bridge:
             self._reported.add(name)
             self.gate.record("policy", outcome="unguarded", tool=name, reason=tools[name])
 
-    def verify(self, tools: Iterable[Tool]) -> None:
+    def verify(self, tools: Iterable[FrameworkTool]) -> None:
         """Raise for a spec in `specs=` that names an argument which its tool does not have."""
         for tool in tools if self.specs else ():
             spec, real = self.specs.get(self.known(tool).name), tool.arguments
@@ -242,7 +242,7 @@ class Bridge:
                             f"{suggestion(name, real)}".rstrip()
                         )
 
-    def _way(self, call: Call) -> tuple[GuardedTool, dict[str, Any]]:
+    def _call_options(self, call: FrameworkCall) -> tuple[GuardedTool, dict[str, Any]]:
         try:
             # Again, for a tool that was not there at set-up.
             self.verify([call.tool])
@@ -267,7 +267,7 @@ class Bridge:
     def returns_html(self, known: GuardedTool) -> bool:
         return (self.gate.spec(known.name).returns or (known.spec and known.spec.returns)) == "html"
 
-    def _refused(self, call: Call, reason: str, rule: str) -> Blocked:
+    def _refused(self, call: FrameworkCall, reason: str, rule: str) -> Blocked:
         self._note(call.tool.name, call.id, self.session(call.context), rule, reason)
         return Blocked(refusal(reason, rule))
 
@@ -307,12 +307,12 @@ def wording(question: Mapping[str, Any]) -> str:
     return f"Allow {quoted(tool)}? {reason}\n{preview}".rstrip()
 
 
-def _parameters(tool: Tool) -> Iterable[str]:
+def _parameters(tool: FrameworkTool) -> Iterable[str]:
     """A schema shows a parameter's alias, and validated arguments have its own name."""
     function = tool.function
     return inspect.signature(function).parameters if callable(function) and not tool.raw else ()
 
 
-def _typed(call: Call) -> Mapping[str, Any]:
+def _typed(call: FrameworkCall) -> Mapping[str, Any]:
     tool = call.tool
     return conformed(tool.schema or {}, call.arguments) if tool.raw else dict(call.arguments)

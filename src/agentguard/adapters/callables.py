@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from agentguard.adapters.bridge import Arguments, Bridge, Call, Tool
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool
 from agentguard.adapters.schemas import BadArguments, explained
 from agentguard.core.text import quoted
 from agentguard.gate.signatures import Signature
@@ -51,7 +51,9 @@ class Function:
             "properties": {name: _schema(name, self._types.get(name)) for name in names},
             "additionalProperties": signature.takes_any,
         }
-        self.tool = Tool(name or inner.__name__, schema, function, defaults=signature.defaults)
+        self.tool = FrameworkTool(
+            name or inner.__name__, schema, function, defaults=signature.defaults
+        )
 
     def call(
         self, bridge: Bridge, args: tuple[Any, ...], kwargs: Arguments, id: str | None = None
@@ -74,7 +76,7 @@ class Function:
 
     def _prepared(
         self, bridge: Bridge, args: tuple[Any, ...], kwargs: Arguments, id: str | None
-    ) -> tuple[Call, Callable[[Arguments], Any]]:
+    ) -> tuple[FrameworkCall, Callable[[Arguments], Any]]:
         try:
             given, body = self._signature.bind(args, kwargs)
             # Strands passes its agent to a parameter of that name.
@@ -84,8 +86,10 @@ class Function:
             arguments = {name: self._typed(name, value) for name, value in given.items()}
         except (TypeError, BadArguments) as error:
             problem = error if isinstance(error, BadArguments) else f"Invalid arguments: {error}."
-            raise bridge.invalid(Call(self.tool, {}, id), BadArguments(problem)) from None
-        return Call(self.tool, arguments, id), lambda checked: body(**(arguments | checked))
+            raise bridge.invalid(FrameworkCall(self.tool, {}, id), BadArguments(problem)) from None
+        return FrameworkCall(self.tool, arguments, id), lambda checked: body(
+            **(arguments | checked)
+        )
 
     def _typed(self, name: str, value: Any) -> Any:
         if name in self._fixed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from agentguard.adapters.bridge import Bridge, Tool
+from agentguard.adapters.bridge import Bridge, FrameworkTool
 from agentguard.adapters.schemas import fields_at
 from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
 from agentguard.core.text import quoted, suggestion
@@ -14,10 +14,10 @@ from agentguard.gate.tools import guarded_tool
 from agentguard.policy.rules import names_tool
 
 
-def misfits(
+def policy_warnings(
     gate: Gate,
     guards: Iterable[Bridge | None],
-    tools: Iterable[Tool],
+    tools: Iterable[FrameworkTool],
     unguardable: Mapping[str, str] = {},
 ) -> list[str]:
     """`guards` has what `guard` left on each part of the agent, or None where it left nothing."""
@@ -41,7 +41,9 @@ def misfits(
     return list(dict.fromkeys([*warnings, *against_tools(gate.policy, found)]))
 
 
-def _unknown_fields(gate: Gate, name: str, in_code: ToolSpec | None, tool: Tool) -> Iterator[str]:
+def _unknown_fields(
+    gate: Gate, name: str, in_code: ToolSpec | None, tool: FrameworkTool
+) -> Iterator[str]:
     """The policy's own lint knows only the outermost names."""
     layer = gate._regime.local
     spec = layer.tool(name, in_code).spec

@@ -14,8 +14,8 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from agentguard.adapters.bridge import Arguments, Bridge, Call, Options, Tool
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool, GuardOptions
+from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.claude_tools import (
     SPECS,
     can_ask,
@@ -23,7 +23,7 @@ from agentguard.adapters.claude_tools import (
     judged,
     updated_input,
 )
-from agentguard.adapters.results import closed, map_values, opened
+from agentguard.adapters.results import map_values, unwrap_result, wrap_result
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.permit import Permit
@@ -35,7 +35,9 @@ _MOST_OPEN = 1024
 _SPARE_SECONDS = 30
 
 
-def guard(agent: ClaudeAgentOptions, gate: Gate, **options: Unpack[Options]) -> ClaudeAgentOptions:
+def guard(
+    agent: ClaudeAgentOptions, gate: Gate, **options: Unpack[GuardOptions]
+) -> ClaudeAgentOptions:
     """Add the gate's hooks to the options, in place.
 
     With `pause=True` an ask goes to the options' `can_use_tool`. A `session=` function is given
@@ -72,7 +74,7 @@ async def acheck(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
     """`check`, inside an event loop. Servers that only the CLI connects to are left out."""
     from mcp import Client
 
-    tools = [Tool(name, spec=spec) for name, spec in SPECS.items()]
+    tools = [FrameworkTool(name, spec=spec) for name, spec in SPECS.items()]
     unseen = []
     servers: Any = agent.mcp_servers if isinstance(agent.mcp_servers, dict) else {}
     for name, server in servers.items():
@@ -81,9 +83,9 @@ async def acheck(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
             continue
         async with Client(server["instance"]) as client:
             listed = (await client.list_tools()).tools
-        tools += [Tool(f"mcp__{name}__{tool.name}", tool.input_schema) for tool in listed]
+        tools += [FrameworkTool(f"mcp__{name}__{tool.name}", tool.input_schema) for tool in listed]
     ours = filter(None, map(_owner, (agent.hooks or {}).get("PreToolUse", ())))
-    warnings = misfits(gate, [next((each.bridge for each in ours), None)], tools)
+    warnings = policy_warnings(gate, [next((each.bridge for each in ours), None)], tools)
     return [warning for warning in warnings if not any(prefix in warning for prefix in unseen)]
 
 
@@ -127,7 +129,7 @@ class _Hooks:
             if permit is None:
                 raise LookupError("it has no record of this call")
             html = self.bridge.returns_html(self.bridge.known(_call(data).tool))
-            shown = closed(permit.finish(opened(response, html=html)))
+            shown = unwrap_result(permit.finish(wrap_result(response, html=html)))
         except Exception as error:
             # The CLI keeps the original if the replacement has another shape.
             reason = _reason(error)
@@ -144,7 +146,7 @@ class _Hooks:
 
     async def _decided(self, data: Any) -> Arguments:
         call = _call(data)
-        if self.bridge.pauses and can_ask(data) and await self.bridge.holds(call):
+        if self.bridge.pauses and can_ask(data) and await self.bridge.must_pause(call):
             self._keep(data, None)
             waiting = self.bridge.waiting(call.id, data)
             reason = waiting[0].decision.reason if waiting else "The policy asks about this call."
@@ -155,7 +157,7 @@ class _Hooks:
         checked = updated_input(call.tool.name, data["tool_input"], permit.arguments)
         return {"permissionDecision": "allow", "updatedInput": checked}
 
-    async def _admit(self, data: Any, call: Call) -> Permit:
+    async def _admit(self, data: Any, call: FrameworkCall) -> Permit:
         bridge = self.bridge if can_ask(data) else self.bridge.inline()
         permit = await bridge.authorize(call)
         self._keep(data, permit)
@@ -167,10 +169,12 @@ class _Hooks:
             del self._open[next(iter(self._open))]
 
 
-def _call(data: Any) -> Call:
+def _call(data: Any) -> FrameworkCall:
     name = data["tool_name"]
     arguments = judged(name, data["tool_input"], data.get("cwd"))
-    return Call(Tool(name, spec=SPECS.get(name)), arguments, data["tool_use_id"], data)
+    return FrameworkCall(
+        FrameworkTool(name, spec=SPECS.get(name)), arguments, data["tool_use_id"], data
+    )
 
 
 def _reason(error: Exception) -> str:

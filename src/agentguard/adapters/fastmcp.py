@@ -12,8 +12,8 @@ from fastmcp.server.server import _message_version
 from fastmcp.tools import ToolResult
 from mcp.types import CallToolRequestParams
 
-from agentguard.adapters.bridge import Arguments, Bridge, Options, Tool
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkTool, GuardOptions
+from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.mcp_asking import carry_questions, through
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -23,7 +23,7 @@ __all__ = ["acheck", "check", "guard"]
 S = TypeVar("S", bound=FastMCP[Any])
 
 
-def guard(server: S, gate: Gate, **options: Unpack[Options]) -> S:
+def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
     """Guard the server in place, with the tools that are added or mounted later.
 
     With `pause=True` an ask goes to the client's user by elicitation, if the client has that. A
@@ -56,7 +56,7 @@ async def acheck(server: FastMCP[Any], gate: Gate) -> list[str]:
     """`check`, inside an event loop."""
     tools = await server.list_tools(run_middleware=False)
     ours = next((each.bridge for each in server.middleware if isinstance(each, _Guard)), None)
-    return misfits(gate, [ours], [await _tool(tool) for tool in tools])
+    return policy_warnings(gate, [ours], [await _tool(tool) for tool in tools])
 
 
 class _Guard(Middleware):
@@ -93,17 +93,17 @@ class _Guard(Middleware):
             return ToolResult(str(blocked), is_error=True)
         return result
 
-    async def _described(self, message: CallToolRequestParams) -> Tool:
+    async def _described(self, message: CallToolRequestParams) -> FrameworkTool:
         version = _message_version(message.meta, None)
         tool = await self._server.get_tool(message.name, version=version)
         # An app's tool has a second name, and the policy knows it by the first.
         if tool is None and (hashed := parse_hashed_backend_name(message.name)):
             tool = await self._server.get_tool_by_hash(*hashed, version=version)
-        return await _tool(tool) if tool else Tool(message.name)
+        return await _tool(tool) if tool else FrameworkTool(message.name)
 
 
-async def _tool(tool: Any) -> Tool:
+async def _tool(tool: Any) -> FrameworkTool:
     source = tool
     while isinstance(mounted := getattr(source, "_server", None), FastMCP):
         source = await mounted.get_tool(source._original_name)
-    return Tool(tool.name, tool.parameters, getattr(source, "fn", None), raw=True)
+    return FrameworkTool(tool.name, tool.parameters, getattr(source, "fn", None), raw=True)

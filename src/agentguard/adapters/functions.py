@@ -7,9 +7,9 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, TypeVar, Unpack, cast
 
-from agentguard.adapters.bridge import Bridge, Options
+from agentguard.adapters.bridge import Bridge, GuardOptions
 from agentguard.adapters.callables import ORIGINAL, Function, described
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.checks import policy_warnings
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 
@@ -18,7 +18,7 @@ __all__ = ["check", "guard"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def guard(functions: Iterable[F], gate: Gate, **options: Unpack[Options]) -> list[F]:
+def guard(functions: Iterable[F], gate: Gate, **options: Unpack[GuardOptions]) -> list[F]:
     """The same functions behind the gate, with their names, signatures and docstrings.
 
     A refusal is returned as text, since a raised one ends some frameworks' runs, and in others
@@ -32,7 +32,7 @@ def guard(functions: Iterable[F], gate: Gate, **options: Unpack[Options]) -> lis
 def check(functions: Iterable[Callable[..., Any]], gate: Gate) -> list[str]:
     """What does not fit between the functions and the policy."""
     found = described(functions)
-    return misfits(gate, (each.bridge for each in found), (each.tool for each in found))
+    return policy_warnings(gate, (each.bridge for each in found), (each.tool for each in found))
 
 
 def _wrapper(bridge: Bridge, function: Function) -> Callable[..., Any]:

@@ -19,13 +19,13 @@ from agentguard.adapters.bridge import (
     HOSTED,
     Arguments,
     Bridge,
-    Call,
-    Options,
-    Tool,
+    FrameworkCall,
+    FrameworkTool,
+    GuardOptions,
     question,
     wording,
 )
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.checks import policy_warnings
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.signatures import Signature
@@ -41,7 +41,7 @@ _PROMPTING = ("example_tool", "preload_memory_tool")
 _RUN_HERE = ("function_declarations", "computer_use")
 
 
-def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard a tree of agents in place, with their toolsets and MCP servers.
 
     With `pause=True` an ask is an `adk_request_confirmation` call. A `session=` function is given
@@ -73,7 +73,7 @@ async def acheck(agent: BaseAgent, gate: Gate) -> list[str]:
     tools = [tool for member in team for tool in await member.canonical_tools()]
     beyond = {name: why for member in team for name, why in _beyond(member).items()}
     declared = (_tool(tool) for tool in tools if tool._get_declaration())
-    return misfits(gate, map(_installed, team), declared, beyond)
+    return policy_warnings(gate, map(_installed, team), declared, beyond)
 
 
 def _installed(agent: LlmAgent) -> Bridge | None:
@@ -145,7 +145,7 @@ class _Callback:
         if context.tool_confirmation is not None:
             if not context.tool_confirmation.confirmed:
                 bridge.rejected(id, context)
-        elif await bridge.holds(Call(_tool(tool), args, id, context)):
+        elif await bridge.must_pause(FrameworkCall(_tool(tool), args, id, context)):
             for request in bridge.waiting(id, context):
                 _pause(context, question(request))
                 return {"error": "The call has not run: it waits for approval."}
@@ -179,7 +179,7 @@ async def _through(
     id, confirmation = context.function_call_id, context.tool_confirmation
     approved = None if confirmation is None else confirmation.confirmed
     try:
-        return await bridge.acall(Call(_tool(tool), args, id, context, approved), body)
+        return await bridge.acall(FrameworkCall(_tool(tool), args, id, context, approved), body)
     except Blocked as blocked:
         if bridge.pauses and isinstance(blocked, ApprovalPending):
             _pause(context, bridge.question(blocked.id))
@@ -191,7 +191,7 @@ def _pause(context: ToolContext, asked: dict[str, Any]) -> None:
     context.actions.skip_summarization = True
 
 
-def _tool(tool: BaseTool) -> Tool:
+def _tool(tool: BaseTool) -> FrameworkTool:
     declaration, function = tool._get_declaration(), getattr(tool, "func", None)
     schema = declaration.parameters_json_schema if declaration else None
     if schema is None and declaration and declaration.parameters:
@@ -201,7 +201,7 @@ def _tool(tool: BaseTool) -> Tool:
     # A remote agent's own calls are never seen, so handing work to one is not harmless.
     delegates = isinstance(tool, AgentTool) and bool(_team(tool.agent))
     steers = delegates or _is_own(function or type(tool), _STEERING)
-    return Tool(
+    return FrameworkTool(
         tool.name,
         schema,
         function,

@@ -22,14 +22,14 @@ from agentguard.adapters.bridge import (
     HOSTED,
     Arguments,
     Bridge,
-    Call,
-    Options,
-    Tool,
+    FrameworkCall,
+    FrameworkTool,
+    GuardOptions,
     question,
     relies_on,
     unsupported,
 )
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.checks import policy_warnings
 from agentguard.approval import Request
 from agentguard.approval.refusals import unapproved
 from agentguard.core.decision import refusal
@@ -43,7 +43,7 @@ T = TypeVar("T", bound=Pregel[Any, Any, Any, Any] | ToolNode)
 _calls_in_step = ContextVar("agentguard_calls_in_step", default=1)
 
 
-def guard(graph: T, gate: Gate, **options: Unpack[Options]) -> T:
+def guard(graph: T, gate: Gate, **options: Unpack[GuardOptions]) -> T:
     """Guard an agent, a compiled graph with its subgraphs, or one `ToolNode`, in place.
 
     With `pause=True` an ask is an interrupt: resume it with `True` or `False`. A `session=`
@@ -66,7 +66,7 @@ def check(graph: Pregel[Any, Any, Any, Any] | ToolNode, gate: Gate) -> list[str]
     nodes = [node for node, _ in _nodes(graph)]
     tools = [tool for node in nodes for tool in node.tools_by_name.values()]
     guards = [vars(node).get("_agentguard") for node in nodes]
-    found = misfits(gate, guards, map(_in_full, tools), _hosted(graph) | _self_run(tools))
+    found = policy_warnings(gate, guards, map(_in_full, tools), _hosted(graph) | _self_run(tools))
     pauses = any(guard and guard.pauses for guard in guards)
     if pauses and isinstance(graph, Pregel) and not graph.checkpointer:
         found.append("pause=True needs a checkpointer, on this graph or on the one that runs it.")
@@ -111,7 +111,7 @@ def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
     if (tool := request.tool) is None:
         return request
     bridge.cannot_guard(_self_run([tool]))
-    call = Call(_tool(tool), {}, request.tool_call["id"], request.runtime)
+    call = FrameworkCall(_tool(tool), {}, request.tool_call["id"], request.runtime)
     if bridge.pauses and _calls_in_step.get() > 1:
         call = replace(call, approver=_alone)
     elif bridge.pauses:
@@ -141,7 +141,7 @@ def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
     return request.override(tool=copy)
 
 
-def _resumed(bridge: Bridge, call: Call) -> Call:
+def _resumed(bridge: Bridge, call: FrameworkCall) -> FrameworkCall:
     """The call with its answer, if it has paused before."""
     # An agent inside this tool may have paused on a call with the same id.
     name = bridge.known(call.tool).name
@@ -195,14 +195,14 @@ def _alone(request: Request) -> NoReturn:
     raise Blocked(refusal(f"The call did not run. {reason}", "approval.alone"))
 
 
-def _tool(tool: BaseTool) -> Tool:
+def _tool(tool: BaseTool) -> FrameworkTool:
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
     if isinstance(tool.args_schema, dict):
-        return Tool(tool.name, tool.args_schema, function, raw=True)
-    return Tool(tool.name, {"properties": tool.args}, function)
+        return FrameworkTool(tool.name, tool.args_schema, function, raw=True)
+    return FrameworkTool(tool.name, {"properties": tool.args}, function)
 
 
-def _in_full(tool: BaseTool) -> Tool:
+def _in_full(tool: BaseTool) -> FrameworkTool:
     """With the fields of nested models, which `args` only links to."""
     shown = convert_to_openai_tool(tool).get("function", {}).get("parameters", {})
     full = {name: shown.get("properties", {}).get(name, part) for name, part in tool.args.items()}

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from agentguard.adapters.bridge import Arguments, Bridge, Call, Options, Tool
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool, GuardOptions
 from agentguard.adapters.callables import Function, Functions, described
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.schemas import BadArguments, parsed
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted, suggestion
@@ -34,7 +34,7 @@ class Answered(NamedTuple):
 
 
 class Loop(ABC):
-    def __init__(self, functions: Functions, gate: Gate, options: Options) -> None:
+    def __init__(self, functions: Functions, gate: Gate, options: GuardOptions) -> None:
         self._bridge = Bridge(gate, options, can_pause=False)
         self._functions: dict[str, Function] = {}
         for function in described(functions):
@@ -81,13 +81,15 @@ class Loop(ABC):
                 raise BadArguments(f"There is no tool {quoted(call.name)}. {hint}")
             return self._functions[call.name], parsed(call.arguments)
         except BadArguments as problem:
-            raise self._bridge.invalid(Call(Tool(call.name), {}, call.id), problem) from None
+            raise self._bridge.invalid(
+                FrameworkCall(FrameworkTool(call.name), {}, call.id), problem
+            ) from None
 
 
 def check_loop(tools: Loop, gate: Gate) -> list[str]:
     if not isinstance(tools, Loop):
         raise TypeError(f"check() takes what guard() returned, not a {type(tools).__name__}")
-    return misfits(gate, [tools._bridge], (each.tool for each in tools._functions.values()))
+    return policy_warnings(gate, [tools._bridge], (each.tool for each in tools._functions.values()))
 
 
 def part(value: Any, name: str) -> Any:

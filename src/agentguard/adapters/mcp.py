@@ -12,8 +12,15 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.tools import Tool as FunctionTool
 
-from agentguard.adapters.bridge import Arguments, Bridge, Options, Tool, relies_on, unsupported
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.bridge import (
+    Arguments,
+    Bridge,
+    FrameworkTool,
+    GuardOptions,
+    relies_on,
+    unsupported,
+)
+from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.mcp_asking import carry_questions, installed, through
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -23,7 +30,7 @@ __all__ = ["acheck", "check", "guard"]
 S = TypeVar("S", bound=MCPServer[Any] | Server[Any])
 
 
-def guard(server: S, gate: Gate, **options: Unpack[Options]) -> S:
+def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
     """Guard an `MCPServer` or a low-level `Server` in place, with the tools that are added later.
 
     With `pause=True` an ask goes to the client's user by elicitation, if the client has that. A
@@ -47,14 +54,14 @@ def check(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
 async def acheck(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
     """`check`, inside an event loop."""
     if isinstance(server, MCPServer):
-        return misfits(gate, [installed(server._lowlevel_server)], _functions(server))
+        return policy_warnings(gate, [installed(server._lowlevel_server)], _functions(server))
     async with Client(server) as client:
         tools = await _listed(lambda cursor: client.list_tools(cursor=cursor))
-    return misfits(gate, [installed(server)], tools)
+    return policy_warnings(gate, [installed(server)], tools)
 
 
-def _functions(server: MCPServer[Any]) -> list[Tool]:
-    return [Tool(t.name, t.parameters, t.fn) for t in server._tool_manager.list_tools()]
+def _functions(server: MCPServer[Any]) -> list[FrameworkTool]:
+    return [FrameworkTool(t.name, t.parameters, t.fn) for t in server._tool_manager.list_tools()]
 
 
 def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
@@ -76,7 +83,7 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
             def body(checked: Arguments) -> Awaitable[Any]:
                 return tool.fn_metadata.call_fn(tool.fn, tool.is_async, values | checked, injected)
 
-            known = Tool(tool.name, tool.parameters, tool.fn)
+            known = FrameworkTool(tool.name, tool.parameters, tool.fn)
             return await _answered(through(bridge, known, values, context, body))
 
         guarded = tool.model_copy(update={"fn": function, "is_async": True})
@@ -87,14 +94,14 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
 
 
 def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
-    async def described(context: Any, name: str) -> Tool:
+    async def described(context: Any, name: str) -> FrameworkTool:
         if entry := server.get_request_handler("tools/list"):
             for tool in await _listed(
                 lambda cursor: entry.handler(context, types.PaginatedRequestParams(cursor=cursor))
             ):
                 if tool.name == name:
                     return tool
-        return Tool(name)
+        return FrameworkTool(name)
 
     def wrap(inner: Any) -> Any:
         async def handler(context: Any, params: types.CallToolRequestParams) -> Any:
@@ -109,12 +116,12 @@ def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
     carry_questions(bridge, server, wrap)
 
 
-async def _listed(page_at: Any) -> list[Tool]:
-    tools: list[Tool] = []
+async def _listed(page_at: Any) -> list[FrameworkTool]:
+    tools: list[FrameworkTool] = []
     cursor = None
     while True:
         page = types.ListToolsResult.model_validate(await page_at(cursor))
-        tools += [Tool(tool.name, tool.input_schema, raw=True) for tool in page.tools]
+        tools += [FrameworkTool(tool.name, tool.input_schema, raw=True) for tool in page.tools]
         if not (cursor := page.next_cursor):
             return tools
 

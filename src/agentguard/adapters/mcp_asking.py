@@ -17,7 +17,14 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.mcpserver.resolve import _uses_input_required
 
-from agentguard.adapters.bridge import Arguments, Bridge, Call, Tool, question, wording
+from agentguard.adapters.bridge import (
+    Arguments,
+    Bridge,
+    FrameworkCall,
+    FrameworkTool,
+    question,
+    wording,
+)
 from agentguard.approval import Answer, Approver, Request
 from agentguard.core.errors import ApprovalPending
 
@@ -43,7 +50,7 @@ _round: ContextVar[_Round | None] = ContextVar("agentguard_mcp_round", default=N
 
 async def through(
     bridge: Bridge,
-    tool: Tool,
+    tool: FrameworkTool,
     arguments: Any,
     context: Any,
     body: Callable[[Arguments], Awaitable[Any]],
@@ -59,7 +66,7 @@ async def through(
         finally:
             _round.reset(token)
 
-    call = Call(tool, arguments, now.call_id if now else None, context)
+    call = FrameworkCall(tool, arguments, now.call_id if now else None, context)
     if now is None or not bridge.pauses or not _can_elicit(now.context):
         return await bridge.inline().acall(call, alone)
     if not _uses_input_required(now.context.protocol_version):

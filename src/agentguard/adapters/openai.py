@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Unpack
 
-from agentguard.adapters.bridge import Options
+from agentguard.adapters.bridge import GuardOptions
 from agentguard.adapters.callables import Functions
 from agentguard.adapters.loops import Answered, Asked, Loop, check_loop, part
 from agentguard.gate import Gate
@@ -43,7 +43,7 @@ class Tools(Loop):
         ]
 
 
-def guard(functions: Functions, gate: Gate, **options: Unpack[Options]) -> Tools:
+def guard(functions: Functions, gate: Gate, **options: Unpack[GuardOptions]) -> Tools:
     """Put a list of functions, or a mapping of tool names to them, behind the gate."""
     return Tools(functions, gate, options)
 

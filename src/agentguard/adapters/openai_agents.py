@@ -21,12 +21,12 @@ from agentguard.adapters.bridge import (
     HOSTED,
     Arguments,
     Bridge,
-    Call,
-    Options,
-    Tool,
+    FrameworkCall,
+    FrameworkTool,
+    GuardOptions,
     relies_on,
 )
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.checks import policy_warnings
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -37,7 +37,7 @@ __all__ = ["acheck", "check", "guard"]
 A = TypeVar("A", bound=Agent[Any])
 
 
-def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard the agent in place, with its MCP servers, handoffs, agents as tools and clones.
 
     With `pause=True` an ask is one of the result's `interruptions`. A `session=` function is
@@ -62,7 +62,7 @@ def check(agent: Agent[Any], gate: Gate) -> list[str]:
 
 async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[str]:
     """`check`, inside the event loop in which the agents' MCP servers are connected."""
-    tools: list[Tool] = []
+    tools: list[FrameworkTool] = []
     beyond: dict[str, str] = {}
     team = _team(agent)
     for member in team:
@@ -71,7 +71,7 @@ async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[
         tools += filter(None, map(local.described, own))
         beyond |= _beyond(member, own)
     guards = (vars(type(member)).get("_agentguard", [None])[0] for member in team)
-    return misfits(gate, guards, tools, beyond)
+    return policy_warnings(gate, guards, tools, beyond)
 
 
 def _verify_sdk() -> None:
@@ -141,7 +141,7 @@ def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
             call, _ = _bound(original, inner, context, text, id)
         except Exception:
             call = None  # Invoking it tells the model what is wrong with the arguments.
-        held = bool(call and bridge.pauses and await bridge.holds(call))
+        held = bool(call and bridge.pauses and await bridge.must_pause(call))
         own = await evaluate_function_tool_approval(original, context, text, id)
         return held or own.outcome != "invoke"
 
@@ -158,12 +158,12 @@ def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
 
 def _bound(
     original: FunctionTool, inner: Callable[..., Awaitable[Any]], context: Any, text: str, id: str
-) -> tuple[Call, Callable[[Arguments], Awaitable[Any]]]:
+) -> tuple[FrameworkCall, Callable[[Arguments], Awaitable[Any]]]:
     """The call as the body will get it, and the way to run it with the checked values."""
     tool = _tool(original)
     prepare = getattr(inner, "__agents_prepare_arguments__", None)
     if prepare is None or not callable(tool.function):
-        call = Call(replace(tool, raw=True), text, id, context)
+        call = FrameworkCall(replace(tool, raw=True), text, id, context)
         return call, lambda checked: inner(context, json.dumps(checked))
 
     def split(*args: Any, **kwargs: Any) -> tuple[list[Any], Arguments]:
@@ -181,13 +181,15 @@ def _bound(
         context._function_tool_arguments = replace(prepared, args=args, kwargs=kwargs)
         return inner(context, text)
 
-    return Call(tool, arguments, id, context), body
+    return FrameworkCall(tool, arguments, id, context), body
 
 
-def _tool(tool: FunctionTool) -> Tool:
+def _tool(tool: FunctionTool) -> FrameworkTool:
     if isinstance(tool._agent_instance, Agent):
-        return Tool(tool.qualified_name, tool.params_json_schema, spec=DELEGATES)
-    return Tool(tool.qualified_name, tool.params_json_schema, getattr(tool, "__wrapped__", None))
+        return FrameworkTool(tool.qualified_name, tool.params_json_schema, spec=DELEGATES)
+    return FrameworkTool(
+        tool.qualified_name, tool.params_json_schema, getattr(tool, "__wrapped__", None)
+    )
 
 
 def _beyond(agent: Agent[Any], tools: list[Any]) -> dict[str, str]:

@@ -22,18 +22,18 @@ from agents import (
 )
 from agents.util._approvals import evaluate_needs_approval_setting
 
-from agentguard.adapters.bridge import Arguments, Bridge, Call, Tool
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import Blocked
 
 
-def described(tool: object) -> Tool | None:
+def described(tool: object) -> FrameworkTool | None:
     if isinstance(tool, ShellTool) and tool.executor is not None:
-        return Tool(tool.name, _schema("commands"), spec=ToolSpec(runs="commands.line"))
+        return FrameworkTool(tool.name, _schema("commands"), spec=ToolSpec(runs="commands.line"))
     if isinstance(tool, ApplyPatchTool):
         spec = ToolSpec(writes=("path", "move_to?"))
-        return Tool(tool.name, _schema("type", "path", "diff", "move_to"), spec=spec)
-    return Tool(tool.name, _schema("input")) if isinstance(tool, CustomTool) else None
+        return FrameworkTool(tool.name, _schema("type", "path", "diff", "move_to"), spec=spec)
+    return FrameworkTool(tool.name, _schema("input")) if isinstance(tool, CustomTool) else None
 
 
 def runs_here(tool: object) -> bool:
@@ -44,19 +44,21 @@ def guarded(bridge: Bridge, original: Any) -> Any:
     tool, known = copy.copy(original), described(original)
     assert known
 
-    def call(context: Any, given: Any, id: str | None) -> Call:
+    def call(context: Any, given: Any, id: str | None) -> FrameworkCall:
         if isinstance(given, ShellActionRequest):
             # A bare list would be taken for one command's words.
-            return Call(
+            return FrameworkCall(
                 known, {"commands": [{"line": each} for each in given.commands]}, id, context
             )
         if isinstance(given, str):
-            return Call(known, {"input": given}, id, context)
-        return Call(
+            return FrameworkCall(known, {"input": given}, id, context)
+        return FrameworkCall(
             known, {k: getattr(given, k) for k in (known.schema or {})["properties"]}, id, context
         )
 
-    async def through(call: Call, start: Callable[[Arguments], Any], refused: Any = str) -> Any:
+    async def through(
+        call: FrameworkCall, start: Callable[[Arguments], Any], refused: Any = str
+    ) -> Any:
         async def body(checked: Arguments) -> Any:
             return await result if inspect.isawaitable(result := start(checked)) else result
 
@@ -92,7 +94,7 @@ def guarded(bridge: Bridge, original: Any) -> Any:
         )
 
     async def needs_approval(context: Any, given: Any, id: str) -> bool:
-        held = await bridge.holds(call(context, given, id))
+        held = await bridge.must_pause(call(context, given, id))
         own = await evaluate_needs_approval_setting(original.needs_approval, context, given, id)
         return held or own
 

@@ -27,8 +27,16 @@ from pydantic_ai.toolsets import (
 )
 from pydantic_ai.usage import RunUsage
 
-from agentguard.adapters.bridge import HOSTED, Arguments, Bridge, Call, Options, Tool, unsupported
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.bridge import (
+    HOSTED,
+    Arguments,
+    Bridge,
+    FrameworkCall,
+    FrameworkTool,
+    GuardOptions,
+    unsupported,
+)
+from agentguard.adapters.checks import policy_warnings
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.gate import Gate
@@ -43,7 +51,7 @@ _DISCOVERY = ("tool-search", "capability-load")
 _SERVED = "agentguard_toolset"
 
 
-def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard the agent in place, with the tools that it is given later or for one run.
 
     With `pause=True`, its output types must include `DeferredToolRequests`. A `session=`
@@ -54,7 +62,7 @@ def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
     bridge = Bridge(gate, options)
     bridge.cannot_guard(_hosted(agent._cap_native_tools))
     bridge.verify(
-        Tool(
+        FrameworkTool(
             name,
             _as_validated(tool.function_schema.json_schema, tool.function_schema),
             tool.function,
@@ -83,7 +91,9 @@ async def acheck(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> lis
         tools = await (await toolset.for_run_step(context)).get_tools(context)
     beyond = _hosted(agent._cap_native_tools) | _external(t.tool_def for t in tools.values())
     bridge = _installed(agent)
-    found = misfits(gate, [bridge], (_tool(t) for n, t in tools.items() if n not in beyond), beyond)
+    found = policy_warnings(
+        gate, [bridge], (_tool(t) for n, t in tools.items() if n not in beyond), beyond
+    )
     if bridge and bridge.pauses and not _can_pause(agent):
         found.append("pause=True needs `DeferredToolRequests` among the agent's output types.")
     return found
@@ -127,7 +137,9 @@ class _Guard(AbstractCapability[Any]):
         if (tool_def.metadata or {}).get(_SERVED):
             return await handler(args)
         # Another capability has added this tool outside our toolset.
-        tool = Tool(tool_def.name, tool_def.parameters_json_schema, spec=_own_spec(tool_def))
+        tool = FrameworkTool(
+            tool_def.name, tool_def.parameters_json_schema, spec=_own_spec(tool_def)
+        )
         return await _through(self.bridge, tool, tool_def, args, ctx, handler)
 
     async def before_model_request(
@@ -166,7 +178,7 @@ def _marked(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
 
 async def _through(
     bridge: Bridge,
-    tool: Tool,
+    tool: FrameworkTool,
     definition: ToolDefinition,
     arguments: Arguments,
     ctx: RunContext[Any],
@@ -177,14 +189,16 @@ async def _through(
         # A tool with `requires_approval` pauses before we see it: that answer was not to us.
         if approved and definition.kind == "unapproved":
             approved = bool(bridge.waiting(ctx.tool_call_id, ctx)) or None
-        return await bridge.acall(Call(tool, arguments, ctx.tool_call_id, ctx, approved), body)
+        return await bridge.acall(
+            FrameworkCall(tool, arguments, ctx.tool_call_id, ctx, approved), body
+        )
     except Blocked as blocked:
         if bridge.pauses and isinstance(blocked, ApprovalPending):
             raise ApprovalRequired(metadata=bridge.question(blocked.id)) from None
         raise ToolFailed(str(blocked)) from None
 
 
-def _tool(tool: ToolsetTool[Any]) -> Tool:
+def _tool(tool: ToolsetTool[Any]) -> FrameworkTool:
     definition, source = tool.tool_def, tool
     while hasattr(source, "source_tool"):
         source = source.source_tool
@@ -193,7 +207,7 @@ def _tool(tool: ToolsetTool[Any]) -> Tool:
     raw = schema is None or schema.validator.title == "any"
     function = getattr(schema, "function", None)
     declared = _as_validated(definition.parameters_json_schema, schema)
-    return Tool(definition.name, declared, function, raw, _own_spec(definition))
+    return FrameworkTool(definition.name, declared, function, raw, _own_spec(definition))
 
 
 def _as_validated(shown: dict[str, Any], function_schema: object) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class _Shown:
         return self
 
 
-def opened(result: Any, *, html: bool) -> Any:
+def wrap_result(result: Any, *, html: bool) -> Any:
     if html:
         changed = result if isinstance(result, bytes) else map_values(result, _parsed)
         return result if changed is result else _HoldsJson(changed)
@@ -44,8 +44,8 @@ def opened(result: Any, *, html: bool) -> Any:
     return _Shown(str(result)).keep(result)
 
 
-def closed(result: Any) -> Any:
-    """Undo `opened`. An object whose text had to change is replaced by that text."""
+def unwrap_result(result: Any) -> Any:
+    """Undo `wrap_result`. An object whose text had to change is replaced by that text."""
     if isinstance(result, _Shown):
         return result.original if result.text == result.before else result.text
     return _written(result.result) if isinstance(result, _HoldsJson) else result

@@ -10,8 +10,15 @@ from typing import Any, NoReturn, TypeVar, Unpack
 import smolagents
 from smolagents.agent_types import handle_agent_input_types, handle_agent_output_types
 
-from agentguard.adapters.bridge import Arguments, Bridge, Call, Options, Tool, relies_on
-from agentguard.adapters.checks import misfits
+from agentguard.adapters.bridge import (
+    Arguments,
+    Bridge,
+    FrameworkCall,
+    FrameworkTool,
+    GuardOptions,
+    relies_on,
+)
+from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.schemas import BadArguments
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
@@ -21,7 +28,7 @@ __all__ = ["check", "guard"]
 A = TypeVar("A")
 
 
-def guard(agent: A, gate: Gate, **options: Unpack[Options]) -> A:
+def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
     bridge, team = Bridge(gate, options, can_pause=False), list(_team(agent))
     for member in team:
@@ -39,7 +46,7 @@ def check(agent: Any, gate: Gate) -> list[str]:
     team = list(_team(agent))
     tools = [_tool(tool) for member in team for tool in _own_tools(member).values()]
     guards = (vars(member).get("_agentguard") for member in team)
-    return misfits(gate, guards, tools, {k: v for m in team for k, v in _beyond(m).items()})
+    return policy_warnings(gate, guards, tools, {k: v for m in team for k, v in _beyond(m).items()})
 
 
 class _Guarded(smolagents.Tool):  # type: ignore[misc]
@@ -64,7 +71,7 @@ class _Guarded(smolagents.Tool):  # type: ignore[misc]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(self.inputs, args, strict=False), **kwargs)
-        call = Call(self.described, arguments)
+        call = FrameworkCall(self.described, arguments)
         if len(arguments) < len(args) + len(kwargs):
             problem = BadArguments(f"It takes {', '.join(self.inputs) or 'nothing'}, once each.")
             raise self.bridge.invalid(call, problem)
@@ -121,13 +128,13 @@ def _own_tools(agent: Any) -> dict[str, Any]:
     }
 
 
-def _tool(tool: Any) -> Tool:
+def _tool(tool: Any) -> FrameworkTool:
     # Here an "object" is any Python object, such as a data frame.
     inputs: Arguments = {k: {} if v["type"] == "object" else v for k, v in tool.inputs.items()}
     forward = getattr(tool, "forward", tool)
     parameters = inspect.signature(forward).parameters.values()
     defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-    return Tool(tool.name, {"properties": inputs}, forward, raw=True, defaults=defaults)
+    return FrameworkTool(tool.name, {"properties": inputs}, forward, raw=True, defaults=defaults)
 
 
 def _beyond(agent: Any) -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentguard.adapters.results import closed, opened
+from agentguard.adapters.results import unwrap_result, wrap_result
 from agentguard.adapters.schemas import BadArguments
 from agentguard.approval.refusals import unapproved
 from agentguard.core.calls import ToolSpec
@@ -133,7 +133,7 @@ class Calls:
             reply.update(await self._rounds(exchange, server, tool, checked, dropped))
             if "error" in reply or (reply["result"].get("isError") and not html):
                 raise ServerError(" ".join(texts(_complaint(reply))))
-            return opened(said(reply), html=html)
+            return wrap_result(said(reply), html=html)
 
         approver = exchange.elicit if self.elicit and exchange.can_elicit else None
         where: dict[str, Any] = {"call_id": call_id, "session": self.session, "spec": spec}
@@ -143,7 +143,7 @@ class Calls:
             if isinstance(error, Blocked) or not reply:
                 raise
             return self.cleaned(reply)
-        return rewrite(reply, closed(parts))
+        return rewrite(reply, unwrap_result(parts))
 
     async def _rounds(
         self,
