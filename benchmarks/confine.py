@@ -16,7 +16,7 @@ from timing import interleave, report
 
 from agentguard import Gate, Policy, confine
 from agentguard.confine.bubblewrap import bubblewrap
-from agentguard.confine.confined import survey_of
+from agentguard.confine.confined import layout_builder
 from agentguard.confine.masks import Masks
 
 plain = partial(subprocess.run, capture_output=True, stdin=subprocess.DEVNULL, check=True)
@@ -46,8 +46,8 @@ def start_up(empty):
     # The shell that holds the command back, with no confinement at all.
     held = partial(plain, ["/bin/sh", "-c", 'exec "$@"', "sh", *true])
     compare("Of that, the shell alone", held, partial(plain, true), None, [("CPU", cpu)])
-    survey = survey_of(Gate(Policy(workspace=empty)).current_session)
-    layout = survey.layout({})
+    builder = layout_builder(Gate(Policy(workspace=empty)).current_session)
+    layout = builder.layout({})
     options = bubblewrap().options(layout, Masks(layout, ExitStack()), 1 << 30)
     bare = [bubblewrap().program, *options, *true]
     # bubblewrap does not wait for its inner process, whose CPU time is then nobody's child's.

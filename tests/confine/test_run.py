@@ -17,8 +17,8 @@ from pathlib import Path
 import pytest
 
 from agentguard import confine
-from agentguard.confine import backend, commands, landlock, supervise
-from agentguard.confine.confined import survey_of
+from agentguard.confine import commands, landlock, selection, supervise
+from agentguard.confine.confined import layout_builder
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
@@ -287,12 +287,12 @@ def test_home_stays_private_where_tmp_is_shared(mounts):
     )
     job.command = 'touch "$TMPDIR/a" ~/b && ls -A ~'
     # A real policy would have all of the machine's /tmp searched.
-    survey = survey_of(Gate(mounts.policy()).current_session)
-    layout = survey.layout(survey.scanner.scan()[0])
+    builder = layout_builder(Gate(mounts.policy()).current_session)
+    layout = builder.layout(builder.scanner.scan()[0])
     layout = layout._replace(readable=(*layout.readable, "/tmp"))
     with ExitStack() as stack:
-        ending = supervise.supervise(job, *backend.start(job, layout, None, stack))
-    assert ending.stdout.split() == [b".gitconfig", b".gitignore", b"a", b"b"]
+        outcome = supervise.supervise(job, *backend.start(job, layout, None, stack))
+    assert outcome.stdout.split() == [b".gitconfig", b".gitignore", b"a", b"b"]
 
 
 @pytest.mark.parametrize("folder", ["/", "/proc", "/dev"])
@@ -327,7 +327,7 @@ def test_mistakes_are_named(tmp_path):
 
 
 def test_with_no_back_end_nothing_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(backend, "backends", list)
+    monkeypatch.setattr(selection, "backends", list)
     policy = Policy(workspace=tmp_path)
     assert confine.check(policy=policy).rule == "confine.unavailable"
     with pytest.raises(Blocked, match="no back end"):

@@ -19,7 +19,7 @@ def scanner(top, judged=None):
             judged.append(os.path.relpath(path, top))
         return "none" if "secret" in path[len(str(top)) :] else "write"
 
-    return scan.Scanner({str(top): "write"}, judge)
+    return scan.ProtectedPathScanner({str(top): "write"}, judge)
 
 
 def settled(top, judged=None):
@@ -94,7 +94,7 @@ def test_a_kept_scanner_agrees_with_a_fresh_one(top, monkeypatch):
         for change in chance.choices(changes, k=4):
             with suppress(OSError):
                 change()
-        spots = kept.scan()
-        assert spots == scanner(top).scan()
-        found += len(spots[0])
+        protected = kept.scan()
+        assert protected == scanner(top).scan()
+        found += len(protected[0])
     assert found > 80

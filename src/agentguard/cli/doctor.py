@@ -18,16 +18,18 @@ def command(policy: str | None, workspace: str | None) -> None:
 
     Exits with 1 if commands cannot be confined under the policy.
     """
+    # Here, so that `agentguard --help` need not load them.
     from agentguard import confine
-    from agentguard.confine.backend import GAPS, backends
-    from agentguard.confine.self_test import trial
+    from agentguard.confine.backend import GAPS
+    from agentguard.confine.selection import backends
+    from agentguard.confine.self_test import self_test
 
     loaded, broken = load_policy(policy, workspace), False
     for backend in backends():
         if fault := backend.fault():
             click.echo(f"{backend.name}: not available. {printable(fault)}\n")
             continue
-        results = trial(backend)
+        results = self_test(backend)
         held = all(results.values())
         broken |= not held
         click.echo(f"{backend.name}: {'works' if held else 'FAILED its trial'}")

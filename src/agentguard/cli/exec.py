@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 
@@ -51,7 +52,7 @@ def command(
     Streams, signals and the exit code pass through. It exits with 124 after a timeout, and with
     125 if the command cannot be confined or is stopped. For a pipeline, use `bash -c '...'`.
     """
-    from agentguard import confine
+    from agentguard import confine  # Here, so that `agentguard --help` need not load it.
 
     gate = open_gate(load_policy(policy, workspace), store=store, audit=audit)
     start = _start(gate.paths.root, gate.paths.roots + gate.paths.read_only_roots)
@@ -88,7 +89,5 @@ def _say(note: str) -> None:
 
 def _start(workspace: str, others: tuple[str, ...]) -> str:
     """The current folder if the policy covers it."""
-    from pathlib import Path
-
     here = Path.cwd()
     return str(here) if any(map(here.is_relative_to, (workspace, *others))) else workspace

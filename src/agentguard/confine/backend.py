@@ -1,9 +1,8 @@
-"""What a back end must do, what it may leave undone, and choosing one."""
+"""What a back end must do, and what it may leave undone."""
 
 from __future__ import annotations
 
 import socket
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -16,7 +15,7 @@ from agentguard.policy.confine import ConfineSettings, Gap
 if TYPE_CHECKING:
     from agentguard.confine.layout import Layout
     from agentguard.confine.supervise import Job
-    from agentguard.confine.tree import Group
+    from agentguard.confine.tree import ProcessGroup
 
 GAPS: dict[Gap, str] = {
     "protected_files": "hide protected files that lie inside the workspace",
@@ -30,7 +29,7 @@ GAPS: dict[Gap, str] = {
 """Each completes the sentence "It cannot ..."."""
 
 
-class Door(Protocol):
+class NetworkAccess(Protocol):
     """A back end's handle on the proxy. Each way to open it returns the variables to set."""
 
     def open(self, listener: socket.socket) -> dict[str, str]: ...
@@ -38,7 +37,7 @@ class Door(Protocol):
 
 
 class Started(NamedTuple):
-    tree: Group
+    tree: ProcessGroup
     watched: Mapping[int, Callable[[], bool]]
     """Descriptors that the back end must answer on while the command runs."""
 
@@ -52,30 +51,10 @@ class Backend(Protocol):
     def gaps(self, *, proxy: bool) -> list[Gap]:
         """What it cannot enforce on this machine."""
 
-    def start(self, job: Job, layout: Layout, door: Door | None, stack: ExitStack) -> Started:
+    def start(
+        self, job: Job, layout: Layout, network: NetworkAccess | None, stack: ExitStack
+    ) -> Started:
         """Start the command confined. `stack` is closed once all its processes have ended."""
-
-
-def backends() -> list[Backend]:
-    """This system's back ends, best first. Another system's, such as macOS's, belong here."""
-    if sys.platform != "linux":
-        return []
-    from agentguard.confine.bubblewrap import bubblewrap
-    from agentguard.confine.landlock import landlock
-
-    return [bubblewrap(), landlock()]
-
-
-def working_backend(settings: ConfineSettings) -> Backend:
-    faults = []
-    for backend in backends():
-        if settings.backend in ("auto", backend.name):
-            if not (fault := backend.fault()):
-                return backend
-            faults.append(f"{backend.name}: {fault}")
-    why = " ".join(faults) or f"There is no back end for this system ({sys.platform})."
-    reason = f"Commands cannot be confined here. {why}"
-    raise Blocked(refusal(reason, "confine.unavailable"))
 
 
 def needed_gaps(backend: Backend, layout: Layout, *, proxy: bool) -> dict[Gap, str]:
@@ -85,7 +64,7 @@ def needed_gaps(backend: Backend, layout: Layout, *, proxy: bool) -> dict[Gap, s
         if access := {"protected_files": "none", "read_only_files": "read"}.get(gap):
             # Landlock judges connections to sockets by itself.
             paths = [
-                p for p, s in layout.spots.items() if s.access == access and s.kind != "socket"
+                p for p, s in layout.protected.items() if s.access == access and s.kind != "socket"
             ]
             if paths:
                 needed[gap] = f", such as {quoted(min(paths).removeprefix(layout.workspace + '/'))}"

@@ -12,14 +12,14 @@ from functools import cache
 from typing import TypeAlias
 
 from agentguard.confine import seccomp
-from agentguard.confine.backend import Door, Started
+from agentguard.confine.backend import NetworkAccess, Started
 from agentguard.confine.home import home_files
 from agentguard.confine.layout import Layout
 from agentguard.confine.libc import memory_file
 from agentguard.confine.masks import GIT_CONFIG, Masks
 from agentguard.confine.supervise import MEGABYTE, Job, discard, system_program
 from agentguard.confine.system import PRIVATE_HOME, SYSTEM, held, within
-from agentguard.confine.tree import Tree
+from agentguard.confine.tree import ProcessTree
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
@@ -99,7 +99,9 @@ class Bubblewrap:
             timeout=30,
         )
 
-    def start(self, job: Job, layout: Layout, door: Door | None, stack: ExitStack) -> Started:
+    def start(
+        self, job: Job, layout: Layout, network: NetworkAccess | None, stack: ExitStack
+    ) -> Started:
         shared = within("/tmp", [*layout.readable, *layout.writable])
         environment = {"HOME": PRIVATE_HOME, "TMPDIR": PRIVATE_HOME if shared else "/tmp"}
         environment, argv = environment | job.env, job.argv()
@@ -119,10 +121,10 @@ class Bubblewrap:
                     return []
                 return [f"{option}-fd", str(descriptor), path]
 
-            if door:
+            if network:
                 ours, theirs = socket.socketpair()
                 passed.append(passing.enter_context(theirs).fileno())
-                environment |= door.open_later(stack.enter_context(ours), PROXY_PORT)
+                environment |= network.open_later(stack.enter_context(ours), PROXY_PORT)
                 python = [_python(layout), "-I", "-S", "-c", _LAUNCHER]
                 argv = [*python, str(theirs.fileno()), str(PROXY_PORT), *argv]
             masks, files = Masks(layout, stack), home_files(layout)
@@ -143,7 +145,7 @@ class Bubblewrap:
             command = [self.program, "--args", str(waiting), "--args", listed, "--", *argv]
             process = job.popen(command, pass_fds=[waiting, *passed], env={}, cwd="/")
             try:
-                return Started(Tree(process, job.settings.max_processes, wrapper=True), {})
+                return Started(ProcessTree(process, job.settings.max_processes, wrapper=True), {})
             except BaseException:
                 discard(process)
                 raise
@@ -151,7 +153,7 @@ class Bubblewrap:
     def options(
         self, layout: Layout, masks: Masks, scratch_bytes: int, bind: Bind = _by_name
     ) -> list[str]:
-        if len(layout.spots) + len(layout.pins) > MAX_MOUNTS:
+        if len(layout.protected) + len(layout.fixed_folders) > MAX_MOUNTS:
             reason = (
                 f"Commands cannot be confined: there are over {MAX_MOUNTS:,} protected paths."
                 " The operator can deny their folders whole, or list them in `paths.exceptions`."
@@ -190,16 +192,20 @@ def _mounts(layout: Layout, masks: Masks, bind: Bind) -> Iterator[list[str]]:
             yield ["--symlink", target, alias]
     for top in tops:
         whole = _by_name(top, "--bind" if top in layout.writable else "--ro-bind")
-        if pins := [pin for pin in reversed(layout.pins) if within(pin, [top]) and pin != top]:
+        if fixed_folders := [
+            folder
+            for folder in reversed(layout.fixed_folders)
+            if within(folder, [top]) and folder != top
+        ]:
             # A mount point cannot be renamed even when it lies covered. In plain view it would
             # also make every rename into or out of that folder fail.
             yield whole
-            yield from (["--tmpfs", pin] for pin in pins if os.path.isdir(pin))
+            yield from (["--tmpfs", folder] for folder in fixed_folders if os.path.isdir(folder))
         yield whole
-    for path, spot in sorted(layout.spots.items()):
-        if spot.access != "none":
-            yield bind(path, "--bind" if spot.access == "write" else "--ro-bind")
-        elif spot.kind in ("folder", "unlisted"):
+    for path, entry in sorted(layout.protected.items()):
+        if entry.access != "none":
+            yield bind(path, "--bind" if entry.access == "write" else "--ro-bind")
+        elif entry.kind in ("folder", "unlisted"):
             yield ["--perms", masks.for_folder(path), "--tmpfs", path]
         else:
             yield ["--ro-bind", masks.for_file(path), path]

@@ -1,4 +1,8 @@
-"""The functions that run a command, shaped like `subprocess.run`."""
+"""The functions that run a command, shaped like `subprocess.run`.
+
+Imports inside functions keep asyncio and the gate out of start-up, and Linux's modules off other
+systems.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +15,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
-from agentguard.confine.backend import working_backend
 from agentguard.confine.explain import limit_note
-from agentguard.confine.supervise import Ending, Job, Stream, supervise_unconfined
+from agentguard.confine.selection import working_backend
+from agentguard.confine.supervise import ExitResult, Job, Stream, supervise_unconfined
 from agentguard.confine.system import UNCONFINED_VARIABLES, clean_environment
 from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import Blocked
@@ -35,7 +39,7 @@ _gates: list[tuple[Policy, Gate]] = []
 _lock = threading.Lock()
 
 
-class Options(TypedDict, total=False):
+class RunOptions(TypedDict, total=False):
     """As for `subprocess.run`, except where noted."""
 
     policy: Policy | None
@@ -73,7 +77,7 @@ class Completed(subprocess.CompletedProcess[Any]):
     """Sentences for the model. They also end the captured `stderr`."""
 
 
-def run(command: Command, **options: Unpack[Options]) -> Completed:
+def run(command: Command, **options: Unpack[RunOptions]) -> Completed:
     """Run a bash command line, or a program with its arguments, confined by the policy.
 
     The policy is that of `session`, or `policy` with no approver, or that of the guarded call in
@@ -84,12 +88,12 @@ def run(command: Command, **options: Unpack[Options]) -> Completed:
     return _Run(command, options, confined=True).wait()
 
 
-async def arun(command: Command, **options: Unpack[Options]) -> Completed:
+async def arun(command: Command, **options: Unpack[RunOptions]) -> Completed:
     """`run`, without blocking the event loop. Cancelling it ends the command."""
     return await _Run(command, options, confined=True).await_()
 
 
-def run_unconfined(command: Command, **options: Unpack[Options]) -> Completed:
+def run_unconfined(command: Command, **options: Unpack[RunOptions]) -> Completed:
     """Like `run`, but the command can reach every file and host that the user can.
 
     It keeps only the clean environment and the limits. On Windows, a command line is for cmd.
@@ -97,7 +101,7 @@ def run_unconfined(command: Command, **options: Unpack[Options]) -> Completed:
     return _Run(command, options, confined=False).wait()
 
 
-async def arun_unconfined(command: Command, **options: Unpack[Options]) -> Completed:
+async def arun_unconfined(command: Command, **options: Unpack[RunOptions]) -> Completed:
     """`run_unconfined`, without blocking the event loop."""
     return await _Run(command, options, confined=False).await_()
 
@@ -135,10 +139,10 @@ def _session_for(policy: Policy | None, session: Session | None) -> Session:
 
 
 class _Run:
-    def __init__(self, command: Command, options: Options, *, confined: bool) -> None:
-        for name in options.keys() - Options.__optional_keys__:
+    def __init__(self, command: Command, options: RunOptions, *, confined: bool) -> None:
+        for name in options.keys() - RunOptions.__optional_keys__:
             hint = "A string is run by the shell, and a list is not." if name == "shell" else None
-            hint = hint or suggestion(name, Options.__optional_keys__)
+            hint = hint or suggestion(name, RunOptions.__optional_keys__)
             raise TypeError(f"unexpected keyword argument {name!r}. {hint}")
         self._command, self._options, self._confined = command, options, confined
         self._session = _session_for(options.get("policy"), options.get("session"))
@@ -204,15 +208,15 @@ class _Run:
                 self._pass_signals(stack)
             if self._confined:
                 backend = working_backend(job.settings)
-                from agentguard.confine.confined import Network, run_confined
+                from agentguard.confine.confined import ProxyOptions, run_confined
 
-                network = Network(self._options.get("resolver"), loop)
-                ending = run_confined(job, self._session, backend, network, notes.append)
+                network = ProxyOptions(self._options.get("resolver"), loop)
+                outcome = run_confined(job, self._session, backend, network, notes.append)
                 result.backend = backend.name
             else:
-                ending = supervise_unconfined(job)
-        result.notes = tuple(map(printable, (*limit_note(job, ending), *notes)))
-        return self._finish(result, ending)
+                outcome = supervise_unconfined(job)
+        result.notes = tuple(map(printable, (*limit_note(job, outcome), *notes)))
+        return self._finish(result, outcome)
 
     def _stop(self) -> None:
         self._job.stopped = True
@@ -225,18 +229,18 @@ class _Run:
                 previous = signal.signal(number, lambda got, _: self._job.signals.append(got))
                 stack.callback(signal.signal, number, previous)
 
-    def _finish(self, result: Completed, ending: Ending) -> Completed:
-        if ending.cause == "stopped":
+    def _finish(self, result: Completed, outcome: ExitResult) -> Completed:
+        if outcome.cause == "stopped":
             self._session.raise_if_stopped()
             raise Blocked(refusal("The command was stopped.", "stopped"))
-        stdout, stderr = ending.stdout, ending.stderr
+        stdout, stderr = outcome.stdout, outcome.stderr
         said = "".join(f"agentguard: {note}\n" for note in result.notes)
         if stderr is not None:
             stderr = self._with_notes(stderr, said)
         elif stdout is not None and self._job.stderr == subprocess.STDOUT:
             stdout = self._with_notes(stdout, said)
         result.stdout, result.stderr = self._decoded(stdout), self._decoded(stderr)
-        if ending.cause == "timeout":
+        if outcome.cause == "timeout":
             error = subprocess.TimeoutExpired(
                 result.args, self._job.timeout, result.stdout, result.stderr
             )
@@ -244,7 +248,7 @@ class _Run:
                 error.add_note(note)
             raise error
         # Output that was cut short must not pass for a success.
-        result.returncode = ending.returncode or (1 if ending.cause else 0)
+        result.returncode = outcome.returncode or (1 if outcome.cause else 0)
         if self._options.get("check"):
             result.check_returncode()
         return result

@@ -1,4 +1,4 @@
-"""From a session's policy to a confined run: plan, start, supervise, sweep and explain."""
+"""From a session's policy to a confined run: plan, start, supervise, clean up and explain."""
 
 from __future__ import annotations
 
@@ -10,10 +10,16 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentguard.confine import created_paths
-from agentguard.confine.backend import Backend, Door, Started, needed_gaps, require_accepted
+from agentguard.confine.backend import (
+    Backend,
+    NetworkAccess,
+    Started,
+    needed_gaps,
+    require_accepted,
+)
 from agentguard.confine.explain import likely_causes
-from agentguard.confine.layout import Layout, Limits, Survey
-from agentguard.confine.supervise import Ending, Job, supervise
+from agentguard.confine.layout import Layout, LayoutBuilder, PathLimits
+from agentguard.confine.supervise import ExitResult, Job, supervise
 from agentguard.confine.system import TOOLCHAINS
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
@@ -29,25 +35,25 @@ if TYPE_CHECKING:
     from agentguard.policy import Policy
 
 _KEPT = 8
-_surveys: dict[object, Survey] = {}
+_builders: dict[object, LayoutBuilder] = {}
 _lock = threading.Lock()
 
 
-class Network(NamedTuple):
+class ProxyOptions(NamedTuple):
     resolver: Resolver | None
     loop: asyncio.AbstractEventLoop | None
 
 
-def survey_of(session: Session) -> Survey:
+def layout_builder(session: Session) -> LayoutBuilder:
     paths, denials = session.gate.paths, _path_denials(session)
     key = (paths, paths.protected_files, denials, *map(os.environ.get, ("HOME", *TOOLCHAINS)))
     with _lock:
-        if (survey := _surveys.pop(key, None)) is None:
-            survey = Survey(paths, _limits(session.gate.policy, denials), os.environ)
-        _surveys[key] = survey
-        if len(_surveys) > _KEPT:
-            del _surveys[next(iter(_surveys))]
-    return survey
+        if (builder := _builders.pop(key, None)) is None:
+            builder = LayoutBuilder(paths, _limits(session.gate.policy, denials), os.environ)
+        _builders[key] = builder
+        if len(_builders) > _KEPT:
+            del _builders[next(iter(_builders))]
+    return builder
 
 
 def _path_denials(session: Session) -> tuple[tuple[str, str], ...]:
@@ -70,8 +76,8 @@ def _path_denials(session: Session) -> tuple[tuple[str, str], ...]:
     return tuple(denial for denial in denials if denial[0] in ("read", "write"))
 
 
-def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> Limits:
-    return Limits(
+def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> PathLimits:
+    return PathLimits(
         readable=policy.confine.readable,
         deny=policy.paths.deny,
         exceptions=policy.paths.exceptions,
@@ -97,17 +103,17 @@ def uses_proxy(gate: Gate, backend: Backend) -> bool:
 def require_enforceable(session: Session, backend: Backend, layout: Layout | None = None) -> None:
     gate = session.gate
     if layout is None:
-        survey = survey_of(session)
-        layout = survey.layout(survey.scanner.scan()[0])
+        builder = layout_builder(session)
+        layout = builder.layout(builder.scanner.scan()[0])
     needed = needed_gaps(backend, layout, proxy=uses_proxy(gate, backend))
     require_accepted(backend, needed, gate.policy.confine)
 
 
 def _start(
-    backend: Backend, job: Job, layout: Layout, door: Door | None, stack: ExitStack
+    backend: Backend, job: Job, layout: Layout, proxy: NetworkAccess | None, stack: ExitStack
 ) -> Started:
     try:
-        return backend.start(job, layout, door, stack)
+        return backend.start(job, layout, proxy, stack)
     except Blocked:
         raise
     except OSError as error:
@@ -116,32 +122,37 @@ def _start(
 
 
 def run_confined(
-    job: Job, session: Session, backend: Backend, network: Network, note: Callable[[str], object]
-) -> Ending:
-    gate, door = session.gate, None
-    survey = survey_of(session)
-    job.env = survey.variables | job.env
+    job: Job,
+    session: Session,
+    backend: Backend,
+    options: ProxyOptions,
+    note: Callable[[str], object],
+) -> ExitResult:
+    gate, proxy = session.gate, None
+    builder = layout_builder(session)
+    job.env = builder.variables | job.env
     with ExitStack() as stack:
-        before = created_paths.survey_before(survey, getattr(gate.store, "path", None), stack)
-        layout = survey.layout(before)
+        before = created_paths.scan_before(builder, getattr(gate.store, "path", None), stack)
+        layout = builder.layout(before)
         require_enforceable(session, backend, layout)
         if layout.access(job.cwd)[0] == "none":
             reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
             raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
-        sweeper = created_paths.Sweeper(survey, before)
+        cleaner = created_paths.CreatedPathCleaner(builder, before)
         if uses_proxy(gate, backend):
-            from agentguard.confine.network import SessionDoor
+            # asyncio and h11 are slow to import.
+            from agentguard.confine.network import SessionProxy
 
-            door = SessionDoor(session, gate.policy.listed_hosts("allow"), *network, stack)
-        started = _start(backend, job, layout, door, stack)
+            proxy = SessionProxy(session, gate.policy.listed_hosts("allow"), *options, stack)
+        started = _start(backend, job, layout, proxy, stack)
         try:
-            ending = supervise(job, *started)
+            outcome = supervise(job, *started)
         finally:
-            swept = sweeper.sweep()
-    refused = door.notes if door else []
+            undone = cleaner.clean()
+    refused = proxy.notes if proxy else []
     causes = []
-    if not refused and not ending.cause:
-        causes = likely_causes(job, ending, layout, backend=backend.name, proxy=bool(door))
-    for line in (*refused, *causes, *swept):
+    if not refused and not outcome.cause:
+        causes = likely_causes(job, outcome, layout, backend=backend.name, proxy=bool(proxy))
+    for line in (*refused, *causes, *undone):
         note(line)
-    return ending
+    return outcome

@@ -16,8 +16,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
-from agentguard.confine.layout import Survey
-from agentguard.confine.scan import Spot
+from agentguard.confine.layout import LayoutBuilder
+from agentguard.confine.scan import ProtectedPath
 from agentguard.confine.system import held, within
 from agentguard.core.text import quoted
 
@@ -38,26 +38,28 @@ _INERT_GIT_KEYS = {
 }
 
 
-def survey_before(survey: Survey, store: str | None, stack: ExitStack) -> dict[str, Spot]:
+def scan_before(
+    builder: LayoutBuilder, store: str | None, stack: ExitStack
+) -> dict[str, ProtectedPath]:
     """The protected paths, with stand-ins that last until `stack` is closed."""
-    own = list(survey.paths.protected_files)
-    if store and within(store := os.path.realpath(store), survey.writable):
+    own = list(builder.paths.protected_files)
+    if store and within(store := os.path.realpath(store), builder.writable):
         # SQLite would replay either of these into the store. Empty, it ignores them.
         own.append(f"{store}-journal")
         with suppress(OSError):
             _stand_in(f"{store}-wal", stat.S_IFREG, stack)
     for path in own:
         # The guard is about to make this file, and a command must not get there first.
-        if within(path, survey.writable) and not os.path.lexists(path):
+        if within(path, builder.writable) and not os.path.lexists(path):
             with suppress(OSError), _held(os.path.dirname(path)) as folder:
-                if survey.paths.access(path) == "read":
+                if builder.paths.access(path) == "read":
                     os.mknod(f"{folder}/{os.path.basename(path)}", stat.S_IFREG | 0o600)
-    found, repositories = survey.scanner.scan()
+    found, repositories = builder.scanner.scan()
     for hooks in (f"{repository}/hooks" for repository in repositories):
         with suppress(OSError):
-            protected = survey.paths.access(f"{hooks}/pre-commit") == "read"
+            protected = builder.paths.access(f"{hooks}/pre-commit") == "read"
             if protected and _stand_in(hooks, stat.S_IFDIR, stack):
-                found[hooks] = Spot("folder", "read", "write")
+                found[hooks] = ProtectedPath("folder", "read", "write")
     return found
 
 
@@ -92,33 +94,35 @@ def _stand_in(path: str, kind: int, stack: ExitStack) -> bool:
     return True
 
 
-class Sweeper:
+class CreatedPathCleaner:
     """Made before a command starts, to undo afterwards what no mount could prevent."""
 
-    def __init__(self, survey: Survey, before: Mapping[str, Spot]) -> None:
-        self._survey, self._before = survey, before
-        inside = {path: spot for path, spot in before.items() if spot.around == "write"}
-        self._links = {path: _target(path) for path, spot in inside.items() if spot.kind == "link"}
-        known = (path for path, spot in inside.items() if spot.access == "read")
+    def __init__(self, builder: LayoutBuilder, before: Mapping[str, ProtectedPath]) -> None:
+        self._builder, self._before = builder, before
+        inside = {path: entry for path, entry in before.items() if entry.around == "write"}
+        self._links = {
+            path: _target(path) for path, entry in inside.items() if entry.kind == "link"
+        }
+        known = (path for path, entry in inside.items() if entry.access == "read")
         self._stamps = {stamp: path for path in known if (stamp := _stamp(path))}
 
-    def sweep(self) -> list[str]:
+    def clean(self) -> list[str]:
         """Says what was done."""
-        before, after = self._before, _survey_after(self._survey, self._before)
+        before, after = self._before, _scan_after(self._builder, self._before)
         changed = [link for link, target in self._links.items() if _target(link) != target]
-        planted = [
+        created = [
             path
-            for path, spot in after.items()
+            for path, entry in after.items()
             if path not in before or before[path].kind == "socket"
-            if spot.around == "write" and not self._moved_along(path, spot)
-            if _matters(self._survey, path, spot)
+            if entry.around == "write" and not self._moved_along(path, entry)
+            if _matters(self._builder, path, entry)
         ]
-        paths = (*planted, *_hidden_repositories(before, after), *changed)
-        return _undo(paths, self._links, self._survey.paths.root)
+        paths = (*created, *_hidden_repositories(before, after), *changed)
+        return _undo(paths, self._links, self._builder.paths.root)
 
-    def _moved_along(self, path: str, spot: Spot) -> bool:
+    def _moved_along(self, path: str, entry: ProtectedPath) -> bool:
         """Untouched, in a folder that was renamed: from outside, or through Landlock's gap."""
-        stamp = _stamp(path) if spot.kind != "link" else None
+        stamp = _stamp(path) if entry.kind != "link" else None
         old = self._stamps.get(stamp) if stamp else None
         return old is not None and os.path.basename(old) == os.path.basename(path)
 
@@ -146,38 +150,42 @@ def _undo(paths: Iterable[str], links: Mapping[str, str | None], workspace: str)
     return notes
 
 
-def _hidden_repositories(before: Mapping[str, Spot], after: Mapping[str, Spot]) -> Iterator[str]:
+def _hidden_repositories(
+    before: Mapping[str, ProtectedPath], after: Mapping[str, ProtectedPath]
+) -> Iterator[str]:
     """In a new hidden folder nothing counts as read-only, yet git outside would look there."""
-    for path, spot in after.items():
-        if path not in before and spot == ("folder", "none", "write"):
+    for path, entry in after.items():
+        if path not in before and entry == ("folder", "none", "write"):
             for folder, folders, files in os.walk(path):
                 if ".git" in folders or ".git" in files:
                     folders[:] = [name for name in folders if name != ".git"]
                     yield f"{folder}/.git"
 
 
-def _survey_after(survey: Survey, before: Mapping[str, Spot]) -> dict[str, Spot]:
+def _scan_after(
+    builder: LayoutBuilder, before: Mapping[str, ProtectedPath]
+) -> dict[str, ProtectedPath]:
     """Reopens folders that the command has closed to listing, as git still runs hooks in them."""
-    tried = {path for path, spot in before.items() if spot.kind == "unlisted"}
+    tried = {path for path, entry in before.items() if entry.kind == "unlisted"}
     while True:
-        after, _ = survey.scanner.scan()
-        closed = {path for path, spot in after.items() if spot.kind == "unlisted"} - tried
+        after, _ = builder.scanner.scan()
+        closed = {path for path, entry in after.items() if entry.kind == "unlisted"} - tried
         if not closed:
             return after
         tried |= closed
         for path in closed:
             with suppress(OSError), _held(path) as folder:
-                if within(path, survey.writable):
+                if within(path, builder.writable):
                     os.chmod(folder, os.stat(folder).st_mode | stat.S_IRUSR | stat.S_IXUSR)
 
 
-def _matters(survey: Survey, path: str, spot: Spot) -> bool:
-    if path.startswith(survey.paths.protected_files):
-        return spot.kind == "link"  # The guard itself adds rotated logs and locks meanwhile.
-    if spot.access != "read":
+def _matters(builder: LayoutBuilder, path: str, entry: ProtectedPath) -> bool:
+    if path.startswith(builder.paths.protected_files):
+        return entry.kind == "link"  # The guard itself adds rotated logs and locks meanwhile.
+    if entry.access != "read":
         return False  # A new secret is hidden from now on, and a new name might expose it.
     try:
-        return spot.kind == "link" or not _inert(path, survey.writable)
+        return entry.kind == "link" or not _inert(path, builder.writable)
     except (OSError, ValueError):
         return os.path.lexists(path)
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from agentguard.confine.layout import Layout
-from agentguard.confine.supervise import Ending, Job
+from agentguard.confine.supervise import ExitResult, Job
 from agentguard.confine.system import PRIVATE_HOME, within
 from agentguard.core.text import quoted
 
@@ -29,22 +29,22 @@ _OF_NETWORK = re.compile(
 _WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"`()]{1,1000})")
 
 
-def limit_note(job: Job, ending: Ending) -> list[str]:
-    if ending.cause in (None, "stopped", "timeout"):
+def limit_note(job: Job, outcome: ExitResult) -> list[str]:
+    if outcome.cause in (None, "stopped", "timeout"):
         return []
-    value = getattr(job.settings, str(ending.cause))
-    return [f"The command was ended for passing its limit, `confine.{ending.cause}` = {value:g}."]
+    value = getattr(job.settings, str(outcome.cause))
+    return [f"The command was ended for passing its limit, `confine.{outcome.cause}` = {value:g}."]
 
 
 def likely_causes(
-    job: Job, ending: Ending, layout: Layout, *, backend: str, proxy: bool
+    job: Job, outcome: ExitResult, layout: Layout, *, backend: str, proxy: bool
 ) -> list[str]:
     """Guesses from the command's own messages: the kernel does not report what it refuses."""
-    outputs = [ending.stderr, ending.stdout if ending.returncode else None]
+    outputs = [outcome.stderr, outcome.stdout if outcome.returncode else None]
     text = "\n".join(os.fsdecode(output[-_TAIL:]) for output in outputs if output)
     notes = dict.fromkeys(_about_paths(text, job.cwd, layout))
     causes = list(islice(notes, _MAX_NOTES))
-    if text.startswith("bwrap: ") and ending.returncode == 1:
+    if text.startswith("bwrap: ") and outcome.returncode == 1:
         return ["The sandbox itself may have failed to start. Tell the operator."]
     if "not a git repository" in text:
         causes += _repository_outside(job.cwd, layout)
@@ -53,7 +53,7 @@ def likely_causes(
             "Under Landlock, a command cannot listen on a port or use shared memory."
             " The operator can use bubblewrap."
         )
-    elif ending.returncode and _OF_NETWORK.search(text):
+    elif outcome.returncode and _OF_NETWORK.search(text):
         causes.append(
             "The sandbox has no direct network: a program must use the proxy in $HTTPS_PROXY."
             " A server outside on this machine is reached only by the name that the policy lists."
@@ -79,17 +79,17 @@ def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
 
 def _dead_end(line: str, path: str, layout: Layout) -> str | None:
     """Where doing without the file, or writing elsewhere, is no way forward."""
-    access, spot = layout.access(path)
-    if spot and access == "write":
+    access, protected = layout.access(path)
+    if protected and access == "write":
         return None
-    shown = quoted(os.path.relpath(spot or path, layout.workspace))
-    if _OF_REMOVAL.search(line) and (spot or path in layout.pins):
-        if not spot:
+    shown = quoted(os.path.relpath(protected or path, layout.workspace))
+    if _OF_REMOVAL.search(line) and (protected or path in layout.fixed_folders):
+        if not protected:
             return f"{shown} holds protected files, so only the user can move or remove it."
         return f"{shown} is protected, so only the user can move or remove it, or its folder."
-    if not spot or not _OF_GIT.match(line):
+    if not protected or not _OF_GIT.match(line):
         return None
-    if spot.endswith("/.git/config"):
+    if protected.endswith("/.git/config"):
         return f"{shown} is read-only in the sandbox. Use `git -c KEY=VALUE`, or ask the user."
     if "unable to unlink" in line:
         return (
@@ -130,8 +130,8 @@ def _repository_outside(cwd: str, layout: Layout) -> list[str]:
 
 
 def _why(path: str, layout: Layout, refused: bool) -> str | None:
-    access, spot = layout.access(path)
-    if spot and access == "none":
+    access, protected = layout.access(path)
+    if protected and access == "none":
         return "is protected by policy, and hidden from commands. Do without it."
     if access == "none" and not within(path, ["/proc", "/dev"]):
         workspace = quoted(layout.workspace)
@@ -140,7 +140,7 @@ def _why(path: str, layout: Layout, refused: bool) -> str | None:
         return f"is in a folder that starts empty for each command. Keep files in {workspace}."
     if refused and access == "read":
         return "is read-only in the sandbox. Write somewhere else."
-    if refused and path in layout.pins:
+    if refused and path in layout.fixed_folders:
         return "holds protected files, so it cannot be moved or removed."
     if refused and os.path.exists(path) and os.geteuid() == 0 != os.stat(path).st_uid:
         return "belongs to another user, and root has no special rights in the sandbox."

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agentguard.confine.layout import Layout
 from agentguard.confine.supervise import system_program
-from agentguard.confine.system import swayed
+from agentguard.confine.system import agent_can_redirect
 
 _GIT_KEYS = r"^(user\.(name|email)|init\.defaultbranch|core\.(autocrlf|excludesfile))$"
 
@@ -20,7 +20,9 @@ def home_files(layout: Layout) -> dict[str, bytes]:
     """The user's name for commits, and ignore rules so that `git add -A` passes hidden files by."""
     config, ignored = _git_settings(os.path.expanduser("~"), layout.writable)
     start = layout.workspace + "/"
-    hidden = [p for p, spot in layout.spots.items() if spot.access == "none" and "\n" not in p]
+    hidden = [
+        p for p, entry in layout.protected.items() if entry.access == "none" and "\n" not in p
+    ]
     inside = (path[len(start) - 1 :] for path in hidden if path.startswith(start))
     lines = [re.sub(r"[*?\[\\ ]", r"\\\g<0>", path) for path in inside]
     if ignored or lines:
@@ -45,6 +47,6 @@ def _git_settings(home: str, writable: tuple[str, ...]) -> tuple[str, bytes]:
             value = value.replace("\\", "\\\\").replace('"', '\\"')
             config += '[{}]\n\t{} = "{}"\n'.format(*key.split("."), value)
     with suppress(OSError):
-        if not swayed(ignore_file, writable):
+        if not agent_can_redirect(ignore_file, writable):
             return config, Path(ignore_file).read_bytes()
     return config, b""

@@ -21,7 +21,7 @@ from functools import cache, partial
 from typing import TypeVar
 
 from agentguard.confine import metadata, seccomp
-from agentguard.confine.backend import Door, Started
+from agentguard.confine.backend import NetworkAccess, Started
 from agentguard.confine.home import home_files
 from agentguard.confine.layout import Layout
 from agentguard.confine.libc import checked, libc, syscall
@@ -95,7 +95,9 @@ class Landlock:
         except OSError as error:
             return f"It cannot be switched on ({error})."
 
-    def start(self, job: Job, layout: Layout, door: Door | None, stack: ExitStack) -> Started:
+    def start(
+        self, job: Job, layout: Layout, network: NetworkAccess | None, stack: ExitStack
+    ) -> Started:
         scratch = tempfile.mkdtemp(prefix="agentguard-", dir=_temporary_folder())
         stack.callback(_remove, scratch)
         for name, content in home_files(layout).items():
@@ -107,17 +109,17 @@ class Landlock:
         self._allow(ruleset, (*layout.readable, "/proc"), _READ)
         self._allow(ruleset, _DEVICES, READ_FILE | WRITE_FILE | TRUNCATE)
         self._allow(ruleset, writable, _WRITE)
-        if door:
+        if network:
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             if self.abi >= 4:
                 rule = struct.pack("QQ", CONNECT_TCP, listener.getsockname()[1])
                 syscall(_ADD_RULE, ruleset, _PORT_RULE, rule, 0)
-            environment |= (proxy := door.open(listener))
+            environment |= (proxy := network.open(listener))
             job.env = {name: value for name, value in job.env.items() if name not in proxy}
         started: list[subprocess.Popen[bytes]] = []
 
         def spawn() -> int | None:
-            notices = self._restrict(ruleset, door is not None, stack)
+            notices = self._restrict(ruleset, network is not None, stack)
             started.append(job.popen_held(environment))
             return notices
 

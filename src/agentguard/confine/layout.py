@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from glob import glob
 from typing import NamedTuple
 
-from agentguard.confine.scan import Access, Kind, Scanner, Spot
+from agentguard.confine.scan import Access, Kind, ProtectedPath, ProtectedPathScanner
 from agentguard.confine.system import (
-    swayed,
+    agent_can_redirect,
     system_paths,
     toolchain_paths,
     toolchain_variables,
@@ -35,22 +35,22 @@ class Layout(NamedTuple):
     readable: tuple[str, ...]
     aliases: Mapping[str, str]
     """Other names by which those are known, such as /bin for /usr/bin."""
-    spots: Mapping[str, Spot]
+    protected: Mapping[str, ProtectedPath]
     """The exceptions inside them."""
-    pins: tuple[str, ...]
+    fixed_folders: tuple[str, ...]
     """Folders that must keep their names, or the next command would not find what is in them."""
 
     def access(self, path: str) -> tuple[Access, str | None]:
-        """What a command may do at `path`, and the spot that settles it, if one does."""
-        if held := [spot for spot in self.spots if within(path, [spot])]:
+        """What a command may do at `path`, and the protected path that settles it, if one does."""
+        if held := [entry for entry in self.protected if within(path, [entry])]:
             nearest = max(held, key=len)
-            return self.spots[nearest].access, nearest
+            return self.protected[nearest].access, nearest
         if within(path, self.writable):
             return "write", None
         return "read" if within(path, self.readable) else "none", None
 
 
-class Limits(NamedTuple):
+class PathLimits(NamedTuple):
     """What the policy says about paths that cannot be had from its `PathSandbox`."""
 
     readable: tuple[str, ...] = ()
@@ -63,17 +63,23 @@ class Limits(NamedTuple):
     """As the policy spells it, which may be by way of a link."""
 
 
-class Survey:
+class LayoutBuilder:
     """Works out layouts for one policy, and remembers what it can from one to the next."""
 
-    def __init__(self, paths: PathSandbox, limits: Limits, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, paths: PathSandbox, limits: PathLimits, environment: Mapping[str, str]
+    ) -> None:
         self.paths = paths
         self._roots = (paths.root, *paths.roots)
         self.writable = _outermost(self._roots)
         listed = [os.path.normpath(absolute(path, paths.root)) for path in limits.readable]
-        listed = [path for path in listed if not swayed(path, self.writable)]
+        listed = [path for path in listed if not agent_can_redirect(path, self.writable)]
         tools = toolchain_paths(environment, self.writable)
-        named = [*system_paths(), *(p for p in tools if not swayed(p, self.writable)), *listed]
+        named = [
+            *system_paths(),
+            *(p for p in tools if not agent_can_redirect(p, self.writable)),
+            *listed,
+        ]
         real = {path: resolve(path).path for path in named}
         self._read_only = (*paths.read_only_roots, *(real[path] for path in listed))
         readable = _outermost([*real.values(), *paths.read_only_roots])
@@ -102,22 +108,24 @@ class Survey:
             top: "write" if top in self.writable else "read" for top in _outermost(every)
         }
         self.variables = toolchain_variables()
-        self.scanner = Scanner(self._tops, self._judge)
+        self.scanner = ProtectedPathScanner(self._tops, self._judge)
 
-    def layout(self, found: Mapping[str, Spot]) -> Layout:
-        spots = {path: spot for path, spot in found.items() if spot.kind != "link"}
-        plain = Layout(self.paths.root, self.writable, self._readable, self._named, spots, ())
-        links = [(path, spot.access) for path, spot in found.items() if spot.kind == "link"]
+    def layout(self, found: Mapping[str, ProtectedPath]) -> Layout:
+        protected = {path: entry for path, entry in found.items() if entry.kind != "link"}
+        plain = Layout(self.paths.root, self.writable, self._readable, self._named, protected, ())
+        links = [(path, entry.access) for path, entry in found.items() if entry.kind == "link"]
         for path, access in (*self._link_targets(links), *self._denied_elsewhere()):
             around, _ = plain.access(path)
             if _STRICTER(access) > _STRICTER(around) and os.path.exists(path):
-                spots[path] = Spot("folder" if os.path.isdir(path) else "file", access, around)
-        pins = {
+                protected[path] = ProtectedPath(
+                    "folder" if os.path.isdir(path) else "file", access, around
+                )
+        fixed_folders = {
             folder
-            for path in (*spots, *(f"{root}/" for root in self._roots))
+            for path in (*protected, *(f"{root}/" for root in self._roots))
             for folder in self._folders_above(path)
         }
-        return plain._replace(pins=tuple(sorted(pins)))
+        return plain._replace(fixed_folders=tuple(sorted(fixed_folders)))
 
     def _folders_above(self, path: str) -> Iterator[str]:
         while (path := os.path.dirname(path)) not in self._tops and within(path, self._tops):

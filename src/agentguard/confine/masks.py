@@ -47,7 +47,7 @@ class Masks:
 
     def for_folder(self, path: str) -> str:
         """Its mode. Empty suits tools that walk the tree, but git would commit that as a loss."""
-        excepted = any(inner.startswith(f"{path}/") for inner in self._layout.spots)
+        excepted = any(inner.startswith(f"{path}/") for inner in self._layout.protected)
         return "0000" if not excepted and self._tracked(path, "/") else "0755"
 
     def for_file(self, path: str) -> str:

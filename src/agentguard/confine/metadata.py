@@ -36,7 +36,7 @@ def answer(listener: int, writable: Sequence[str]) -> bool:
         try:
             with ExitStack() as stack:
                 folder, address, flags, values = _in_general_form(name, arguments)
-                caller = _Caller(pid, stack)
+                caller = _CallingProcess(pid, stack)
                 file = caller.open(ctypes.c_int(folder).value, address, flags)
                 times = caller.read(values[0], 32) if name == "utimensat" and values[0] else None
                 # Only now is it sure that `pid` was the caller all along.
@@ -77,7 +77,7 @@ def _change(
         os.chown(file, -1, group)
 
 
-class _Caller:
+class _CallingProcess:
     def __init__(self, pid: int, stack: ExitStack) -> None:
         self._proc, self._stack = f"/proc/{pid}", stack
 

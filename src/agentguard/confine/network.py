@@ -25,7 +25,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MAX_NOTES = 5
 
 
-class SessionDoor:
+class SessionProxy:
     """Serves until `stack` is closed: on `loop`, where an async approver lives, or on its own."""
 
     def __init__(

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple, TypeAlias
 
-from agentguard.confine.watch import Watcher
+from agentguard.confine.watch import FolderWatcher
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
@@ -31,7 +31,7 @@ WATCH_FROM = 1000
 _SECOND = 1_000_000_000
 
 
-class Spot(NamedTuple):
+class ProtectedPath(NamedTuple):
     """A path whose access differs from that of the folder around it."""
 
     kind: Kind
@@ -45,14 +45,14 @@ class _Folder(NamedTuple):
     identity: tuple[int, int] | None = None
 
 
-class Scanner:
+class ProtectedPathScanner:
     def __init__(self, tops: Mapping[str, Access], judge: Judge) -> None:
         self._tops, self._judge = tops, judge
         self._lock = threading.Lock()
         self._forget_all()
 
-    def scan(self) -> tuple[dict[str, Spot], list[str]]:
-        """The spots as they are now, and the folders named `.git`."""
+    def scan(self) -> tuple[dict[str, ProtectedPath], list[str]]:
+        """The protected paths as they are now, and the folders named `.git`."""
         with self._lock:
             try:
                 for path in sorted(self._changed()):
@@ -61,16 +61,18 @@ class Scanner:
             except BaseException:
                 self._forget_all()
                 raise
-            spots = {path: spot for held in self._spots.values() for path, spot in held.items()}
-            return spots, sorted(self._repositories)
+            protected = {
+                path: found for held in self._protected.values() for path, found in held.items()
+            }
+            return protected, sorted(self._repositories)
 
     def _forget_all(self) -> None:
         self._folders = {top: _Folder(access, frozenset()) for top, access in self._tops.items()}
         self._stamps: dict[str, Stamp | None] = dict.fromkeys(self._tops)
         self._watched: dict[str, Stamp] = {}
-        self._watcher: Watcher | None = None
+        self._watcher: FolderWatcher | None = None
         self._scans = 0
-        self._spots: dict[str, dict[str, Spot]] = {}
+        self._protected: dict[str, dict[str, ProtectedPath]] = {}
         self._repositories: set[str] = set()
 
     def _changed(self) -> list[str]:
@@ -89,7 +91,7 @@ class Scanner:
                 changed.append(path)
         return changed
 
-    def _ready_watcher(self) -> Watcher | None:
+    def _ready_watcher(self) -> FolderWatcher | None:
         """Put the folders that may have changed back among those to look at."""
         if self._watcher:
             if (touched := self._watcher.touched()) is None:
@@ -101,7 +103,7 @@ class Scanner:
         # One run makes two scans, and watches pay off only from the second run on.
         if not self._watcher and self._scans > 2 and len(self._folders) >= WATCH_FROM:
             with suppress(OSError):
-                self._watcher = Watcher()
+                self._watcher = FolderWatcher()
         return self._watcher
 
     def _read_tree(self, top: str) -> None:
@@ -118,7 +120,7 @@ class Scanner:
     def _read(self, path: str) -> frozenset[str]:
         """List one folder, and return the folders in it that are new."""
         old, access = self._folders[path], self._judge(path, "folder")
-        spots: dict[str, Spot] = {}
+        protected: dict[str, ProtectedPath] = {}
         inner: list[str] = []
         self._stamps[path] = identity = None
         self._watched.pop(path, None)
@@ -129,20 +131,20 @@ class Scanner:
                     name = f"{path}/{entry.name}"
                     if entry.is_dir(follow_symlinks=False):
                         inner.append(name)
-                    elif spot := self._spot(name, entry, access):
-                        spots[name] = spot
+                    elif found := self._protection(name, entry, access):
+                        protected[name] = found
             self._stamps[path] = stamp
             if access != old.around:
-                spots[path] = Spot("folder", access, old.around)
+                protected[path] = ProtectedPath("folder", access, old.around)
         except (FileNotFoundError, NotADirectoryError):
-            spots, inner = {}, []
+            protected, inner = {}, []
         except OSError:
             # It may hold anything, and its owner could open it up from inside.
-            spots, inner = {path: Spot("unlisted", "none", old.around)}, []
+            protected, inner = {path: ProtectedPath("unlisted", "none", old.around)}, []
         self._folders[path] = new = _Folder(old.around, frozenset(inner), identity)
-        self._spots.pop(path, None)
-        if spots:
-            self._spots[path] = spots
+        self._protected.pop(path, None)
+        if protected:
+            self._protected[path] = protected
         if path.endswith("/.git") and access == "write":
             self._repositories.add(path)
         # In another folder of the same name, nothing that was known or watched holds.
@@ -152,7 +154,9 @@ class Scanner:
         self._folders |= dict.fromkeys(added, _Folder(access, frozenset()))
         return added
 
-    def _spot(self, path: str, entry: os.DirEntry[str], around: Access) -> Spot | None:
+    def _protection(
+        self, path: str, entry: os.DirEntry[str], around: Access
+    ) -> ProtectedPath | None:
         kind: Kind = "file"
         if not entry.is_file(follow_symlinks=False):
             try:
@@ -163,9 +167,9 @@ class Scanner:
                 kind = "link"
             elif around != "write" or not stat.S_ISFIFO(mode):
                 # A read-only mount does not stop anyone talking to what listens there.
-                return None if around == "none" else Spot("socket", "none", around)
+                return None if around == "none" else ProtectedPath("socket", "none", around)
         access = self._judge(path, kind)
-        return None if access == around else Spot(kind, access, around)
+        return None if access == around else ProtectedPath(kind, access, around)
 
     def _forget(self, paths: Iterable[str]) -> None:
         pending = list(paths)
@@ -174,7 +178,7 @@ class Scanner:
             pending += self._folders.pop(path).inner
             self._stamps.pop(path, None)
             self._watched.pop(path, None)
-            self._spots.pop(path, None)
+            self._protected.pop(path, None)
             self._repositories.discard(path)
 
 

@@ -15,7 +15,7 @@ from agentguard.core.errors import Blocked
 from agentguard.policy import Policy
 
 
-def trial(backend: Backend) -> dict[str, bool]:
+def self_test(backend: Backend) -> dict[str, bool]:
     """Each claim that the back end makes, and whether it held."""
     gaps = backend.gaps(proxy=False)
     with (

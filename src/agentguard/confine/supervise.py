@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 
 from agentguard.confine.streams import PolledStreams, Streams
 from agentguard.confine.system import acts_only_later, windows_program
-from agentguard.confine.tree import Group, Tree
+from agentguard.confine.tree import ProcessGroup, ProcessTree
 from agentguard.policy.confine import ConfineSettings
 
 Stream: TypeAlias = int | IO[Any] | None
@@ -77,7 +77,7 @@ class Job:
         return self.popen(_by_shell(argv, _HOLD + script), env=env | carried)
 
 
-class Ending(NamedTuple):
+class ExitResult(NamedTuple):
     returncode: int
     stdout: bytes | None
     stderr: bytes | None
@@ -108,11 +108,11 @@ def discard(process: subprocess.Popen[bytes]) -> None:
         process.kill()
 
 
-def release(process: subprocess.Popen[bytes], job: Job) -> Tree:
+def release(process: subprocess.Popen[bytes], job: Job) -> ProcessTree:
     """Mark a shell that was started from `popen_held`, and let it run the command."""
     try:
         os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        tree = Tree(process, job.settings.max_processes)
+        tree = ProcessTree(process, job.settings.max_processes)
         os.kill(process.pid, signal.SIGCONT)
     except BaseException:
         discard(process)
@@ -120,7 +120,7 @@ def release(process: subprocess.Popen[bytes], job: Job) -> Tree:
     return tree
 
 
-def supervise_unconfined(job: Job) -> Ending:
+def supervise_unconfined(job: Job) -> ExitResult:
     if LINUX:
         try:
             tree = release(job.popen_held(), job)
@@ -129,17 +129,17 @@ def supervise_unconfined(job: Job) -> Ending:
         else:
             return supervise(job, tree)
     if not WINDOWS:
-        return supervise(job, Group(job.popen(job.argv())))
+        return supervise(job, ProcessGroup(job.popen(job.argv())))
     command = job.command
     if isinstance(command, str):
         # /d skips the registry's AutoRun, and /s takes off these quotes and no others.
         command = f'"{windows_program("cmd")}" /d /s /c "{command}"'
-    return supervise(job, Group(job.popen(command)))
+    return supervise(job, ProcessGroup(job.popen(command)))
 
 
 def supervise(
-    job: Job, tree: Group, watched: Mapping[int, Callable[[], bool]] | None = None
-) -> Ending:
+    job: Job, tree: ProcessGroup, watched: Mapping[int, Callable[[], bool]] | None = None
+) -> ExitResult:
     """No process of `tree` is left afterwards. `watched` maps descriptors to their handlers."""
     process = tree.process
     limit = int(job.settings.max_output_mb * MEGABYTE)
@@ -152,10 +152,10 @@ def supervise(
         streams.close()
     cause = cause or ("max_output_mb" if streams.overflowed else None)
     outputs = streams.output(process.stdout), streams.output(process.stderr)
-    return Ending(process.returncode, *outputs, cause)
+    return ExitResult(process.returncode, *outputs, cause)
 
 
-def _watch(job: Job, tree: Group, streams: Streams) -> str | None:
+def _watch(job: Job, tree: ProcessGroup, streams: Streams) -> str | None:
     now = time.monotonic()
     deadline, next_count = now + job.timeout, now + TICK
     memory_limit = job.settings.max_memory_mb * MEGABYTE

@@ -92,7 +92,7 @@ def toolchain_paths(environment: Mapping[str, str], writable: Iterable[str]) -> 
         if place := environment.get(variable) or usual:
             paths.append(os.path.join(place, part))
     # Where the agent can write that file, it could name any folder as the interpreter's.
-    if (venv := environment.get("VIRTUAL_ENV")) and not swayed(venv, writable):
+    if (venv := environment.get("VIRTUAL_ENV")) and not agent_can_redirect(venv, writable):
         paths += _base_interpreter(venv)
     home = os.path.realpath(os.path.expanduser("~"))
     for path in map(os.path.expanduser, paths):
@@ -122,7 +122,7 @@ def held(path: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def swayed(path: str, writable: Iterable[str]) -> bool:
+def agent_can_redirect(path: str, writable: Iterable[str]) -> bool:
     """Whether the agent could change where `path` leads."""
     try:
         found = resolve(os.path.abspath(path))

@@ -1,4 +1,4 @@
-"""All the processes that one command has started: finding, weighing and ending them."""
+"""All the processes that one command has started: finding, weighing and outcome them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ RLIMIT_LOCKS = 10
 _NO_WRAP_SECONDS = 0.05  # too short for process ids to go all the way round
 
 
-class Group:
+class ProcessGroup:
     """A process and its group, which is as much as every system can follow."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
@@ -48,7 +48,7 @@ class Group:
         self.process.wait()
 
 
-class Tree(Group):
+class ProcessTree(ProcessGroup):
     """On Linux, every descendant, also one that has called `setsid` or lost its parent.
 
     They are known by a random value of RLIMIT_LOCKS, which children inherit, the kernel has long
@@ -103,7 +103,7 @@ class Tree(Group):
             if newest == seen:
                 break
             pending = range(seen + 1, newest + 1) if seen < newest else _all_pids()
-        Group.send(self, signal.SIGKILL)  # An unconfined process can shed its mark.
+        ProcessGroup.send(self, signal.SIGKILL)  # An unconfined process can shed its mark.
         self.process.wait()
         deadline = time.monotonic() + 5
         for pid in killed:

@@ -22,7 +22,7 @@ _OVERFLOW = -1
 _LOCAL = {b"ext4", b"xfs", b"btrfs", b"tmpfs", b"f2fs", b"zfs", b"overlay"}
 
 
-class Watcher:
+class FolderWatcher:
     """Raises OSError if inotify cannot be used."""
 
     def __init__(self) -> None:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
-import ipaddress
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import aclosing
 from contextvars import copy_context
@@ -18,13 +16,12 @@ import httpx2
 import webencodings
 
 from agentguard import Blocked, Fetch, Gate, HtmlSanitizer, InputTooLarge, __version__
-from agentguard.confine.proxy import Resolver
+from agentguard.confine.proxy.dialling import DIAL_SECONDS, Resolver, dial_checked
 from agentguard.runner.text import PAGE, one_of, split, without_secrets
 
 MAX_BYTES = 8 << 20
 MAX_REDIRECTS = 10
 REQUEST_SECONDS = 30
-DIAL_SECONDS = 10
 
 _HEADERS = {"User-Agent": f"agentguard/{__version__}", "Accept-Encoding": "gzip"}
 _HTML = ("text/html", "application/xhtml+xml", "")
@@ -33,7 +30,7 @@ _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "x-sh")
 
 async def fetch(gate: Gate, url: str, page: int, resolver: Resolver | None) -> str:
     for _ in range(MAX_REDIRECTS + 1):
-        response, body = await _request(gate, url, resolver or _system_resolver)
+        response, body = await _request(gate, url, resolver)
         if not response.has_redirect_location:
             return await _in_background(partial(_shown, gate, url, response, body, page))
         redirect = Fetch(urljoin(url, response.headers["location"]))
@@ -56,7 +53,9 @@ async def _in_background(work: Callable[[], str]) -> str:
     return await asyncio.wrap_future(result)
 
 
-async def _request(gate: Gate, url: str, resolver: Resolver) -> tuple[httpx2.Response, bytes]:
+async def _request(
+    gate: Gate, url: str, resolver: Resolver | None
+) -> tuple[httpx2.Response, bytes]:
     try:
         # A bare transport follows no redirect, keeps no cookie and knows of no proxy.
         async with asyncio.timeout(REQUEST_SECONDS), httpx2.AsyncHTTPTransport() as transport:
@@ -65,22 +64,17 @@ async def _request(gate: Gate, url: str, resolver: Resolver) -> tuple[httpx2.Res
                 return response, b"" if response.has_redirect_location else await _body(response)
     except TimeoutError:
         raise TimeoutError(f"{url} did not answer within {REQUEST_SECONDS} seconds.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, socket.gaierror) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, ConnectionError, socket.gaierror) as error:
         why = str(error) or type(error).__name__
         raise ConnectionError(f"{url} could not be fetched: {why}") from None
 
 
 async def _dial(
-    gate: Gate, url: httpx2.URL, resolver: Resolver, transport: httpx2.AsyncHTTPTransport
+    gate: Gate, url: httpx2.URL, resolver: Resolver | None, transport: httpx2.AsyncHTTPTransport
 ) -> httpx2.Response:
-    """Ask the first of the host's addresses that passes the check and answers."""
     name, port = url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
-    host = f"[{name}]" if ":" in name else name
-    failure: Exception | None = None
-    for address in await _addresses(name, port, resolver):
-        if not (decision := gate.hosts.check_address(host, address, port)).allowed:
-            failure = failure or Blocked(decision)
-            continue
+
+    async def ask(address: str) -> httpx2.Response:
         # The URL holds the address, so nothing is looked up twice. TLS still checks the name.
         request = httpx2.Request(
             "GET",
@@ -91,25 +85,14 @@ async def _dial(
         try:
             return await transport.handle_async_request(request)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            failure = error
-    if isinstance(failure, Blocked):
-        gate.current_session.record_refusal(Fetch(str(url)), failure.decision)
-    raise failure or httpx2.ConnectError("the name has no address")
+            raise ConnectionError(str(error) or type(error).__name__) from None
 
-
-async def _addresses(name: str, port: int, resolver: Resolver) -> Sequence[str]:
+    host = f"[{name}]" if ":" in name else name
     try:
-        return [str(ipaddress.ip_address(name))]
-    except ValueError:
-        found = resolver(name, port)
-    return await found if inspect.isawaitable(found) else found
-
-
-async def _system_resolver(name: str, port: int) -> list[str]:
-    if f".{name}".endswith(".localhost"):
-        return ["127.0.0.1", "::1"]
-    found = await asyncio.get_running_loop().getaddrinfo(name, port, type=socket.SOCK_STREAM)
-    return [str(entry[4][0]) for entry in found]
+        return await dial_checked(host, port, gate.hosts.check_address, resolver, ask)
+    except Blocked as blocked:
+        gate.current_session.record_refusal(Fetch(str(url)), blocked.decision)
+        raise
 
 
 async def _body(response: httpx2.Response) -> bytes:

@@ -14,8 +14,9 @@ from typing import Self
 import h11
 
 from agentguard.confine.proxy import wire
-from agentguard.confine.proxy.upstream import AddressCheck, Dialler, Resolver, Upstream
-from agentguard.confine.proxy.wire import Target, Wire
+from agentguard.confine.proxy.dialling import AddressCheck, Resolver
+from agentguard.confine.proxy.upstream import Dialler, Upstream
+from agentguard.confine.proxy.wire import HttpStream, Target
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable
@@ -51,7 +52,7 @@ class Proxy:
         self._listener = listener
         self._credentials = credentials and base64.b64encode(":".join(credentials).encode())
         self._on_refused = on_refused
-        self._clients: dict[asyncio.Task[None], Wire] = {}
+        self._clients: dict[asyncio.Task[None], HttpStream] = {}
         self._server: asyncio.Server | None = None
 
     async def start(self) -> None:
@@ -91,7 +92,7 @@ class Proxy:
             task.cancel()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        client = Wire(h11.SERVER, reader, writer)
+        client = HttpStream(h11.SERVER, reader, writer)
         if self._server is None or len(self._clients) >= MAX_CLIENTS:
             client.abort()
             return
@@ -102,7 +103,7 @@ class Proxy:
         self._clients[task] = client
         task.add_done_callback(self._clients.pop)
 
-    async def _serve(self, client: Wire) -> None:
+    async def _serve(self, client: HttpStream) -> None:
         try:
             while isinstance(request := await client.receive(), h11.Request):
                 await self._answer(client, request)
@@ -115,7 +116,7 @@ class Proxy:
         finally:
             client.writer.close()
 
-    async def _answer(self, client: Wire, request: h11.Request) -> None:
+    async def _answer(self, client: HttpStream, request: h11.Request) -> None:
         if not self._admits(request):
             challenge = ("Proxy-Authenticate", 'Basic realm="agentguard"')
             await _reply(client, 407, "This proxy needs its credentials.", challenge)
@@ -157,7 +158,7 @@ class Proxy:
             reason = f"The check failed ({type(error).__name__}: {error}). Tell the operator."
             raise Blocked(refusal(reason, "guard.error")) from error
 
-    async def _connect(self, client: Wire, target: Target) -> None:
+    async def _connect(self, client: HttpStream, target: Target) -> None:
         if not isinstance(await client.receive(), h11.EndOfMessage):
             raise Blocked(refusal("A CONNECT request cannot have a body.", "proxy.body"))
         upstream = await self._dialler.dial(target)
@@ -169,7 +170,7 @@ class Proxy:
             upstream.wire.abort()
             raise
 
-    async def _forward(self, client: Wire, request: h11.Request, target: Target) -> None:
+    async def _forward(self, client: HttpStream, request: h11.Request, target: Target) -> None:
         outgoing = wire.forwarded_request(request, target)
         # A site may close an idle connection at any moment, so only what can be repeated uses one.
         repeatable = request.method in REPEATABLE and not wire.has_body(request)
@@ -181,7 +182,7 @@ class Proxy:
                     raise
         return await self._exchange(client, outgoing, await self._dialler.dial(target))
 
-    async def _exchange(self, client: Wire, request: h11.Request, upstream: Upstream) -> None:
+    async def _exchange(self, client: HttpStream, request: h11.Request, upstream: Upstream) -> None:
         site = upstream.wire
         try:
             await site.send(request)
@@ -202,7 +203,7 @@ class Proxy:
             site.writer.close()
 
 
-async def _upload(client: Wire, site: Wire) -> None:
+async def _upload(client: HttpStream, site: HttpStream) -> None:
     """Pass the request's body on, then hang up on the site if the client leaves."""
     with suppress(OSError, h11.ProtocolError):
         if client.http.their_state is h11.SEND_BODY:
@@ -216,7 +217,7 @@ async def _upload(client: Wire, site: Wire) -> None:
         site.abort()
 
 
-async def _download(site: Wire, client: Wire) -> None:
+async def _download(site: HttpStream, client: HttpStream) -> None:
     while isinstance(response := await site.receive(), h11.InformationalResponse):
         await client.send(wire.forwarded_response(response))
         if response.status_code == 101:
@@ -228,7 +229,7 @@ async def _download(site: Wire, client: Wire) -> None:
 
 
 async def _reply(
-    client: Wire, status: int, text: str, *extra: tuple[str, str], head: bool = False
+    client: HttpStream, status: int, text: str, *extra: tuple[str, str], head: bool = False
 ) -> None:
     """Answer in the proxy's own name, and end the connection."""
     if client.http.our_state not in (h11.IDLE, h11.SEND_RESPONSE):
@@ -236,7 +237,7 @@ async def _reply(
     body = f"{printable(text)}\n".encode()
     headers = [
         ("Content-Type", "text/plain; charset=utf-8"),
-        ("X-Content-Type-Options", "nosniff"),
+        ("X-Content-Type-RunOptions", "nosniff"),
         ("Cache-Control", "no-store"),
         ("Content-Length", str(len(body))),
         ("Connection", "close"),

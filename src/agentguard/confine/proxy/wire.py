@@ -25,7 +25,7 @@ _FRAMING = frozenset({b"content-length", b"transfer-encoding"})
 _URLS = DomainMatcher()  # only reads URLs here; it decides nothing
 
 
-class Wire:
+class HttpStream:
     """One side of the proxy: a connection and its HTTP state."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Wire:
         self.writer.write(b"".join(self.http.send(event) or b"" for event in events))
         await self.writer.drain()
 
-    async def pass_body(self, to: Wire) -> None:
+    async def pass_body(self, to: HttpStream) -> None:
         while isinstance(event := await self.receive(), h11.Data):
             await to.send(h11.Data(event.data))
         await to.send(h11.EndOfMessage())
@@ -124,10 +124,10 @@ def _end_to_end(
     return [(k, v) for k, v in message.headers.raw_items() if k.lower() not in dropped]
 
 
-async def tunnel(one: Wire, other: Wire) -> None:
+async def tunnel(one: HttpStream, other: HttpStream) -> None:
     """Carry bytes both ways until both sides have finished, or one fails."""
 
-    async def carry(source: Wire, sink: Wire) -> None:
+    async def carry(source: HttpStream, sink: HttpStream) -> None:
         try:
             sink.writer.write(source.http.trailing_data[0])
             while data := await source.reader.read(CHUNK):
