@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 
@@ -69,12 +70,12 @@ class PathPatterns:
             if _floats(text):
                 anywhere.append(self._glob(pattern, ["**", text.rstrip("/")]))
             anchored += (self._glob(pattern, names) for names in self._readings(text))
-        self._anywhere, self._anchored = GlobSet(anywhere), GlobSet(anchored)
+        self.anywhere, self.anchored = GlobSet(anywhere), GlobSet(anchored)
         bases = (self._root, self._given, *sorted(roots, key=len))
         self._bases = tuple(dict.fromkeys(self._key(base) for base in bases))
 
     def __bool__(self) -> bool:
-        return bool(self._anywhere.globs or self._anchored.globs)
+        return bool(self.anywhere.globs or self.anchored.globs)
 
     def matches(self, absolute_path: str) -> bool:
         return self.match(absolute_path) is not None
@@ -82,15 +83,32 @@ class PathPatterns:
     def match(self, absolute_path: str) -> str | None:
         """A pattern that matches, as it was written."""
         path = self._key(absolute_path)
-        glob = self._anchored.first(path)
-        if glob is None and self._anywhere.globs:
-            glob = self._anywhere.first(self._own_part(path))
+        glob = self.anchored.first(path)
+        if glob is None and self.anywhere.globs:
+            glob = self.anywhere.first(self._own_part(path))
         return glob.source if glob else None
+
+    @property
+    def globs(self) -> tuple[Glob, ...]:
+        return self.anywhere.globs + self.anchored.globs
+
+    def candidates(self, absolute_path: str) -> list[Glob]:
+        """Those of `globs` that may match, found without trying each."""
+        path = self._key(absolute_path)
+        return self.anchored.candidates(path) + self.anywhere.candidates(path)
+
+    @classmethod
+    def joined(cls, parts: Sequence[PathPatterns]) -> PathPatterns:
+        """Patterns that were made with the same settings, as one. No link is resolved anew."""
+        whole: PathPatterns = copy.copy(parts[0])
+        whole.anywhere = GlobSet(glob for part in parts for glob in part.anywhere.globs)
+        whole.anchored = GlobSet(glob for part in parts for glob in part.anchored.globs)
+        return whole
 
     def reaches(self, folder: str) -> bool:
         """Whether anything under `folder` could match."""
         key = self._key(folder)
-        return bool(self._anywhere.globs) or any(g.reaches(key) for g in self._anchored.globs)
+        return bool(self.anywhere.globs) or any(g.reaches(key) for g in self.anchored.globs)
 
     def _key(self, path: str) -> str:
         return fold(slashed(path)) if self._ignore_case or WINDOWS else slashed(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -121,25 +122,44 @@ class GlobSet:
         self.globs = tuple(globs)
         self._by_name: dict[str, list[Glob]] = {}
         self._by_text: dict[str, list[Glob]] = {}
-        for glob in self.globs:
-            if whole := [name for name in glob.names if not is_wild(name)]:
-                self._by_name.setdefault(whole[-1], []).append(glob)
-            else:
-                tokens = TOKEN.findall("/".join(glob.names[-1:]))
-                runs = "".join(fixed(token) or "\0" for token in tokens).split("\0")
-                self._by_text.setdefault(max(runs, key=len), []).append(glob)
+        needs = [_needs(glob) for glob in self.globs]
+        counts = Counter(need for each in needs for need in each)
+        for glob, each in zip(self.globs, needs, strict=True):
+            # Under the rarest, since `team1/keys` and `team2/keys` differ only in their first.
+            text, whole = min(each, key=counts.__getitem__, default=("", False))
+            (self._by_name if whole else self._by_text).setdefault(text, []).append(glob)
+        self._lengths = {len(text) for text in self._by_text}
 
     def first(self, path: str) -> Glob | None:
         """A glob that matches `path`."""
+        for glob in self.candidates(path):
+            if glob.regex.match(path):
+                return glob
+        return None
+
+    def candidates(self, path: str) -> list[Glob]:
+        """The globs whose text stands in `path`. No other can match it."""
+        found: list[Glob] = []
         if self._by_name:  # Saves the split.
             for name in path.split("/"):
                 if name in self._by_name:
-                    for glob in self._by_name[name]:
-                        if glob.regex.match(path):
-                            return glob
-        for text in self._by_text:
+                    found += self._by_name[name]
+        texts: Iterable[str] = self._by_text
+        if len(self._by_text) > 2 * len(path) * len(self._lengths):
+            pieces = {path[at : at + size] for size in self._lengths for at in range(len(path))}
+            texts = sorted(self._by_text.keys() & pieces)
+        for text in texts:
             if text in path:
-                for glob in self._by_text[text]:
-                    if glob.regex.match(path):
-                        return glob
-        return None
+                found += self._by_text[text]
+        return found
+
+
+def _needs(glob: Glob) -> list[tuple[str, bool]]:
+    """Texts that each match must hold, and whether each is a whole name. The best come first."""
+    names = glob.names[::-1]
+    needs = [(name, True) for name in names if not is_wild(name)]
+    for name in filter(is_wild, names):
+        runs = "".join(fixed(token) or "\0" for token in TOKEN.findall(name)).split("\0")
+        if longest := max(runs, key=len):
+            needs.append((longest, False))
+    return needs
