@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import getpass
+import json
 import sys
 import threading
 from dataclasses import replace
@@ -9,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TextIO
 
 from agentguard.approval.answers import PLAN_TOOL, Answer, Request
+from agentguard.approval.keyboard import Keyboard
 from agentguard.approval.refusals import unapproved
 from agentguard.core.text import printable
 
@@ -18,6 +21,7 @@ _WORDS = {"yes": "once", "no": "deny", **{c: c for c in _KEYS}, **{k: c for c, k
 # There is one terminal, however many gates and approvers.
 _terminal = threading.Lock()
 _queued: dict[int, tuple[Request, float]] = {}
+_shown: list[Request] = []
 
 
 class TerminalApprover:
@@ -36,7 +40,12 @@ class TerminalApprover:
             del _queued[id(request)]
             if request.withdrawn.is_set():
                 raise unapproved("withdrawn")
-            answer = _Prompt(request, input, output).run()
+            _shown.append(request)
+            try:
+                with Keyboard(input, output) as keyboard:
+                    answer = _Prompt(request, keyboard, output).run()
+            finally:
+                _shown.clear()
             # Someone is there, and those in the queue have not had their turn yet.
             for waiting, seconds in _queued.copy().values():
                 later = datetime.now(UTC) + timedelta(seconds=seconds)
@@ -44,10 +53,14 @@ class TerminalApprover:
             return replace(answer, who=account_name())
 
 
+def wait_for_withdrawn_prompt() -> None:
+    """Let a prompt that was withdrawn say so, lest its words mix with what is printed next."""
+    if any(request.withdrawn.is_set() for request in _shown[:]) and _terminal.acquire(timeout=1):
+        _terminal.release()
+
+
 def account_name() -> str:
     """Who is at this terminal, for the audit log."""
-    import getpass
-
     try:
         return getpass.getuser()
     except (OSError, KeyError):  # A container may run under an id that has no name.
@@ -69,16 +82,12 @@ def describe(request: Request) -> str:
 
 
 class _Prompt:
-    def __init__(self, request: Request, input: TextIO, output: TextIO) -> None:
+    def __init__(self, request: Request, keyboard: Keyboard, output: TextIO) -> None:
         self._request = request
-        self._input = input
+        self._keyboard = keyboard
         self._output = output
 
     def run(self) -> Answer:
-        from agentguard.approval.keyboard import discard_typed
-
-        # What was typed for an earlier prompt, or for none, must not answer this one.
-        discard_typed(self._input)
         self._say(f"\n{describe(self._request)}\n")
         offered = [option.choice for option in self._request.options]
         is_plan = self._request.call.tool == PLAN_TOOL
@@ -99,8 +108,6 @@ class _Prompt:
         return Answer("once", steps=tuple(kept)) if kept else Answer.DENY
 
     def _modify_step(self, number: int, step: dict[str, Any]) -> dict[str, Any] | None:
-        import json
-
         while True:
             line = self._read(f"Step {number}: [Enter] keep  [d] drop  TIMES  NAME=VALUE")
             name, is_setting, value = line.partition("=")
@@ -124,10 +131,8 @@ class _Prompt:
             self._say(f"  | {json.dumps(step)}\n")
 
     def _read(self, menu: str) -> str:
-        from agentguard.approval.keyboard import read_line
-
         self._say(f"  {menu}  ({self._request.seconds_left:.0f} s) > ")
-        line = read_line(self._input, self._request.withdrawn.is_set)
+        line = self._keyboard.read_line(self._request.withdrawn.is_set)
         if line is None:
             self._say("\n  No longer waiting: the call did not run.\n")
             raise unapproved("withdrawn")

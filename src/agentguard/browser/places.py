@@ -8,7 +8,10 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from agentguard.guards.domains import DomainMatcher, HostList, reach_of, site_of
+from agentguard.guards.domains import DomainMatcher
+from agentguard.guards.domains.addresses import reach_of
+from agentguard.guards.domains.hostlist import HostList
+from agentguard.guards.domains.suffixes import site_of
 from agentguard.policy.browser import BrowserSettings, SiteInstructions, SiteSettings
 
 _URLS = DomainMatcher()  # Only reads URLs here.

@@ -99,12 +99,12 @@ def command(scripted: bool) -> None:
     """Watch a scripted model work under a policy. Needs no key and no network."""
     import tempfile
 
+    from agentguard.approval import TerminalApprover
     from agentguard.audit import JsonlSink
     from agentguard.gate import Gate
-    from agentguard.runner.keyboard import Keyboard
     from agentguard.runner.tools import guarded_tools
 
-    screen = Screen(Keyboard(), err=False)
+    screen = Screen(err=False)
     scripted = scripted or not all(s and s.isatty() for s in (sys.stdin, sys.stdout, sys.stderr))
     screen.say("A scripted model (no AI, no network) calls real tools through a real gate.\n")
     with extra("runner"):
@@ -117,7 +117,7 @@ def command(scripted: bool) -> None:
         log = str(Path(folder, "audit.jsonl"))
         gate = Gate(
             load_policy(str(Path(folder, "project", "agentguard.toml"))),
-            approver=_scripted_person(screen) if scripted else screen.keyboard,
+            approver=_scripted_person(screen) if scripted else TerminalApprover(),
             audit=[JsonlSink(log), screen],
         )
         screen.fact("Task", TASK)

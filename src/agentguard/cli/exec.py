@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import click
 
@@ -89,5 +88,6 @@ def _say(note: str) -> None:
 
 def _start(workspace: str, others: tuple[str, ...]) -> str:
     """The current folder if the policy covers it."""
-    here = Path.cwd()
-    return str(here) if any(map(here.is_relative_to, (workspace, *others))) else workspace
+    from agentguard.guards.paths.resolve import within
+
+    return here if within(here := os.getcwd(), (workspace, *others)) else workspace

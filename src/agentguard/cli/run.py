@@ -65,7 +65,7 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
     """
     from platformdirs import user_state_path
 
-    from agentguard.runner.keyboard import Keyboard
+    from agentguard.approval import TerminalApprover
     from agentguard.runner.tools import guarded_tools
 
     if not task.strip():
@@ -76,10 +76,9 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
         from pydantic_ai.exceptions import AgentRunError
 
         from agentguard.runner import run_agent
-    chosen, keyboard = _model(model, base_url), Keyboard()
-    screen = Screen(keyboard)
+    chosen, screen, approver = _model(model, base_url), Screen(), TerminalApprover()
     audit = options["audit"] or str(user_state_path("agentguard", appauthor=False) / "audit.jsonl")
-    gate = open_gate(policy, store=options["store"], audit=audit, approver=keyboard, sinks=[screen])
+    gate = open_gate(policy, store=options["store"], audit=audit, approver=approver, sinks=[screen])
     screen.introduce(gate)
     screen.fact("Policy", f"{options['policy'] or 'the defaults'}, in mode {gate.policy.mode}")
     is_url = "://" in audit  # It may hold a password.
@@ -112,6 +111,8 @@ def supervise(work: Coroutine[Any, Any, str], session: Session, screen: Screen) 
 
     import pydantic_ai
 
+    from agentguard.approval.keyboard import watch_for_escape
+
     pydantic_ai.BANNER_ENABLED = False
 
     async def watched() -> str:
@@ -122,7 +123,7 @@ def supervise(work: Coroutine[Any, Any, str], session: Session, screen: Screen) 
                 with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task.
                     cause = "Ctrl-C" if name == "SIGINT" else name
                     loop.add_signal_handler(number, _stopper(session, cause))
-        with screen.keyboard.watching(_stopper(session, "Esc")) as escape:
+        with watch_for_escape(_stopper(session, "Esc")) as escape:
             screen.fact("To stop", f"{'Esc or ' * escape}Ctrl-C")
             screen.say()
             return await work

@@ -18,11 +18,12 @@ from agentguard.confine.layout import Layout
 from agentguard.confine.libc import memory_file
 from agentguard.confine.masks import GIT_CONFIG, Masks
 from agentguard.confine.supervise import MEGABYTE, Job, discard, system_program
-from agentguard.confine.system import PRIVATE_HOME, SYSTEM, held, within
+from agentguard.confine.system import PRIVATE_HOME, SYSTEM, held
 from agentguard.confine.tree import ProcessTree
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
+from agentguard.guards.paths.resolve import within
 from agentguard.policy.confine import Gap
 
 MAX_MOUNTS = 2000  # bubblewrap takes 9,000 arguments

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from agentguard.confine.layout import Layout
 from agentguard.confine.supervise import ExitResult, Job
-from agentguard.confine.system import PRIVATE_HOME, within
+from agentguard.confine.system import PRIVATE_HOME
 from agentguard.core.text import quoted
+from agentguard.guards.paths.resolve import within
 
 _TAIL = 16 * 1024
 _MAX_NOTES = 3

@@ -13,12 +13,13 @@ from agentguard.confine.system import (
     system_paths,
     toolchain_paths,
     toolchain_variables,
-    within,
 )
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
-from agentguard.guards.paths import WRITE_PROTECTED_PATHS, PathPatterns, PathSandbox
-from agentguard.guards.paths.resolve import absolute, resolve
+from agentguard.guards.paths import PathSandbox
+from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS
+from agentguard.guards.paths.patterns import PathPatterns
+from agentguard.guards.paths.resolve import absolute, resolve, within
 
 _PACKAGES = ("/node_modules/", "/site-packages/", "/dist-packages/")
 _ANY_NAME = "/~any name~"

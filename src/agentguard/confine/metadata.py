@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 
 from agentguard.confine.libc import checked, libc
 from agentguard.confine.seccomp import numbers
-from agentguard.confine.system import within
+from agentguard.guards.paths.resolve import within
 
 _RECEIVE, _SEND, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x80082102
 _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")

@@ -16,7 +16,9 @@ from agentguard.core.actions import Fetch
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
-from agentguard.guards.domains import DomainMatcher, HostList, reach_of
+from agentguard.guards.domains import DomainMatcher
+from agentguard.guards.domains.addresses import reach_of
+from agentguard.guards.domains.hostlist import HostList
 
 if TYPE_CHECKING:
     from agentguard.gate import Session

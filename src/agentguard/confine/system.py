@@ -11,7 +11,7 @@ from functools import cache
 from glob import glob
 from pathlib import Path
 
-from agentguard.guards.paths.resolve import resolve
+from agentguard.guards.paths.resolve import resolve, within
 
 PRIVATE_HOME = "/.home"
 """Under bubblewrap. Not in /tmp, which a policy may share with the machine."""
@@ -50,10 +50,6 @@ UNCONFINED_VARIABLES = """
     USERPROFILE APPDATA LOCALAPPDATA PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86)
 """
 _PLAIN = frozenset([*VARIABLES.split(), "HOME", "TMPDIR"])
-
-
-def within(path: str, folders: Iterable[str]) -> bool:
-    return any(f"{path}/".startswith(folder.rstrip("/") + "/") for folder in folders)
 
 
 def clean_environment(extra: Iterable[str]) -> dict[str, str]:

@@ -14,6 +14,11 @@ _SCALARS = (bool, int, float, type(None))
 _CARD_SIZED = 10**12
 
 
+def _is_model(value: object) -> bool:
+    """By pydantic's public methods, since this layer imports only the standard library."""
+    return hasattr(type(value), "model_copy") and hasattr(type(value), "model_extra")
+
+
 def fields_of(value: object) -> Mapping[Any, Any] | None:
     """The named parts of a mapping, dataclass, named tuple or pydantic model; else None."""
     if isinstance(value, Mapping):
@@ -21,8 +26,8 @@ def fields_of(value: object) -> Mapping[Any, Any] | None:
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
-    if hasattr(kind, "__pydantic_fields__"):
-        return {**vars(value), **(getattr(value, "__pydantic_extra__", None) or {})}
+    if _is_model(value):
+        return {**vars(value), **(getattr(value, "model_extra", None) or {})}
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return dict(zip(kind._fields, value, strict=True))
     return None
@@ -32,7 +37,7 @@ def with_fields(value: Any, changes: Mapping[Any, Any]) -> Any:
     """A copy of `value` with some named parts replaced. The original is left alone."""
     if isinstance(value, Mapping):
         return {**value, **changes}
-    if hasattr(type(value), "__pydantic_fields__"):
+    if _is_model(value):
         return value.model_copy(update=changes)
     if isinstance(value, tuple):
         return value._replace(**changes)  # type: ignore[attr-defined]

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
-from pathlib import Path
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from agentguard import Gate, InputTooLarge, Read, Verdict
+from agentguard.guards.paths.resolve import within
 from agentguard.runner import files
 from agentguard.runner.text import without_secrets
 
@@ -144,7 +144,7 @@ class _Walk:
     def _may_read(self, path: str) -> bool:
         """Leave for a folder does not cover a file that a rule of its own denies or asks about."""
         # The gate has judged, and noted for the flow rule, only what is in the folder.
-        if os.path.islink(path) and not Path(path).resolve().is_relative_to(self._top):
+        if os.path.islink(path) and not within(os.path.realpath(path), [self._top]):
             self.passed["link out of the folder"] += 1
             return False
         decision = self._session.check(Read(path))

@@ -6,7 +6,10 @@ from importlib.resources import files
 import pytest
 
 from agentguard.core.errors import PolicyError
-from agentguard.guards.domains import HostList, normalize_entry, site_of, suffixes
+from agentguard.guards.domains import suffixes
+from agentguard.guards.domains.entries import normalize_entry
+from agentguard.guards.domains.hostlist import HostList
+from agentguard.guards.domains.suffixes import site_of
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentguard import Context, PathSandbox, PolicyError, Read, Run, Write
-from agentguard.guards.paths import WRITE_PROTECTED_PATHS
+from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS
 from agentguard.guards.paths.resolve import resolve
 from tests.guards.paths.conftest import plant
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentguard import PolicyError
-from agentguard.guards.paths import PathPatterns, escape
+from agentguard.guards.paths.patterns import PathPatterns, escape
 from tests.guards.paths.conftest import plant
 
 ROOT = "/srv/tmp/project"

@@ -10,10 +10,10 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import TypeAlias
 
 from agentguard.browser.panel.feed import shortened
+from agentguard.guards.paths.resolve import within
 
 Notifier: TypeAlias = Callable[[str, str], object]
 
@@ -68,7 +68,7 @@ def desktop_notifier(workspace: str) -> Notifier | None:
     folders = [
         folder
         for folder in os.get_exec_path()
-        if os.path.isabs(folder) and not Path(folder).resolve().is_relative_to(workspace)
+        if os.path.isabs(folder) and not within(os.path.realpath(folder), [workspace])
     ]
     program = shutil.which(name, path=os.pathsep.join([*folders, os.defpath]))
     return partial(send, program) if program and os.path.isabs(program) else None

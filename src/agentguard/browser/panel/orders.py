@@ -13,7 +13,7 @@ from agentguard.approval.terminal import account_name
 from agentguard.browser.panel.views import steps_of
 from agentguard.core.decision import Verdict
 from agentguard.core.text import quoted
-from agentguard.guards.domains import normalize_entry
+from agentguard.guards.domains.entries import normalize_entry
 from agentguard.policy.rules import HOST
 from agentguard.store import stops
 

@@ -13,12 +13,12 @@ from unicodedata import east_asian_width
 
 import click
 
+from agentguard.approval.terminal import wait_for_withdrawn_prompt
 from agentguard.core.text import printable
 
 if TYPE_CHECKING:
     from agentguard.audit import Event
     from agentguard.gate import Gate
-    from agentguard.runner.keyboard import Keyboard
 
 _COLOURS = {"allowed": "green", "approved": "yellow", "observed": "magenta"}
 _INDENT = " " * 10
@@ -49,15 +49,14 @@ def as_quote(text: str) -> str:
 class Screen:
     """An audit sink that prints each decision as it is made."""
 
-    def __init__(self, keyboard: Keyboard, *, err: bool = True) -> None:
-        self.keyboard = keyboard
+    def __init__(self, *, err: bool = True) -> None:
         self._err = err
         self._root = ""
         self._outcomes: Counter[str] = Counter()
         self._tokens: dict[str, int] = {}
 
     def say(self, text: str = "") -> None:
-        self.keyboard.settle()
+        wait_for_withdrawn_prompt()
         # A closed pipe or terminal must not fail the audit, which has a log of its own.
         with suppress(OSError):
             click.echo(text, err=self._err)

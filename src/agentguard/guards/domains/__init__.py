@@ -1,7 +1,5 @@
 """Which hosts an agent may reach."""
 
-from agentguard.guards.domains.addresses import reach_of as reach_of
-from agentguard.guards.domains.entries import normalize_entry as normalize_entry
 from agentguard.guards.domains.hostlist import HostList as HostList
 from agentguard.guards.domains.matcher import DomainMatcher
 from agentguard.guards.domains.matcher import Located as Located

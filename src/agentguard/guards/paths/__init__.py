@@ -1,7 +1,6 @@
 """The path sandbox: where an agent may read and write."""
 
 from agentguard.guards.paths.locate import Located as Located
-from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS as WRITE_PROTECTED_PATHS
 from agentguard.guards.paths.patterns import PathPatterns as PathPatterns
 from agentguard.guards.paths.patterns import escape as escape
 from agentguard.guards.paths.sandbox import PathSandbox

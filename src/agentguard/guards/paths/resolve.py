@@ -9,6 +9,8 @@ from __future__ import annotations
 import errno
 import os
 import sys
+import unicodedata
+from collections.abc import Iterable
 from stat import S_IFDIR, S_IFLNK
 from typing import NamedTuple
 
@@ -118,12 +120,15 @@ def comparable(path: str) -> str:
     return slashed(path).lower() if WINDOWS else slashed(path)
 
 
+def within(path: str, folders: Iterable[str]) -> bool:
+    """Whether `path` is one of `folders`, or lies in one. All are absolute; no link is followed."""
+    return comparable(path).startswith(tuple(map(comparable, folders)))
+
+
 def fold(text: str) -> str:
     """Equal for names that a case-insensitive file system may take as the same."""
     if text.isascii():
         return text.lower()
-    import unicodedata
-
     # HFS+ also passes over invisible formatting characters.
     visible = "".join(c for c in text if unicodedata.category(c) != "Cf")
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", visible).casefold())

@@ -14,7 +14,7 @@ from agentguard.core.calls import Context
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, InputTooLarge, PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.guards.paths import descend, names, trees
+from agentguard.guards.paths import descend, trees
 from agentguard.guards.paths.locate import Located, Locator, malformed
 from agentguard.guards.paths.resolve import Resolved, absolute, resolve
 from agentguard.guards.paths.rules import Rules, denial
@@ -31,8 +31,6 @@ class PathSandbox:
     Limits: it goes by names, so it does not see a hard link or a copy of a secret, nor what a
     program opens by itself.
     """
-
-    write_protected_paths = names.WRITE_PROTECTED_PATHS
 
     def __init__(
         self,
