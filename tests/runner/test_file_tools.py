@@ -217,3 +217,16 @@ def test_a_search_that_is_cut_short_says_so(tools, project, monkeypatch):
     assert tools["search_files"]("a").startswith("[Only the first 5,000")
     monkeypatch.setattr(folders, "MAX_SECONDS", -1)
     assert tools["search_files"]("a").startswith("[Given up")
+
+
+def test_listing_and_search_honour_gitignore_unless_the_path_names_what_it_lists(tools, project):
+    for name in ("app.py", "dist/app.js", "src/a.log", "src/keep.log"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text("needle\n")
+    (project / ".gitignore").write_text("dist/\n*.log\n")
+    (project / "src/.gitignore").write_text("!keep.log\n")
+    assert tools["search_files"]("needle") == "app.py:1: needle\nsrc/keep.log:1: needle"
+    listed = tools["list_files"](recursive=True).split("\n")
+    assert listed == [".gitignore", "app.py", "src/.gitignore", "src/keep.log"]
+    assert tools["search_files"]("needle", "dist") == "dist/app.js:1: needle"
+    assert tools["search_files"]("needle", "src/a.log") == "src/a.log:1: needle"

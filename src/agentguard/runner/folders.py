@@ -13,6 +13,7 @@ from itertools import chain
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from agentguard import Gate, InputTooLarge, Read, Verdict
+from agentguard.guards.paths.gitignore import GitIgnores
 from agentguard.guards.paths.resolve import within
 from agentguard.runner import files
 from agentguard.runner.text import without_secrets
@@ -27,7 +28,7 @@ _BULKY = frozenset(
     {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "__pycache__"}
     | {".tox", ".nox", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 )
-"""Entered only when named as the path."""
+"""Entered only when named as the path, like a folder that a .gitignore lists."""
 
 
 def listing(gate: Gate, path: str, *, recursive: bool) -> str:
@@ -122,15 +123,19 @@ class _Walk:
         if not os.path.isdir(self._top):
             yield from self._box.walk(self._top)
             return
-        pending = self._inside(self._top)
+        pending, ignored = self._inside(self._top), GitIgnores(self._top)
         while pending:
             self._session.raise_if_stopped()
             self.mind_the_time()
             path = pending.pop()
             if os.path.isfile(path):
-                if _fits(path, self._glob) and self._may_read(path):
+                if _fits(path, self._glob) and not ignored.ignores(path) and self._may_read(path):
                     yield path
-            elif not os.path.islink(path) and os.path.basename(path) not in _BULKY:
+            elif not (
+                os.path.islink(path)
+                or os.path.basename(path) in _BULKY
+                or ignored.ignores(path, folder=True)
+            ):
                 with suppress(OSError):
                     pending += self._inside(path)
 

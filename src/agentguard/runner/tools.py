@@ -70,7 +70,10 @@ def _file_tools(gate: Gate) -> tuple[Tool, ...]:
 def _folder_tools(gate: Gate) -> tuple[Tool, ...]:
     @guarded(gate=gate, reads="path")
     def list_files(path: str = ".", recursive: bool = False, page: int = 1) -> str:
-        """List the names in a folder or, with `recursive`, the readable files under it."""
+        """List the names in a folder or, with `recursive`, the readable files under it.
+
+        `recursive` passes over what .gitignore lists. To see into such a folder, name it as `path`.
+        """
         return one_of(split(folders.listing(gate, path, recursive=recursive)), page)
 
     @guarded(gate=gate, reads="path")
@@ -78,7 +81,8 @@ def _folder_tools(gate: Gate) -> tuple[Tool, ...]:
         """Find the lines that match a regular expression, in the text files under `path`.
 
         The syntax is ripgrep's, and `(?i)` ignores case. A `glob` such as `*.py` picks the files.
-        Protected files are passed over, and so are .git, caches and installed packages.
+        Protected files are passed over. So are .git, caches, installed packages and what
+        .gitignore lists, unless `path` names them.
         """
         return one_of(split(folders.search(gate, pattern, path, glob)), page)
 

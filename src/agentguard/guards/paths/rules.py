@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.errors import PolicyError
@@ -14,6 +15,9 @@ from agentguard.guards.paths import names
 from agentguard.guards.paths.patterns import PathPatterns
 from agentguard.guards.paths.resolve import comparable, fold, resolve, slashed
 from agentguard.guards.paths.wildcards import Glob, GlobSet
+
+if TYPE_CHECKING:
+    from agentguard.guards.paths.gitignore import IgnoreFile
 
 _COMPANIONS = ("/", ".", "-wal/", "-shm/", "-journal/")
 _SECRET_FOLDERS = tuple(name for name in names.SECRET if name.endswith("/"))
@@ -45,6 +49,7 @@ class Rules:
         read_only: Iterable[str],
         exceptions: Iterable[str],
         protect: Iterable[str],
+        ignore_files: Sequence[IgnoreFile],
     ) -> None:
         """`root` is the workspace as it was given. `roots` are resolved, and start with it."""
         every = (*roots, *read_only_roots)
@@ -53,6 +58,7 @@ class Rules:
         self._exceptions = PathPatterns(
             exceptions, root, roots=every, ignore_case=False, grants=True
         )
+        self._ignore_files = ignore_files
         self._denies, self._limits = bool(self._deny), bool(self._read_only)
         for patterns in (self._deny, self._read_only):
             _refuse_ambiguous(patterns.match(roots[0]), roots[0])
@@ -99,6 +105,8 @@ class Rules:
         found = None
         if self._denies and (pattern := self._deny.match(path)):
             found = denial(path, f"is denied by the pattern {quoted(pattern)}. {_LIFT}", "denied")
+        elif self._ignore_files and (file := self._ignored_by(path, folder)):
+            found = denial(path, f"is denied by the ignore file {quoted(file)}. {_LIFT}", "denied")
         elif built_in:
             found = self._by_name(path, key, write, folder)
             for target, name in self._linked:
@@ -110,6 +118,9 @@ class Rules:
             why = f"is read-only by the pattern {quoted(pattern)}. Write somewhere else."
             return denial(path, why, "read_only")
         return None
+
+    def _ignored_by(self, path: str, folder: bool) -> str | None:
+        return next((f.path for f in self._ignore_files if f.denies(path, folder=folder)), None)
 
     def _by_name(self, path: str, key: str, write: bool, folder: bool) -> Finding | None:
         glob = (self._secret_folders if folder else self._secret).first(key)
@@ -148,6 +159,8 @@ class Rules:
     def reaches(self, folder: str, write: bool) -> bool:
         """Whether an operator's pattern, or a hidden file, could match under `folder`."""
         if any(file.startswith(fold(slashed(folder))) for file in tuple(self._hidden)):
+            return True
+        if any(file.reaches(folder) for file in self._ignore_files):
             return True
         return self._deny.reaches(folder) or (write and self._read_only.reaches(folder))
 

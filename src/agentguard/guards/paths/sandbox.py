@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from stat import S_IFDIR, S_IFREG
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, Literal, TypeAlias
 
 from agentguard.core.actions import Action, PathAction, Read, Write
 from agentguard.core.calls import Context
@@ -16,8 +16,11 @@ from agentguard.core.errors import Blocked, InputTooLarge, PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.guards.paths import descend, trees
 from agentguard.guards.paths.locate import Located, Locator, malformed
-from agentguard.guards.paths.resolve import Resolved, absolute, resolve
+from agentguard.guards.paths.resolve import Resolved, absolute, resolve, within
 from agentguard.guards.paths.rules import Rules, denial
+
+if TYPE_CHECKING:
+    from agentguard.guards.paths.gitignore import IgnoreFile
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -27,6 +30,12 @@ class PathSandbox:
 
     `check` and `judge` give a verdict on the tree as it is now. `open` and the other operations
     also hold while another process swaps links about.
+
+    `root` is the workspace. `roots` and `read_only_roots` add folders. `deny` and `read_only` are
+    patterns, and `ignore_files` are files in gitignore syntax whose matches are denied.
+    `exceptions` lift `deny`, `ignore_files` and the built-in names. Files in `protect`, and the
+    ignore files, are never written. `outside` is the verdict on a command's path beyond the roots.
+    A setting that cannot be used raises `PolicyError`.
 
     Limits: it goes by names, so it does not see a hard link or a copy of a secret, nor what a
     program opens by itself.
@@ -41,6 +50,7 @@ class PathSandbox:
         deny: Iterable[str] = (),
         read_only: Iterable[str] = (),
         exceptions: Iterable[str] = (),
+        ignore_files: Iterable[StrPath] = (),
         protect: Iterable[StrPath] = (),
         outside: Literal["ask", "deny"] = "ask",
         unsafe_disable: bool = False,
@@ -59,7 +69,8 @@ class PathSandbox:
         self.read_only_roots = tuple(
             place.path for place in _places("The read-only root", read_only_roots, self.root)
         )
-        protected = _places("The protected file", protect, self.root)
+        ignoring = _places("The ignore file", ignore_files, self.root)
+        protected = [*_places("The protected file", protect, self.root), *ignoring]
         self.protected_files = tuple(place.path for place in protected)
         self.disabled = unsafe_disable
         given = workspace.aliases[0] if workspace.aliases else self.root
@@ -71,10 +82,21 @@ class PathSandbox:
             read_only=read_only,
             exceptions=exceptions,
             protect=[name for place in protected for name in (place.path, *place.aliases)],
+            ignore_files=[self._ignore_file(place) for place in ignoring],
         )
         self._locator = Locator(
             self.root, self._rules, self.protected_files, Verdict(outside), unsafe_disable
         )
+
+    def _ignore_file(self, place: Resolved) -> IgnoreFile:
+        """One that is kept outside the roots speaks of the workspace, as git's global file does."""
+        # Here, since pathspec and the regex engine would add to every start-up.
+        from agentguard.guards.paths.gitignore import IgnoreFile
+
+        folder = os.path.dirname(place.link or place.path)
+        governs = within(folder, (self.root, *self.roots, *self.read_only_roots))
+        above = within(self.root, [folder]) and os.path.lexists(os.path.join(folder, ".git"))
+        return IgnoreFile(place.path, folder if governs or above else self.root)
 
     def __repr__(self) -> str:
         return f"PathSandbox({self.root!r}{', unsafe_disable=True' if self.disabled else ''})"
