@@ -1,9 +1,10 @@
 import re
 import subprocess
 import sys
-from importlib.resources import files
+from pathlib import Path
 
 import pytest
+from publicsuffixlist import PSLFILE
 
 from agentguard.core.errors import PolicyError
 from agentguard.guards.domains import suffixes
@@ -99,18 +100,12 @@ def test_names_that_only_look_like_suffixes_can_be_allowed():
     assert HostList(["acme.github.io", "www.ck", "intranet", "localhost"], allowing=True)
 
 
-def test_every_rule_that_tldextract_ships_is_refused():
-    rules = files("tldextract").joinpath(".tld_set_snapshot").read_text(encoding="utf-8")
+def test_every_rule_of_the_list_is_refused():
+    rules = Path(PSLFILE).read_text(encoding="utf-8")
     names = re.findall(r"(?m)^[^/!\s]\S*", rules)
     assert len(names) > 9000
     for name in names:
         assert suffixes.is_public_suffix(normalize_entry(name.replace("*", "any"))), name
-
-
-def test_without_the_bundled_file_tldextract_still_decides(monkeypatch):
-    monkeypatch.setattr(suffixes, "_bundled_rules", lambda: None)
-    assert suffixes.is_public_suffix("github.io")
-    assert not suffixes.is_public_suffix("github.com")
 
 
 def test_an_ordinary_list_loads_nothing_heavy():
@@ -119,7 +114,7 @@ def test_an_ordinary_list_loads_nothing_heavy():
         "matcher = DomainMatcher(allow=['python.org', 'acme.github.io'], deny=['co.uk'])\n"
         "assert 'pydantic_core' not in sys.modules\n"
         "assert matcher.check('https://python.org').allowed\n"
-        "assert not {'tldextract', 'pydantic'} & set(sys.modules)"
+        "assert not {'requests', 'pydantic'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -127,6 +122,7 @@ def test_an_ordinary_list_loads_nothing_heavy():
 def test_site_boundaries():
     assert site_of("Docs.Python.org.") == "python.org"
     assert site_of("a.b.github.io") == "b.github.io"
+    assert site_of("www.食狮.公司.cn") == "xn--85x722f.xn--55qx5d.cn"
     assert site_of("a.acme.example") == "acme.example"
     for alone in ("localhost", "127.0.0.1", "[::1]", "co.uk", "not a host"):
         assert site_of(alone) == alone
