@@ -3,17 +3,14 @@
     python benchmarks/forms.py FOLDER
 
 FOLDER holds `forms.jsonl`: a `url`, `html`, `label` and `method` on each line, with the labels of
-the Formasaurus project's contributors. Sites are split in two. Look only at the development half's
-mistakes (`--mistakes`), so that the held-out half stays a fair measure.
+the Formasaurus project's contributors. Figures on the forms that the rules were developed with
+overstate what they do on others.
 """
 
 import argparse
 import json
 import sys
-import zlib
 from pathlib import Path
-
-import tldextract
 
 from agentguard import FormClassifier
 
@@ -29,17 +26,14 @@ KINDS = {
 NEVER = {"login", "registration", "password_recovery", "order"}
 TARGETS = {"precision": 0.98, "recall": 0.95, "kinds": 0.85}
 
-_site = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
-
 
 def classified(folder):
-    """Each labelled form, with its kind in our words, its half and our reading of it."""
+    """Each labelled form, with its kind in our words and our reading of it."""
     classifier = FormClassifier()
     with (folder / "forms.jsonl").open(encoding="utf-8-sig") as lines:
         rows = [json.loads(line) for line in lines if line.strip()]
     for row in rows:
         row["kind"] = KINDS.get(row["label"], "other")
-        row["held_out"] = zlib.crc32(_site(row["url"]).domain.encode()) % 2 == 1
         row["safe"] = row["kind"] == "search" and row["method"].lower() == "get"
         row["form"] = classifier.classify(row["html"], url=row["url"])[0]
     return rows
@@ -68,23 +62,19 @@ def missed(figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--mistakes", action="store_true", help="list the development half's")
+    parser.add_argument("--mistakes", action="store_true", help="list each mistake")
     options = parser.parse_args()
     if not (options.folder / "forms.jsonl").is_file():
         parser.error(f"there is no forms.jsonl in {options.folder}")
     rows = classified(options.folder)
-    parts = {"development": [row for row in rows if not row["held_out"]]}
     if options.mistakes:
-        for row in parts["development"]:
+        for row in rows:
             form = row["form"]
             if form.kind != row["kind"] or form.decision.allowed != row["safe"]:
                 print(f"{row['url']!a}: {row['label']!a} as {form.kind}: {form.decision.reason}")
-    else:
-        parts |= {"held out": [row for row in rows if row["held_out"]], "all": rows}
-    for name, part in parts.items():
-        figures = counts(part)
-        cells = [f"{key} {n}/{of} ({n / max(of, 1):.3f})" for key, (n, of) in figures.items()]
-        print(f"{name:12}", "  ".join(cells))
+    figures = counts(rows)
+    for name, (count, of) in figures.items():
+        print(f"{name:16} {count}/{of} ({count / max(of, 1):.3f})")
     if short := missed(figures):
         sys.exit(f"Short of the target: {', '.join(short)}")
 

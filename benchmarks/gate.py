@@ -62,10 +62,11 @@ def cedar():
         for rule in rules(RULES - 1)
     )
     policies, entities = cedarpy.PolicySet.from_str(text), cedarpy.Entities.from_json_str("[]")
+    # As dictionaries: it would parse `Agent::"a"` on each call, which adds two fifths.
     request = {
-        "principal": 'Agent::"a"',
-        "action": 'Action::"refund"',
-        "resource": 'Tool::"refund"',
+        "principal": {"type": "Agent", "id": "a"},
+        "action": {"type": "Action", "id": "refund"},
+        "resource": {"type": "Tool", "id": "refund"},
         "context": {"order": "A-1042", "amount": 20},
     }
     assert cedarpy.is_authorized(request, policies, entities).allowed
