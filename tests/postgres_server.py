@@ -61,8 +61,8 @@ class Server:
             [binaries / "initdb", *options.split()], check=True, capture_output=True, **self._as
         )
 
-    def url(self, database="postgres"):
-        return f"postgresql://agent:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+    def url(self, database="postgres", port=None):
+        return f"postgresql://agent:{PASSWORD}@127.0.0.1:{port or self.port}/{database}"
 
     def new_url(self):
         """A URL whose tables go into a new, empty schema."""
@@ -83,16 +83,37 @@ class Server:
             )
         eventually(self._is_ready)
 
-    def _is_ready(self):
+    def _is_ready(self, port=None):
         assert self._process.poll() is None, (self._folder / "log").read_text()
         try:
-            return self.sql(self.url(), "SELECT 1")
+            return self.sql(self.url(port=port), "SELECT 1")
         except self._psycopg.OperationalError:
             return False
 
     def stop(self):
         self._process.send_signal(signal.SIGINT)
         self._process.wait()
+
+    @contextmanager
+    def pooler(self, mode):
+        """A PgBouncer in front of it, which resets nothing between clients. Gives its port."""
+        program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+        if not program:
+            pytest.skip("needs PgBouncer: install the pgbouncer package")
+        port = free_port()
+        (self._folder / "users").write_text(f'"agent" "{PASSWORD}"\n')
+        (self._folder / "pooler.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = users\npool_mode = {mode}\n"
+            "server_reset_query =\n"
+        )
+        with subprocess.Popen([program, "-q", "pooler.ini"], **self._as) as process:
+            try:
+                eventually(lambda: self._is_ready(port))
+                yield port
+            finally:
+                process.kill()
 
     @contextmanager
     def stopped(self):

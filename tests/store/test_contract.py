@@ -1,8 +1,11 @@
 """What every store must do."""
 
 import multiprocessing
+import os
 import shutil
+import signal
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentguard.core.errors import StoreError
-from agentguard.store import open_store
+from agentguard.store import open_store, records
 from tests.postgres_server import eventually
 
 shared = pytest.mark.parametrize("location", ["sqlite", "postgres"], indirect=True)
@@ -147,3 +150,41 @@ def test_a_newer_sqlite_store_is_refused(tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(StoreError, match="version 99"):
         open_store(tmp_path / "state.db")
+
+
+def test_pruning_spares_what_is_fresh_or_has_changed_meanwhile(store):
+    for key in ("old", "renewed", "fresh", "é\0\\"):
+        records.update(store, "kind", key, lambda _, key=key: {"name": key})
+
+    def stale(record):
+        if record["name"] == "renewed":
+            records.update(store, "kind", "renewed", lambda _: {"name": "again"})
+        return record["name"] != "fresh"
+
+    records.prune(store, "kind", stale)
+    assert store.items("kind").keys() == {"renewed", "fresh"}
+    before = store.revision()
+    records.prune(store, "kind", lambda record: True)
+    assert (store.items("kind"), store.revision() != before) == ({}, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_child_that_is_forked_while_a_thread_writes_can_use_it(store):
+    done = threading.Event()
+
+    def write():
+        while not done.wait(0.001):
+            count_up(store, 3)
+
+    def child():
+        signal.alarm(30)
+        assert store.swap("child", str(os.getpid()), None, "here")
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        try:
+            eventually(lambda: store.get("n", "n"))
+            in_processes(child)
+        finally:
+            done.set()
+        writing.result()

@@ -2,7 +2,7 @@ import gc
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -12,6 +12,8 @@ from tests.audit.logs import event
 from tests.postgres_server import PASSWORD, eventually, retried
 
 pytest.importorskip("psycopg")
+
+import psycopg
 
 from agentguard.audit.postgres import PostgresSink
 from agentguard.store.postgres import PostgresStore
@@ -165,3 +167,46 @@ def test_the_sink_raises_in_an_outage_and_recovers(postgres, url):
             assert "unreachable" in failure(lambda: sink.emit(event(1)))
         retried(lambda: sink.emit(event(2)))
     assert postgres.sql(url, "SELECT id FROM agentguard_audit") == [("e2",)]
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_the_documented_url_works_through_pgbouncer_and_leaves_nothing_there(postgres, url, mode):
+    state = (
+        "SELECT current_setting('statement_timeout'), current_setting('search_path'),"
+        " current_setting('transaction_isolation'), (SELECT count(*) FROM pg_listening_channels())"
+    )
+    with postgres.pooler(mode) as port, closing(PostgresStore(url)) as direct, ExitStack() as stack:
+        pooled = url.replace(f":{postgres.port}/", f":{port}/")
+        with closing(PostgresStore(pooled)) as store, closing(PostgresSink(pooled)) as sink:
+            assert store.swap("kind", "key", None, "value")
+            before = store.revision()
+            assert direct.swap("kind", "key", "value", "changed")
+            eventually(lambda: store.revision() != before)
+            assert store.items("kind") == {"key": "changed"}
+            sink.emit(event(1))
+        assert postgres.sql(url, "SELECT id FROM agentguard_audit") == [("e1",)]
+        # Open transactions, so that these clients hold all of the pool's connections at once.
+        clients = [stack.enter_context(psycopg.connect(postgres.url(port=port))) for _ in range(5)]
+        for client in clients:
+            assert client.execute(state).fetchall() == postgres.sql(postgres.url(), state)
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["-c%20search_path%3D{}", "--search_path%3D{}", "-cwork_mem%3D1MB%20-csearch_path%3D{},public"],
+)
+def test_the_schema_is_taken_from_any_spelling_of_the_option(postgres, url, options):
+    schema = url.rpartition("=")[2]
+    with closing(PostgresStore(f"{postgres.url()}?options={options.format(schema)}")) as store:
+        store.swap("kind", "key", None, "value")
+    assert postgres.sql(url, "SELECT value FROM agentguard_records") == [("value",)]
+
+
+def test_a_statement_that_was_given_up_does_not_take_effect_later(postgres, url):
+    with closing(retried(lambda: PostgresStore(url, timeout=1))) as store:
+        with psycopg.connect(url) as other:
+            other.execute("LOCK agentguard_records")
+            assert failure(lambda: store.swap("kind", "key", None, "value"))
+            waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+            eventually(lambda: not postgres.sql(url, waiting))
+        assert retried(lambda: store.items("kind")) == {}

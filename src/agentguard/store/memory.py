@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+from agentguard.store.locks import fork_safe_lock
 
 
 class MemoryStore:
@@ -11,7 +11,7 @@ class MemoryStore:
     def __init__(self) -> None:
         self._records: dict[str, dict[str, str]] = {}
         self._revision = 0
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def get(self, kind: str, key: str) -> str | None:
         return self._records.get(kind, {}).get(key)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Protocol, runtime_checkable
 
 
 class Store(Protocol):
@@ -30,3 +31,11 @@ class Store(Protocol):
 
     def close(self) -> None:
         """Release connections and threads."""
+
+
+@runtime_checkable
+class DeletesInBulk(Protocol):
+    """What a store adds if each change costs it a commit. Pruning otherwise swaps one by one."""
+
+    def discard(self, kind: str, records: Mapping[str, str]) -> None:
+        """Delete, in one commit, each of these records that still has the given value."""

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from agentguard.core.errors import StoreError
-from agentguard.store.protocol import Store
+from agentguard.store.protocol import DeletesInBulk, Store
 
 Record: TypeAlias = dict[str, Any]
 
 _SWEEP_SECONDS = 600
+_PRUNED_AT_ONCE = 1000  # Other writers get their turn in between.
 _next_sweep: dict[tuple[int, str], float] = {}
 
 
@@ -46,8 +47,12 @@ def sweep_is_due(store: Store, kind: str) -> bool:
 
 
 def prune(store: Store, kind: str, stale: Callable[[Record], bool]) -> None:
-    for key, text in store.items(kind).items():
-        if stale(_parse(kind, text)):
+    old = [(key, text) for key, text in store.items(kind).items() if stale(_parse(kind, text))]
+    if isinstance(store, DeletesInBulk):
+        for start in range(0, len(old), _PRUNED_AT_ONCE):
+            store.discard(kind, dict(old[start : start + _PRUNED_AT_ONCE]))
+    else:
+        for key, text in old:
             store.swap(kind, key, text, None)
 
 

@@ -1,105 +1,180 @@
-"""The store that processes on one machine share."""
+"""The store that processes on one machine share.
+
+`sqlite3` is imported where it is used, so that a gate with no store file does not pay to load it.
+"""
 
 from __future__ import annotations
 
 import os
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 from agentguard.core.errors import StoreError
+from agentguard.store.locks import fork_safe_lock
 
 if TYPE_CHECKING:
     import sqlite3
+
+T = TypeVar("T")
 
 SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"agrd")
 _POLL_SECONDS = 0.2
 _LOCK_SECONDS = 15
+_ATTEMPT_SECONDS = 0.1
+_CREATION_SECONDS = 2
+_DELETE = "DELETE FROM records WHERE kind = ? AND key = ? AND value = ?"
+_CURE = "Restore it from a backup, or remove it and restart to go on without its answers and stops"
 
 
 class SqliteStore:
-    """A `Store` in one file, which only its owner can read."""
+    """A `Store` in one file, which only its owner can read.
+
+    Args:
+        path: The file. It is created, with its folders, if it does not exist.
+
+    A file that is replaced, as by a restore, is followed. While the file is missing, cut short,
+    or locked by another program for over 15 seconds, every method raises `StoreError`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.abspath(os.path.expanduser(path))
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         # By process, because a connection must not be used, or even closed, after a fork.
         self._connections: dict[int, sqlite3.Connection] = {}
+        self._file: tuple[int, ...] = ()
+        """The `_signature` of the file as it was last used. Empty before the first use."""
         self._revision = 0
-        self._seen: object = None
+        self._data_version: object = None
         self._next_poll = 0.0
         self.revision()
 
     def get(self, kind: str, key: str) -> str | None:
-        with self._database() as db:
-            query = "SELECT value FROM records WHERE kind = ? AND key = ?"
-            rows = db.execute(query, (kind, key)).fetchall()
+        query = "SELECT value FROM records WHERE kind = ? AND key = ?"
+        rows = self._run(lambda db: db.execute(query, (kind, key)).fetchall())
         return rows[0][0] if rows else None
 
     def items(self, kind: str) -> dict[str, str]:
-        with self._database() as db:
-            return dict(db.execute("SELECT key, value FROM records WHERE kind = ?", (kind,)))
+        query = "SELECT key, value FROM records WHERE kind = ?"
+        return self._run(lambda db: dict(db.execute(query, (kind,))))
 
     def swap(self, kind: str, key: str, old: str | None, new: str | None) -> bool:
-        where = "WHERE kind = :kind AND key = :key AND value = :old"
         if old is None and new is None:
             return self.get(kind, key) is None
         if old is None:
-            statement = "INSERT OR IGNORE INTO records VALUES (:kind, :key, :new)"
+            changed = self._change(
+                "INSERT OR IGNORE INTO records VALUES (?, ?, ?)", (kind, key, new)
+            )
         elif new is None:
-            statement = f"DELETE FROM records {where}"
+            changed = self._change(_DELETE, (kind, key, old))
         else:
-            statement = f"UPDATE records SET value = :new {where}"
-        with self._database() as db:
-            changed = db.execute(statement, {"kind": kind, "key": key, "old": old, "new": new})
-            self._revision += changed.rowcount
-            return changed.rowcount == 1
+            statement = "UPDATE records SET value = ? WHERE kind = ? AND key = ? AND value = ?"
+            changed = self._change(statement, (new, kind, key, old))
+        return changed == 1
+
+    def discard(self, kind: str, records: Mapping[str, str]) -> None:
+        """Delete, in one commit, each of these records that still has the given value."""
+        self._change(_DELETE, *((kind, key, value) for key, value in records.items()))
 
     def revision(self) -> int:
+        def poll(db: sqlite3.Connection) -> None:
+            version = db.execute("PRAGMA data_version").fetchall()
+            self._revision += version != self._data_version
+            self._data_version = version
+
         if (now := time.monotonic()) >= self._next_poll:
-            with self._database() as db:
-                seen = (id(db), db.execute("PRAGMA data_version").fetchall())
-                self._revision += seen != self._seen
-                self._seen, self._next_poll = seen, now + _POLL_SECONDS
+            self._run(poll)
+            self._next_poll = now + _POLL_SECONDS
         return self._revision
 
     def close(self) -> None:
         with self._lock:
             if db := self._connections.pop(os.getpid(), None):
                 db.close()
-            self._seen = None
 
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
+    def _change(self, statement: str, *rows: tuple[str | None, ...]) -> int:
+        def commit(db: sqlite3.Connection) -> int:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                changed = db.executemany(statement, rows).rowcount
+            self._revision += changed
+            # Our own write is no news. Another file under the name is, so its identity stays.
+            self._file = self._file[:2] + _signature(self.path)[2:]
+            return changed
+
+        return self._run(commit)
+
+    def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """A busy file is waited for between attempts, so that other threads and forks go on."""
         import sqlite3
 
-        try:
-            if not self._lock.acquire(timeout=2 * _LOCK_SECONDS):
-                raise TimeoutError("another thread holds it")
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
             try:
-                if os.getpid() not in self._connections:
-                    self._connections[os.getpid()] = _connect(self.path)
-                yield self._connections[os.getpid()]
-            finally:
-                self._lock.release()
-        except (sqlite3.Error, OSError, UnicodeError) as error:
-            raise StoreError(f"the store {self.path} cannot be used: {error}") from error
+                with self._lock:
+                    return work(self._connection())
+            except (sqlite3.Error, OSError, UnicodeError) as error:
+                busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+                if not busy or time.monotonic() > deadline:
+                    raise StoreError(f"the store {self.path} cannot be used: {error}") from error
+            time.sleep(0.005)
+
+    def _connection(self) -> sqlite3.Connection:
+        """A connection to the file that is at the path now, if that is whole."""
+        if not self._file:
+            _create(self.path)
+        file, db = _signature(self.path), self._connections.get(os.getpid())
+        if db and file == self._file:
+            return db
+        # SQLite would go on with a file that has lost its name, and trusts its cache of one that
+        # was overwritten if the change counters happen to agree.
+        self.close()
+        if self._file and _is_empty(self.path):
+            raise OSError(f"it has been emptied. {_CURE}")
+        db = self._connections[os.getpid()] = _connect(self.path)
+        self._file, self._data_version = file, None
+        return db
+
+
+def _signature(path: str) -> tuple[int, ...]:
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        raise OSError("it has been removed. Put it back, or restart to begin a new one") from None
+    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def _is_empty(path: str) -> bool:
+    return os.path.getsize(path) <= 1  # SQLite takes one byte for none.
+
+
+def _create(path: str) -> None:
+    # Only if it is new: closing any descriptor of a file drops this process's locks on it.
+    if not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        return
+    # An empty file with a journal has held records, unless another process is just creating it.
+    deadline = time.monotonic() + _CREATION_SECONDS
+    while _is_empty(path) and os.path.exists(f"{os.path.realpath(path)}-journal"):
+        if time.monotonic() > deadline:
+            raise OSError(f"it has been emptied. {_CURE}")
+        time.sleep(0.01)
 
 
 def _connect(path: str) -> sqlite3.Connection:
     import sqlite3
 
-    # Only if it is new: closing any descriptor of a file drops this process's locks on it.
-    if not os.path.exists(path):
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    db = sqlite3.connect(path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(
+        path, timeout=_ATTEMPT_SECONDS, isolation_level=None, check_same_thread=False
+    )
     try:
         if _marks(db) != (_APPLICATION_ID, SCHEMA_VERSION):
             _prepare(db)
+        # SQLite notices that whole pages are missing, but reads a part of one as padded with zeros.
+        if os.path.getsize(path) % db.execute("PRAGMA page_size").fetchall()[0][0]:
+            raise OSError(f"it has been cut short. {_CURE}")
         # The journal must stay in place: deleting it would lift its mask in a confined command.
         db.execute("PRAGMA journal_mode = TRUNCATE")
     except BaseException:

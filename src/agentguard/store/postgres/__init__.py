@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 import weakref
+from collections.abc import Mapping
 from hashlib import sha256
 from itertools import count
 
-from agentguard.store.postgres.database import Database, Result
-from agentguard.store.postgres.watcher import Watcher
+from agentguard.store.postgres.database import Database, QueryResult
+from agentguard.store.postgres.watcher import RevisionWatcher
 
 __all__ = ["PostgresStore"]
 
@@ -50,7 +52,9 @@ class PostgresStore:
         self._database = Database(url, timeout=timeout)
         self._database.prepare("records", _SCHEMA_VERSION, _SCHEMA)
         self._numbers = count()
-        self._watchers: dict[int, Watcher] = {}  # By process, as a fork leaves threads behind.
+        self._watchers: dict[
+            int, RevisionWatcher
+        ] = {}  # By process, as a fork leaves threads behind.
         weakref.finalize(self, _stop, self._watchers).atexit = False
 
     def get(self, kind: str, key: str) -> str | None:
@@ -74,10 +78,18 @@ class PostgresStore:
         else:
             change = f"UPDATE agentguard_records SET value = $4 WHERE {_RECORD} AND value = $3"
             values = [old, new]
-        changed = self._run(change, kind, _digest(key), *values, repeatable=False).changed == 1
-        if changed and (watcher := self._watchers.get(os.getpid())):
-            watcher.revision = next(self._numbers)
-        return changed
+        return self._change(change, kind, _digest(key), *values) == 1
+
+    def discard(self, kind: str, records: Mapping[str, str]) -> None:
+        """Delete, in one commit, each of these records that still has the given value."""
+        digests = json.dumps({_digest(key): _digest(value) for key, value in records.items()})
+        self._change(
+            "DELETE FROM agentguard_records USING json_each_text($2) AS old (name, hash)"
+            " WHERE kind = $1 AND digest = old.name"
+            " AND encode(sha256(convert_to(value, 'UTF8')), 'hex') = old.hash",
+            kind,
+            digests,
+        )
 
     def revision(self) -> int:
         watcher = self._watchers.get(os.getpid()) or self._watch()
@@ -89,15 +101,21 @@ class PostgresStore:
         _stop(self._watchers, wait=True)
         self._database.close()
 
-    def _watch(self) -> Watcher:
+    def _watch(self) -> RevisionWatcher:
         # No lock, which a fork could inherit held: of two racing threads, one stops its own.
-        mine = Watcher(Database(self._url, timeout=self._database.timeout), self._numbers)
+        mine = RevisionWatcher(Database(self._url, timeout=self._database.timeout), self._numbers)
         watcher = self._watchers.setdefault(os.getpid(), mine)
         if watcher is not mine:
             mine.stop()
         return watcher
 
-    def _run(self, statement: str, *values: str, repeatable: bool = True) -> Result:
+    def _change(self, statement: str, *values: str) -> int:
+        changed = self._run(statement, *values, repeatable=False).changed
+        if changed and (watcher := self._watchers.get(os.getpid())):
+            watcher.revision = next(self._numbers)
+        return changed
+
+    def _run(self, statement: str, *values: str, repeatable: bool = True) -> QueryResult:
         if watcher := self._watchers.get(os.getpid()):
             watcher.confirm()  # In a known outage, fail at once.
         # PostgreSQL's text cannot hold a NUL, half a surrogate pair, or what its encoding lacks.
@@ -114,6 +132,6 @@ def _decode(text: str | None) -> str:
     return (text or "").encode("ascii", "backslashreplace").decode("unicode_escape")
 
 
-def _stop(watchers: dict[int, Watcher], *, wait: bool = False) -> None:
+def _stop(watchers: dict[int, RevisionWatcher], *, wait: bool = False) -> None:
     if watcher := watchers.pop(os.getpid(), None):
         watcher.stop(wait=wait)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import selectors
 import socket
 import sys
@@ -25,13 +26,16 @@ _CURES = {
     b"3F000": ". Run CREATE SCHEMA for the schema in the URL's search path, and grant USAGE on it",
     b"42501": ". The tables' owner must create them first, and grant this role its privileges",
 }
+# For one transaction only: behind a pooler, the connection goes to other clients afterwards.
+# The timeout keeps what this side has given up on from taking effect long afterwards.
 _SETTINGS = (
-    "SELECT set_config('statement_timeout', $1, false),"
-    " set_config('default_transaction_isolation', 'read committed', false)"
+    "SELECT set_config('statement_timeout', $1, true),"
+    " set_config('search_path', coalesce(nullif($2, ''), current_setting('search_path')), true)"
 )
+_SEARCH_PATH_OPTION = re.compile(r"(?i)(?<!\S)(?:-c\s*|--)search[_-]path=((?:\\.|\S)*)")
 
 
-class Result(NamedTuple):
+class QueryResult(NamedTuple):
     rows: list[list[str | None]]
     changed: int
 
@@ -46,7 +50,10 @@ class Database:
         if not 0 < timeout < math.inf:
             raise ValueError("timeout must be a positive number of seconds")
         self.timeout = timeout
+        self.announced_pid = 0
+        """The process id that the other end gave on connecting. A pooler makes one up."""
         self._settings = _parse(url)
+        self._search_path = _take_search_path(self._settings)
         self._settings.setdefault("connect_timeout", max(2, math.ceil(timeout)))
         self._settings.setdefault("fallback_application_name", "agentguard")
         self._settings["client_encoding"] = "UTF8"
@@ -76,7 +83,7 @@ class Database:
 
     def run(
         self, statement: str, *values: str, repeatable: bool = True, patient: bool = True
-    ) -> Result:
+    ) -> QueryResult:
         """Run a statement. If `patient`, ride out an outage that is shorter than the bound.
 
         One that is not `repeatable` is never sent twice, as the first may have taken effect.
@@ -93,6 +100,7 @@ class Database:
                     self._down_since = None
                     return result
                 except StoreError:
+                    _drop(self._held)  # Its transaction has failed, and is still open.
                     raise
                 except (psycopg.Error, OSError) as error:
                     _drop(self._held)
@@ -119,8 +127,8 @@ class Database:
         if not self._held or not self._is_open(self._held[0].pgconn):
             _drop(self._held)
             self._held.append(psycopg.connect(**self._settings, autocommit=True))
-            # What this side has given up on must not take effect long afterwards.
-            self._exchange(self._held[0].pgconn, _SETTINGS, (f"{self.timeout * 1000:.0f}",))
+            self.announced_pid = self._held[0].pgconn.backend_pid
+            self._held[0].pgconn.enter_pipeline_mode()
         return self._held[0].pgconn
 
     @staticmethod
@@ -133,7 +141,10 @@ class Database:
             return False
         return True
 
-    def _exchange(self, connection: pq.abc.PGconn, text: str, values: tuple[str, ...]) -> Result:
+    def _exchange(
+        self, connection: pq.abc.PGconn, text: str, values: tuple[str, ...]
+    ) -> QueryResult:
+        """One transaction, in one round trip."""
         deadline = time.monotonic() + self.timeout
 
         def wait(events: int) -> None:
@@ -141,17 +152,27 @@ class Database:
                 raise TimeoutError("it does not answer")
             connection.consume_input()
 
-        connection.send_query_params(text.encode(), [value.encode() for value in values])
+        for query, parameters in (
+            ("BEGIN ISOLATION LEVEL READ COMMITTED", ()),
+            (_SETTINGS, (f"{self.timeout * 1000:.0f}", self._search_path)),
+            (text, values),
+            ("COMMIT", ()),
+        ):
+            connection.send_query_params(query.encode(), [each.encode() for each in parameters])
+        connection.pipeline_sync()
         while connection.flush():
             wait(selectors.EVENT_READ | selectors.EVENT_WRITE)
-        results = []
+        results: list[pq.abc.PGresult] = []
         while True:
             while connection.is_busy():
                 wait(selectors.EVENT_READ)
-            if (result := connection.get_result()) is None:
-                break
+            if (result := connection.get_result()) is None:  # It stands between two statements.
+                if connection.status == pq.ConnStatus.BAD:
+                    raise ConnectionError("connection lost")
+                continue
+            if result.status == pq.ExecStatus.PIPELINE_SYNC:
+                return _result(results[2])
             results.append(result)
-        for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
                 state = result.error_field(pq.DiagnosticField.SQLSTATE) or _LOST[0]
                 said = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or b"connection lost"
@@ -159,7 +180,6 @@ class Database:
                 if state.startswith(_LOST):
                     raise ConnectionError(cause)
                 raise StoreError(f"PostgreSQL refused: {cause}{_CURES.get(state, '')}")
-        return _result(results[0])
 
     def wait_for_notice(self, seconds: float, wake: socket.socket) -> None:
         """Return on a notification, a lost connection, input on `wake`, or after `seconds`."""
@@ -175,6 +195,15 @@ class Database:
     def close(self) -> None:
         with self._lock:
             _drop(self._held)
+
+    def after_fork(self) -> None:
+        """Closing an inherited connection would end it for the parent, so only its socket goes."""
+        self._lock = threading.Lock()
+        while self._held:
+            _inherited.append(connection := self._held.pop())
+            if not connection.closed:
+                with open(os.devnull) as nothing:
+                    os.dup2(nothing.fileno(), connection.pgconn.socket, inheritable=False)
 
     def _describe(self, error: Exception) -> str:
         text = str(error).partition("\n")[0].removeprefix("connection failed: ")
@@ -198,13 +227,21 @@ def _parse(url: str) -> dict[str, Any]:
     return settings
 
 
-def _result(result: pq.abc.PGresult) -> Result:
+def _take_search_path(settings: dict[str, Any]) -> str:
+    """Out of `options`, which a pooler either refuses or drops in silence."""
+    if not (paths := _SEARCH_PATH_OPTION.findall(settings.get("options", ""))):
+        return ""
+    settings["options"] = _SEARCH_PATH_OPTION.sub("", settings["options"]).strip()
+    return re.sub(r"\\(.)", r"\1", paths[-1])
+
+
+def _result(result: pq.abc.PGresult) -> QueryResult:
     def text(row: int, column: int) -> str | None:
         value = result.get_value(row, column)
         return None if value is None else value.decode()
 
     rows = [[text(r, c) for c in range(result.nfields)] for r in range(result.ntuples)]
-    return Result(rows, result.command_tuples or 0)
+    return QueryResult(rows, result.command_tuples or 0)
 
 
 def _wait(descriptor: int, events: int, seconds: float) -> bool:
@@ -223,14 +260,8 @@ _inherited: list[object] = []
 
 
 def _after_fork() -> None:
-    # Closing an inherited connection would say goodbye for the parent, so only its socket goes.
     for database in _databases:
-        database._lock = threading.Lock()
-        while database._held:
-            _inherited.append(connection := database._held.pop())
-            if not connection.closed:
-                with open(os.devnull) as nothing:
-                    os.dup2(nothing.fileno(), connection.pgconn.socket, inheritable=False)
+        database.after_fork()
 
 
 if sys.platform != "win32":

@@ -13,17 +13,20 @@ from agentguard.store.postgres.database import Database
 
 _HEARTBEAT_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
+_POOLED_HEARTBEAT_SECONDS = 0.25
+# The row's transaction id tells a restored database from ours, even if it shows the same count.
 _POLL = (
-    "SELECT max(revision), pg_backend_pid() || ' ' || pg_postmaster_start_time()"
-    " FROM agentguard_revision"
+    "SELECT max(revision || ' ' || xmin), pg_backend_pid(),"
+    " 'agentguard' IN (SELECT pg_listening_channels()) FROM agentguard_revision"
 )
 
 
-class Watcher:
+class RevisionWatcher:
     """Reads the database's counter on each notification, and on a heartbeat.
 
     The heartbeat proves that silence means no change. It also catches up on whatever happened
-    during an outage, or behind a pooler that drops notifications.
+    during an outage. Behind a pooler a quicker heartbeat does all the work, since LISTEN would
+    stay on a connection that other clients get next.
     """
 
     def __init__(self, database: Database, numbers: Iterator[int]) -> None:
@@ -63,17 +66,15 @@ class Watcher:
                 self._thread.join()
 
     def _run(self) -> None:
-        database, seen, listener = self._database, None, None
-        heartbeat = min(_HEARTBEAT_SECONDS, database.timeout / 4)
+        database, seen = self._database, None
         while not self._stopped.is_set():
             asked = time.monotonic()
             try:
-                counter, backend = database.run(_POLL, patient=False).rows[0]
-                if backend != listener:
+                counter, backend, listening = database.run(_POLL, patient=False).rows[0]
+                pooled = backend != str(database.announced_pid)
+                if not pooled and listening == "f":
                     database.run("LISTEN agentguard", patient=False)
-                    # A restored database may show an old count again, so this counts as news.
-                    seen, listener = None, backend
-                    counter = database.run(_POLL, patient=False).rows[0][0]
+                    seen, counter = None, database.run(_POLL, patient=False).rows[0][0]
             except StoreError as error:
                 self._publish(str(error))
                 self._stopped.wait(_RETRY_SECONDS)
@@ -82,7 +83,8 @@ class Watcher:
                 seen, self.revision = counter, next(self._numbers)
             self.good_until = asked + database.timeout
             self._publish(None)
-            database.wait_for_notice(heartbeat, self._wake)
+            heartbeat = _POOLED_HEARTBEAT_SECONDS if pooled else _HEARTBEAT_SECONDS
+            database.wait_for_notice(min(heartbeat, database.timeout / 4), self._wake)
         database.close()
         self._wake.close()
 
