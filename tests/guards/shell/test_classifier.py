@@ -292,10 +292,22 @@ def test_size_limit():
     assert (decision.verdict, "256 KB" in decision.reason) == (Verdict.DENY, True)
 
 
-@pytest.mark.parametrize(("parser", "command"), [("both", "ls | wc"), ("tree-sitter", "(ls $a)")])
+@pytest.mark.parametrize(
+    ("parser", "command"), [("both", "ls -l 'a b'"), ("tree-sitter", "(ls $a)")]
+)
 def test_bashlex_is_not_imported(parser, command):
     code = (
         "import sys; from agentguard import CommandClassifier as C;"
         f"print(C(parser={parser!r}).classify({command!r}).risk, 'bashlex' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "read_only False\n"
+
+
+@pytest.mark.parametrize(
+    "command", ["ls | wc", "ls && ls", "ls; ls", "ls\nls", "ls 2>&1", "cat <<'E'\na\nE", "ls &"]
+)
+def test_more_than_literal_words_is_approved_only_if_bashlex_reads_it(command, monkeypatch):
+    assert CommandClassifier().classify(command).risk == "read_only"
+    monkeypatch.setattr("bashlex.parsesingle", None)
+    assert CommandClassifier().classify(command).risk == "unknown"
+    assert CommandClassifier(parser="tree-sitter").classify(command).risk == "read_only"

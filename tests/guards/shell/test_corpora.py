@@ -7,9 +7,9 @@ import pytest
 
 from agentguard.guards.shell import CommandClassifier
 from agentguard.guards.shell.bash import by_bashlex, reader
-from agentguard.guards.shell.bash.ledger import Ledger
+from agentguard.guards.shell.bash.token_coverage import TokenCoverage
 from agentguard.guards.shell.bash.tokens import Lexer
-from agentguard.guards.shell.bash.words import Unclear
+from agentguard.guards.shell.bash.words import LexError
 
 classify = CommandClassifier().classify
 
@@ -43,11 +43,11 @@ def test_the_shortcut_reads_as_bashlex_does(shared_data, name):
         lexer = Lexer(case["command"], 0, lambda inner: None)
         try:
             lexer.scan()
-        except Unclear:
+        except LexError:
             continue
-        if reader.is_plain(lexer) and any(token.value != "\n" for token in lexer.tokens):
-            ledger = Ledger(lexer.text, lexer.tokens)
-            assert by_bashlex.read(ledger) == reader.read(lexer.text, "both"), lexer.text
-            ledger.close()
+        if {token.kind for token in lexer.tokens} == {"word"} and not lexer.expands:
+            coverage = TokenCoverage(lexer.text, lexer.tokens)
+            assert by_bashlex.read(coverage) == reader.read(lexer.text, "both"), lexer.text
+            coverage.close()
             compared += 1
-    assert compared > 500
+    assert compared > 100

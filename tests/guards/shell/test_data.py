@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agentguard.guards.shell import CommandClassifier
-from agentguard.guards.shell.bash import BASH
+from agentguard.guards.shell.bash.shell import BASH
 from agentguard.guards.shell.validate import check_examples, check_program
 
 TABLES = [

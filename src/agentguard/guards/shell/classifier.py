@@ -4,38 +4,26 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentguard.core.actions import Action, Dialect, Risk, Run
+from agentguard.core.actions import Action, Dialect, Run
 from agentguard.core.calls import Context
 from agentguard.core.decision import STRICTNESS, Finding, Verdict
 from agentguard.core.errors import InputTooLarge, PolicyError
 from agentguard.core.text import printable, quoted, suggestion
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.dialects import NAMES, shell_for
-from agentguard.guards.shell.hazards import HAZARDS
+from agentguard.guards.shell.destructive import DESTRUCTIVE
+from agentguard.guards.shell.dialects import NAMES
+from agentguard.guards.shell.interpreter import Interpreter
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.programs import Program
-from agentguard.guards.shell.report import RANK, SimpleCommand
+from agentguard.guards.shell.report import RANK, Classification, SimpleCommand
 from agentguard.guards.shell.state import State, Value
 from agentguard.guards.shell.tree import MAX_BYTES, MAX_DEPTH
-from agentguard.guards.shell.walk import Frame, Walk
+from agentguard.guards.shell.validate import check_examples, load_programs
+from agentguard.guards.shell.walk import Walk
 
 _PARSERS = ("both", "tree-sitter")
 _TOO_LARGE = "shell.too_large"
-
-
-@dataclass(frozen=True, slots=True)
-class Classification:
-    """What a command line would do: the highest risk of its parts, and all their actions."""
-
-    risk: Risk
-    actions: tuple[Action, ...]
-    reason: str
-    rule: str
-    """A destructive command's id, `shell.too_large`, or else `shell.` and the risk."""
-    alternative: str | None = None
-    """What to do in place of a command that is refused."""
 
 
 class CommandClassifier:
@@ -63,8 +51,6 @@ class CommandClassifier:
         self._asked = frozenset(map(_hazard_id, [ask] if isinstance(ask, str) else ask))
         self._programs: dict[str, Program] = {}
         if programs:
-            from agentguard.guards.shell.validate import check_examples, load_programs
-
             self._programs = load_programs(programs)
             for name, table in programs.items():
                 check_examples(f"shell.programs.{name}", table, self.classify)
@@ -124,12 +110,12 @@ class CommandClassifier:
             reason = f"The command is longer than the limit of {MAX_BYTES // 1024} KB."
             return _refusal(command, dialect, confined, reason, _TOO_LARGE)
         walk = Walk(len(command), self._parser, self._programs, self._asked)
+        frame = Interpreter(walk, dialect, State(("" if cwd in (None, ".") else cwd,)))
         try:
-            frame = Frame(walk, shell_for(dialect), State(("" if cwd in (None, ".") else cwd,)))
             frame.script(command)
-            walk.finish()
-            if not walk.calls:
-                Call(frame, [Value(":")], command)
+            frame.finish()
+            if not frame.calls:
+                Invocation(frame, [Value(":")], command)
         except InputTooLarge as error:
             stopped = _refusal(command, dialect, confined, str(error), _TOO_LARGE)
         except RecursionError:
@@ -139,8 +125,8 @@ class CommandClassifier:
             reason = f"The command cannot be read ({type(error).__name__}: {error})."
             stopped = _refusal(command, dialect, confined, reason)
         else:
-            return self._sum_up(walk, _runs(walk.calls, confined))
-        hazards = _runs([call for call in walk.calls if call.hazard], confined)
+            return self._sum_up(walk, _runs(frame.calls, confined))
+        hazards = _runs([call for call in frame.calls if call.hazard], confined)
         return self._sum_up(walk, [*hazards, *_simple(stopped.actions)])
 
     def _sum_up(self, walk: Walk, runs: list[SimpleCommand]) -> Classification:
@@ -161,7 +147,7 @@ def _simple(actions: Iterable[Action]) -> list[SimpleCommand]:
     return [action for action in actions if isinstance(action, SimpleCommand)]
 
 
-def _runs(calls: list[Call], confined: bool) -> list[SimpleCommand]:
+def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
     runs = [
         SimpleCommand(
             call.source,
@@ -190,7 +176,7 @@ def _runs(calls: list[Call], confined: bool) -> list[SimpleCommand]:
 def _alternative(hazard: str | None) -> str | None:
     if hazard == _TOO_LARGE:
         return "Split it into smaller commands, and write long files with a file tool."
-    return HAZARDS[hazard].alternative if hazard else None
+    return DESTRUCTIVE[hazard].alternative if hazard else None
 
 
 def _problem(command: object, dialect: object, cwd: object) -> str | None:
@@ -224,8 +210,8 @@ def _refusal(
 def _hazard_id(name: object) -> str:
     """The full id, which may be written without its `shell.`."""
     full = f"shell.{str(name).removeprefix('shell.')}"
-    if full not in HAZARDS:
-        hint = suggestion(full, HAZARDS)
+    if full not in DESTRUCTIVE:
+        hint = suggestion(full, DESTRUCTIVE)
         raise PolicyError(
             f"shell.ask: no destructive command has the id {quoted(str(name))}. {hint}"
         )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import re
 
-from agentguard.guards.shell.call import Call, joined
-from agentguard.guards.shell.state import Value, unknown
+from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.state import Value, joined, unknown
 
 _CMD_SWITCHES = r"(?i)(?:/+(?:[dqsau]|[ef]:o(?:n|ff)|v:off))*"
 # Each of PowerShell's own parameters, its shortest abbreviation, and whether it takes a value.
@@ -36,11 +37,11 @@ def _command_line(words: list[Value]) -> Value:
     return joined([word._replace(pattern=None) for word in words])
 
 
-def _from_stdin(call: Call, dialect: str) -> None:
+def _from_stdin(call: Invocation, dialect: str) -> None:
     call.open(call.frame.stdin, dialect=dialect)
 
 
-def cmd(call: Call) -> None:
+def cmd(call: Invocation) -> None:
     words = call.words[1:]
     for at, word in enumerate(words):
         if found := re.match(_CMD_SWITCHES + r"/+[ckr]", word.text):
@@ -54,7 +55,7 @@ def cmd(call: Call) -> None:
     _from_stdin(call, "cmd")
 
 
-def powershell(call: Call) -> None:
+def powershell(call: Invocation) -> None:
     words = call.words[1:]
     while words:
         word, *words = words
@@ -86,14 +87,12 @@ def powershell(call: Call) -> None:
     _from_stdin(call, "powershell")
 
 
-def _script_file(call: Call, path: Value) -> None:
+def _script_file(call: Invocation, path: Value) -> None:
     call.runs_code(path)
     call.read(path)
 
 
 def _decoded(value: Value) -> Value:
-    import base64
-
     try:
         text = base64.b64decode("".join(value.text.split()), validate=True).decode("utf-16-le")
     except ValueError:
@@ -101,7 +100,7 @@ def _decoded(value: Value) -> Value:
     return Value(text, value.known, origin=value.origin)
 
 
-def wsl(call: Call) -> None:
+def wsl(call: Invocation) -> None:
     # Its paths are those of another system, which the path sandbox cannot judge.
     call.raise_to("executes", "runs a command in another system")
     words = call.words[1:]

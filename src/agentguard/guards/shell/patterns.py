@@ -11,7 +11,7 @@ from typing import NamedTuple
 from agentguard.core.actions import Run
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
-from agentguard.guards.shell.report import Shape, SimpleCommand, Wrapper
+from agentguard.guards.shell.report import CommandShape, SimpleCommand, Wrapper
 
 _Words = Sequence[str | None]
 _PIECE = re.compile(r"""(\s+)|'([^']*)'|"([^"]*)"|\\([\s'"*?;|&<>()$`])|(.)""", re.DOTALL)
@@ -112,7 +112,7 @@ class CommandPattern:
             return True
         if not run.words or run.words[0] is None:
             return None
-        shape = run.shape if isinstance(run, SimpleCommand) else Shape()
+        shape = run.shape if isinstance(run, SimpleCommand) else CommandShape()
         fold = run.dialect != "bash"
         head = self._words[0]
         name = _Word(_basename(head.text), head.glob and _basename(head.glob))
@@ -137,7 +137,7 @@ class CommandPattern:
         )
 
 
-def _same_path(words: Sequence[_Word], shape: Shape) -> bool:
+def _same_path(words: Sequence[_Word], shape: CommandShape) -> bool:
     """Once the subcommand is known, no later word can make it another."""
     named = [word for word in words if not word.text.startswith("-")]
     if not named or words[0].text.startswith("-"):
@@ -148,7 +148,7 @@ def _same_path(words: Sequence[_Word], shape: Shape) -> bool:
 class _Match:
     """Flags may stand anywhere, under any of their names. Operands keep their order."""
 
-    def __init__(self, shape: Shape, fold: bool, open_ended: bool) -> None:
+    def __init__(self, shape: CommandShape, fold: bool, open_ended: bool) -> None:
         self.shape, self.fold, self.open = shape, fold, open_ended
 
     def holds(self, words: Sequence[_Word], *, lenient: bool) -> bool:
@@ -213,12 +213,12 @@ class _Match:
         return at == len(words) and (self.open or not skipped)
 
 
-def _guess(words: _Words) -> Shape:
+def _guess(words: _Words) -> CommandShape:
     """The shape of a command whose program's data was not used."""
     flags = {word for word in words if word and word.startswith("-")}
     letters = {f"-{c}" for flag in flags if not flag.startswith("--") for c in flag[1:]}
     operands = tuple(word for word in words if word not in flags)
-    return Shape(flags=frozenset(flags | letters), operands=operands, vague=None in words)
+    return CommandShape(flags=frozenset(flags | letters), operands=operands, vague=None in words)
 
 
 def _tidy(path: str) -> str:

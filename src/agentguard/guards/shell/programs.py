@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -122,8 +123,6 @@ class Catalog:
 
     def get(self, name: str) -> Program | None:
         if name not in self._programs and name in self._sources:
-            import tomllib
-
             (table,) = tomllib.loads(self._sources[name]).values()
             self._programs[name] = Program(table)
         return self._programs.get(name)

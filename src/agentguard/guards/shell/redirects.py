@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, Value, unknown
 from agentguard.guards.shell.tree import Redirect, Text
 
@@ -12,7 +12,9 @@ _SOCKETS = ("/dev/tcp/", "/dev/udp/")
 _REOPENS = "A redirect could reopen an input file for writing."
 
 
-def redirect_input(call: Call, redirects: Sequence[Redirect], targets: list[list[Value]]) -> None:
+def redirect_input(
+    call: Invocation, redirects: Sequence[Redirect], targets: list[list[Value]]
+) -> None:
     for redirect, values in zip(redirects, targets, strict=True):
         if not all(isinstance(part, Text) for part in redirect.target.parts):
             # A substitution here can take part of the input that an earlier redirect set up.
@@ -29,7 +31,7 @@ def redirect_input(call: Call, redirects: Sequence[Redirect], targets: list[list
     call.files = 0
 
 
-def _open(call: Call, redirect: Redirect, value: Value) -> None:
+def _open(call: Invocation, redirect: Redirect, value: Value) -> None:
     walk = call.frame.walk
     descriptor = redirect.descriptor.lstrip("0") or "0"
     walk.inputs.add(descriptor)
@@ -42,7 +44,9 @@ def _open(call: Call, redirect: Redirect, value: Value) -> None:
         walk.redirected("network", "A redirect's file is not worked out, and may be a connection.")
 
 
-def redirect_output(call: Call, redirects: Sequence[Redirect], targets: list[list[Value]]) -> None:
+def redirect_output(
+    call: Invocation, redirects: Sequence[Redirect], targets: list[list[Value]]
+) -> None:
     walk = call.frame.walk
     for redirect, values in zip(redirects, targets, strict=True):
         for value in values if ">" in redirect.operator else ():
@@ -62,7 +66,7 @@ def _is_descriptor(redirect: Redirect, value: Value) -> bool:
     return redirect.operator[-1] == "&" and value.exact and (is_number or value.text == "-")
 
 
-def _connects(call: Call, value: Value, *, sends: bool) -> bool:
+def _connects(call: Invocation, value: Value, *, sends: bool) -> bool:
     if not value.text.startswith(_SOCKETS):
         return False
     address = value.text[len("/dev/tcp/") :].replace("/", ":", 1)

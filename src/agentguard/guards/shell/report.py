@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agentguard.core.actions import Risk, Run
+from agentguard.core.actions import Action, Risk, Run
 
 RANK: dict[Risk, int] = {
     "read_only": 0,
@@ -28,7 +28,7 @@ class Wrapper(NamedTuple):
     """Its own words and the inner command's make one name, as in `uv run pytest`."""
 
 
-class Shape(NamedTuple):
+class CommandShape(NamedTuple):
     """A command's words as its program understands them, for rules to match."""
 
     names: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class SimpleCommand(Run):
 
     reason: str = ""
     hazard: str | None = None
-    shape: Shape = Shape()  # noqa: RUF009 (a tuple)
+    shape: CommandShape = CommandShape()  # noqa: RUF009 (a tuple)
     wrappers: tuple[Wrapper, ...] = field(default=(), hash=False)
     settings: tuple[str, ...] = ()
     """The `NAME=value` in force that can change what the program does."""
@@ -64,3 +64,16 @@ class SimpleCommand(Run):
     """The paths that it moves elsewhere: absolute, or relative to where the line starts."""
     discards_if_exists: tuple[str, ...] = ()
     """It `discards` if one of these paths exists, as `git checkout NAME` does if NAME is a file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Classification:
+    """What a command line would do: the highest risk of its parts, and all their actions."""
+
+    risk: Risk
+    actions: tuple[Action, ...]
+    reason: str
+    rule: str
+    """A destructive command's id, `shell.too_large`, or else `shell.` and the risk."""
+    alternative: str | None = None
+    """What to do in place of a command that is refused."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from urllib.parse import unquote
 
-from agentguard.guards.shell.call import Call, looks_secret
-from agentguard.guards.shell.dialects import escape
-from agentguard.guards.shell.state import DOWNLOAD, Value
+from agentguard.guards.shell.invocation import Invocation, looks_secret
+from agentguard.guards.shell.state import DOWNLOAD, Value, escape
 
 # These are compiled on first use: most commands need none of them.
 _URL = r"(?i)[a-z][a-z0-9+.-]*://"
@@ -33,20 +33,20 @@ _DROPS = (
 )
 
 
-def _text(call: Call, value: Value) -> None:
+def _text(call: Invocation, value: Value) -> None:
     """Neither a file nor an address."""
 
 
-def _recursive(call: Call) -> bool:
+def _recursive(call: Invocation) -> bool:
     return bool(call.keys.get("recursive"))
 
 
-def _read(call: Call, value: Value) -> None:
+def _read(call: Invocation, value: Value) -> None:
     if value.text != "-":
         call.read(value, recursive=_recursive(call))
 
 
-def _list(call: Call, value: Value) -> None:
+def _list(call: Invocation, value: Value) -> None:
     """Only names and sizes are shown, so a secret file gives away no more than its folder does."""
     folder, slash, name = (value.pattern or value.text).rpartition("/")
     if value.known and re.fullmatch(_SECRET_FILE, name) and not re.search(r"[*?[]", folder):
@@ -57,17 +57,17 @@ def _list(call: Call, value: Value) -> None:
         _read(call, value)
 
 
-def _write(call: Call, value: Value) -> None:
+def _write(call: Invocation, value: Value) -> None:
     if value.text != "-":
         call.write(value, recursive=_recursive(call))
 
 
-def _edit(call: Call, value: Value) -> None:
+def _edit(call: Invocation, value: Value) -> None:
     call.read(value, recursive=_recursive(call))
     call.write(value, recursive=_recursive(call))
 
 
-def _delete(call: Call, value: Value) -> None:
+def _delete(call: Invocation, value: Value) -> None:
     call.write(value, recursive=_recursive(call), change="delete")
     # Deleting what a search finds is as much a recursive deletion as `rm -r`.
     call.discards = (
@@ -75,17 +75,17 @@ def _delete(call: Call, value: Value) -> None:
     )
 
 
-def _move(call: Call, value: Value) -> None:
+def _move(call: Invocation, value: Value) -> None:
     call.read(value, recursive=True)
     call.write(value, recursive=True, change="delete")
     call.moves += (place.path for place in call.places(value))
 
 
-def _permissions(call: Call, value: Value) -> None:
+def _permissions(call: Invocation, value: Value) -> None:
     call.write(value, recursive=_recursive(call), change="permissions")
 
 
-def _destination(call: Call, value: Value) -> None:
+def _destination(call: Invocation, value: Value) -> None:
     """Where `cp` and its kin put things: a new name, or a folder that receives the old names."""
     sources = [operand for operand in call.arguments.operands if operand is not value]
     call.frame.walk.step(len(sources))
@@ -106,14 +106,14 @@ def _destination(call: Call, value: Value) -> None:
                 _write(call, value)
 
 
-def _folder(call: Call, value: Value) -> None:
+def _folder(call: Invocation, value: Value) -> None:
     """The folder to work in, as with `git -C`."""
     places = call.places(value)
     folders = [None if p.unknown or p.glob or p.whole else p.path for p in places]
     call.frame.state = call.frame.state.moved(folders or [*call.frame.state.folders])
 
 
-def _argument(call: Call, value: Value) -> None:
+def _argument(call: Invocation, value: Value) -> None:
     """A word given to code that cannot be seen into. It may well be a file that gets read.
 
     A path outside the workspace counts only if it looks secret: a guess must not cost a prompt.
@@ -129,7 +129,7 @@ def _argument(call: Call, value: Value) -> None:
             call.read(value if text == value.text else Value(text))
 
 
-def _revision(call: Call, value: Value) -> None:
+def _revision(call: Invocation, value: Value) -> None:
     """A git revision, a path, or `revision:path`."""
     if value.commit or value.text.startswith((":!", ":^", ":(exclude")):
         return
@@ -141,12 +141,12 @@ def _revision(call: Call, value: Value) -> None:
         call.read(value)
 
 
-def _script(call: Call, value: Value) -> None:
+def _script(call: Invocation, value: Value) -> None:
     call.runs_code(value)
     _read(call, value)
 
 
-def _code(call: Call, value: Value) -> None:
+def _code(call: Invocation, value: Value) -> None:
     """A program in some other language."""
     call.runs_code(Value("", origin=value.origin))
     if call.frame.stdin.origin & DOWNLOAD and re.search(_EVALUATES_INPUT, value.text):
@@ -164,19 +164,19 @@ def _code(call: Call, value: Value) -> None:
             call.read(Value(path))
 
 
-def _module(call: Call, value: Value) -> None:
+def _module(call: Invocation, value: Value) -> None:
     """`python -m pip ...` is `pip ...`."""
     call.runs_code(value)
     if value.exact and value.text in call.keys.get("modules", "").split():
         call.wrap([value, *call.arguments.operands], launcher=value in call.words)
 
 
-def _shell(call: Call, value: Value) -> None:
+def _shell(call: Invocation, value: Value) -> None:
     call.raise_to("executes", "starts a helper program")
     call.open(value, dialect="bash", helper=True, remote=call.keys.get("remote", False))
 
 
-def _sql(call: Call, value: Value) -> None:
+def _sql(call: Invocation, value: Value) -> None:
     if re.search(_DROPS, re.sub(r"'[^']*'", "''", value.text)):
         call.use("database_delete")
 
@@ -190,15 +190,13 @@ def with_scheme(value: Value, scheme: str) -> Value:
     )
 
 
-def _request(call: Call, url: Value) -> None:
+def _request(call: Invocation, url: Value) -> None:
     method = call.keys.get("method", "GET")
     call.fetch(url, method, body=call.keys.get("body", method not in ("GET", "HEAD", "DELETE")))
 
 
-def _url(call: Call, value: Value) -> None:
+def _url(call: Invocation, value: Value) -> None:
     if value.text.lower().startswith("file:"):
-        from urllib.parse import unquote
-
         path = unquote(re.sub(r"(?i)^file:(?://[^/]*)?|[?#].*", "", value.text))
         local = Value(path, value.known)
         call.raise_to("network", "opens a URL")
@@ -207,7 +205,7 @@ def _url(call: Call, value: Value) -> None:
         _request(call, with_scheme(value, "http"))
 
 
-def _host(call: Call, value: Value) -> None:
+def _host(call: Invocation, value: Value) -> None:
     """A host reached by some other protocol. It is judged as its HTTPS address would be."""
     host = re.sub(_URL, "", value.text).partition("/")[0].rpartition("@")[2]
     if host.count(":") > 1 and "[" not in host:
@@ -215,7 +213,7 @@ def _host(call: Call, value: Value) -> None:
     _request(call, Value(f"https://{host}/", value.exact))
 
 
-def _address(call: Call, value: Value) -> bool:
+def _address(call: Invocation, value: Value) -> bool:
     """Fetch a URL or `host:path`. False for anything else."""
     if re.match(r"(?i)(?:git\+)?https?://|file:", value.text):
         _url(call, value.after(4) if value.text.startswith("git+") else value)
@@ -228,12 +226,12 @@ def _address(call: Call, value: Value) -> bool:
     return True
 
 
-def _source(call: Call, value: Value) -> None:
+def _source(call: Invocation, value: Value) -> None:
     if not _address(call, value):
         _read(call, value)
 
 
-def _target(call: Call, value: Value) -> None:
+def _target(call: Invocation, value: Value) -> None:
     keys = call.keys
     call.keys = {**keys, "method": "PUT"}
     remote = _address(call, value)
@@ -244,7 +242,7 @@ def _target(call: Call, value: Value) -> None:
             _delete(call, value)
 
 
-def _package(call: Call, value: Value) -> None:
+def _package(call: Invocation, value: Value) -> None:
     """A name in a registry or of a git remote, unless it is plainly an address or a path."""
     if found := re.search(rf"(?:git\+)?(?:https?|ssh|git|file)://|^git@(?={_REMOTE})", value.text):
         _address(call, value.after(found.start()))
@@ -252,7 +250,7 @@ def _package(call: Call, value: Value) -> None:
         _argument(call, value)
 
 
-def _repository(call: Call, value: Value) -> None:
+def _repository(call: Invocation, value: Value) -> None:
     """A git remote: its name, a URL, `host:path` or a folder."""
     if not value.known:
         _request(call, value)
@@ -260,7 +258,7 @@ def _repository(call: Call, value: Value) -> None:
         (_read if call.keys.get("method", "GET") == "GET" else _write)(call, value)
 
 
-def _data(call: Call, value: Value) -> None:
+def _data(call: Invocation, value: Value) -> None:
     """A request's data: `@file`, `name=@file` and `name=<file` send a file."""
     if found := re.match(r"(?:[^=@<]*=)?[@<]|[\w.-]+@(?=[./~])", value.text):
         name = value.after(found.end())
@@ -269,7 +267,7 @@ def _data(call: Call, value: Value) -> None:
         call.read(value)
 
 
-def _volume(call: Call, value: Value) -> None:
+def _volume(call: Invocation, value: Value) -> None:
     """A container's mount: the container can do anything to the folder on this side."""
     mount = re.search(r"(?:^|,)(?:source|src)=([^,]*)", value.text)
     path = mount[1] if mount else value.text.partition(":")[0]
@@ -283,7 +281,7 @@ def _volume(call: Call, value: Value) -> None:
     (call.read if re.search(r"[:,](?:ro|readonly)\b", value.text) else call.write)(local)
 
 
-ROLES: dict[str, Callable[[Call, Value], None]] = {
+ROLES: dict[str, Callable[[Invocation, Value], None]] = {
     "text": _text,
     "read": _read,
     "list": _list,

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from agentguard.guards.shell.tree import Function
+from agentguard.guards.shell.tree import FunctionDefinition
 
 # Where a value came from, for the hazards that span several commands.
 DOWNLOAD = 1
@@ -19,7 +19,7 @@ MAX_FOLDERS = 8
 MAX_VALUE = 4096
 
 
-class Place(NamedTuple):
+class ShellPath(NamedTuple):
     """A path that is absolute, or relative to the workspace."""
 
     path: str
@@ -47,7 +47,7 @@ class Value(NamedTuple):
     """What a value that is not known is sure to start with."""
     number: bool = False
     origin: int = 0
-    places: tuple[Place, ...] = ()
+    places: tuple[ShellPath, ...] = ()
     """The files that a value that is not known can name, as with `{}` in `find`."""
     commit: bool = False
     """It is the ids of git commits, so neither a flag nor a path."""
@@ -83,6 +83,7 @@ def unknown(text: str = "...", origin: int = 0, *, many: bool = False) -> Value:
 COUNT = "9" * 20
 
 UNKNOWN = unknown()
+NOTHING = Value("")
 NUMBER = Value("...", False, number=True)
 
 
@@ -107,7 +108,7 @@ class State(NamedTuple):
     folders: tuple[str | None, ...]
     """Where the shell may be: "" is the workspace, and None a folder not worked out."""
     variables: Mapping[str, Value] = {}
-    functions: Mapping[str, Function | None] = {}
+    functions: Mapping[str, FunctionDefinition | None] = {}
     """None stands for a name that may or may not have been defined."""
     settings: tuple[str, ...] = ()
     """The `NAME=value` in force that can change what a program does."""
@@ -126,10 +127,11 @@ class State(NamedTuple):
     def forget(self) -> State:
         return self._replace(variables=dict.fromkeys(self.variables, UNKNOWN))
 
-    def places(self) -> tuple[Place, ...]:
+    def places(self) -> tuple[ShellPath, ...]:
         """The current folder."""
         return tuple(
-            Place("$PWD", unknown=True) if f is None else Place(f or ".") for f in self.folders
+            ShellPath("$PWD", unknown=True) if f is None else ShellPath(f or ".")
+            for f in self.folders
         )
 
     def moved(self, folders: list[str | None]) -> State:
@@ -158,3 +160,33 @@ def merge(first: State, second: State) -> State:
     settings = tuple(dict.fromkeys(first.settings + second.settings))[:MAX_VARIABLES]
     merged = State((), ours, functions, settings, first.ended)
     return merged.moved([*first.folders, *second.folders])
+
+
+def origin_of(values: Iterable[Value]) -> int:
+    origin = 0
+    for value in values:
+        origin |= value.origin
+    return origin
+
+
+def escape(text: str) -> str:
+    """`text` as a glob that matches only itself."""
+    return text.translate({ord(c): f"[{c}]" for c in "*?["})
+
+
+def joined(words: Sequence[Value]) -> Value:
+    """Words with spaces between them, as `eval` and `ssh` put them together."""
+    text, origin = " ".join(word.text for word in words), origin_of(words)
+    return Value(text, all(word.exact for word in words), origin=origin)
+
+
+def parameters(words: list[Value]) -> dict[str, Value]:
+    """`$1` to `$9`, as far as the words keep their positions."""
+    found = {}
+    for at, word in enumerate(words[1:10], 1):
+        if word.many or word.pattern:
+            break
+        found[str(at)] = word
+    if len(found) == len(words) - 1:
+        found[COUNT] = Value(str(len(found)))
+    return found

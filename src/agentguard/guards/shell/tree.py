@@ -3,21 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from agentguard.core.errors import InputTooLarge
-
-# Named tuples are the quickest to define and to build, but mypy does not finish on this many
-# that refer to each other. It is shown frozen dataclasses in their place.
-if TYPE_CHECKING:
-    from typing_extensions import dataclass_transform
-
-    @dataclass_transform(frozen_default=True)
-    class _Record:
-        def _replace(self, **changes: Any) -> Self: ...
-
-else:
-    _Record = NamedTuple
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 64
@@ -28,14 +17,16 @@ def check_depth(depth: int) -> None:
         raise InputTooLarge(f"The command is nested past the limit of {MAX_DEPTH} levels.")
 
 
-class Text(_Record):
+@dataclass(slots=True)
+class Text:
     """Literal characters, with quotes and escapes already removed."""
 
     text: str
     quoted: bool = False
 
 
-class Variable(_Record):
+@dataclass(slots=True)
+class Variable:
     """`$name`. The other fields hold bash's `${name[subscript]operator operand}`."""
 
     name: str
@@ -45,7 +36,8 @@ class Variable(_Record):
     operand: Word | None = None
 
 
-class Substitution(_Record):
+@dataclass(slots=True)
+class Substitution:
     """Commands inside a word. `form` is `$(` for their output, `<(` or `>(` for a pipe's name."""
 
     body: Node
@@ -53,7 +45,8 @@ class Substitution(_Record):
     form: str = "$("
 
 
-class Computed(_Record):
+@dataclass(slots=True)
+class Computed:
     """A value that is not worked out. The words that it is made from are still looked into."""
 
     inputs: tuple[Word, ...] = ()
@@ -66,7 +59,8 @@ class Computed(_Record):
 Part: TypeAlias = Text | Variable | Substitution | Computed
 
 
-class Word(_Record):
+@dataclass(slots=True)
+class Word:
     parts: tuple[Part, ...]
     source: str
 
@@ -75,7 +69,8 @@ def literal(text: str) -> Word:
     return Word((Text(text, True),), text)
 
 
-class Redirect(_Record):
+@dataclass(slots=True)
+class Redirect:
     """`operator` is `<`, `>`, `<>`, `<&`, `>&`, or `<<` when `target` is the input itself."""
 
     operator: str
@@ -83,7 +78,8 @@ class Redirect(_Record):
     descriptor: str = ""
 
 
-class Assignment(_Record):
+@dataclass(slots=True)
+class Assignment:
     """`name=value`. An array has any number of `values`."""
 
     name: str
@@ -93,7 +89,8 @@ class Assignment(_Record):
     array: bool = False
 
 
-class Command(_Record):
+@dataclass(slots=True)
+class Command:
     """A simple command. With no `words`, its assignments stay in the shell."""
 
     words: tuple[Word, ...]
@@ -102,19 +99,22 @@ class Command(_Record):
     assignments: tuple[Assignment, ...] = ()
 
 
-class Pipeline(_Record):
+@dataclass(slots=True)
+class Pipeline:
     stages: tuple[Node, ...]
     negated: bool = False
 
 
-class Chain(_Record):
+@dataclass(slots=True)
+class AndOrList:
     """`first && second || third`."""
 
     first: Node
     rest: tuple[tuple[str, Node], ...]
 
 
-class Block(_Record):
+@dataclass(slots=True)
+class Block:
     """Commands in order. A `subshell` keeps its variables and folder to itself."""
 
     body: tuple[Node, ...]
@@ -122,14 +122,16 @@ class Block(_Record):
     subshell: bool = False
 
 
-class Branch(_Record):
+@dataclass(slots=True)
+class Branch:
     """The body of the first arm whose condition holds, or else `otherwise`."""
 
     arms: tuple[tuple[Node, Node], ...]
     otherwise: Node | None = None
 
 
-class Loop(_Record):
+@dataclass(slots=True)
+class LoopStatement:
     """A body that runs any number of times, with `variable` set to each of `items` if named."""
 
     body: Node
@@ -138,18 +140,21 @@ class Loop(_Record):
     condition: Node | None = None
 
 
-class Function(_Record):
+@dataclass(slots=True)
+class FunctionDefinition:
     name: str
     body: Node
 
 
-class Evaluate(_Record):
+@dataclass(slots=True)
+class Evaluate:
     """Words that are expanded but not run, such as the subject of a `case`."""
 
     words: tuple[Word, ...]
 
 
-class Unreadable(_Record):
+@dataclass(slots=True)
+class Unreadable:
     """Text that is not understood. `why` completes "The command cannot be read: ..."."""
 
     source: str
@@ -157,7 +162,15 @@ class Unreadable(_Record):
 
 
 Node: TypeAlias = (
-    Command | Pipeline | Chain | Block | Branch | Loop | Function | Evaluate | Unreadable
+    Command
+    | Pipeline
+    | AndOrList
+    | Block
+    | Branch
+    | LoopStatement
+    | FunctionDefinition
+    | Evaluate
+    | Unreadable
 )
 
 
@@ -177,9 +190,9 @@ def assemble(items: Iterable[Node | str]) -> Node:
             links.append((joiner, stages[0] if alone else Pipeline(tuple(stages), negated)))
             stages, joiner, negated = [], item, False
             if item in (";", "&"):
-                node = links[0][1] if len(links) == 1 else Chain(links[0][1], tuple(links[1:]))
+                node = links[0][1] if len(links) == 1 else AndOrList(links[0][1], tuple(links[1:]))
                 body.append(Block((node,), subshell=True) if item == "&" else node)
                 links = []
     if links:
-        body.append(Chain(links[0][1], tuple(links[1:])))
+        body.append(AndOrList(links[0][1], tuple(links[1:])))
     return body[0] if len(body) == 1 else Block(tuple(body))

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.guards.shell.dialects import NAMES, shell_for
-from agentguard.guards.shell.hazards import HAZARDS
+from agentguard.guards.shell.bash.shell import BASH
+from agentguard.guards.shell.destructive import DESTRUCTIVE
+from agentguard.guards.shell.dialects import NAMES
 from agentguard.guards.shell.programs import Program, Table, items, read_flag
-from agentguard.guards.shell.report import RANK
+from agentguard.guards.shell.report import RANK, Classification
 from agentguard.guards.shell.roles import ROLES
-
-if TYPE_CHECKING:
-    from agentguard.guards.shell.classifier import Classification
 
 _WORDS = (str, list, tuple)
 _TABLES = (list, tuple)
@@ -25,7 +23,7 @@ _EFFECTS: dict[str, Any] = {
     "operands": _WORDS,
     "default": str,
     "category": {"software_install", "system_change", "database_delete", "messaging", "publishing"},
-    "destructive": set(HAZARDS),
+    "destructive": set(DESTRUCTIVE),
     "method": {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"},
     "stdin": {"code", "shell", "sql"},
     "output": {"none", "input", "copy", "lines", "files", "names", "number", "count"}
@@ -69,7 +67,7 @@ def load_programs(programs: Mapping[str, Table]) -> dict[str, Program]:
 
 def _extended(name: str, table: Table) -> Table:
     """With no `risk` of its own, a description adds subcommands to the built-in one."""
-    built_in = shell_for("bash").program(name)
+    built_in = BASH.program(name)
     if built_in is None or "risk" in table:
         return table
     old = built_in.table

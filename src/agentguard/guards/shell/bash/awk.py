@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.bash.words import LexError
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value
 
@@ -21,11 +22,7 @@ _CONDITIONS = ("if", "while", "for", "switch")
 _OPAQUE = frozenset(("system", "|", "@", "ARGV", "ARGC", "SYMTAB", "extension"))
 
 
-class _NotUnderstood(Exception):
-    pass
-
-
-def handle_awk(call: Call) -> None:
+def handle_awk(call: Invocation) -> None:
     arguments = call.arguments
     programs, files = arguments.flags.get("-e", []), arguments.operands
     for file in arguments.flags.get("-f", ()):
@@ -38,13 +35,13 @@ def handle_awk(call: Call) -> None:
     for program in programs:
         try:
             if not program.exact:
-                raise _NotUnderstood
+                raise LexError
             _examine(call, list(_tokens(program.text)))
-        except _NotUnderstood:
+        except LexError:
             call.raise_to("unknown", "has a program that is not understood")
 
 
-def _open(call: Call, role: str, file: Value) -> None:
+def _open(call: Invocation, role: str, file: Value) -> None:
     if file.text.startswith("/inet"):
         call.fetch(Value(file.text, False))
     else:
@@ -60,13 +57,13 @@ def _tokens(text: str) -> Iterator[str]:
         if token == '"' or (
             token[0].isdigit() and re.match(r"[a-zA-Z]\w*[a-zA-Z]", text[at : at + 99])
         ):
-            raise _NotUnderstood
+            raise LexError
         if text.startswith("\\\n", at) and token[-1].isalnum() and text[at + 2 : at + 3].isalnum():
-            raise _NotUnderstood
+            raise LexError
         if token == "/":
             # Implementations disagree on whether a slash after these starts an expression.
             if last in ("++", "--", "condition", "length", "getline", "$"):
-                raise _NotUnderstood
+                raise LexError
             if not last or last in _BEFORE_REGEX or not re.match(r'[\w")\].]', last):
                 at, token = _skip_regex(text, at), "0"
         elif token == "(":
@@ -77,12 +74,12 @@ def _tokens(text: str) -> Iterator[str]:
 
 def _skip_regex(text: str, at: int) -> int:
     if not (found := _REGEX.match(text, at)):
-        raise _NotUnderstood
+        raise LexError
     # Some end it at a slash inside brackets. They then fail on the bracket that is left open.
     return found.end()
 
 
-def _examine(call: Call, tokens: list[str]) -> None:
+def _examine(call: Invocation, tokens: list[str]) -> None:
     depth = 0
     printing: int | None = None
     reading: int | None = None

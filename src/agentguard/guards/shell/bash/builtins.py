@@ -5,18 +5,18 @@ from __future__ import annotations
 import posixpath
 import re
 
-from agentguard.guards.shell.bash.expand import current_folder, lookup
+from agentguard.guards.shell.bash.expand import calculate, current_folder, lookup
 from agentguard.guards.shell.bash.variables import is_name
 from agentguard.guards.shell.bash.words import unescape
-from agentguard.guards.shell.call import Call, joined
-from agentguard.guards.shell.state import UNKNOWN, Value, unknown
-from agentguard.guards.shell.walk import parameters
+from agentguard.guards.shell.bash.wrappers import run_file
+from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.state import UNKNOWN, Value, joined, parameters, unknown
 
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _OPTIONS = "errexit nounset pipefail xtrace verbose noclobber errtrace"
 
 
-def handle_cd(call: Call) -> None:
+def handle_cd(call: Invocation) -> None:
     frame, operands = call.frame, call.arguments.operands
     target = operands[0] if operands else lookup("HOME", frame)
     folders: list[str | None] = [None]
@@ -38,11 +38,11 @@ def _tidy(path: str) -> str:
     return "" if path == "." else f"./{path}" if path.startswith("~") else path
 
 
-def handle_pwd(call: Call) -> None:
+def handle_pwd(call: Invocation) -> None:
     call.output = current_folder(call.frame)
 
 
-def _lists_folders(call: Call, words: list[Value]) -> None:
+def _lists_folders(call: Invocation, words: list[Value]) -> None:
     """`echo folder/*` shows what `ls folder` does."""
     for word in words:
         if word.pattern and " " not in word.text:
@@ -50,7 +50,7 @@ def _lists_folders(call: Call, words: list[Value]) -> None:
             call.read(Value(folder[0] or folder[1] or "."))
 
 
-def handle_echo(call: Call) -> None:
+def handle_echo(call: Invocation) -> None:
     words, flags = call.words[1:], ""
     _lists_folders(call, words)
     while words and words[0].exact and re.fullmatch(r"-[neE]+", words[0].text):
@@ -67,7 +67,7 @@ def handle_echo(call: Call) -> None:
         call.output = line
 
 
-def handle_printf(call: Call) -> None:
+def handle_printf(call: Invocation) -> None:
     words = call.words[1:]
     _lists_folders(call, words[1:])
     if words and words[0].text == "--":
@@ -95,14 +95,12 @@ def handle_printf(call: Call) -> None:
         call.output = output if plain else output.guessed()
 
 
-def handle_test(call: Call) -> None:
+def handle_test(call: Invocation) -> None:
     """A test reveals no content, but `-v name[...]` and `[[ a -eq b ]]` evaluate their words."""
     words, extended = call.words[1:], call.name == "[["
     for at, word in enumerate(words):
         following = words[at + 1] if at + 1 < len(words) else Value("")
         if extended and word.text in _COMPARISONS:
-            from agentguard.guards.shell.bash.parameters import calculate
-
             for side in (words[at - 1], following):
                 calculate([side], call.source, call.frame)
         may_ask = word.text in ("-v", "-R") or (not extended and _may_be_option(word))
@@ -119,20 +117,18 @@ def _is_inert(word: Value) -> bool:
     return word.number or (word.exact and "[" not in word.text)
 
 
-def handle_eval(call: Call) -> None:
+def handle_eval(call: Invocation) -> None:
     words = call.words[1:]
     call.open(joined(words[1:] if words and words[0].text == "--" else words), same_shell=True)
 
 
-def handle_source(call: Call) -> None:
-    from agentguard.guards.shell.bash.wrappers import run_file
-
+def handle_source(call: Invocation) -> None:
     for script in call.arguments.operands[:1]:
         run_file(call, script)
     call.frame.state = call.frame.state.forget()
 
 
-def handle_trap(call: Call) -> None:
+def handle_trap(call: Invocation) -> None:
     operands = call.arguments.operands
     if len(operands) > 1 and operands[0].text not in ("", "-"):
         # It runs at some later point, when anything may have changed.
@@ -145,7 +141,7 @@ def handle_trap(call: Call) -> None:
         call.raise_to("unknown", "may set a command to run later")
 
 
-def handle_alias(call: Call) -> None:
+def handle_alias(call: Invocation) -> None:
     """Like a function, an alias is judged where it is defined: a later command may use it."""
     for operand in call.arguments.operands:
         name, defines, _ = operand.text.partition("=")
@@ -155,7 +151,7 @@ def handle_alias(call: Call) -> None:
             call.open(operand.after(len(name) + 1), helper=True)
 
 
-def handle_set(call: Call) -> None:
+def handle_set(call: Invocation) -> None:
     """`set` and `shift`."""
     words = call.words[1:] if call.name == "set" else []
     while words and words[0].text != "--" and (not words[0].exact or words[0].text[:1] in "-+"):
@@ -174,7 +170,7 @@ def handle_set(call: Call) -> None:
         call.frame.state = state._replace(variables={**state.variables, **shifted})
 
 
-def handle_leave(call: Call) -> None:
+def handle_leave(call: Invocation) -> None:
     """`exit`, `return`, `break` and `continue`."""
     frame = call.frame
     if call.name != "exit":

@@ -7,32 +7,43 @@ from typing import Any
 
 import bashlex
 
-from agentguard.guards.shell.bash.ledger import ALL_PARAMETERS, Ledger, Misread, literal_name
-from agentguard.guards.shell.tree import Block, Branch, Function, Loop, Node, assemble
+from agentguard.guards.shell.bash.token_coverage import (
+    ALL_PARAMETERS,
+    ParserMismatch,
+    TokenCoverage,
+    literal_name,
+)
+from agentguard.guards.shell.tree import (
+    Block,
+    Branch,
+    FunctionDefinition,
+    LoopStatement,
+    Node,
+    assemble,
+)
 
 # bashlex reads one line at a time, and can stop early without a word. A group is read whole.
 _OPEN = "{\n"
 
 
-def read(ledger: Ledger) -> Node | None:
-    """None if bashlex cannot parse the text."""
-    text = f"{_OPEN}{ledger.masked}}}"
+def read(coverage: TokenCoverage) -> Node:
+    text = f"{_OPEN}{coverage.masked}}}"
     try:
         root = bashlex.parsesingle(text, expansionlimit=-1)
-    except Exception:  # It reports syntax that it lacks in many ways.
-        return None
+    except Exception as error:  # It reports what it cannot parse in many ways.
+        raise ParserMismatch from error
     if root.kind != "compound" or root.pos != (0, len(text)) or len(root.list) != 3:
-        return None
-    return _Lowering(ledger).script(root.list[1])
+        raise ParserMismatch
+    return _BashlexTree(coverage).script(root.list[1])
 
 
 def _span(node: Any) -> tuple[int, int]:
     return node.pos[0] - len(_OPEN), node.pos[1] - len(_OPEN)
 
 
-class _Lowering:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+class _BashlexTree:
+    def __init__(self, coverage: TokenCoverage) -> None:
+        self.coverage = coverage
 
     def script(self, node: Any) -> Node:
         return assemble(self._items(node))
@@ -44,20 +55,20 @@ class _Lowering:
         elif node.kind in ("operator", "pipe", "reservedword"):
             yield self._mark(node)
         elif node.kind == "command":
-            yield self.ledger.command([_span(part) for part in node.parts])
+            yield self.coverage.command([_span(part) for part in node.parts])
         elif node.kind == "compound":
             yield self._compound(node)
         elif node.kind == "function":
             for part in node.parts:
                 if part.kind == "reservedword":
                     self._mark(part)
-            name = literal_name(self.ledger.word(*_span(node.name)))
-            yield Function(name, self._compound(node.body))
+            name = literal_name(self.coverage.word(*_span(node.name)))
+            yield FunctionDefinition(name, self._compound(node.body))
         else:
-            raise Misread
+            raise ParserMismatch
 
     def _mark(self, node: Any) -> str:
-        return self.ledger.mark(*_span(node))
+        return self.coverage.mark(*_span(node))
 
     def _compound(self, node: Any) -> Node:
         first = node.list[0]
@@ -67,7 +78,7 @@ class _Lowering:
             self._mark(node.list[2])
         else:
             lowered = self._control(first)
-        return self.ledger.redirected(lowered, _span(node.list[-1])[1])
+        return self.coverage.redirected(lowered, _span(node.list[-1])[1])
 
     def _control(self, node: Any) -> Node:
         words, bodies, marks = [], [], []
@@ -80,7 +91,7 @@ class _Lowering:
             elif part.kind in ("reservedword", "operator"):
                 marks.append(self._mark(part))
             elif part.kind == "word":
-                words.append(self.ledger.word(*_span(part)))
+                words.append(self.coverage.word(*_span(part)))
             else:
                 bodies.append(self.script(part))
         if node.kind == "if":
@@ -88,5 +99,5 @@ class _Lowering:
             return Branch(arms, bodies[-1] if len(bodies) % 2 else None)
         if node.kind == "for":
             items = tuple(words[1:]) if "in" in marks else ALL_PARAMETERS
-            return Loop(bodies[0], literal_name(words[0]), items)
-        return Loop(bodies[1], condition=bodies[0])
+            return LoopStatement(bodies[0], literal_name(words[0]), items)
+        return LoopStatement(bodies[1], condition=bodies[0])

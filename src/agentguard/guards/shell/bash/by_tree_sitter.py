@@ -7,15 +7,20 @@ from collections.abc import Iterator, Sequence
 import tree_sitter
 import tree_sitter_bash
 
-from agentguard.guards.shell.bash.ledger import ALL_PARAMETERS, Ledger, Misread, literal_name
+from agentguard.guards.shell.bash.token_coverage import (
+    ALL_PARAMETERS,
+    ParserMismatch,
+    TokenCoverage,
+    literal_name,
+)
 from agentguard.guards.shell.tree import (
     Block,
     Branch,
     Command,
     Computed,
     Evaluate,
-    Function,
-    Loop,
+    FunctionDefinition,
+    LoopStatement,
     Node,
     Part,
     Text,
@@ -30,10 +35,10 @@ _REDIRECTS = ("file_redirect", "herestring_redirect")
 _UNDECIDED = Evaluate(())
 
 
-def read(ledger: Ledger) -> Node | None:
-    """None if tree-sitter cannot parse the text."""
-    root = tree_sitter.Parser(_LANGUAGE).parse(ledger.masked.encode()).root_node
-    return None if root.has_error else _Lowering(ledger).script(root.children)
+def read(coverage: TokenCoverage) -> Node | None:
+    """None if tree-sitter cannot parse the text. bashlex's reading then stands alone."""
+    root = tree_sitter.Parser(_LANGUAGE).parse(coverage.masked.encode()).root_node
+    return None if root.has_error else _TreeSitterTree(coverage).script(root.children)
 
 
 def _span(node: tree_sitter.Node) -> tuple[int, int]:
@@ -45,16 +50,16 @@ def _arithmetic(expression: Word) -> Node:
     return Evaluate((Word((part,), expression.source),))
 
 
-class _Lowering:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+class _TreeSitterTree:
+    def __init__(self, coverage: TokenCoverage) -> None:
+        self.coverage = coverage
 
     def script(self, nodes: Sequence[tree_sitter.Node]) -> Node:
         return assemble(self._items(nodes))
 
     def _items(self, nodes: Sequence[tree_sitter.Node]) -> Iterator[Node | str]:
         """Commands and operators in order: tree-sitter's own grouping of them is not bash's."""
-        ledger, pending, joined = self.ledger, list(reversed(nodes)), True
+        coverage, pending, joined = self.coverage, list(reversed(nodes)), True
         while pending:
             node = pending.pop()
             if node.type in _SEQUENCES:
@@ -63,50 +68,54 @@ class _Lowering:
                 mark = self._mark(node)
                 yield from (";", mark) if mark == "!" and not joined else (mark,)
                 joined = True
-            elif node.type not in _REDIRECTS or not ledger.taken[ledger.index(node.start_byte)]:
+            elif node.type not in _REDIRECTS or not coverage.taken[coverage.index(node.start_byte)]:
                 if not joined:
                     yield ";"
                 yield self._statement(node)
                 joined = False
 
     def _mark(self, node: tree_sitter.Node) -> str:
-        return self.ledger.mark(*_span(node))
+        return self.coverage.mark(*_span(node))
 
     def _statement(self, node: tree_sitter.Node) -> Node:
-        ledger, kind = self.ledger, node.type
+        coverage, kind = self.coverage, node.type
         if kind in _COMMANDS:
-            return ledger.command([_span(child) for child in node.children])
+            return coverage.command([_span(child) for child in node.children])
         if kind == "variable_assignment" or kind in _REDIRECTS:
-            return ledger.command([_span(node)])
+            return coverage.command([_span(node)])
         if kind == "function_definition":
             return self._function(node)
-        return ledger.redirected(self._compound(node), node.end_byte)
+        return coverage.redirected(self._compound(node), node.end_byte)
 
     def _compound(self, node: tree_sitter.Node) -> Node:
-        ledger, kind, children = self.ledger, node.type, node.children
-        token = ledger.tokens[ledger.index(node.start_byte)]
+        coverage, kind, children = self.coverage, node.type, node.children
+        token = coverage.tokens[coverage.index(node.start_byte)]
         if token.kind == "test":
-            return Command(ledger.take(*_span(node), "test"), ledger.text[token.start : token.end])
+            return Command(
+                coverage.take(*_span(node), "test"), coverage.text[token.start : token.end]
+            )
         if token.kind == "arithmetic":
-            return _arithmetic(ledger.take(*_span(node), "arithmetic"))
+            return _arithmetic(coverage.take(*_span(node), "arithmetic"))
         if kind in ("subshell", "compound_statement"):
             return Block((self._enclosed(node),), subshell=kind == "subshell")
         if kind == "if_statement":
             return self._if(node)
         self._mark(children[0])
         if kind == "while_statement":
-            return Loop(self._enclosed(children[-1]), condition=self.script(children[1:-1]))
+            return LoopStatement(
+                self._enclosed(children[-1]), condition=self.script(children[1:-1])
+            )
         if kind == "for_statement":
             words, marks = self._header(children[1:-1])
             items = tuple(words[1:]) if "in" in marks else ALL_PARAMETERS
             if token.value == "select":
                 items = (*items, Word((Computed(),), "$REPLY"))
-            return Loop(self._enclosed(children[-1]), literal_name(words[0]), items)
+            return LoopStatement(self._enclosed(children[-1]), literal_name(words[0]), items)
         if kind == "c_style_for_statement":
             return self._counting(children)
         if kind == "case_statement":
             return self._case(children)
-        raise Misread
+        raise ParserMismatch
 
     def _enclosed(self, node: tree_sitter.Node) -> Node:
         first, *body, last = node.children
@@ -115,13 +124,13 @@ class _Lowering:
         return self.script(body)
 
     def _header(self, nodes: Sequence[tree_sitter.Node]) -> tuple[list[Word], list[str]]:
-        words = [self.ledger.word(*_span(node)) for node in nodes if node.is_named]
+        words = [self.coverage.word(*_span(node)) for node in nodes if node.is_named]
         return words, [self._mark(node) for node in nodes if not node.is_named]
 
     def _function(self, node: tree_sitter.Node) -> Node:
         *header, body = (child for child in node.children if child.type not in _REDIRECTS)
         words, _ = self._header(header)
-        return Function(literal_name(words[0]), self._statement(body))
+        return FunctionDefinition(literal_name(words[0]), self._statement(body))
 
     def _if(self, node: tree_sitter.Node) -> Node:
         groups: list[list[tree_sitter.Node]] = []
@@ -138,7 +147,7 @@ class _Lowering:
 
     def _counting(self, children: Sequence[tree_sitter.Node]) -> Node:
         start = children[1].start_byte
-        header: Word = self.ledger.take(start, start + len("((;;))"), "arithmetic")
+        header: Word = self.coverage.take(start, start + len("((;;))"), "arithmetic")
         clauses: list[list[Part]] = [[]]
         for part in header.parts:
             if isinstance(part, Text) and part.text == ";":
@@ -146,11 +155,11 @@ class _Lowering:
             else:
                 clauses[-1].append(part)
         if len(clauses) != 3:
-            raise Misread
+            raise ParserMismatch
         first, test, step = (_arithmetic(Word(tuple(parts), header.source)) for parts in clauses)
         # The step comes first because `continue` reaches it from anywhere in the body.
         condition = Block((Branch(((_UNDECIDED, step),)), test))
-        return Block((first, Loop(self._enclosed(children[-1]), condition=condition)))
+        return Block((first, LoopStatement(self._enclosed(children[-1]), condition=condition)))
 
     def _case(self, children: Sequence[tree_sitter.Node]) -> Node:
         """Any of the arms may run, since `;&` and `;;&` go on to the next."""

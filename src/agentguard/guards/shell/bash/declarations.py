@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 
 from agentguard.guards.shell.bash import variables
-from agentguard.guards.shell.bash.expand import lookup
+from agentguard.guards.shell.bash.expand import calculate, lookup
 from agentguard.guards.shell.bash.tokens import ARRAY
-from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, either, unknown
 
 _NOT_PLAIN = "sets a variable whose name is not plain"
 
 
-def handle_declare(call: Call) -> None:
+def handle_declare(call: Invocation) -> None:
     """`declare`, `local`, `export`, `readonly` and `typeset`."""
     call.spelled = tuple(None if word and ARRAY in word else word for word in call.spelled)
     for operand in call.arguments.operands:
@@ -29,7 +29,7 @@ def handle_declare(call: Call) -> None:
             _declare(call, found[1], found[2], operand.after(found.end()))
 
 
-def _declare(call: Call, name: str, operator: str, value: Value) -> None:
+def _declare(call: Invocation, name: str, operator: str, value: Value) -> None:
     frame, has, old = call.frame, call.arguments.has, lookup(name, call.frame)
     was_array = variables.may_be_array(name, frame.state)
     is_array = value.text.startswith(ARRAY)
@@ -61,7 +61,7 @@ def _declare(call: Call, name: str, operator: str, value: Value) -> None:
         frame.walk.fixed.add(name)
 
 
-def _set(call: Call, name: Value, value: Value) -> None:
+def _set(call: Invocation, name: Value, value: Value) -> None:
     if not variables.is_name(name):
         call.raise_to("unknown", _NOT_PLAIN)
         call.frame.state = call.frame.state.forget()
@@ -69,7 +69,7 @@ def _set(call: Call, name: Value, value: Value) -> None:
         call.raise_to("unknown", "can change what later commands do")
 
 
-def handle_read(call: Call) -> None:
+def handle_read(call: Invocation) -> None:
     """`read`, `mapfile` and `getopts`."""
     arguments, stdin = call.arguments, call.frame.stdin
     names = arguments.operands[1:2] if call.name == "getopts" else arguments.operands
@@ -86,7 +86,7 @@ def handle_read(call: Call) -> None:
         variables.mark_array(name.text, "a", call.frame)
 
 
-def handle_unset(call: Call) -> None:
+def handle_unset(call: Invocation) -> None:
     frame = call.frame
     for name in call.arguments.operands:
         if name.text in frame.state.functions:
@@ -96,8 +96,6 @@ def handle_unset(call: Call) -> None:
         _set(call, name, UNKNOWN)
 
 
-def handle_let(call: Call) -> None:
-    from agentguard.guards.shell.bash.parameters import calculate
-
+def handle_let(call: Invocation) -> None:
     for word in call.words[1:]:
         calculate([word], call.source, call.frame)

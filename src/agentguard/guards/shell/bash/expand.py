@@ -5,15 +5,31 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
-from agentguard.guards.shell.dialects import escape, origin_of
-from agentguard.guards.shell.state import COUNT, Place, Value, is_number, unknown
+from agentguard.guards.shell.bash.braces import Ambiguous, TooMany, expand_braces
+from agentguard.guards.shell.bash.variables import is_keyed
+from agentguard.guards.shell.invocation import ShellFrame
+from agentguard.guards.shell.state import (
+    COUNT,
+    NUMBER,
+    ShellPath,
+    Value,
+    either,
+    escape,
+    is_number,
+    merge,
+    origin_of,
+    unknown,
+)
 from agentguard.guards.shell.tree import Command, Computed, Part, Substitution, Text, Variable, Word
-from agentguard.guards.shell.walk import Frame
 
 _ACTIVE = re.compile(r"[*?\[{~]")
 _DECLARERS = ("declare", "local", "export", "readonly", "typeset")
+_SOME_NUMBER = "\0"
+_NAMES = r"(?<![\w#])([A-Za-z_][\w\0]*)(\s*=(?!=))?"
+_CHANGES = r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)"
 
 
 class Piece(NamedTuple):
@@ -22,7 +38,7 @@ class Piece(NamedTuple):
     splits: bool = False
 
 
-def expand_words(words: Sequence[Word], frame: Frame) -> list[Value]:
+def expand_words(words: Sequence[Word], frame: ShellFrame) -> list[Value]:
     values: list[Value] = []
     declares = bool(words) and words[0].source in _DECLARERS
     for word in words:
@@ -39,16 +55,14 @@ def expand_words(words: Sequence[Word], frame: Frame) -> list[Value]:
     return values
 
 
-def expand_value(word: Word, frame: Frame) -> Value:
+def expand_value(word: Word, frame: ShellFrame) -> Value:
     """With no splitting and no globbing, as in an assignment."""
     return _join([Piece(piece.value) for piece in _pieces(word.parts, frame)])
 
 
-def _braces(word: Word, frame: Frame, values: list[Value]) -> list[tuple[Part, ...]]:
+def _braces(word: Word, frame: ShellFrame, values: list[Value]) -> list[tuple[Part, ...]]:
     if not any(isinstance(p, Text) and not p.quoted and "{" in p.text for p in word.parts):
         return [word.parts]
-    from agentguard.guards.shell.bash.braces import Ambiguous, TooMany, expand_braces
-
     try:
         found = expand_braces(word)
         frame.walk.step(len(found) * (1 + len(word.source) // 32))
@@ -63,7 +77,7 @@ def _braces(word: Word, frame: Frame, values: list[Value]) -> list[tuple[Part, .
         return []
 
 
-def _pieces(parts: Sequence[Part], frame: Frame) -> list[Piece]:
+def _pieces(parts: Sequence[Part], frame: ShellFrame) -> list[Piece]:
     pieces = []
     for at, part in enumerate(parts):
         if not isinstance(part, Text):
@@ -85,7 +99,7 @@ def _after_name(parts: Sequence[Part]) -> bool:
     return isinstance(first, Text) and not first.quoted and first.text.endswith("=")
 
 
-def _tilde(text: str, last: bool, frame: Frame) -> list[Piece]:
+def _tilde(text: str, last: bool, frame: ShellFrame) -> list[Piece]:
     found = re.match(r"(?s)(\w+\+?=)?~([^/]*)(.*)", text)
     if not found or not (found[3] or last):
         return [Piece(Value(text), True)]
@@ -99,7 +113,7 @@ def _tilde(text: str, last: bool, frame: Frame) -> list[Piece]:
     return [*start, Piece(home), Piece(Value(found[3]), True)]
 
 
-def lookup(name: str, frame: Frame) -> Value:
+def lookup(name: str, frame: ShellFrame) -> Value:
     if value := frame.state.variables.get(name):
         return value if value.known else value._replace(text=f"${name}")
     if name == "HOME":
@@ -112,25 +126,23 @@ def lookup(name: str, frame: Frame) -> Value:
     return Value(f"${name}", False, many=name == "@", number=number)
 
 
-def current_folder(frame: Frame) -> Value:
+def current_folder(frame: ShellFrame) -> Value:
     return Value("$PWD", False, prefix="/", places=frame.state.places())
 
 
-def evaluate(part: Variable | Substitution | Computed, frame: Frame) -> Value:
+def evaluate(part: Variable | Substitution | Computed, frame: ShellFrame) -> Value:
     if isinstance(part, Substitution):
         return _substitute(part, frame)
     if isinstance(part, Variable) and not part.operator:
         return lookup(part.name, frame)
-    from agentguard.guards.shell.bash import parameters
-
     if isinstance(part, Variable):
-        return parameters.parameter(part, frame)
+        return parameter(part, frame)
     if part.arithmetic:
-        return parameters.arithmetic(part.inputs[0], frame, part.statement)
-    return parameters.elements(part.inputs, frame)
+        return arithmetic(part.inputs[0], frame, part.statement)
+    return elements(part.inputs, frame)
 
 
-def _substitute(part: Substitution, frame: Frame) -> Value:
+def _substitute(part: Substitution, frame: ShellFrame) -> Value:
     output = frame.substitute(part.body)
     if part.form != "$(":
         name = f"/dev/fd/{63 + len(frame.walk.pipes)}"
@@ -215,7 +227,7 @@ def _pattern(pieces: Sequence[Piece]) -> str | None:
     )
 
 
-def _places(pieces: list[Piece]) -> tuple[Place, ...]:
+def _places(pieces: list[Piece]) -> tuple[ShellPath, ...]:
     """`$PWD/name` lies in the current folder."""
     first, *rest = [piece for piece in pieces if piece.value.text]
     if not rest:
@@ -226,10 +238,103 @@ def _places(pieces: list[Piece]) -> tuple[Place, ...]:
     if any(place.glob or place.whole or place.names is not None for place in first.value.places):
         return ()
     return tuple(
-        Place(
+        ShellPath(
             escape(p.path) + pattern if pattern else p.path + suffix,
             bool(pattern),
             unknown=p.unknown,
         )
         for p in first.value.places
     )
+
+
+def arithmetic(word: Word, frame: ShellFrame, statement: bool = False) -> Value:
+    values = [Value(p.text) if isinstance(p, Text) else evaluate(p, frame) for p in word.parts]
+    return calculate(values, word.source, frame, statement)
+
+
+def calculate(
+    values: Sequence[Value], source: str, frame: ShellFrame, statement: bool = False
+) -> Value:
+    """Bash evaluates a variable's *value* as an expression, and runs any `$(...)` in a subscript
+    there. So arithmetic is harmless only on values that are known to be numbers."""
+    text = "".join(v.text if v.exact else _SOME_NUMBER if v.number else "$" for v in values)
+    safe = re.fullmatch(r"[\w\s\0+\-*/%<>=!&|^~?:,()\[\]#]*", text, re.ASCII) is not None
+    safe = safe and not re.search(r"\0[A-Za-z_]", text)
+    changes = re.search(_CHANGES, text)
+    for found in re.finditer(_NAMES, text):
+        name, old = found[1], lookup(found[1], frame)
+        safe = safe and _SOME_NUMBER not in name and bool(found[2] or is_number(old))
+        # Only a first plain `i=0` is sure to happen: anything else can be skipped or fail.
+        is_set = name in frame.state.variables
+        if changes and safe and (found[2] or is_set):
+            sure = found[2] and re.match(rf"\s*{name}\s*=\s*(?:0|[1-9]\d*)\s*(?:,|$)", text[:80])
+            sure = sure and (statement or not is_set)
+            frame.shell.bind(name, NUMBER if sure else either(old, NUMBER), frame)
+    if not safe:
+        frame.unreadable(source, "arithmetic on a value that may not be a number can run commands")
+    return NUMBER
+
+
+def subscript(name: str, word: Word, frame: ShellFrame) -> None:
+    if is_keyed(name, frame.state):
+        expand_value(word, frame)
+    elif word.source not in ("@", "*"):
+        arithmetic(word, frame)
+
+
+def elements(words: Sequence[Word], frame: ShellFrame, name: str | None = None) -> Value:
+    """One value that stands for any element of an array."""
+    values = []
+    for word in words:
+        key = word.parts[0] if word.source.startswith("[") else None
+        if not isinstance(key, Computed):
+            values += expand_words([word], frame)
+        elif name is not None:
+            subscript(name, key.inputs[0], frame)
+        elif not re.fullmatch(r"\[[\w\"'. -]*\]", word.source) or not frame.walk.keyed:
+            arithmetic(key.inputs[0], frame)
+    merged = reduce(either, values) if values else NUMBER
+    return Value("...", False, number=is_number(merged), origin=merged.origin)
+
+
+def parameter(part: Variable, frame: ShellFrame) -> Value:
+    sign, _, operator = part.operator.partition(" ")
+    value = lookup(part.name, frame)
+    every = part.subscript is not None and part.subscript.source in ("@", "*")
+    if part.subscript:
+        subscript(part.name, part.subscript, frame)
+        value = Value(value.text, False, number=is_number(value), origin=value.origin)
+    many = every or part.name == "@"
+    assert part.operand is not None
+    source = f"${{{sign}{part.name}{operator}{part.operand.source}}}"
+    before = frame.state
+    if operator == ":":
+        operand = arithmetic(part.operand, frame)
+    else:
+        operand = expand_value(part.operand, frame)
+    # The operand is expanded only when it is needed.
+    frame.state = merge(before, frame.state)
+    if (sign == "!" and not (every and not operator)) or (operator, operand.text) == ("@", "P"):
+        frame.unreadable(source, "it evaluates a variable's value, which can run commands")
+    elif operator == "@" and not operand.exact:
+        frame.unreadable(source, "its operator is not worked out")
+    if sign:
+        number = sign == "#" or (every and not is_keyed(part.name, frame.state))
+        return Value(source, False, many=sign == "!", number=number)
+    result = _operate(operator, value, operand)
+    if operator.endswith("="):
+        frame.shell.bind(part.name, result, frame)
+    if result.known:
+        return result
+    return result._replace(text=source, many=many or result.many)
+
+
+def _operate(operator: str, value: Value, operand: Value) -> Value:
+    if operator in ("", "?", ":?"):
+        return value
+    if operator in (":-", ":=", "-", "="):
+        if value.exact and value.text:
+            return value
+        number = is_number(value) and is_number(operand)
+        return Value("...", False, number=number, origin=value.origin | operand.origin)
+    return unknown(origin=value.origin | operand.origin)

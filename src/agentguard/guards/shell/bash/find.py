@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from agentguard.core.text import quoted
 from agentguard.guards.shell.bash.wrappers import fill
-from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import Place, Value, unknown
+from agentguard.guards.shell.state import ShellPath, Value, unknown
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _ACTIONS = (*_RUNS, "-delete", "-fprint", "-fprint0", "-fprintf", "-fls", "-files0-from", ";")
@@ -23,7 +23,7 @@ _PLAIN_OUTPUT = frozenset(("-printf", "-ls", "-help", "--help", "-version", "--v
 _Term = tuple[str, list[Value]]
 
 
-def handle_find(call: Call) -> None:
+def handle_find(call: Invocation) -> None:
     words = call.words[1:]
     while words and words[0].text in _LEADING:
         words = words[1:]
@@ -61,18 +61,18 @@ def _may_be_action(word: Value) -> bool:
     return not word.exact and word.may_be_flag
 
 
-def _check(call: Call, word: Value) -> None:
+def _check(call: Invocation, word: Value) -> None:
     if _may_be_action(word):
         call.raise_to("unknown", f"has the word {quoted(word.text, 40)}, which could be an action")
 
 
-def _check_count(call: Call, word: Value, before_action: bool) -> None:
+def _check_count(call: Invocation, word: Value, before_action: bool) -> None:
     """If it turns out to be no word at all, a later value such as `-delete` is an action."""
     if word.many and before_action:
         call.raise_to("unknown", f"has {quoted(word.text, 40)}, which may be no word or several")
 
 
-def _terms(call: Call, words: list[Value]) -> list[_Term]:
+def _terms(call: Invocation, words: list[Value]) -> list[_Term]:
     flags, terms, at = call.arguments.program.flags, [], 0
     risky = (w.text in _ACTIONS[:-1] or _may_be_action(w) for w in words)
     last = max((at for at, is_risky in enumerate(risky) if is_risky), default=0)
@@ -110,7 +110,7 @@ def _ends_command(words: list[Value], at: int) -> bool:
     return words[at].text == ";" or (words[at].text == "+" and words[at - 1].text == "{}")
 
 
-def _found(call: Call, roots: list[Value], terms: list[_Term]) -> tuple[Place, ...]:
+def _found(call: Invocation, roots: list[Value], terms: list[_Term]) -> tuple[ShellPath, ...]:
     """What the tests so far let through: everything, files of some names, or just some files."""
     names, also, broad = [], [], True
     for at, (name, values) in enumerate(terms):
@@ -147,7 +147,7 @@ def _with_dot(name: str) -> list[str]:
     )
 
 
-def _execute(call: Call, name: str, words: list[Value], found: Value) -> None:
+def _execute(call: Invocation, name: str, words: list[Value], found: Value) -> None:
     if words and words[-1].text in (";", "+"):
         found, words = found._replace(many=words[-1].text == "+"), words[:-1]
     state = call.frame.state

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.bash.words import LexError
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value
 
@@ -13,11 +14,7 @@ _SIMPLE = re.compile(r"(?:\d+|\$)(?:,(?:\+?\d+|\$))?[pdq]")
 _LINES = r"\d+(?:~\d+)?|\$|[+~]\d+"
 
 
-class _NotUnderstood(Exception):
-    pass
-
-
-def handle_sed(call: Call) -> None:
+def handle_sed(call: Invocation) -> None:
     arguments = call.arguments
     scripts, files = arguments.flags.get("-e", []), arguments.operands
     for file in arguments.flags.get("-f", ()):
@@ -38,7 +35,7 @@ def handle_sed(call: Call) -> None:
     try:
         for role, text in _Script("\n".join(script.text for script in scripts)).effects():
             ROLES[role](call, Value(text, known=bool(text)))
-    except _NotUnderstood:
+    except LexError:
         call.raise_to("unknown", "has a script that is not understood")
 
 
@@ -60,13 +57,13 @@ class _Script:
             return
         while self.take(r"[\s;]*") is not None and self.at < len(self.text):
             if self._address() and self.take(r"[ \t]*,[ \t]*") and not self._address():
-                raise _NotUnderstood
+                raise LexError
             self.take(r"[ \t!]*")
             yield from self._command(self.take(r".") or "")
 
     def _command(self, letter: str) -> Iterator[tuple[str, str]]:
         if not letter:
-            raise _NotUnderstood
+            raise LexError
         if letter in "aic":
             self.take(r"(?s)(?:[^\\\n]|\\.?)*+")
         elif letter in "rRwWe":
@@ -78,17 +75,17 @@ class _Script:
             yield from self._substitute(letter)
         elif letter in ":btT":
             if self.take(r"[ \t]*+[\w.-]*+(?!#)") is None:
-                raise _NotUnderstood
+                raise LexError
             self._end()
         elif letter in "}=dDgGhHnNpPxzFlqQ":
             self.take(r"[ \t]*\d*" if letter in "lqQ" else "")
             self._end()
         elif letter != "{":
-            raise _NotUnderstood
+            raise LexError
 
     def _end(self) -> None:
         if self.take(r"[ \t]*(?=[;\n}#]|\Z)") is None:
-            raise _NotUnderstood
+            raise LexError
 
     def _address(self) -> bool:
         if self.take(_LINES):
@@ -101,7 +98,7 @@ class _Script:
 
     def _substitute(self, letter: str) -> Iterator[tuple[str, str]]:
         if not (delimiter := self.take(r"[ -Z^-~]")):
-            raise _NotUnderstood
+            raise LexError
         self._delimited(delimiter, regex=letter == "s")
         self._delimited(delimiter, regex=False)
         if "e" in (self.take(r"[gpiImMe\d \t]*") or ""):
@@ -116,4 +113,4 @@ class _Script:
         bracket = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]|" if regex else ""
         other = rf"[^\\\n{mark}\[]" if regex else rf"[^\\\n{mark}]"
         if self.take(rf"(?s)(?:{bracket}\\.|{other})*+{mark}") is None:
-            raise _NotUnderstood
+            raise LexError

@@ -7,8 +7,8 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.state import Place
+from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.state import ShellPath
 
 _SYSTEM = """
 /bin /boot /dev /etc /lib /lib32 /lib64 /media /mnt /opt /proc /run /sbin /snap /srv /sys /usr /var
@@ -34,7 +34,7 @@ _SETTINGS = (
 )
 
 
-def inspect(call: Call, place: Place, change: str) -> None:
+def inspect(call: Invocation, place: ShellPath, change: str) -> None:
     path = _likely(place.path) if place.unknown else place.path
     if not path.startswith("/") and path[1:2] != ":":
         return

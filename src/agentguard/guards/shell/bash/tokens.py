@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from agentguard.guards.shell.bash.words import Unclear, WordScanner
+from agentguard.guards.shell.bash.words import LexError, WordScanner
 from agentguard.guards.shell.tree import (
     Assignment,
     Computed,
@@ -36,13 +37,14 @@ _AFTER_KEYWORD = {"for": "variable", "select": "variable", "case": "subject", "f
 _AFTER_WORD = {"variable": "in", "subject": "case-in", "name": "command", "in": "items"}
 
 
-class Token:
-    """`kind` is word, assignment, redirect, operator, keyword, test or arithmetic."""
-
-    __slots__ = ("end", "kind", "masked", "start", "value")
-
-    def __init__(self, kind: str, masked: str, value: object, start: int, end: int) -> None:
-        self.kind, self.masked, self.value, self.start, self.end = kind, masked, value, start, end
+@dataclass(slots=True)
+class BashToken:
+    kind: str
+    """One of word, assignment, redirect, operator, keyword, test and arithmetic."""
+    masked: str
+    value: object
+    start: int
+    end: int
 
 
 class Lexer(WordScanner):
@@ -51,12 +53,12 @@ class Lexer(WordScanner):
     def __init__(self, text: str, depth: int, parse: Callable[[Lexer], Node]) -> None:
         super().__init__(text, depth)
         self.parse = parse
-        self.tokens: list[Token] = []
+        self.tokens: list[BashToken] = []
         self.beyond_bashlex = False
         self._expect = "command"
         self._program = ""
         self._open: list[str] = []
-        self._documents: list[tuple[Token, Word, bool]] = []
+        self._documents: list[tuple[Redirect, Word, bool]] = []
         self._inside = False
 
     def enclosed(self) -> Node:
@@ -83,16 +85,16 @@ class Lexer(WordScanner):
             elif found[4] == ")" and self._inside and not self._open:
                 self.at += 1
                 if self._documents:
-                    raise Unclear("a here-document starts inside a substitution and ends outside")
+                    raise LexError("a here-document starts inside a substitution and ends outside")
                 return
             else:
                 self._operator(found[4], start)
         if self._inside:
-            raise Unclear("a closing `)` is missing")
+            raise LexError("a closing `)` is missing")
 
     def _add(self, kind: str, value: object, start: int, masked: str | None = None) -> None:
         masked = "".join(self.masked) if masked is None else masked
-        self.tokens.append(Token(kind, masked, value, start, self.at))
+        self.tokens.append(BashToken(kind, masked, value, start, self.at))
 
     def _operator(self, operator: str, start: int) -> None:
         expect = self._expect
@@ -104,7 +106,7 @@ class Lexer(WordScanner):
                 self._expect, self.beyond_bashlex = "command", True
                 return
             if self.match(r"\(\\\n"):
-                raise Unclear("a line is continued after `(`")
+                raise LexError("a line is continued after `(`")
         self.at = start + len(operator)
         masked = operator
         if operator == "\n":
@@ -136,7 +138,7 @@ class Lexer(WordScanner):
             return
         word = self.word()
         if self.at == start:
-            raise Unclear("a redirect is not complete")
+            raise LexError("a redirect is not complete")
         text = "".join(self.masked)
         if expect == "command" and self._reserved(text, start):
             return
@@ -184,7 +186,7 @@ class Lexer(WordScanner):
             else:
                 word = self.word()
             if not word.parts or word.source.startswith("#"):
-                raise Unclear("a closing `]]` is missing")
+                raise LexError("a closing `]]` is missing")
             words.append(word)
             masked.append("_" if masked[-1] in ("==", "!=", "=") else "".join(self.masked))
         self._add("test", tuple(words), start, " ".join(masked))
@@ -205,7 +207,7 @@ class Lexer(WordScanner):
         if operator == "[":
             subscript = self.until("]", opener="[", quoted=True)
             if not (sign := self.match(r"\+?=")):
-                raise Unclear("a command's name holds `[`")
+                raise LexError("a command's name holds `[`")
             operator = sign[0]
         self.masked = [name, "="]
         array = self.text.startswith("(", self.at)
@@ -233,11 +235,11 @@ class Lexer(WordScanner):
                 values.append(Word((Computed((key,), True),), f"[{key.source}]"))
                 self.match(r"\+?=")
             if not (word := self.word()).parts and not self.text[self.at : self.at + 1].isspace():
-                raise Unclear("an array is not closed")
+                raise LexError("an array is not closed")
             values.append(word)
             self.masked.append(" ")
         if self.word().parts or self._documents:
-            raise Unclear("an array is followed by more text")
+            raise LexError("an array is followed by more text")
         self.masked.append(")")
         self.beyond_bashlex = True
         return tuple(values)
@@ -246,23 +248,22 @@ class Lexer(WordScanner):
         operator, descriptor = found[2] or found[3], found[1] or ""
         self.at = _GAP.match(self.text, found.end()).end()  # type: ignore[union-attr]
         if descriptor.startswith("{"):
-            raise Unclear("a redirect that sets a variable is not read")
+            raise LexError("a redirect that sets a variable is not read")
         # In `>&-x`, the dash is a token of its own.
         closes = operator in ("<&", ">&") and self.match("-")
         target = literal("-") if closes else self.word()
         if not target.parts:
-            raise Unclear("a redirect has no target")
+            raise LexError("a redirect has no target")
         redirect = Redirect(_REDIRECTS.get(operator, operator), target, descriptor)
         masked = "".join(self.masked)
         self._add(
             "redirect", redirect, found.start(), f"{(operator[-1:] == '<' and '<') or '>'}_{masked}"
         )
         if operator in ("<<", "<<-"):
-            self._documents.append((self.tokens[-1], target, operator == "<<-"))
-            self.tokens[-1].value = redirect._replace(target=literal(""))
+            self._documents.append((redirect, target, operator == "<<-"))
+            redirect.target = literal("")
         elif operator == "<<<":
-            parts = (*target.parts, Text("\n", True))
-            self.tokens[-1].value = redirect._replace(target=Word(parts, target.source))
+            redirect.target = Word((*target.parts, Text("\n", True)), target.source)
         if self._expect == "command" and not self._after_compound():
             self._expect = "prefix"
 
@@ -273,10 +274,10 @@ class Lexer(WordScanner):
         )
 
     def _read_documents(self) -> None:
-        for token, delimiter, strips in self._documents:
+        for redirect, delimiter, strips in self._documents:
             pieces = [part for part in delimiter.parts if isinstance(part, Text)]
             if len(pieces) < len(delimiter.parts) or re.search(r"\$['\"]|\n", delimiter.source):
-                raise Unclear("a here-document's delimiter is not plain text")
+                raise LexError("a here-document's delimiter is not plain text")
             quoted = any(piece.quoted for piece in pieces)
             body = self._document("".join(piece.text for piece in pieces), strips, quoted)
             parts: list[Part] = [Text(body, True)]
@@ -284,8 +285,7 @@ class Lexer(WordScanner):
                 inner, parts = Lexer(body, self.depth, self.parse), []
                 inner.quoted_text(parts, "")
                 self.expands |= inner.expands
-            assert isinstance(token.value, Redirect)
-            token.value = token.value._replace(target=Word(tuple(parts), body))
+            redirect.target = Word(tuple(parts), body)
         self._documents = []
 
     def _document(self, delimiter: str, strips: bool, quoted: bool) -> str:
@@ -298,6 +298,6 @@ class Lexer(WordScanner):
             if line == delimiter or (line := line.lstrip("\t") if strips else line) == delimiter:
                 break
             if self._inside and line.startswith(delimiter) and ")" in line:
-                raise Unclear("a here-document and a substitution end on the same line")
+                raise LexError("a here-document and a substitution end on the same line")
             lines.append(line + "\n")
         return "".join(lines)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from agentguard.guards.shell.call import Call
+from agentguard.guards.shell.invocation import Invocation, ShellFrame
 from agentguard.guards.shell.state import MAX_VARIABLES, State, Value, unknown
-from agentguard.guards.shell.walk import Frame
 
 # What may be put in a program's environment: any other name is not known to be harmless.
 _HARMLESS = (
@@ -32,7 +31,7 @@ _INTEGERS = ("RANDOM", "SRANDOM", "OPTIND", "HISTCMD", "SECONDS", "LINENO", "MAI
 _AUTOMATIC = ("_", "REPLY", "OPTARG", "PIPESTATUS", "FUNCNAME", "DIRSTACK", "GROUPS", "UID", "EUID")
 
 
-def bind(name: str, value: Value, frame: Frame, *, exported: bool = False) -> bool:
+def bind(name: str, value: Value, frame: ShellFrame, *, exported: bool = False) -> bool:
     """Set a variable. True if that can change what a program does."""
     if name in frame.walk.fixed or name in _AUTOMATIC:
         value = unknown(origin=value.origin)
@@ -47,11 +46,11 @@ def bind(name: str, value: Value, frame: Frame, *, exported: bool = False) -> bo
     return matters
 
 
-def bind_in_shell(name: str, value: Value, frame: Frame) -> None:
+def bind_in_shell(name: str, value: Value, frame: ShellFrame) -> None:
     """The change outlives the command line if the shell does, so it is a command of its own."""
     if bind(name, value, frame):
         setting = f"{name}={value.text}"
-        call = Call(frame.nested(levels=0), [Value(setting)], setting)
+        call = Invocation(frame.nested(levels=0), [Value(setting)], setting)
         call.raise_to("unknown", "can change what later commands do")
 
 
@@ -59,7 +58,7 @@ def is_name(value: Value) -> bool:
     return value.exact and value.text.isascii() and value.text.isidentifier()
 
 
-def mark_array(name: str, kind: str, frame: Frame) -> None:
+def mark_array(name: str, kind: str, frame: ShellFrame) -> None:
     """`kind` is "A" for an array with keys, and "a" for what is or may be any other."""
     frame.state = frame.state.assign(f"{name}[]", Value(kind))
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import posixpath
 import re
 
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.describe import apply_roles
+from agentguard.guards.shell.apply_program import apply_roles
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.state import DOWNLOAD, Value, unknown
 
 
-def _request(call: Call, method_flag: str) -> list[Value]:
+def _request(call: Invocation, method_flag: str) -> list[Value]:
     arguments = call.arguments
     for method in arguments.flags.get(method_flag, ()):
         call.keys["body"] = call.keys.get(
@@ -22,7 +22,7 @@ def _request(call: Call, method_flag: str) -> list[Value]:
     return [*arguments.operands, *arguments.flags.get("--url", ())]
 
 
-def _save(call: Call, urls: list[Value], folders: list[Value], named_by_server: bool) -> None:
+def _save(call: Invocation, urls: list[Value], folders: list[Value], named_by_server: bool) -> None:
     folder = folders[-1] if folders else Value("")
     for url in urls:
         path = re.sub(r"^(?:\w+://)?[^/]*|[?#].*", "", url.text)
@@ -30,7 +30,7 @@ def _save(call: Call, urls: list[Value], folders: list[Value], named_by_server: 
         call.write(Value(name, url.known and folder.exact and not named_by_server))
 
 
-def handle_curl(call: Call) -> None:
+def handle_curl(call: Invocation) -> None:
     arguments = call.arguments
     urls = _request(call, "-X")
     for at, url in enumerate(arguments.operands):
@@ -52,7 +52,7 @@ def handle_curl(call: Call) -> None:
         call.write(unknown("%output{...}"))
 
 
-def handle_wget(call: Call) -> None:
+def handle_wget(call: Invocation) -> None:
     arguments = call.arguments
     urls = _request(call, "--method")
     apply_roles(call)

@@ -33,8 +33,8 @@ _BACKTICKS = r"(?s)`((?:[^`\\]|\\.)*+)`"
 _LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
-class Unclear(Exception):
-    """The text is not valid bash, or is a corner of it that is not read."""
+class LexError(Exception):
+    """The text is not valid, or is a corner of its language that is not read."""
 
 
 class WordScanner:
@@ -81,7 +81,7 @@ class WordScanner:
         if char == "'":
             end = text.find("'", at + 1)
             if end < 0:
-                raise Unclear("a single quote is not closed")
+                raise LexError("a single quote is not closed")
             parts.append(Text(text[at + 1 : end], True))
             self.masked.append(text[at : end + 1])
             self.at = end + 1
@@ -109,7 +109,7 @@ class WordScanner:
         count = len(parts)
         self.quoted_text(parts, '"')
         if not self.text.startswith('"', self.at):
-            raise Unclear("a double quote is not closed")
+            raise LexError("a double quote is not closed")
         if len(parts) == count:
             parts.append(Text("", True))
         self.at += 1
@@ -154,12 +154,12 @@ class WordScanner:
     def _expansion_part(self, following: str, quoted: bool, closer: str) -> Part:
         if self.text[self.at] == "`":
             if not (found := self.match(_BACKTICKS)):
-                raise Unclear("a backtick is not closed")
+                raise LexError("a backtick is not closed")
             body = re.sub(rf"\\([$`\\{closer}])", r"\1", found[1].replace("\\\n", ""))
             return Substitution(self.separate(body), quoted)
         if following == "'" and not quoted:
             if not (found := self.match(_ANSI)):
-                raise Unclear("a single quote is not closed")
+                raise LexError("a single quote is not closed")
             decoded = unescape(found[1])
             return Computed((), True) if decoded is None else Text(decoded, True)
         self.at += 1
@@ -171,10 +171,10 @@ class WordScanner:
         if following == "{":
             return self._parameter(quoted)
         if following == "[":
-            raise Unclear("`$[...]` is not read: write `$((...))`")
+            raise LexError("`$[...]` is not read: write `$((...))`")
         found = self.match(_NAME)
         if self.match(r"(?:\\\n)+(?=\w)" if found else r"\\\n"):
-            raise Unclear("a line is continued in the middle of an expansion")
+            raise LexError("a line is continued in the middle of an expansion")
         return Variable(found[0], quoted) if found else Text("$", quoted)
 
     def arithmetic(self) -> Word | None:
@@ -193,10 +193,10 @@ class WordScanner:
     def _parameter(self, quoted: bool) -> Variable:
         self.at += 1
         if not (head := self.match(_PARAMETER)):
-            raise Unclear("a `${...}` has no valid name")
+            raise LexError("a `${...}` has no valid name")
         subscript = self.until("]", opener="[", quoted=True) if self.match(r"\[") else None
         if not (operator := self.match(_OPERATOR)):
-            raise Unclear("a `${...}` has an operator that is not known")
+            raise LexError("a `${...}` has an operator that is not known")
         operand = self.until("}", quoted=quoted)
         return Variable(head[2], quoted, subscript, (head[1] or "") + " " + operator[0], operand)
 
@@ -212,7 +212,7 @@ class WordScanner:
             if char == "'" and quoted:
                 # Here single quotes hide a closing bracket, but not a substitution.
                 if not (found := self.match(r"'[^'$`\"\\]*'")):
-                    raise Unclear("single quotes inside an expansion are ambiguous")
+                    raise LexError("single quotes inside an expansion are ambiguous")
                 parts.append(Text(found[0], True))
             elif found := self.match(r"\$'((?:\\[rnt])+)'"):
                 parts.append(Text(unescape(found[1]) or "", True))
@@ -223,7 +223,7 @@ class WordScanner:
                 check_depth(self.depth + level)
                 found = self.match(r"(?s)[\w ]+|.")
                 parts.append(Text(found[0] if found else char, quoted))
-        raise Unclear(f"a closing `{closer}` is missing")
+        raise LexError(f"a closing `{closer}` is missing")
 
 
 def _add(parts: list[Part], text: str) -> None:

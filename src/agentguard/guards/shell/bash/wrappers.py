@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 
-from agentguard.guards.shell.call import Call, joined
-from agentguard.guards.shell.describe import apply_roles
+from agentguard.guards.shell.apply_program import apply_roles
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import Value, unknown
-from agentguard.guards.shell.walk import parameters
+from agentguard.guards.shell.state import Value, joined, parameters, unknown
 
 # To dash, `[[ a > b ]]` writes a file, and `ls &>/dev/null rm a` runs rm.
 _NOT_POSIX = (
@@ -19,7 +18,7 @@ _PLAIN_INPUT = r"[\w \t\n./*~+=:,@%-]{1,4096}"
 _OPTIONS = ("errexit", "nounset", "pipefail", "xtrace", "noclobber")
 
 
-def handle_shell(call: Call) -> None:
+def handle_shell(call: Invocation) -> None:
     """`sh`, `bash` and their kin: a command, a script file, or their input."""
     arguments = call.arguments
     operands = arguments.operands
@@ -45,21 +44,21 @@ def handle_shell(call: Call) -> None:
         _open(call, call.frame.stdin, {})
 
 
-def _open(call: Call, script: Value, variables: dict[str, Value]) -> None:
+def _open(call: Invocation, script: Value, variables: dict[str, Value]) -> None:
     call.open(script, dialect="bash", variables=variables)
     differs = _NOT_POSIX if call.name in ("sh", "dash", "ash") else _NOT_POSIX + r"|[$=]"
     if (call.name != "bash" or call.arguments.has("--posix")) and re.search(differs, script.text):
         call.raise_to("unknown", "uses syntax that this shell may read differently from bash")
 
 
-def run_file(call: Call, script: Value) -> None:
+def run_file(call: Invocation, script: Value) -> None:
     ROLES["script"](call, script)
     piped = script.text in ("/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
     if content := call.frame.stdin if piped else call.frame.walk.pipes.get(script.text):
         call.open(content, dialect="bash", helper=True)
 
 
-def handle_env(call: Call) -> None:
+def handle_env(call: Invocation) -> None:
     arguments = call.arguments
     if split := arguments.flags.get("-S"):
         # Its own way of splitting is close enough to the shell's to find what is destructive.
@@ -72,7 +71,7 @@ def handle_env(call: Call) -> None:
     apply_roles(call)
 
 
-def handle_xargs(call: Call) -> None:
+def handle_xargs(call: Invocation) -> None:
     arguments, stdin = call.arguments, call.frame.stdin
     for file in arguments.flags.get("-a", ()):
         call.read(file)

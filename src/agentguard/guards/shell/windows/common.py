@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 from itertools import islice
 
 from agentguard.core.actions import Fetch, Read, Write
 from agentguard.core.text import quoted
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.describe import describe
-from agentguard.guards.shell.dialects import Shell, shell_for
+from agentguard.guards.shell.apply_program import apply_program
+from agentguard.guards.shell.bash.shell import BASH
+from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame
 from agentguard.guards.shell.programs import Catalog, Program, Table, items
-from agentguard.guards.shell.report import Shape
-from agentguard.guards.shell.state import DOWNLOAD, Place, Value, unknown
+from agentguard.guards.shell.report import CommandShape
+from agentguard.guards.shell.state import DOWNLOAD, ShellPath, Value, unknown
 from agentguard.guards.shell.tree import Redirect
-from agentguard.guards.shell.walk import Frame
 from agentguard.guards.shell.windows import places
 
 # Only an administrator can put a program in these.
@@ -63,24 +60,16 @@ class WindowsShell(Shell):
         # A file is never one of the shell's own commands, whatever it is called.
         return name, certain and not ((found or slash) and name in self.catalog)
 
-    def is_builtin(self, call: Call) -> bool:
+    def is_builtin(self, call: Invocation) -> bool:
         return call.name in self.catalog
 
     def program(self, name: str) -> Program | None:
         return self.catalog.get(name) or PROGRAMS.get(name) or _shared(name)
 
-    def handler(self, name: str) -> Callable[[Call], None]:
-        """Our own data names a handler as `module:function`."""
-        module, ours, function = name.partition(":")
-        if not ours:
-            return shell_for("bash").handler(name)
-        found: Callable[[Call], None] = getattr(import_module(f"{__package__}.{module}"), function)
-        return found
-
-    def locate(self, value: Value, folder: str | None) -> Place | None:
+    def locate(self, value: Value, folder: str | None) -> ShellPath | None:
         return places.locate(value, folder)
 
-    def target(self, redirect: Redirect, frame: Frame) -> list[Value]:
+    def target(self, redirect: Redirect, frame: ShellFrame) -> list[Value]:
         value = self.value(redirect.target, frame)
         place = places.locate(value, None)
         if place and (url := _server(place.path)):
@@ -88,12 +77,12 @@ class WindowsShell(Shell):
             frame.walk.redirected("network", f"A redirect opens {quoted(value.text, 60)}.")
         return [value]
 
-    def run(self, call: Call) -> None:
+    def run(self, call: Invocation) -> None:
         before = len(call.frame.walk.actions)
         self.examine(call)
         _follow_paths(call, len(call.frame.walk.actions) - before)
 
-    def examine(self, call: Call) -> None:
+    def examine(self, call: Invocation) -> None:
         name, certain = self.identify(call.words[0].text)
         program = self.catalog.get(name) or PROGRAMS.get(name)
         given = [word.text for word in call.words[1:]]
@@ -101,9 +90,12 @@ class WindowsShell(Shell):
             # It is looked for in the current folder, where it may just have been saved.
             call.runs_code(call.words[0])
         if program is None or name in call.frame.walk.programs:
-            describe(call)
+            apply_program(call)
         elif given == ["/?"] and certain and call.words[0].exact and program.style == "slash":
-            call.name, call.shape = name, Shape((name, *items(program.table.get("aliases", ""))))
+            call.name, call.shape = (
+                name,
+                CommandShape((name, *items(program.table.get("aliases", "")))),
+            )
         elif program.table.get("twin") and any(re.match(r"--?[a-z]", text) for text in given):
             # With such flags it is the Unix program of the same name, which Git installs.
             call.words[0] = call.words[0]._replace(text=name) if certain else call.words[0]
@@ -114,9 +106,9 @@ class WindowsShell(Shell):
                 call.words[1:] = [
                     found for word in call.words[1:] for found in _switches(word, program, dashes)
                 ]
-            describe_own(call, program)
+            apply_own_program(call, program)
 
-    def inspect(self, call: Call, place: Place, change: str) -> None:
+    def inspect(self, call: Invocation, place: ShellPath, change: str) -> None:
         if place.unknown:
             return
         if places.PROVIDER.match(place.path):
@@ -130,7 +122,7 @@ class WindowsShell(Shell):
         elif change == "permissions" and place.whole and places.loss(place) in _VITAL:
             call.destroys("shell.system_permissions")
         elif place.path.startswith("/"):
-            shell_for("bash").inspect(call, place, change)
+            BASH.inspect(call, place, change)
         if places.is_system(place):
             call.use("system_change")
         found = _RUNNABLE.fullmatch(place.path.lower().rpartition("/")[2])
@@ -141,16 +133,16 @@ class WindowsShell(Shell):
         return name in PROGRAMS or _shared(name) is not None
 
 
-def describe_own(call: Call, program: Program) -> None:
+def apply_own_program(call: Invocation, program: Program) -> None:
     if program.table.get("downloads"):
         # Known beforehand, so that the file is marked whichever operand comes first.
         call.output = unknown(origin=call.output.origin | DOWNLOAD)
-    describe(call)
+    apply_program(call)
 
 
 def _shared(name: str) -> Program | None:
     """A program that is the same on every system, such as git."""
-    program = shell_for("bash").program(name)
+    program = BASH.program(name)
     if program is None or program.table.get("builtin") or program.table.get("dialect"):
         return None
     return program
@@ -186,7 +178,7 @@ def _server(path: str) -> str | None:
     return f"https://{found[1]}/" if found and found[1] not in (".", "?") else None
 
 
-def _follow_paths(call: Call, count: int) -> None:
+def _follow_paths(call: Invocation, count: int) -> None:
     """Go over the newest actions, for the paths that are more or other than local files."""
     actions = call.frame.walk.actions
     for action in list(islice(reversed(actions), max(count, 0))):

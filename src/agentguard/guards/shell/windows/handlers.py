@@ -6,15 +6,24 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from agentguard.guards.shell.call import Call, joined
-from agentguard.guards.shell.describe import apply_roles
-from agentguard.guards.shell.dialects import escape, origin_of
+from agentguard.guards.shell.apply_program import apply_roles
+from agentguard.guards.shell.bash.shell import BASH
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import PROCESSES, UNKNOWN, Place, Value, unknown
+from agentguard.guards.shell.state import (
+    PROCESSES,
+    UNKNOWN,
+    ShellPath,
+    Value,
+    escape,
+    joined,
+    origin_of,
+    unknown,
+)
 from agentguard.guards.shell.windows.places import SHARE
 
 
-def look(call: Call, paths: Iterable[Value], *, inside: bool) -> None:
+def look(call: Invocation, paths: Iterable[Value], *, inside: bool) -> None:
     """Only names are shown, so what is read is a folder: the path itself, or the one above it."""
     for place in (place for path in paths for place in call.places(path)):
         path = place.path
@@ -25,20 +34,20 @@ def look(call: Call, paths: Iterable[Value], *, inside: bool) -> None:
         elif not inside and not place.unknown and path.rpartition("/")[2] not in ("..", "~"):
             path = path if SHARE.match(path) else posixpath.dirname(path)
         folder = path + "/" if path.endswith(":") else path or "."
-        call.read(Value(folder, False, places=(Place(folder, unknown=place.unknown),)))
+        call.read(Value(folder, False, places=(ShellPath(folder, unknown=place.unknown),)))
 
 
-def entries(place: Place, name: str, recursive: bool) -> Place:
+def entries(place: ShellPath, name: str, recursive: bool) -> ShellPath:
     """What a search for `name` finds in a folder."""
     if place.unknown:
         return place
     folder = place.path if place.glob else escape(place.path)
     every = name in ("*", "*.*")
     below = f"**/{name}" if recursive and not every else name
-    return Place(posixpath.join(folder, below), glob=True, whole=recursive and every)
+    return ShellPath(posixpath.join(folder, below), glob=True, whole=recursive and every)
 
 
-def at_any_depth(call: Call, path: Value) -> Value:
+def at_any_depth(call: Invocation, path: Value) -> Value:
     """With `/s`, the last name of a path is looked for in every subfolder too."""
     found = []
     for place in call.places(path):
@@ -50,7 +59,7 @@ def at_any_depth(call: Call, path: Value) -> Value:
     return path._replace(places=tuple(found))
 
 
-def searches(call: Call) -> None:
+def searches(call: Invocation) -> None:
     """del, findstr and xcopy, whose files are searched for with `/s`."""
     arguments = call.arguments
     if arguments.has("/s") or call.keys.get("recursive"):
@@ -61,7 +70,7 @@ def searches(call: Call) -> None:
     apply_roles(call)
 
 
-def listing(call: Call) -> None:
+def listing(call: Invocation) -> None:
     paths = call.arguments.operands or [Value(".")]
     look(call, paths, inside=True)
     if call.arguments.has("/s") and call.arguments.has("/b"):
@@ -72,11 +81,11 @@ def listing(call: Call) -> None:
         call.output = Value("...", False, origin=call.output.origin, places=tuple(found))
 
 
-def exists(call: Call) -> None:
+def exists(call: Invocation) -> None:
     look(call, call.arguments.operands[-1:], inside=False)
 
 
-def where(call: Call) -> None:
+def where(call: Invocation) -> None:
     apply_roles(call)
     for operand in call.arguments.operands:
         if not operand.known or re.search(r"[\\/:]", operand.text):
@@ -87,7 +96,7 @@ def where(call: Call) -> None:
             )
 
 
-def move_to(call: Call, target: Value) -> None:
+def move_to(call: Invocation, target: Value) -> None:
     frame, found = call.frame, call.places(target)
     if any(SHARE.match(place.path) or place.unknown for place in found):
         call.read(target)
@@ -101,18 +110,18 @@ def move_to(call: Call, target: Value) -> None:
     frame.state = frame.state._replace(variables=variables).moved(folders or [None])
 
 
-def go_back(call: Call) -> None:
+def go_back(call: Invocation) -> None:
     call.failed = call.frame.state
     call.frame.state = call.frame.state.moved([None])
 
 
-def kill(call: Call) -> None:
+def kill(call: Invocation) -> None:
     """Stopping whatever a search of the processes found is stopping them by name."""
     if (origin_of(call.words) | call.frame.stdin.origin) & PROCESSES:
         call.destroys("shell.kill_by_name")
 
 
-def copy(call: Call) -> None:
+def copy(call: Invocation) -> None:
     """cmd's `copy a+b c`. With no destination, files are copied to the current folder."""
     operands = call.arguments.operands
     parts = [
@@ -129,7 +138,7 @@ def copy(call: Call) -> None:
     apply_roles(call)
 
 
-def renamed(call: Call, old: Value, new: Value) -> None:
+def renamed(call: Invocation, old: Value, new: Value) -> None:
     """The new name is in the folder of the old one."""
     ROLES["move"](call, old)
     if old.known and new.known and not re.search(r"[\\/]", new.text):
@@ -139,14 +148,14 @@ def renamed(call: Call, old: Value, new: Value) -> None:
     call.write(new)
 
 
-def rename(call: Call) -> None:
+def rename(call: Invocation) -> None:
     if len(call.arguments.operands) == 2:
         renamed(call, *call.arguments.operands)
     else:
         call.raise_to("unknown", "does not have one old name and one new name")
 
 
-def robocopy(call: Call) -> None:
+def robocopy(call: Invocation) -> None:
     arguments = call.arguments
     if len(arguments.operands) < 2:
         return
@@ -167,7 +176,7 @@ def robocopy(call: Call) -> None:
         call.write(new, recursive=True, change="delete" if arguments.has("/mir") else "write")
 
 
-def forfiles(call: Call) -> None:
+def forfiles(call: Invocation) -> None:
     flags = call.arguments.flags
     folder = (flags.get("/p") or [Value(".")])[0]
     look(call, [folder], inside=True)
@@ -181,7 +190,7 @@ def forfiles(call: Call) -> None:
         call.open(command._replace(text=text), dialect="cmd")
 
 
-def runs_rest(call: Call) -> None:
+def runs_rest(call: Invocation) -> None:
     """runas, sudo and their kin: after their own words comes a command."""
     words = call.words[1:]
     while words and words[0].text.startswith(("/", "-", "\\\\")):
@@ -193,12 +202,12 @@ def runs_rest(call: Call) -> None:
         call.wrap(words, stdin=UNKNOWN)
 
 
-def schedules(call: Call) -> None:
+def schedules(call: Invocation) -> None:
     for command in call.arguments.flags.get("/tr", ()):
         call.open(command, dialect="cmd", helper=True)
 
 
-def by_words(call: Call) -> None:
+def by_words(call: Invocation) -> None:
     """netsh, wmic and others take a sentence. The first of `sentences` that matches it holds."""
     sentence = " ".join(word.text for word in call.words[1:]).lower()
     for entry in call.keys["sentences"]:
@@ -217,7 +226,7 @@ def by_words(call: Call) -> None:
     call.raise_to("unknown", "is not a command whose effects are known")
 
 
-def runs_address(call: Call) -> None:
+def runs_address(call: Invocation) -> None:
     """mshta, regsvr32 and others run what they are given, even from a URL."""
     for word in call.words[1:]:
         if found := re.search(r"(?i)https?://[^\s\"')]*", word.text):
@@ -228,7 +237,7 @@ def runs_address(call: Call) -> None:
             ROLES["argument"](call, word)
 
 
-def transfers(call: Call) -> None:
+def transfers(call: Invocation) -> None:
     """certutil and bitsadmin: a URL, and after it the file that it is saved as."""
     operands = call.arguments.operands
     for at, operand in enumerate(operands):
@@ -240,7 +249,7 @@ def transfers(call: Call) -> None:
     apply_roles(call)
 
 
-def attributes(call: Call) -> None:
+def attributes(call: Invocation) -> None:
     """attrib shows attributes, or with `+r` and the like sets them."""
     words = call.arguments.operands
     paths = [word for word in words if not word.text.startswith(("+", "-", "/"))] or [Value("*")]
@@ -251,10 +260,33 @@ def attributes(call: Call) -> None:
         look(call, paths, inside=False)
 
 
-def timeout(call: Call) -> None:
+def timeout(call: Invocation) -> None:
     """With a command after the time, it is Git's program of that name."""
     call.wrap(call.arguments.operands[1:])
 
 
-def runs_joined(call: Call) -> None:
+def runs_joined(call: Invocation) -> None:
     call.open(joined(call.words[1:]), dialect="cmd")
+
+
+HANDLERS = {
+    **BASH.handlers,  # For the programs that are the same on every system.
+    "windows.attributes": attributes,
+    "windows.by_words": by_words,
+    "windows.copy": copy,
+    "windows.exists": exists,
+    "windows.forfiles": forfiles,
+    "windows.go_back": go_back,
+    "windows.kill": kill,
+    "windows.listing": listing,
+    "windows.rename": rename,
+    "windows.robocopy": robocopy,
+    "windows.runs_address": runs_address,
+    "windows.runs_joined": runs_joined,
+    "windows.runs_rest": runs_rest,
+    "windows.schedules": schedules,
+    "windows.searches": searches,
+    "windows.timeout": timeout,
+    "windows.transfers": transfers,
+    "windows.where": where,
+}

@@ -15,8 +15,7 @@ def endless(body: Node) -> Node:
     return body
 
 
-def _only_command(node: object) -> Command | None:
-    # Not annotated as a `Node`, which mypy takes exponential time to narrow.
+def _only_command(node: Node) -> Command | None:
     if isinstance(node, Block) and len(node.body) == 1:
         return _only_command(node.body[0])
     return node if isinstance(node, Command) else None

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from agentguard.guards.shell.dialects import escape
-from agentguard.guards.shell.state import Place, Value
+from agentguard.guards.shell.state import ShellPath, Value, escape
 
 REGISTRY = re.compile(r"(?i)hk(?:lm|cu|cr|cc|u):")
 PROVIDER = re.compile(r"(?i)(?:hk(?:lm|cu|cr|cc|u)|env|variable|function|alias|cert):")
@@ -44,7 +43,7 @@ _SYSTEM = (
 _SCRATCH = re.compile(r"windows/(?:temp|logs|prefetch|softwaredistribution|minidump)(?:/|$)")
 
 
-def locate(value: Value, folder: str | None) -> Place | None:
+def locate(value: Value, folder: str | None) -> ShellPath | None:
     """No file name on Windows holds `*` or `?`, so they are wildcards however they are quoted."""
     path = (value.pattern or value.text).replace("\\", "/")
     if _NO_FILE.fullmatch(path):
@@ -53,7 +52,7 @@ def locate(value: Value, folder: str | None) -> Place | None:
         for prefix, meaning in _PREFIXES:
             path = re.sub(f"(?i)^{prefix}", meaning, path)
     if path.startswith("//"):
-        return Place(path.replace("/", "\\"))
+        return ShellPath(path.replace("/", "\\"))
     # The file system takes these two for wildcards as well.
     path = path.replace("<", "*").replace(">", "?")
     glob = value.pattern is not None or "*" in path or "?" in path
@@ -63,13 +62,13 @@ def locate(value: Value, folder: str | None) -> Place | None:
         rest = path[drive.end() :]
         on_disk = len(drive[1]) == 1 and (drive[2] or rest in ("", "*", "*.*"))
         if not on_disk and not PROVIDER.match(path):
-            return Place(value.text, unknown=True)
-        return Place(f"{drive[1]}:/{rest}", glob)
+            return ShellPath(value.text, unknown=True)
+        return ShellPath(f"{drive[1]}:/{rest}", glob)
     if not re.match(r"/|~(?:/|$)", path):
         if folder is None:
-            return Place(value.text, unknown=True)
+            return ShellPath(value.text, unknown=True)
         path = posixpath.join(escape(folder) if glob else folder, path)
-    return Place(path, glob)
+    return ShellPath(path, glob)
 
 
 def also_matched(pattern: str) -> Iterator[str]:
@@ -104,7 +103,7 @@ def _below_root(path: str) -> list[str] | None:
     return [name for name in (name.rstrip(". ") for name in names) if name]
 
 
-def loss(place: Place) -> str | None:
+def loss(place: ShellPath) -> str | None:
     """The hazard in deleting `place`, or all that it holds."""
     names = _below_root(place.path)
     if names is None:
@@ -132,6 +131,6 @@ def _is(names: list[str], folder: str, glob: bool) -> bool:
     )
 
 
-def is_system(place: Place) -> bool:
+def is_system(place: ShellPath) -> bool:
     names = _below_root(place.path)
     return bool(names and names[0] in _SYSTEM and not _SCRATCH.match("/".join(names)))

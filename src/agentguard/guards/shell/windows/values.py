@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.dialects import origin_of
-from agentguard.guards.shell.state import State, Value, unknown
-from agentguard.guards.shell.walk import Frame
+from agentguard.guards.shell.invocation import Invocation, ShellFrame
+from agentguard.guards.shell.state import State, Value, origin_of, unknown
 
 HERE = Value(".")
 """The current folder, as `%CD%` and `$PWD` give it."""
@@ -53,12 +51,14 @@ def usual(name: str) -> Value:
     return Value(_FOLDERS[name])
 
 
-def export(name: str, value: Value, source: str, frame: Frame, call: Call | None = None) -> None:
+def export(
+    name: str, value: Value, source: str, frame: ShellFrame, call: Invocation | None = None
+) -> None:
     """Set an environment variable. The shell may outlive the command, so most are not harmless."""
     name = name.upper()
     frame.state = frame.state.assign(name, value)
     if not (_HARMLESS.fullmatch(name) and value.known and re.fullmatch(r"\w[\w.-]* ?", value.text)):
-        call = call or Call(frame.nested(levels=0), [Value(source)], source)
+        call = call or Invocation(frame.nested(levels=0), [Value(source)], source)
         call.raise_to("unknown", "sets a variable that can change what later commands do")
         settings = dict.fromkeys((*frame.state.settings[-63:], f"{name}={value.text}"))
         frame.state = frame.state._replace(settings=tuple(settings))

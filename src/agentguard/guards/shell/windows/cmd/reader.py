@@ -37,14 +37,14 @@ _FOR = re.compile(
 
 def read(text: str, depth: int = 0, loop: Mapping[str, str] | None = None) -> Node:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    reader = _Reader(_CONTROL.sub("", text), depth, loop or {})
+    reader = _CmdReader(_CONTROL.sub("", text), depth, loop or {})
     node = reader.lines()
     if _CONTROL.search(text):
         return tree.Block((Unreadable(text, "it holds a control character"), node))
     return node
 
 
-class _Reader:
+class _CmdReader:
     def __init__(self, text: str, depth: int, loop: Mapping[str, str]) -> None:
         self.text, self.at, self.depth = text, 0, depth
         self.open = 0
@@ -229,7 +229,7 @@ class _Reader:
         return Variable(name, operator=change)
 
     def _words(self, text: str) -> list[Word]:
-        inner = _Reader(text.replace("\n", " "), self.depth, self.loop)
+        inner = _CmdReader(text.replace("\n", " "), self.depth, self.loop)
         scanned, variables = inner._scan([])
         self.doubts += inner.doubts
         return Splitter(variables).plain(scanned)
@@ -258,7 +258,7 @@ class _Reader:
             body = tree.Block((body, self.line()))
         return tree.Branch(((condition, body),))
 
-    def _for(self) -> tree.Loop | None:
+    def _for(self) -> tree.LoopStatement | None:
         if not (found := self.take(_FOR)):
             return None
         kind, option, letter, listed = found[1].lower(), found[2] or "", found[3], found[4]
@@ -271,7 +271,7 @@ class _Reader:
         self.loop = outer
         if "l" in kind and re.fullmatch(r"\s*(?:\d+[ ,]+0[ ,]+\d+\s*)?", listed):
             body = endless(body)
-        return tree.Loop(body, f"%{letter}", tuple(items))
+        return tree.LoopStatement(body, f"%{letter}", tuple(items))
 
     def _items(self, kind: str, option: str, listed: str) -> list[Word]:
         backquotes = "useback" in option.lower()

@@ -5,15 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.dialects import origin_of
-from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, unknown
+from agentguard.guards.shell.invocation import Invocation, ShellFrame
+from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, origin_of, unknown
 from agentguard.guards.shell.tree import Computed, Node, Part, Substitution, Text, Variable, Word
-from agentguard.guards.shell.walk import Frame
 from agentguard.guards.shell.windows import values
 from agentguard.guards.shell.windows.cmd import reader
 from agentguard.guards.shell.windows.common import Family, WindowsShell
-from agentguard.guards.shell.windows.handlers import move_to
+from agentguard.guards.shell.windows.handlers import HANDLERS, move_to
 
 _START = re.compile(
     r'(?i)(?:\s*(?:/(?:d|node|affinity)\s*(?:"[^"]*"|\S+)|/\w+))*\s*(?:"[^"]*"(?=\s))?'
@@ -28,7 +26,7 @@ class Cmd(WindowsShell):
     def read(self, text: str, parser: str) -> Node:
         return reader.read(text)
 
-    def words(self, words: Sequence[Word], frame: Frame) -> list[Value]:
+    def words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
         found: list[Value] = []
         for word in words:
             value = self.value(word, frame)
@@ -43,10 +41,10 @@ class Cmd(WindowsShell):
                 found += values.split(value)
         return found
 
-    def value(self, word: Word, frame: Frame) -> Value:
+    def value(self, word: Word, frame: ShellFrame) -> Value:
         return values.concatenate([self._part(part, frame) for part in word.parts])
 
-    def _part(self, part: Part, frame: Frame) -> Value:
+    def _part(self, part: Part, frame: ShellFrame) -> Value:
         if isinstance(part, Text):
             return Value(part.text)
         if isinstance(part, Substitution):
@@ -69,29 +67,29 @@ class Cmd(WindowsShell):
             value = values.environment(name, spelled, frame.state)
         return unknown(origin=value.origin) if part.operator else value
 
-    def bind(self, name: str, value: Value, frame: Frame) -> None:
+    def bind(self, name: str, value: Value, frame: ShellFrame) -> None:
         if value.known and re.search(r"[*?]", value.text):
             found = (self.locate(value, folder) for folder in frame.state.folders)
             value = Value(value.text, False, places=tuple(place for place in found if place))
         super().bind(name, value, frame)
 
-    def examine(self, call: Call) -> None:
+    def examine(self, call: Invocation) -> None:
         super().examine(call)
         if call.words[0].text == "%0" and call.frame.forks:
             call.destroys("shell.fork_bomb")
 
 
-def echo(call: Call) -> None:
+def echo(call: Invocation) -> None:
     if len(call.words) == 2:
         call.output = call.words[1]
 
 
-def change_folder(call: Call) -> None:
+def change_folder(call: Invocation) -> None:
     for operand in call.arguments.operands[:1]:
         move_to(call, operand)
 
 
-def set_variable(call: Call) -> None:
+def set_variable(call: Invocation) -> None:
     for word in call.words[1:]:
         switch, text = "", word.text
         if found := re.match(r"(?i)/([ap])\s*", text):
@@ -107,7 +105,7 @@ def set_variable(call: Call) -> None:
             values.export(name, value, call.source, call.frame, call)
 
 
-def call_again(call: Call) -> None:
+def call_again(call: Invocation) -> None:
     """`call` expands its line a second time, and then runs it."""
     for line in call.words[1:]:
         if line.text.startswith(":"):
@@ -116,7 +114,7 @@ def call_again(call: Call) -> None:
             call.open(line._replace(text=line.text.replace("%%", "%")), same_shell=True)
 
 
-def start(call: Call) -> None:
+def start(call: Invocation) -> None:
     for line in call.words[1:]:
         found = _START.match(line.text)
         options = found[0] if found else ""
@@ -132,4 +130,13 @@ def start(call: Call) -> None:
             call.open(rest)
 
 
-SHELL = Cmd()
+CMD = Cmd(
+    {
+        **HANDLERS,
+        "cmd.call_again": call_again,
+        "cmd.change_folder": change_folder,
+        "cmd.echo": echo,
+        "cmd.set_variable": set_variable,
+        "cmd.start": start,
+    }
+)

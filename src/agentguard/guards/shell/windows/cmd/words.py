@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from agentguard.guards.shell.tree import Part, Text, Variable, Word
 
@@ -99,7 +100,7 @@ class Splitter:
         for piece, quoted in pieces:
             for at, text in enumerate(piece.split(HOLE)):
                 if at:
-                    parts.append(next(self._variables)._replace(quoted=quoted))
+                    parts.append(replace(next(self._variables), quoted=quoted))
                 if text:
                     parts.append(Text(text, quoted))
         source = "".join(

@@ -5,11 +5,18 @@ from __future__ import annotations
 import posixpath
 import re
 
-from agentguard.guards.shell.call import Call, joined
-from agentguard.guards.shell.describe import apply_roles
-from agentguard.guards.shell.dialects import origin_of
+from agentguard.guards.shell.apply_program import apply_roles
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import PROCESSES, UNKNOWN, Place, Value, unknown
+from agentguard.guards.shell.state import (
+    PROCESSES,
+    UNKNOWN,
+    ShellPath,
+    Value,
+    joined,
+    origin_of,
+    unknown,
+)
 from agentguard.guards.shell.windows import handlers, places, values
 from agentguard.guards.shell.windows.powershell import evaluate, parts
 from agentguard.guards.shell.windows.powershell.parts import CODE, FILES
@@ -17,15 +24,15 @@ from agentguard.guards.shell.windows.powershell.parts import CODE, FILES
 _HOLDS_CODE = re.compile(r"(?i)function|variable|alias")
 
 
-def given(call: Call, *names: str) -> list[Value]:
+def given(call: Invocation, *names: str) -> list[Value]:
     return [value for name in names for value in call.arguments.flags.get(name, ())]
 
 
-def _piped(call: Call) -> tuple[Value, ...]:
+def _piped(call: Invocation) -> tuple[Value, ...]:
     return () if call.frame.stdin is UNKNOWN else parts.items_of(call.frame.stdin)
 
 
-def _paths(call: Call) -> list[Value]:
+def _paths(call: Invocation) -> list[Value]:
     """What -Path names or else the pipeline gives, narrowed by -Include and -Filter."""
     paths = given(call, "-path") or list(_piped(call))
     names = given(call, "-include") or given(call, "-filter")
@@ -43,7 +50,7 @@ def _paths(call: Call) -> list[Value]:
     return found
 
 
-def general(call: Call) -> None:
+def general(call: Invocation) -> None:
     """The data's `path` is the role of -Path, which the pipeline can fill too."""
     if role := call.keys.get("path"):
         for path in _paths(call) or [UNKNOWN]:
@@ -53,22 +60,22 @@ def general(call: Call) -> None:
     apply_roles(call)
 
 
-def _mark_code(call: Call, path: Value) -> None:
+def _mark_code(call: Invocation, path: Value) -> None:
     if any(place.unknown or _HOLDS_CODE.match(place.path) for place in call.places(path)):
         call.output = call.output._replace(origin=call.output.origin | CODE)
 
 
-def content(call: Call) -> None:
+def content(call: Invocation) -> None:
     call.output = parts.without(call.output, FILES | CODE)
     general(call)
 
 
-def children(call: Call) -> None:
+def children(call: Invocation) -> None:
     paths = given(call, "-path") or list(_piped(call)) or [Value(".")]
     handlers.look(call, paths, inside=True)
     names = [name.text if name.known else "*" for name in given(call, "-include", "-filter")]
     deep = call.arguments.has("-recurse", "-depth")
-    found: list[Place] = []
+    found: list[ShellPath] = []
     for place in (place for path in paths for place in call.places(path)):
         folder, last = posixpath.split(place.path)
         if place.glob and not place.unknown:
@@ -84,14 +91,14 @@ def children(call: Call) -> None:
     _give_files(call, paths, [] if call.arguments.has("-name") else found)
 
 
-def item(call: Call) -> None:
+def item(call: Invocation) -> None:
     """Cmdlets that show a file without opening it."""
     paths = _paths(call)
     handlers.look(call, paths, inside=False)
     _give_files(call, paths, [place for path in paths for place in call.places(path)])
 
 
-def _give_files(call: Call, paths: list[Value], found: list[Place]) -> None:
+def _give_files(call: Invocation, paths: list[Value], found: list[ShellPath]) -> None:
     call.output = Value("...", False, origin=call.output.origin | FILES, places=tuple(found[:64]))
     if len(found) > 64:
         call.output = call.output._replace(places=())
@@ -99,7 +106,7 @@ def _give_files(call: Call, paths: list[Value], found: list[Place]) -> None:
         _mark_code(call, path)
 
 
-def search(call: Call) -> None:
+def search(call: Invocation) -> None:
     """Select-String searches text that is piped to it, but opens files that are."""
     objects = [v for v in (*_piped(call), *given(call, "-inputobject")) if v.origin & FILES]
     for path in _paths(call) if call.arguments.has("-path") else objects:
@@ -107,7 +114,7 @@ def search(call: Call) -> None:
     call.output = parts.without(call.output, FILES | CODE)
 
 
-def narrows(call: Call) -> None:
+def narrows(call: Invocation) -> None:
     """Some of the input comes out: which files those are is not known."""
     stdin = call.frame.stdin
     # As with `find`, a test of names, dates or sizes leaves far less than the whole tree.
@@ -118,11 +125,11 @@ def narrows(call: Call) -> None:
     call.output = Value("...", False, origin=origin, places=kept if whole else ())
 
 
-def _is_narrow(place: Place) -> bool:
+def _is_narrow(place: ShellPath) -> bool:
     return not place.glob or bool(place.path.rpartition("/")[2].strip("*."))
 
 
-def select(call: Call) -> None:
+def select(call: Invocation) -> None:
     narrows(call)
     if properties := given(call, "-property"):
         # An object with a `Path` of its own making can name any file.
@@ -131,7 +138,7 @@ def select(call: Call) -> None:
         call.output = evaluate.member(call.output, name, "...")
 
 
-def for_each(call: Call) -> None:
+def for_each(call: Invocation) -> None:
     blocks = given(call, "-process", "-begin", "-end", "-parallel")
     members = given(call, "-membername") + [b for b in blocks[:1] if not parts.is_block(b)]
     if members:
@@ -146,7 +153,9 @@ def for_each(call: Call) -> None:
         call.output = Value("...", False, origin=origin_of(blocks), places=found)
 
 
-def _member_or_method(call: Call, subject: Value, name: Value, arguments: list[Value]) -> None:
+def _member_or_method(
+    call: Invocation, subject: Value, name: Value, arguments: list[Value]
+) -> None:
     """`ForEach-Object Delete` calls a method, just as `ForEach-Object Name` reads a property."""
     if name.known and name.text.lower() in evaluate.PROPERTIES:
         call.output = evaluate.member(subject, name, "...")
@@ -154,41 +163,41 @@ def _member_or_method(call: Call, subject: Value, name: Value, arguments: list[V
         call.wrap([name._replace(text=f".{name.text}()"), subject, *arguments])
 
 
-def each_method(call: Call) -> None:
+def each_method(call: Invocation) -> None:
     """`.ForEach()` and `.Where()`."""
     if not call.words[2:] or not parts.is_block(call.words[2]):
         call.raise_to("unknown", "runs a script block that is not spelled out")
 
 
-def replace_method(call: Call) -> None:
+def replace_method(call: Invocation) -> None:
     if call.words[1].origin & FILES:
         call.raise_to("unknown", "replaces a file, if it is called on one")
 
 
-def write_output(call: Call) -> None:
+def write_output(call: Invocation) -> None:
     found = given(call, "-inputobject")
     if found:
         call.output = found[0]._replace(pattern=None) if len(found) == 1 else parts.several(found)
 
 
-def join_path(call: Call) -> None:
+def join_path(call: Invocation) -> None:
     first, rest = given(call, "-path"), given(call, "-childpath")
     if len(first) == 1 and rest:
         pieces = [piece for child in rest for piece in (Value("\\"), child)]
         call.output = values.concatenate([first[0], *pieces])
 
 
-def location(call: Call) -> None:
+def location(call: Invocation) -> None:
     call.output = values.HERE
 
 
-def special_folder(call: Call) -> None:
+def special_folder(call: Invocation) -> None:
     name = call.words[-1].text.upper() if call.words[-1].known else ""
     if name in ("USERPROFILE", "PROGRAMFILES", "WINDOWS"):
         call.output = values.usual("WINDIR" if name == "WINDOWS" else name)
 
 
-def set_location(call: Call) -> None:
+def set_location(call: Invocation) -> None:
     if call.frame.forks:
         call.raise_to("unknown", "changes the folder in a pipeline or a script block")
     target = (given(call, "-path") or _piped(call) or [Value("~")])[0]
@@ -198,13 +207,13 @@ def set_location(call: Call) -> None:
         handlers.move_to(call, target)
 
 
-def pop_location(call: Call) -> None:
+def pop_location(call: Invocation) -> None:
     if call.frame.forks:
         call.raise_to("unknown", "changes the folder in a pipeline or a script block")
     handlers.go_back(call)
 
 
-def transfer(call: Call) -> None:
+def transfer(call: Invocation) -> None:
     """Copy-Item and Move-Item."""
     sources = _paths(call) or [UNKNOWN]
     for source in sources:
@@ -214,12 +223,12 @@ def transfer(call: Call) -> None:
     ROLES["destination"](call, target)
 
 
-def rename(call: Call) -> None:
+def rename(call: Invocation) -> None:
     for path in _paths(call) or [UNKNOWN]:
         handlers.renamed(call, path, (given(call, "-newname") or [UNKNOWN])[0])
 
 
-def new_item(call: Call) -> None:
+def new_item(call: Invocation) -> None:
     paths = given(call, "-path") or [Value(".")]
     for name in given(call, "-name")[:1]:
         paths = [values.concatenate([path, Value("/"), name]) for path in paths]
@@ -233,7 +242,7 @@ def new_item(call: Call) -> None:
             ROLES["edit"](call, target)
 
 
-def request(call: Call) -> None:
+def request(call: Invocation) -> None:
     body = call.arguments.has("-body", "-infile", "-form") or bool(_piped(call))
     method = next((m.text.upper() if m.known else "POST" for m in given(call, "-method")), "GET")
     call.keys = {
@@ -244,19 +253,19 @@ def request(call: Call) -> None:
     apply_roles(call)
 
 
-def finds_command(call: Call) -> None:
+def finds_command(call: Invocation) -> None:
     """What comes out is likely to be called, and then stands for the command of that name."""
     apply_roles(call)
     for name in given(call, "-name")[:1] if call.name == "get-command" else ():
         call.output = unknown(f".../{name.text}", call.output.origin)
 
 
-def processes(call: Call) -> None:
+def processes(call: Invocation) -> None:
     if not call.arguments.has("-id"):
         call.output = unknown(origin=call.output.origin | PROCESSES)
 
 
-def instances(call: Call) -> None:
+def instances(call: Invocation) -> None:
     """What is done to a WMI object depends on its class, which its origin stands for."""
     text = " ".join(word.text for word in call.words).lower()
     if "win32_process" in text and not re.search(r"\bprocessid\s*=", text):
@@ -269,7 +278,7 @@ def instances(call: Call) -> None:
         call.raise_to("unknown", "may ask for a class that reaches files or other machines")
 
 
-def removes_instance(call: Call) -> None:
+def removes_instance(call: Invocation) -> None:
     if call.output.origin & parts.SHADOW_COPIES:
         call.destroys("shell.delete_backups")
     if call.name == ".delete()" and call.words[1].places:
@@ -277,12 +286,12 @@ def removes_instance(call: Call) -> None:
     handlers.kill(call)
 
 
-def expression(call: Call) -> None:
+def expression(call: Invocation) -> None:
     for script in given(call, "-command") or call.arguments.operands or _piped(call):
         call.open(script, same_shell=True)
 
 
-def runs_blocks(call: Call) -> None:
+def runs_blocks(call: Invocation) -> None:
     """Invoke-Command and its kin. Blocks that are spelled out have been judged already."""
     for block in given(call, "-scriptblock") + call.arguments.operands[:1]:
         if not parts.is_block(block):
@@ -290,7 +299,7 @@ def runs_blocks(call: Call) -> None:
     apply_roles(call)
 
 
-def start_process(call: Call) -> None:
+def start_process(call: Invocation) -> None:
     for folder in given(call, "-workingdirectory"):
         ROLES["folder"](call, folder)
     apply_roles(call)
@@ -303,12 +312,46 @@ def start_process(call: Call) -> None:
             call.wrap([program, *values.split(line)])
 
 
-def measures(call: Call) -> None:
+def measures(call: Invocation) -> None:
     if not all(map(parts.is_block, given(call, "-expression"))):
         call.raise_to("unknown", "runs a script block that is not spelled out")
 
 
-def dotnet_files(call: Call) -> None:
+def dotnet_files(call: Invocation) -> None:
     """.NET starts a relative path at the folder where PowerShell began, whatever `cd` did since."""
     call.frame.state = call.frame.state.moved([*call.frame.state.folders, ""])
     apply_roles(call)
+
+
+HANDLERS = {
+    **handlers.HANDLERS,
+    "powershell.children": children,
+    "powershell.content": content,
+    "powershell.dotnet_files": dotnet_files,
+    "powershell.each_method": each_method,
+    "powershell.expression": expression,
+    "powershell.finds_command": finds_command,
+    "powershell.for_each": for_each,
+    "powershell.general": general,
+    "powershell.instances": instances,
+    "powershell.item": item,
+    "powershell.join_path": join_path,
+    "powershell.location": location,
+    "powershell.measures": measures,
+    "powershell.narrows": narrows,
+    "powershell.new_item": new_item,
+    "powershell.pop_location": pop_location,
+    "powershell.processes": processes,
+    "powershell.removes_instance": removes_instance,
+    "powershell.rename": rename,
+    "powershell.replace_method": replace_method,
+    "powershell.request": request,
+    "powershell.runs_blocks": runs_blocks,
+    "powershell.search": search,
+    "powershell.select": select,
+    "powershell.set_location": set_location,
+    "powershell.special_folder": special_folder,
+    "powershell.start_process": start_process,
+    "powershell.transfer": transfer,
+    "powershell.write_output": write_output,
+}

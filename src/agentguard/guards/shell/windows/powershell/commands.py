@@ -40,7 +40,7 @@ class Commands(Expressions):
         while found := self.take(_CHAIN):
             self.take(LINES)
             rest.append((found[0], self._pipeline()))
-        node = tree.Chain(first, tuple(rest)) if rest else first
+        node = tree.AndOrList(first, tuple(rest)) if rest else first
         return tree.Block((node,), subshell=True) if self.accept("&") else node
 
     def _pipeline(self) -> Node:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentguard.guards.shell import tree
-from agentguard.guards.shell.dialects import origin_of
-from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, unknown
+from agentguard.guards.shell.invocation import ShellFrame
+from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, origin_of, unknown
 from agentguard.guards.shell.tree import Computed, Part, Substitution, Text, Word
-from agentguard.guards.shell.walk import Frame
 from agentguard.guards.shell.windows import values
 from agentguard.guards.shell.windows.powershell import parts
 from agentguard.guards.shell.windows.powershell.parts import CODE, FILES
@@ -35,7 +34,7 @@ PROPERTIES = _PLAIN | _WHOLE_PATH | {"id", "processname", "value", "matches", "g
 """Names that are not methods."""
 
 
-def value_of(word: Word, frame: Frame) -> Value:
+def value_of(word: Word, frame: ShellFrame) -> Value:
     if len(word.parts) == 1:
         return _part(word.parts[0], word.source, frame)
     return _as_text([_part(part, "...", frame) for part in word.parts])
@@ -50,7 +49,7 @@ def _flattened(value: Value) -> Value:
     return Value(value.text, False, origin=value.origin, places=value.places)
 
 
-def arguments(word: Word, frame: Frame) -> Iterator[Value]:
+def arguments(word: Word, frame: ShellFrame) -> Iterator[Value]:
     """The arguments that one word gives a command."""
     part, value = word.parts[0] if word.parts else None, value_of(word, frame)
     if isinstance(part, parts.Splat):
@@ -68,7 +67,7 @@ def arguments(word: Word, frame: Frame) -> Iterator[Value]:
             yield item
 
 
-def _splat(value: Value, source: str, frame: Frame) -> Iterator[Value]:
+def _splat(value: Value, source: str, frame: ShellFrame) -> Iterator[Value]:
     if not isinstance(value, parts.Several) or not value.items:
         frame.unreadable(source, "the arguments that it stands for are not worked out")
         yield unknown(source, value.origin, many=True)
@@ -81,7 +80,7 @@ def _splat(value: Value, source: str, frame: Frame) -> Iterator[Value]:
             yield from (first, *(parts.Further(*item) for item in more))
 
 
-def _part(part: Part, source: str, frame: Frame) -> Value:
+def _part(part: Part, source: str, frame: ShellFrame) -> Value:
     if isinstance(part, Text):
         return (parts.Parameter if isinstance(part, parts.ParameterName) else Value)(part.text)
     if isinstance(part, Substitution):
@@ -91,7 +90,7 @@ def _part(part: Part, source: str, frame: Frame) -> Value:
     return variable(part.name, frame)
 
 
-def variable(name: str, frame: Frame) -> Value:
+def variable(name: str, frame: ShellFrame) -> Value:
     if name.startswith("env:"):
         return values.environment(name[4:], f"${name}", frame.state)
     name = "_" if name == "psitem" else name
@@ -100,7 +99,7 @@ def variable(name: str, frame: Frame) -> Value:
     return unknown(f"${name}", FILES | CODE) if found is None or found == UNKNOWN else found
 
 
-def _group(body: Any, frame: Frame) -> Value:
+def _group(body: Any, frame: ShellFrame) -> Value:
     # `body` is a `Node`, which mypy takes exponential time to narrow.
     if isinstance(body, tree.Evaluate):
         return value_of(body.words[0], frame)
@@ -113,7 +112,7 @@ def _group(body: Any, frame: Frame) -> Value:
     return inner.output if inner.output.text else unknown(origin=inner.output.origin)
 
 
-def _block(body: tree.Node, frame: Frame) -> Value:
+def _block(body: tree.Node, frame: ShellFrame) -> Value:
     """A script block is judged as if it ran where it stands, with the pipeline's items in `$_`."""
     inner = frame.nested(UNKNOWN, levels=0)
     inner.forks += 1
@@ -131,7 +130,7 @@ def _block(body: tree.Node, frame: Frame) -> Value:
     )
 
 
-def _computed(part: Computed, source: str, frame: Frame) -> Value:
+def _computed(part: Computed, source: str, frame: ShellFrame) -> Value:
     if part.arithmetic:
         return NUMBER._replace(text=source)
     inputs = [value_of(word, frame) for word in part.inputs]

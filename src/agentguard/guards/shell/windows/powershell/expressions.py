@@ -14,7 +14,7 @@ from agentguard.guards.shell.windows.powershell.scanner import (
     ENDS_WORD,
     LINES,
     NotUnderstood,
-    Scanner,
+    PowerShellScanner,
 )
 
 NUMBER = re.compile(
@@ -33,7 +33,7 @@ _MEMBER = re.compile(r"(\??\.|::)(\w+)")
 _KEY = re.compile(r"\w+")
 
 
-class Expressions(Scanner):
+class Expressions(PowerShellScanner):
     depth = 0
 
     def statement(self) -> Node:

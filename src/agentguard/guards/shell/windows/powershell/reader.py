@@ -30,7 +30,7 @@ _NOTHING = tree.Block(())
 
 def read(text: str) -> Node:
     text = text.removeprefix("\ufeff")
-    reader = _Reader(text.replace("\0", " "))
+    reader = _PowerShellReader(text.replace("\0", " "))
     body = [reader.statements("\0")]
     if "\0" in text:
         body.insert(0, Unreadable(text, "it holds a NUL character"))
@@ -44,7 +44,7 @@ def read(text: str) -> Node:
     return body[0] if len(body) == 1 else tree.Block(tuple(body))
 
 
-class _Reader(Commands):
+class _PowerShellReader(Commands):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.assigned: Counter[str] = Counter()
@@ -86,12 +86,12 @@ class _Reader(Commands):
             case "for" | "while":
                 forever = self.sees(_ALWAYS)
                 condition, body = self._enclosed("()"), self._enclosed("{}")
-                return tree.Loop(endless(body) if forever else body, condition=condition)
+                return tree.LoopStatement(endless(body) if forever else body, condition=condition)
             case "do":
                 body = self._enclosed("{}")
                 if not self._next_is("while", "until"):
                     raise NotUnderstood("`while` is missing")
-                return tree.Loop(tree.Block((body, self._enclosed("()"))))
+                return tree.LoopStatement(tree.Block((body, self._enclosed("()"))))
             case "param":
                 why = "its values come from elsewhere"
                 declared = tree.Block((Unreadable("param", why), self._enclosed("()")))
@@ -160,7 +160,7 @@ class _Reader(Commands):
         self._loops.append(name)
         body = self._enclosed("{}")
         self._loops.pop()
-        return tree.Loop(body, name, (items,))
+        return tree.LoopStatement(body, name, (items,))
 
     def _try(self) -> Node:
         bodies = [self._enclosed("{}")]
@@ -177,7 +177,7 @@ class _Reader(Commands):
         while self.take(LINES) and not self.accept("}"):
             if not self.accept(";"):
                 arms += [tree.Evaluate((self._value(),)), _perhaps(self._enclosed("{}"))]
-        return tree.Loop(tree.Block(tuple(arms)), "_", (subject,))
+        return tree.LoopStatement(tree.Block(tuple(arms)), "_", (subject,))
 
     def _function(self, start: int) -> Node:
         """It would stand in for any command of its name, so it is never harmless."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from agentguard.guards.shell.tree import Node, Part, Substitution, Text, Variable, Word, literal
 from agentguard.guards.shell.windows.powershell import parts
@@ -36,7 +37,7 @@ class NotUnderstood(Exception):
     """Completes "... cannot be read: "."""
 
 
-class Scanner:
+class PowerShellScanner:
     def __init__(self, text: str) -> None:
         self.text, self.at = text, 0
 
@@ -124,7 +125,7 @@ class Scanner:
         start = self.at
         if not self.accept("$("):
             variable = self.variable()
-            return variable and variable._replace(quoted=quoted)
+            return variable and replace(variable, quoted=quoted)
         body = self.statements(")")
         # PowerShell finds the end by counting parentheses, even those in strings and comments,
         # and takes two quotes for one. Where that could change the reading, there is none.

@@ -6,16 +6,20 @@ import re
 from collections.abc import Sequence
 
 from agentguard.core.text import quoted
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.dialects import origin_of
+from agentguard.guards.shell.invocation import Invocation, ShellFrame
 from agentguard.guards.shell.programs import Program
-from agentguard.guards.shell.state import UNKNOWN, Value, unknown
+from agentguard.guards.shell.state import UNKNOWN, Value, origin_of, unknown
 from agentguard.guards.shell.tree import Assignment, Node, Word
-from agentguard.guards.shell.walk import Frame
 from agentguard.guards.shell.windows import values
-from agentguard.guards.shell.windows.common import BATCH_FILES, Family, WindowsShell, describe_own
+from agentguard.guards.shell.windows.common import (
+    BATCH_FILES,
+    Family,
+    WindowsShell,
+    apply_own_program,
+)
 from agentguard.guards.shell.windows.powershell import evaluate, names, parts, reader
 from agentguard.guards.shell.windows.powershell.binding import COMMON, Binding, resolve
+from agentguard.guards.shell.windows.powershell.cmdlets import HANDLERS
 from agentguard.guards.shell.windows.powershell.parts import CODE, FILES
 
 _MODULE = re.compile(r"(?i)microsoft\.powershell\.(?:core|management|utility|security|archive)\\")
@@ -24,7 +28,7 @@ _CMDLET = {
     "shared_flags": COMMON,
     "builtin": True,
     "inert": True,
-    "handler": "powershell.cmdlets:general",
+    "handler": "powershell.general",
 }
 _LAUNCHERS = ("cmd", "powershell", "pwsh")
 
@@ -36,10 +40,10 @@ class PowerShell(WindowsShell):
     def read(self, text: str, parser: str) -> Node:
         return reader.read(text)
 
-    def value(self, word: Word, frame: Frame) -> Value:
+    def value(self, word: Word, frame: ShellFrame) -> Value:
         return evaluate.value_of(word, frame)
 
-    def words(self, words: Sequence[Word], frame: Frame) -> list[Value]:
+    def words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
         if words and words[0].source.endswith("()"):
             # Each argument of a method is one value, even if it is an array.
             return [self.value(word, frame) for word in words]
@@ -48,7 +52,7 @@ class PowerShell(WindowsShell):
             found[0] = Value("?")
         return found
 
-    def assign(self, assignment: Assignment, frame: Frame, exported: bool) -> None:
+    def assign(self, assignment: Assignment, frame: ShellFrame, exported: bool) -> None:
         name = assignment.name
         if not assignment.values:
             frame.walk.fixed.add(f"${name}")
@@ -60,7 +64,7 @@ class PowerShell(WindowsShell):
         if name == "_":
             frame.unreadable("$_", "the variable has a meaning to PowerShell")
 
-    def bind(self, name: str, value: Value, frame: Frame) -> None:
+    def bind(self, name: str, value: Value, frame: ShellFrame) -> None:
         if name.startswith("env:"):
             values.export(name[4:], value, f"${name} = {value.text}", frame)
             return
@@ -82,7 +86,7 @@ class PowerShell(WindowsShell):
             return alias, True
         return super().identify(word)
 
-    def examine(self, call: Call) -> None:
+    def examine(self, call: Invocation) -> None:
         head = call.words[0]
         name = self.identify(head.text)[0]
         cmdlet = self.catalog.get(name)
@@ -97,7 +101,7 @@ class PowerShell(WindowsShell):
             self._program(call, name)
         elif cmdlet.style == "none":
             _check_blocks(call, call.words[2:])
-            describe_own(call, cmdlet)
+            apply_own_program(call, cmdlet)
         else:
             _cmdlet(call, cmdlet)
         if spellings := names.SPELLINGS.get(name):
@@ -107,7 +111,7 @@ class PowerShell(WindowsShell):
             kept = call.output.origin & ~(FILES | CODE)
             call.output = call.output._replace(origin=kept | origin)
 
-    def _program(self, call: Call, name: str) -> None:
+    def _program(self, call: Invocation, name: str) -> None:
         if name.endswith("()"):
             call.raise_to("unknown", "uses .NET in a way whose effects are not known")
         call.words[1:] = words = _for_program(call.words[1:])
@@ -122,7 +126,7 @@ class PowerShell(WindowsShell):
         call.output = parts.without(call.output, FILES | CODE)
 
 
-def _means_program(call: Call, cmdlet: Program) -> bool:
+def _means_program(call: Invocation, cmdlet: Program) -> bool:
     """`curl`, `wget` and `sc` are aliases up to PowerShell 5, and programs from then on."""
     alias, given = call.words[0].text.lower(), call.words[1:]
     if alias == "sc":
@@ -132,12 +136,12 @@ def _means_program(call: Call, cmdlet: Program) -> bool:
     return alias in ("curl", "wget") and any(len(f) < 3 or not resolve(cmdlet, f) for f in flags)
 
 
-def _cmdlet(call: Call, cmdlet: Program) -> None:
+def _cmdlet(call: Invocation, cmdlet: Program) -> None:
     if not cmdlet.table.get("shows"):
         _check_blocks(call, call.words[1:])
     binding = Binding(cmdlet, call.words[1:])
     call.words[1:] = binding.words()
-    describe_own(call, cmdlet)
+    apply_own_program(call, cmdlet)
     for value in binding.surplus[:1] if cmdlet.table.get("risk") != "executes" else ():
         call.raise_to("unknown", f"has {quoted(value.text, 40)}, whose meaning is not known")
     if call.hazard and binding.has("-whatif") and "open_ended" not in cmdlet.table:
@@ -149,7 +153,7 @@ def _cmdlet(call: Call, cmdlet: Program) -> None:
     call.shape = call.shape._replace(operands=tuple(operands))
 
 
-def _check_blocks(call: Call, words: Sequence[Value]) -> None:
+def _check_blocks(call: Invocation, words: Sequence[Value]) -> None:
     """Nearly any parameter runs a script block that it is given, once there is input."""
     unseen = [word for word in words if not parts.is_block(word) and not _is_plain_table(word)]
     if origin_of(unseen) & CODE and (call.frame.forks or call.words[0].text.endswith("()")):
@@ -175,4 +179,4 @@ def _for_program(words: list[Value]) -> list[Value]:
     return found
 
 
-SHELL = PowerShell()
+POWERSHELL = PowerShell(HANDLERS)

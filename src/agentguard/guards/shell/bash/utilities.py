@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import base64
 import re
 from itertools import pairwise
 
-from agentguard.guards.shell.call import Call
-from agentguard.guards.shell.describe import apply_roles
+from agentguard.guards.shell.apply_program import apply_roles
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import PROCESSES, Value, unknown
 
@@ -17,7 +18,7 @@ _GIT_HELPER = (
 )
 
 
-def handle_dd(call: Call) -> None:
+def handle_dd(call: Invocation) -> None:
     for operand in call.arguments.operands:
         name = (operand.text if operand.known else operand.prefix).partition("=")[0]
         if operand.text.startswith(("if=", "of=")):
@@ -26,13 +27,11 @@ def handle_dd(call: Call) -> None:
             call.raise_to("unknown", "has an operand that is not known to be harmless")
 
 
-def handle_decode(call: Call) -> None:
+def handle_decode(call: Invocation) -> None:
     """base64: a command may be hidden in what it decodes."""
     apply_roles(call)
     stdin = call.frame.stdin
     if call.arguments.has("-d") and stdin.exact and not call.arguments.operands:
-        import base64
-
         try:
             # Only a guess, since decoders differ on stray characters: it is never read-only.
             call.output = unknown(base64.b64decode(stdin.text).decode(), stdin.origin)
@@ -40,12 +39,12 @@ def handle_decode(call: Call) -> None:
             return
 
 
-def handle_tr(call: Call) -> None:
+def handle_tr(call: Invocation) -> None:
     if call.arguments.has("-d") and not call.arguments.vague and call.frame.stdin.number:
         call.output = call.frame.stdin
 
 
-def handle_jq(call: Call) -> None:
+def handle_jq(call: Invocation) -> None:
     """jq and yq: the filter comes first unless a file holds it, and can load other files."""
     arguments = call.arguments
     if arguments.has("-f") and call.name != "yq":
@@ -66,7 +65,7 @@ def handle_jq(call: Call) -> None:
     apply_roles(call)
 
 
-def handle_kill(call: Call) -> None:
+def handle_kill(call: Invocation) -> None:
     words = [word.text.upper() for word in call.words[1:]]
     if words[:1] in (["-L"], ["-0"]) and all(w.exact and w.text[:1] != "-" for w in call.words[2:]):
         return
@@ -78,14 +77,14 @@ def handle_kill(call: Call) -> None:
         call.destroys("shell.kill_by_name")
 
 
-def handle_nft(call: Call) -> None:
+def handle_nft(call: Invocation) -> None:
     """Its commands may come on its input. Rules that follow a flush replace the old ones."""
     if re.search(r"\bflush\s+ruleset[\s;]*\Z", call.frame.stdin.text):
         call.destroys("shell.firewall")
     apply_roles(call)
 
 
-def handle_git(call: Call) -> None:
+def handle_git(call: Invocation) -> None:
     """`-c` can define an alias, so the subcommand may be any other."""
     if any("alias." in v.text.lower() or not v.exact for v in call.arguments.flags.get("-c", ())):
         call.shape = call.shape._replace(vague=True)
@@ -98,7 +97,7 @@ def handle_git(call: Call) -> None:
     apply_roles(call)
 
 
-def handle_tar(call: Call) -> None:
+def handle_tar(call: Invocation) -> None:
     arguments = call.arguments
     creates = arguments.has("-c", "-r", "-u", "-A", "--delete")
     for archive in arguments.flags.get("-f", ()):
@@ -126,12 +125,12 @@ def handle_tar(call: Call) -> None:
         _members(call, creates)
 
 
-def _comes_after(call: Call, operand: Value, folder: Value) -> bool:
+def _comes_after(call: Invocation, operand: Value, folder: Value) -> bool:
     at = next(at for at, word in enumerate(call.words) if word is operand)
     return any(word is folder or word.text.endswith(folder.text) for word in call.words[:at])
 
 
-def _members(call: Call, creates: bool) -> None:
+def _members(call: Invocation, creates: bool) -> None:
     arguments = call.arguments
     if creates or arguments.has("-d"):
         for operand in [
@@ -150,7 +149,7 @@ def _members(call: Call, creates: bool) -> None:
             ROLES["argument"](call, operand)
 
 
-def handle_unzip(call: Call) -> None:
+def handle_unzip(call: Invocation) -> None:
     operands = call.arguments.operands
     apply_roles(call)
     folders = [after for flag, after in pairwise(operands) if flag.text == "-d"]
@@ -160,7 +159,7 @@ def handle_unzip(call: Call) -> None:
         ROLES["argument"](call, member)
 
 
-def handle_lookup(call: Call) -> None:
+def handle_lookup(call: Invocation) -> None:
     """dig and its kin: the name that is looked up reaches its owner's server."""
     for operand in call.arguments.operands:
         if not re.fullmatch(r"\+\S*|(?i:a|aaaa|any|cname|mx|ns|ptr|soa|srv|txt|in)", operand.text):

@@ -1,21 +1,33 @@
-"""One simple command under examination, and the ways to say what it does."""
+"""One simple command under examination, the frame that it runs in, and that frame's shell."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
-from agentguard.core.actions import Fetch, Read, Risk, Use, Write
+from agentguard.core.actions import Dialect, Fetch, Read, Risk, Use, Write
 from agentguard.core.text import quoted
-from agentguard.guards.shell.dialects import escape, origin_of, shell_for
-from agentguard.guards.shell.hazards import HAZARDS
-from agentguard.guards.shell.report import RANK, Shape, Wrapper
-from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, SCRIPT, Place, State, Value, unknown
-
-if TYPE_CHECKING:
-    from agentguard.guards.shell.arguments import Arguments
-    from agentguard.guards.shell.walk import Frame
+from agentguard.guards.shell.arguments import Arguments
+from agentguard.guards.shell.destructive import DESTRUCTIVE
+from agentguard.guards.shell.programs import Catalog, Program
+from agentguard.guards.shell.report import RANK, CommandShape, Wrapper
+from agentguard.guards.shell.state import (
+    DOWNLOAD,
+    NOTHING,
+    PROCESSES,
+    SCRIPT,
+    UNKNOWN,
+    ShellPath,
+    State,
+    Value,
+    escape,
+    origin_of,
+    unknown,
+)
+from agentguard.guards.shell.tree import Assignment, Node, Redirect, Word, check_depth
+from agentguard.guards.shell.walk import Walk
 
 _INPUTS = r"/dev/(?:stdin|fd/(?![12]$)\d+)"
 _SECRET_LIKE = (
@@ -25,7 +37,116 @@ _SECRET_LIKE = (
 )
 
 
-class Call:
+class Shell(ABC):
+    """A dialect: its reader, and what it knows."""
+
+    name: Dialect
+    catalog: Catalog
+
+    def __init__(self, handlers: Mapping[str, Callable[[Invocation], None]]) -> None:
+        self.handlers = handlers
+        """The code for each `handler` that the data names."""
+
+    @abstractmethod
+    def read(self, text: str, parser: str) -> Node:
+        """The tree for `text`, with an `Unreadable` node for whatever is not understood."""
+
+    @abstractmethod
+    def words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
+        """The arguments that words turn into. Any commands inside them are walked."""
+
+    @abstractmethod
+    def value(self, word: Word, frame: ShellFrame) -> Value:
+        """A word as one value, as on the right of an assignment."""
+
+    @abstractmethod
+    def identify(self, word: str) -> tuple[str, bool]:
+        """A program's name in the catalog, and whether `word` is sure to mean that program."""
+
+    @abstractmethod
+    def run(self, call: Invocation) -> None:
+        """Work out what one simple command does."""
+
+    @abstractmethod
+    def locate(self, value: Value, folder: str | None) -> ShellPath | None:
+        """Where a known word leads from `folder`. None if it is no file, as with /dev/null."""
+
+    @abstractmethod
+    def inspect(self, call: Invocation, place: ShellPath, change: str) -> None:
+        """Note what is destructive or sensitive in a `write`, `delete` or `permissions` change."""
+
+    def target(self, redirect: Redirect, frame: ShellFrame) -> list[Value]:
+        if redirect.operator == "<<":
+            return [self.value(redirect.target, frame)]
+        return self.words([redirect.target], frame)
+
+    def assign(self, assignment: Assignment, frame: ShellFrame, exported: bool) -> None:
+        """Record a variable in `frame.state`. `exported` ones are set for a single command."""
+        raise NotImplementedError  # cmd has no such syntax.
+
+    def bind(self, name: str, value: Value, frame: ShellFrame) -> None:
+        frame.state = frame.state.assign(name, value)
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a function of this name would stand in for something that is trusted."""
+        return self.program(self.identify(name)[0]) is not None
+
+    def is_builtin(self, call: Invocation) -> bool:
+        """Whether it runs in the shell itself: `/usr/bin/cd` moves nothing."""
+        return call.spelled[0] == call.name
+
+    def program(self, name: str) -> Program | None:
+        return self.catalog.get(name)
+
+    def wrap(self, call: Invocation, words: list[Value]) -> None:
+        """Examine the operands that have the role `command`."""
+        keys = call.keys
+        same_shell, remote = keys.get("same_shell", False), keys.get("remote", False)
+        launcher = not remote and bool(call.shape.path or keys.get("targets"))
+        call.wrap(words, same_shell=same_shell, remote=remote, launcher=launcher)
+
+
+class ShellFrame(ABC):
+    """A point in the script, as a command sees it. `Interpreter` moves it along."""
+
+    def __init__(self, walk: Walk, shell: Shell, state: State) -> None:
+        self.walk, self.shell, self.state = walk, shell, state
+        self.calls: list[Invocation] = []
+        """Every command met so far, in any frame."""
+        self.stdin, self.output = UNKNOWN, NOTHING
+        self.wrappers: tuple[Wrapper, ...] = ()
+        self.remote = False
+        """It runs on another machine or in a container, so its paths are not ours."""
+        self.depth = self.forks = 0
+
+    def nested(self, stdin: Value | None = None, *, levels: int = 1) -> Self:
+        inner = object.__new__(type(self))  # `copy.copy` takes four times as long.
+        vars(inner).update(vars(self))
+        inner.stdin, inner.output, inner.depth = stdin or self.stdin, NOTHING, self.depth + levels
+        check_depth(inner.depth)
+        return inner
+
+    def unreadable(self, source: str, why: str) -> None:
+        call = Invocation(self, (), source)
+        call.risk, call.reason = "unknown", f"{quoted(source, 80)} cannot be read: {why}."
+
+    @abstractmethod
+    def switch_to(self, dialect: str) -> None: ...
+
+    @abstractmethod
+    def script(self, text: str) -> Value:
+        """Read and walk `text` in this frame's dialect, and give its output."""
+
+    @abstractmethod
+    def substitute(self, body: Node, stdin: Value | None = None) -> Value:
+        """The output of commands that run in a subshell."""
+
+    @abstractmethod
+    def either_way(self, node: Node) -> None:
+        """Walk a node, and keep what holds whether it succeeded or failed."""
+
+
+class Invocation:
     """Starts out `read_only`. Whoever examines it can only raise that."""
 
     arguments: Arguments
@@ -33,7 +154,7 @@ class Call:
     keys: dict[str, Any]
     """The program's data, with the cases that apply laid over it."""
 
-    def __init__(self, frame: Frame, words: Sequence[Value], source: str) -> None:
+    def __init__(self, frame: ShellFrame, words: Sequence[Value], source: str) -> None:
         self.frame = frame
         self.words = list(words)
         self.source = source
@@ -50,12 +171,12 @@ class Call:
         self.shadowed = False
         self.files = 0
         """How many files it reads."""
-        self.shape = Shape()
+        self.shape = CommandShape()
         self.output = unknown(origin=(frame.stdin.origin & ~SCRIPT) | origin_of(self.words))
         self.failed: State | None = None
         """The shell's state if this command fails, where that is not `frame.state`."""
         frame.walk.step(len(self.words))
-        frame.walk.calls.append(self)
+        frame.calls.append(self)
 
     def raise_to(self, risk: Risk, why: str) -> None:
         """`why` completes a sentence that starts with the command."""
@@ -66,16 +187,16 @@ class Call:
         # One that the policy turns into a question must not hide one that it denies.
         if self.hazard is None or self.hazard in self.frame.walk.asked:
             self.risk, self.hazard = "destructive", hazard
-            self.reason = f"{quoted(self.source, 80)} {HAZARDS[hazard].reason}."
+            self.reason = f"{quoted(self.source, 80)} {DESTRUCTIVE[hazard].reason}."
 
     def use(self, category: str) -> None:
         self.frame.walk.actions[Use(category, inferred=True)] = None
 
-    def places(self, value: Value) -> list[Place]:
+    def places(self, value: Value) -> list[ShellPath]:
         if value.places:
             return list(value.places)
         if not value.known:
-            return [Place(value.text, unknown=True)]
+            return [ShellPath(value.text, unknown=True)]
         if not value.text:
             return []
         found = (self.frame.shell.locate(value, folder) for folder in self.frame.state.folders)
@@ -120,7 +241,7 @@ class Call:
             else:
                 walk.redirected("writes", f"A redirect {why}.")
 
-    def _touch(self, kind: type[Read | Write], place: Place, recursive: bool) -> None:
+    def _touch(self, kind: type[Read | Write], place: ShellPath, recursive: bool) -> None:
         if not self.frame.remote:
             action = kind(
                 place.path,
@@ -170,7 +291,7 @@ class Call:
         wrapper that changes what the inner command can do."""
         if words:
             inner = self._inner(dialect, remote, stdin, launcher=launcher)
-            call = Call(inner, words, " ".join(map(_spell, words)))
+            call = Invocation(inner, words, " ".join(map(_spell, words)))
             inner.shell.run(call)
             self.output = call.output if same_shell else call.output.guessed()
             if launcher:
@@ -195,7 +316,7 @@ class Call:
             self.destroys("shell.download_execute")
         if script.origin & PROCESSES:
             # Either the text names `kill`, or the command before put it in front of each id.
-            before = self.frame.walk.calls[-4:] if script is self.frame.stdin else []
+            before = self.frame.calls[-4:] if script is self.frame.stdin else []
             texts = [script.text, *(call.source for call in before)]
             if any(re.search(r"\bkill\b(?! -0)", text) for text in texts):
                 self.destroys("shell.kill_by_name")
@@ -224,7 +345,7 @@ class Call:
     def hand_over(self, dialect: str) -> None:
         """Examine this very command with what another dialect knows of its program."""
         own = self.frame.shell
-        self.frame.shell = shell_for(dialect)
+        self.frame.switch_to(dialect)
         try:
             self.frame.shell.run(self)
         finally:
@@ -238,14 +359,14 @@ class Call:
         *,
         helper: bool = False,
         launcher: bool = False,
-    ) -> Frame:
+    ) -> ShellFrame:
         inner = self.frame.nested(stdin)
         transparent = self.risk == "read_only" and not helper
         words = () if helper else self.spelled
         inner.wrappers += (Wrapper(words, transparent, self.settings, launcher),)
         inner.remote |= remote
         if dialect:
-            inner.shell = shell_for(dialect)
+            inner.switch_to(dialect)
         return inner
 
 
@@ -254,20 +375,23 @@ def looks_secret(path: str) -> bool:
     return bool(re.search(_SECRET_LIKE, path)) and not path.isalpha()
 
 
-def _below(place: Place, name: str) -> list[Place]:
+def _below(place: ShellPath, name: str) -> list[ShellPath]:
     if not name or place.unknown:
-        return [place._replace(names=None), Place(f"{place.path.rstrip('/')}/...", unknown=True)]
+        return [
+            place._replace(names=None),
+            ShellPath(f"{place.path.rstrip('/')}/...", unknown=True),
+        ]
     folder = place.path if place.glob else escape(place.path)
-    return [Place(folder.rstrip("/") + ("/" if place.shallow else "/**/") + name, glob=True)]
+    return [ShellPath(folder.rstrip("/") + ("/" if place.shallow else "/**/") + name, glob=True)]
 
 
-def _each(place: Place) -> list[Place]:
+def _each(place: ShellPath) -> list[ShellPath]:
     return (
         [below for name in place.names for below in _below(place, name)] if place.names else [place]
     )
 
 
-def _plain(place: Place) -> str:
+def _plain(place: ShellPath) -> str:
     return place.path.replace("\\", "/").replace("/./", "/").removeprefix("./")
 
 
@@ -275,9 +399,3 @@ def _spell(word: Value) -> str:
     if word.exact and (not word.text or any(c in word.text for c in " \t\n'\";|&<>$")):
         return "'" + word.text.replace("'", "'\\''") + "'"
     return word.text
-
-
-def joined(words: Sequence[Value]) -> Value:
-    """Words with spaces between them, as `eval` and `ssh` put them together."""
-    text, origin = " ".join(word.text for word in words), origin_of(list(words))
-    return Value(text, all(word.exact for word in words), origin=origin)

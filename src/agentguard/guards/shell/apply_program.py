@@ -7,11 +7,19 @@ from typing import Any
 from agentguard.core.actions import Risk
 from agentguard.core.text import quoted
 from agentguard.guards.shell.arguments import Arguments, pair
-from agentguard.guards.shell.call import Call, joined
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.programs import Program, items
-from agentguard.guards.shell.report import RANK, Shape
+from agentguard.guards.shell.report import RANK, CommandShape
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, SCRIPT, Place, Value, unknown
+from agentguard.guards.shell.state import (
+    DOWNLOAD,
+    PROCESSES,
+    SCRIPT,
+    ShellPath,
+    Value,
+    joined,
+    unknown,
+)
 
 UNLISTED = Program({"risk": "unknown", "operands": "argument..."})
 
@@ -26,7 +34,7 @@ _EVERY_NAME = Value("*", pattern="*")
 _CODE_ROLES = frozenset(("command", "shell", "shell...", "script", "code", "module"))
 
 
-def describe(call: Call) -> None:
+def apply_program(call: Invocation) -> None:
     """Work out what `call` does from the data of its program, built-in or the user's."""
     program = _find(call)
     if dialect := program.table.get("dialect"):
@@ -43,7 +51,7 @@ def describe(call: Call) -> None:
         if role == "folder":
             ROLES[role](call, value)
     if (handler := keys.get("handler")) and handler != "none":
-        call.frame.shell.handler(handler)(call)
+        call.frame.shell.handlers[handler](call)
     else:
         apply_roles(call)
     if call.frame.stdin.origin & SCRIPT and _may_read_input(call):
@@ -54,7 +62,7 @@ def describe(call: Call) -> None:
         call.frame.state = state
 
 
-def _find(call: Call) -> Program:
+def _find(call: Invocation) -> Program:
     head, frame = call.words[0], call.frame
     if head.origin & DOWNLOAD and not head.prefix:
         call.destroys("shell.download_execute")
@@ -78,7 +86,7 @@ def _find(call: Call) -> Program:
 _LOCAL = Program({"risk": "executes", "operands": "argument..."})
 
 
-def _keys(call: Call, arguments: Arguments) -> dict[str, Any]:
+def _keys(call: Invocation, arguments: Arguments) -> dict[str, Any]:
     """The program's keys with those of its cases. Of several risks, the highest holds."""
     keys = dict(arguments.program.table)
     own: list[Risk] = []
@@ -100,7 +108,7 @@ def _keys(call: Call, arguments: Arguments) -> dict[str, Any]:
     return keys
 
 
-def _judge_words(call: Call) -> None:
+def _judge_words(call: Invocation) -> None:
     """Whatever the data does not vouch for makes a command `unknown`."""
     arguments, keys = call.arguments, call.keys
     if keys["risk"] == "executes" or keys.get("own_flags"):
@@ -119,7 +127,7 @@ def _judge_words(call: Call) -> None:
         call.raise_to("unknown", f"runs with {name} set, which can change what it does")
 
 
-def apply_roles(call: Call) -> None:
+def apply_roles(call: Invocation) -> None:
     """Turn flag values and operands into actions. A handler may call this too."""
     arguments, keys = call.arguments, call.keys
     roles = items(keys.get("operands", ""))
@@ -149,7 +157,7 @@ def apply_roles(call: Call) -> None:
         _run_inner(call, roles[-1], inner)
 
 
-def _run_inner(call: Call, role: str, inner: list[Value]) -> None:
+def _run_inner(call: Invocation, role: str, inner: list[Value]) -> None:
     keys = call.keys
     remote = keys.get("remote", False)
     if inner[0].text == "--":
@@ -160,7 +168,7 @@ def _run_inner(call: Call, role: str, inner: list[Value]) -> None:
         call.open(joined(inner), dialect="bash", remote=remote)
 
 
-def _reads_stdin(call: Call, operands: list[Value]) -> None:
+def _reads_stdin(call: Invocation, operands: list[Value]) -> None:
     kind, stdin = call.keys.get("stdin"), call.frame.stdin
     if not kind or any(role in ("code", "module", "shell") for role, _ in call.arguments.values):
         return
@@ -173,7 +181,7 @@ def _reads_stdin(call: Call, operands: list[Value]) -> None:
             ROLES["code"](call, stdin)
 
 
-def _output(call: Call, has_files: bool) -> None:
+def _output(call: Invocation, has_files: bool) -> None:
     kind, stdin, origin = call.keys.get("output"), call.frame.stdin, call.output.origin
     operands = call.arguments.operands
     if kind == "processes":
@@ -200,7 +208,7 @@ def _output(call: Call, has_files: bool) -> None:
         call.output = Value("...", False, origin=origin, places=places)
 
 
-def _usual_output(call: Call) -> bool:
+def _usual_output(call: Invocation) -> bool:
     arguments = call.arguments
     repeated = call.keys["output"] == "number" and len(arguments.values) > 1
     lists_found = call.keys["output"] == "files" and arguments.vague and arguments.vague.places
@@ -208,18 +216,18 @@ def _usual_output(call: Call) -> bool:
     return not (vague or repeated or arguments.has("--help", "--version", "--verbose"))
 
 
-def _one_file(call: Call) -> bool:
+def _one_file(call: Invocation) -> bool:
     """`grep -c` names its files only if there are several. `wc` always does."""
     operands = call.arguments.operands
     single = not any(operand.many or operand.pattern for operand in operands)
     return single and len(operands) == len(items(call.keys["operands"])) == 2
 
 
-def _some(place: Place) -> Place:
+def _some(place: ShellPath) -> ShellPath:
     return place._replace(whole=False, names=place.names or ("",))
 
 
-def _may_read_input(call: Call) -> bool:
+def _may_read_input(call: Invocation) -> bool:
     if call.keys.get("handler") in ("read", "xargs", "dd", "tr") or call.name in (
         "tee",
         "envsubst",
@@ -229,7 +237,7 @@ def _may_read_input(call: Call) -> bool:
     return "read" in call.keys.get("operands", "") and (named or not call.files)
 
 
-def _works_here(call: Call) -> None:
+def _works_here(call: Invocation) -> None:
     """A program such as git or make acts on the current folder without naming it."""
     if call.frame.state.folders == ("",) or call.keys.get("builtin"):
         return
@@ -241,7 +249,7 @@ def _works_here(call: Call) -> None:
         call.read(here)
 
 
-def _shape(call: Call, program: Program) -> Shape:
+def _shape(call: Invocation, program: Program) -> CommandShape:
     arguments, words = call.arguments, call.words
     roles = arguments.program.roles
     # The prefix reaches to the last subcommand, or to the script or module that is run.
@@ -261,7 +269,7 @@ def _shape(call: Call, program: Program) -> Shape:
             prefix += 1
         elif "commands" in arguments.program.table:
             open_ended = True
-    return Shape(
+    return CommandShape(
         (call.name, *items(program.table.get("aliases", ""))),
         tuple(arguments.path),
         frozenset(arguments.flags),

@@ -7,18 +7,18 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
-from agentguard.guards.shell.bash.tokens import Token
+from agentguard.guards.shell.bash.tokens import BashToken
 from agentguard.guards.shell.tree import Block, Command, Node, Redirect, Variable, Word
 
 IN_COMMAND = ("word", "assignment", "redirect")
 ALL_PARAMETERS = (Word((Variable("@", True),), '"$@"'),)
 
 
-class Misread(Exception):
-    """A parser's reading does not fit the tokens."""
+class ParserMismatch(Exception):
+    """bashlex rejects the text, or a parser's reading does not fit the tokens."""
 
 
-def command(text: str, tokens: Sequence[Token]) -> Command:
+def command(text: str, tokens: Sequence[BashToken]) -> Command:
     found: dict[str, list[Any]] = {"word": [], "assignment": [], "redirect": []}
     for token in tokens:
         found[token.kind].append(token.value)
@@ -28,10 +28,10 @@ def command(text: str, tokens: Sequence[Token]) -> Command:
     )
 
 
-class Ledger:
+class TokenCoverage:
     """Offsets are into `masked`. A reading must take each token once, and whole."""
 
-    def __init__(self, text: str, tokens: list[Token]) -> None:
+    def __init__(self, text: str, tokens: list[BashToken]) -> None:
         self.text, self.tokens = text, tokens
         self.starts: list[int] = []
         offset = 0
@@ -54,7 +54,7 @@ class Ledger:
         token = self.tokens[at]
         exact = (start, end) == (self.starts[at], self.starts[at] + len(token.masked))
         if not exact or self.taken[at] or token.kind != kind:
-            raise Misread
+            raise ParserMismatch
         self.taken[at] = True
         return token.value
 
@@ -74,7 +74,7 @@ class Ledger:
         first = last = self.index(spans[0][0])
         while last < len(self.tokens) and self.tokens[last].kind in IN_COMMAND:
             if self.taken[last]:
-                raise Misread
+                raise ParserMismatch
             self.taken[last] = True
             last += 1
         for start, end in spans:
@@ -83,7 +83,7 @@ class Ledger:
                 self.tokens[to].masked
             )
             if not whole or to >= last or (to != at and self.tokens[at].kind != "redirect"):
-                raise Misread
+                raise ParserMismatch
         return command(self.text, self.tokens[first:last])
 
     def redirected(self, node: Node, end: int) -> Node:
@@ -99,11 +99,11 @@ class Ledger:
     def close(self) -> None:
         for token, taken in zip(self.tokens, self.taken, strict=True):
             if not taken and not (token.kind == "operator" and token.value in (";", "\n")):
-                raise Misread
+                raise ParserMismatch
 
 
 def literal_name(word: Word) -> str:
     """The name of a function or a loop's variable, which bash does not expand."""
     if not re.fullmatch(r"[\w:.+@%/-]+", word.source):
-        raise Misread
+        raise ParserMismatch
     return word.source
