@@ -2,14 +2,14 @@
 
 import json
 from collections import Counter
+from itertools import groupby
 
 import pytest
 
 from agentguard.guards.shell import CommandClassifier
-from agentguard.guards.shell.bash import by_bashlex, reader
+from agentguard.guards.shell.bash import by_bashlex
 from agentguard.guards.shell.bash.token_coverage import TokenCoverage
-from agentguard.guards.shell.bash.tokens import Lexer
-from agentguard.guards.shell.bash.words import LexError
+from agentguard.guards.shell.bash.tokens import Lexer, literal_command
 
 classify = CommandClassifier().classify
 
@@ -17,6 +17,17 @@ classify = CommandClassifier().classify
 def load(folder, name):
     with open(folder / f"{name}.jsonl", encoding="utf-8") as file:
         return [json.loads(line) for line in file]
+
+
+def words(command):
+    """Each word as its runs of quoted and of bare text."""
+    assert not command.redirects
+    assert not command.assignments
+    return [
+        (word.source, quoted, "".join(part.text for part in parts))
+        for word in command.words
+        for quoted, parts in groupby(word.parts, lambda part: part.quoted)
+    ]
 
 
 def test_labelled_bash_commands(shared_data):
@@ -40,14 +51,11 @@ def test_share_approved_with_no_failure(shared_data, name, share):
 def test_the_shortcut_reads_as_bashlex_does(shared_data, name):
     compared = 0
     for case in load(shared_data, name)[:: 5 if name == "tldr-unix" else 1]:
-        lexer = Lexer(case["command"], 0, lambda inner: None)
-        try:
+        if single := literal_command(case["command"]):
+            lexer = Lexer(case["command"], 0, lambda inner: None)
             lexer.scan()
-        except LexError:
-            continue
-        if {token.kind for token in lexer.tokens} == {"word"} and not lexer.expands:
             coverage = TokenCoverage(lexer.text, lexer.tokens)
-            assert by_bashlex.read(coverage) == reader.read(lexer.text, "both"), lexer.text
+            assert words(by_bashlex.read(coverage)) == words(single), lexer.text
             coverage.close()
             compared += 1
     assert compared > 100

@@ -46,7 +46,7 @@ class Arguments:
     def _dashless(self) -> None:
         """`tar czf out.tgz src` gives its letters their values in order."""
         for letter in self._rest.popleft().text:
-            if flag := self._get(f"-{letter}"):
+            if flag := self.program.flags.get(f"-{letter}"):
                 self._take(flag, None)
             else:
                 self.unlisted.append(f"-{letter}")
@@ -153,18 +153,19 @@ class Arguments:
         name = name.lower() if program.fold else name
         if "-NUM" in program.flags and word.known and text[1:].isdecimal():
             self.flags.setdefault(text, [])
-        elif program.style == "gnu" and text[1] != "-" and (len(name) == 2 or not self._get(name)):
+        elif (
+            program.style == "gnu"
+            and text[1] != "-"
+            and (len(name) == 2 or not self.program.flags.get(name))
+        ):
             self._bundle(word, text)
-        elif flag := self._get(name) or self._abbreviated(name):
+        elif flag := self.program.flags.get(name) or self._abbreviated(name):
             if value and not flag.roles and not program.fold:
                 self.unlisted.append(text)
             self._take(flag, value)
         else:
             self.unlisted.append(name)
             self._take(Flag((name,), ("argument",), optional=True), value)
-
-    def _get(self, name: str) -> Flag | None:
-        return self.program.flags.get(name)
 
     def _abbreviated(self, name: str) -> Flag | None:
         powershell = self.program.style == "powershell"
@@ -180,7 +181,7 @@ class Arguments:
 
     def _bundle(self, word: Value, text: str) -> None:
         for at, letter in enumerate(text[1:], 2):
-            flag = self._get(f"-{letter}")
+            flag = self.program.flags.get(f"-{letter}")
             if flag is None:
                 if not (letter.isdecimal() and "-NUM" in self.program.flags):
                     self.unlisted.append(f"-{letter}")

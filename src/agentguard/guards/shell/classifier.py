@@ -11,11 +11,10 @@ from agentguard.core.calls import Context
 from agentguard.core.decision import STRICTNESS, Finding, Verdict
 from agentguard.core.errors import InputTooLarge, PolicyError
 from agentguard.core.text import printable, quoted, suggestion
-from agentguard.guards.shell.destructive import DESTRUCTIVE
 from agentguard.guards.shell.dialects import NAMES
 from agentguard.guards.shell.interpreter import Interpreter
 from agentguard.guards.shell.invocation import Invocation
-from agentguard.guards.shell.programs import Program
+from agentguard.guards.shell.programs import DESTRUCTIVE, Program
 from agentguard.guards.shell.report import RANK, Classification, SimpleCommand
 from agentguard.guards.shell.state import State, Value
 from agentguard.guards.shell.tree import MAX_BYTES, MAX_DEPTH
@@ -92,7 +91,8 @@ class CommandClassifier:
             cwd = os.fspath(cwd)
         if problem := _problem(command, dialect, cwd):
             text = command if isinstance(command, str) else ""
-            return _refusal(text, dialect if dialect in NAMES else "bash", confined, problem)
+            refusal = _refusal(text, dialect if dialect in NAMES else "bash", confined, problem)
+            return self._sum_up([refusal])
         # A gate asks twice about each command: to infer from it, and to judge it.
         key, last = (command, dialect, cwd, confined), self._last
         if last and last[0] == key:
@@ -108,7 +108,7 @@ class CommandClassifier:
     ) -> Classification:
         if len(command) > MAX_BYTES or len(command.encode(errors="replace")) > MAX_BYTES:
             reason = f"The command is longer than the limit of {MAX_BYTES // 1024} KB."
-            return _refusal(command, dialect, confined, reason, _TOO_LARGE)
+            return self._sum_up([_refusal(command, dialect, confined, reason, _TOO_LARGE)])
         walk = Walk(len(command), self._parser, self._programs, self._asked)
         frame = Interpreter(walk, dialect, State(("" if cwd in (None, ".") else cwd,)))
         try:
@@ -125,15 +125,15 @@ class CommandClassifier:
             reason = f"The command cannot be read ({type(error).__name__}: {error})."
             stopped = _refusal(command, dialect, confined, reason)
         else:
-            return self._sum_up(walk, _runs(frame.calls, confined))
+            return self._sum_up(_runs(frame.calls, confined), walk)
         hazards = _runs([call for call in frame.calls if call.hazard], confined)
-        return self._sum_up(walk, [*hazards, *_simple(stopped.actions)])
+        return self._sum_up([*hazards, stopped], walk)
 
-    def _sum_up(self, walk: Walk, runs: list[SimpleCommand]) -> Classification:
-        actions = (*runs, *walk.actions)
-        worst = max(runs, key=self._severity)
+    def _sum_up(self, runs: list[SimpleCommand], walk: Walk | None = None) -> Classification:
+        actions = (*runs, *(walk.actions if walk else ()))
+        worst = max(runs, key=self._severity) if runs[1:] else runs[0]
         risk = worst.risk or "unknown"
-        if RANK[walk.risk] > RANK[risk]:
+        if walk and RANK[walk.risk] > RANK[risk]:
             return Classification(walk.risk, actions, walk.reason, f"shell.{walk.risk}")
         reason = worst.reason or "The command only reads."
         rule = worst.hazard or f"shell.{risk}"
@@ -141,10 +141,6 @@ class CommandClassifier:
 
     def _severity(self, run: SimpleCommand) -> tuple[int, bool]:
         return RANK[run.risk or "unknown"], bool(run.hazard) and run.hazard not in self._asked
-
-
-def _simple(actions: Iterable[Action]) -> list[SimpleCommand]:
-    return [action for action in actions if isinstance(action, SimpleCommand)]
 
 
 def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
@@ -176,7 +172,7 @@ def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
 def _alternative(hazard: str | None) -> str | None:
     if hazard == _TOO_LARGE:
         return "Split it into smaller commands, and write long files with a file tool."
-    return DESTRUCTIVE[hazard].alternative if hazard else None
+    return DESTRUCTIVE[hazard]["alternative"] if hazard else None
 
 
 def _problem(command: object, dialect: object, cwd: object) -> str | None:
@@ -191,20 +187,9 @@ def _problem(command: object, dialect: object, cwd: object) -> str | None:
 
 def _refusal(
     command: str, dialect: Dialect, confined: bool, reason: str, hazard: str | None = None
-) -> Classification:
-    reason = printable(reason)
-    run = SimpleCommand(
-        command,
-        dialect=dialect,
-        confined=confined,
-        inferred=True,
-        risk="unknown",
-        reason=reason,
-        hazard=hazard,
-    )
-    return Classification(
-        "unknown", (run,), reason, hazard or "shell.unknown", _alternative(hazard)
-    )
+) -> SimpleCommand:
+    fields: dict[str, Any] = {"risk": "unknown", "reason": printable(reason), "hazard": hazard}
+    return SimpleCommand(command, dialect=dialect, confined=confined, inferred=True, **fields)
 
 
 def _hazard_id(name: object) -> str:

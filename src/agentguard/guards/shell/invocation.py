@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from agentguard.core.actions import Dialect, Fetch, Read, Risk, Use, Write
 from agentguard.core.text import quoted
 from agentguard.guards.shell.arguments import Arguments
-from agentguard.guards.shell.destructive import DESTRUCTIVE
-from agentguard.guards.shell.programs import Catalog, Program
+from agentguard.guards.shell.programs import DESTRUCTIVE, Catalog, Program
 from agentguard.guards.shell.report import RANK, CommandShape, Wrapper
 from agentguard.guards.shell.state import (
     DOWNLOAD,
@@ -29,6 +28,8 @@ from agentguard.guards.shell.state import (
 from agentguard.guards.shell.tree import Assignment, Node, Redirect, Word, check_depth
 from agentguard.guards.shell.walk import Walk
 
+Handler = Callable[["Invocation"], None]
+
 _INPUTS = r"/dev/(?:stdin|fd/(?![12]$)\d+)"
 _SECRET_LIKE = (
     r"(?i)(?:^|[/\\*])(?:\.(?:env|ssh|aws|gnupg|kube|docker|azure|netrc|npmrc|pypirc|pgpass"
@@ -43,7 +44,7 @@ class Shell(ABC):
     name: Dialect
     catalog: Catalog
 
-    def __init__(self, handlers: Mapping[str, Callable[[Invocation], None]]) -> None:
+    def __init__(self, handlers: dict[str, Handler]) -> None:
         self.handlers = handlers
         """The code for each `handler` that the data names."""
 
@@ -187,7 +188,7 @@ class Invocation:
         # One that the policy turns into a question must not hide one that it denies.
         if self.hazard is None or self.hazard in self.frame.walk.asked:
             self.risk, self.hazard = "destructive", hazard
-            self.reason = f"{quoted(self.source, 80)} {DESTRUCTIVE[hazard].reason}."
+            self.reason = f"{quoted(self.source, 80)} {DESTRUCTIVE[hazard]['reason']}."
 
     def use(self, category: str) -> None:
         self.frame.walk.actions[Use(category, inferred=True)] = None
@@ -368,6 +369,11 @@ class Invocation:
         if dialect:
             inner.switch_to(dialect)
         return inner
+
+
+def by_name(prefix: str, *handlers: Handler) -> dict[str, Handler]:
+    """Handlers under the names that the data gives them."""
+    return {prefix + handler.__name__.removeprefix("handle_"): handler for handler in handlers}
 
 
 def looks_secret(path: str) -> bool:

@@ -13,6 +13,9 @@ Table: TypeAlias = Mapping[str, Any]
 
 _HEADER = re.compile(r'\n\[+(?:"([^"]+)"|([\w-]+))[].]')
 
+with open(os.path.join(os.path.dirname(__file__), "destructive.toml"), "rb") as _file:
+    DESTRUCTIVE: Mapping[str, Mapping[str, str]] = tomllib.load(_file)
+
 
 class Flag(NamedTuple):
     names: tuple[str, ...]
@@ -101,8 +104,9 @@ class Catalog:
     all of a program's tables stand together. A header such as `["a b"]` names several programs.
     """
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, beside: str, defaults: Table) -> None:
+        """The files are in `data/`, next to the file `beside`. Each program has the `defaults`."""
+        self.folder, self._defaults = os.path.join(os.path.dirname(beside), "data"), defaults
         self._programs: dict[str, Program] = {}
 
     @cached_property
@@ -124,7 +128,7 @@ class Catalog:
     def get(self, name: str) -> Program | None:
         if name not in self._programs and name in self._sources:
             (table,) = tomllib.loads(self._sources[name]).values()
-            self._programs[name] = Program(table)
+            self._programs[name] = Program({**self._defaults, **table})
         return self._programs.get(name)
 
 

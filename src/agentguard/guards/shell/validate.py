@@ -9,9 +9,8 @@ from typing import Any
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.guards.shell.bash.shell import BASH
-from agentguard.guards.shell.destructive import DESTRUCTIVE
 from agentguard.guards.shell.dialects import NAMES
-from agentguard.guards.shell.programs import Program, Table, items, read_flag
+from agentguard.guards.shell.programs import DESTRUCTIVE, Program, Table, items, read_flag
 from agentguard.guards.shell.report import RANK, Classification
 from agentguard.guards.shell.roles import ROLES
 

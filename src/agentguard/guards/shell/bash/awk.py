@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from agentguard.guards.shell.bash.words import LexError
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value

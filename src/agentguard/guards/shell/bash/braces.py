@@ -6,6 +6,7 @@ import re
 from itertools import groupby, pairwise
 from typing import TypeAlias
 
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import Part, Text, Variable, Word
 
 MAX_WORDS = 256
@@ -16,22 +17,15 @@ _Atom: TypeAlias = str | Part
 _RANGE = r"(?:(-?\d{1,9})\.\.(-?\d{1,9})|([a-z])\.\.([a-z])|([A-Z])\.\.([A-Z]))(?:\.\.(-?\d{1,9}))?"
 
 
-class TooMany(Exception):
-    """The word makes more words than are followed."""
-
-
-class Ambiguous(Exception):
-    """The result could be a new expansion, as in `{$,}{x}`."""
-
-
 def expand_braces(word: Word) -> list[tuple[Part, ...]]:
+    """Raises LexError for too many words, or if one could be a new expansion, as in `{$,}{x}`."""
     atoms: list[_Atom] = []
     for part in word.parts:
         atoms += part.text if isinstance(part, Text) and not part.quoted else [part]
     if "," not in atoms and ".." not in word.source:
         return [word.parts]
     if len(atoms) > MAX_LENGTH:
-        raise Ambiguous
+        raise LexError
     done: list[list[_Atom]] = []
     pending = [atoms]
     while pending:
@@ -40,11 +34,11 @@ def expand_braces(word: Word) -> list[tuple[Part, ...]]:
             done.append(current)
             continue
         if "$" in atoms:
-            raise Ambiguous
+            raise LexError
         start, end, choices = found
         pending += ([*current[:start], *c, *current[end + 1 :]] for c in reversed(choices))
         if len(done) + len(pending) > MAX_WORDS:
-            raise TooMany
+            raise LexError
     return [_parts(atoms) for atoms in done]
 
 
@@ -65,7 +59,7 @@ def _first(atoms: list[_Atom]) -> tuple[int, int, list[list[_Atom]]] | None:
                 passed = True
         elif atom == "}" and passed:
             # Bash looks past a `}` that has no comma before it, so `{a},b}` has two choices.
-            raise Ambiguous
+            raise LexError
     if best is None:
         return None
     choices = [atoms[left + 1 : right] for left, right in pairwise(best)]
@@ -76,14 +70,14 @@ def _range(atoms: list[_Atom]) -> list[list[_Atom]]:
     text = "".join(atom if isinstance(atom, str) else " " for atom in atoms)
     if not (found := re.fullmatch(_RANGE, text)):
         if re.fullmatch(r"[-+\w]+\.\.[-+\w]+(?:\.\.[-+\d]+)?", text):
-            raise Ambiguous
+            raise LexError
         return []
     ends = [end for end in found.groups()[:6] if end]
     first, last = (int(end) if found[1] else ord(end) for end in ends)
     step = (abs(int(found[7] or 1)) or 1) * (1 if last >= first else -1)
     numbers = range(first, last + (1 if step > 0 else -1), step)
     if len(numbers) > MAX_WORDS:
-        raise TooMany
+        raise LexError
     width = max(map(len, ends)) if any(re.match(r"-?0\d", end) for end in ends) else 0
     return [[*(str(number).zfill(width) if found[1] else chr(number))] for number in numbers]
 
@@ -101,6 +95,6 @@ def _parts(atoms: list[_Atom]) -> tuple[Part, ...]:
             and not (last.quoted or last.operator)
             and re.match(r"\w", text)
         ):
-            raise Ambiguous
+            raise LexError
         parts.append(Text(text))
     return tuple(parts)

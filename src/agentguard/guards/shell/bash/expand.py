@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from agentguard.guards.shell.bash.braces import Ambiguous, TooMany, expand_braces
+from agentguard.guards.shell.bash.braces import expand_braces
+from agentguard.guards.shell.bash.tokens import DECLARERS
 from agentguard.guards.shell.bash.variables import is_keyed
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.invocation import ShellFrame
 from agentguard.guards.shell.state import (
     COUNT,
@@ -26,7 +28,6 @@ from agentguard.guards.shell.state import (
 from agentguard.guards.shell.tree import Command, Computed, Part, Substitution, Text, Variable, Word
 
 _ACTIVE = re.compile(r"[*?\[{~]")
-_DECLARERS = ("declare", "local", "export", "readonly", "typeset")
 _SOME_NUMBER = "\0"
 _NAMES = r"(?<![\w#])([A-Za-z_][\w\0]*)(\s*=(?!=))?"
 _CHANGES = r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)"
@@ -40,7 +41,7 @@ class Piece(NamedTuple):
 
 def expand_words(words: Sequence[Word], frame: ShellFrame) -> list[Value]:
     values: list[Value] = []
-    declares = bool(words) and words[0].source in _DECLARERS
+    declares = bool(words) and words[0].source in DECLARERS
     for word in words:
         first = word.parts[0] if len(word.parts) == 1 else None
         if type(first) is Text and (first.quoted or not _ACTIVE.search(first.text)):
@@ -67,7 +68,7 @@ def _braces(word: Word, frame: ShellFrame, values: list[Value]) -> list[tuple[Pa
         found = expand_braces(word)
         frame.walk.step(len(found) * (1 + len(word.source) // 32))
         return found
-    except (Ambiguous, TooMany):
+    except LexError:
         frame.walk.step(256)
         number = bool(re.fullmatch(r"\{\d+\.\.\d+(?:\.\.\d+)?\}", word.source))
         if not number:

@@ -15,14 +15,16 @@ from agentguard.guards.shell.bash.token_coverage import (
     TokenCoverage,
     command,
 )
-from agentguard.guards.shell.bash.tokens import Lexer
-from agentguard.guards.shell.bash.words import LexError
+from agentguard.guards.shell.bash.tokens import Lexer, literal_command
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import Block, Command, Evaluate, Node, Unreadable, Word, assemble
 
 _JOINERS = ("|", "&&", "||")
 
 
 def read(text: str, parser: str) -> Node:
+    if single := literal_command(text):
+        return single
     parse = partial(_parse, parser=parser)
     # A shell may drop a NUL, or stop at it.
     lexer = Lexer(text.replace("\0", ""), 0, parse)
@@ -37,8 +39,7 @@ def read(text: str, parser: str) -> Node:
 
 
 def _parse(lexer: Lexer, parser: str) -> Node:
-    runs = [kind for kind, _ in groupby(t.kind if t.value != "\n" else "" for t in lexer.tokens)]
-    if [kind for kind in runs if kind] in ([], ["word"]) and not lexer.expands:
+    if all(token.value == "\n" for token in lexer.tokens):
         return _loose(lexer)
     from agentguard.guards.shell.bash import by_tree_sitter
 
@@ -64,8 +65,7 @@ def _parse(lexer: Lexer, parser: str) -> Node:
 
 
 def _loose(lexer: Lexer) -> Node:
-    """The commands among the tokens. For a single command this is the whole reading. For text that
-    cannot be parsed, it is enough to find what is destructive."""
+    """The commands among the tokens of text that cannot be parsed, to find what is destructive."""
     return assemble(_items(lexer))
 
 

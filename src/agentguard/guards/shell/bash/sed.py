@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from agentguard.guards.shell.bash.words import LexError
+from agentguard.guards.shell.cursor import LexError, TextCursor
 from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value
@@ -39,18 +39,11 @@ def handle_sed(call: Invocation) -> None:
         call.raise_to("unknown", "has a script that is not understood")
 
 
-class _Script:
+class _Script(TextCursor):
     """Where GNU's and BSD's sed read a script differently, it is not understood."""
 
-    def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
-
-    def take(self, pattern: str) -> str | None:
-        found = re.compile(pattern).match(self.text, self.at)
-        if not found:
-            return None
-        self.at = found.end()
-        return found[0]
+    def _text(self, pattern: str) -> str:
+        return found[0] if (found := self.take(pattern)) else ""
 
     def effects(self) -> Iterator[tuple[str, str]]:
         if _SIMPLE.fullmatch(self.text):
@@ -59,7 +52,7 @@ class _Script:
             if self._address() and self.take(r"[ \t]*,[ \t]*") and not self._address():
                 raise LexError
             self.take(r"[ \t!]*")
-            yield from self._command(self.take(r".") or "")
+            yield from self._command(self._text(r"."))
 
     def _command(self, letter: str) -> Iterator[tuple[str, str]]:
         if not letter:
@@ -67,7 +60,7 @@ class _Script:
         if letter in "aic":
             self.take(r"(?s)(?:[^\\\n]|\\.?)*+")
         elif letter in "rRwWe":
-            rest = (self.take(r"[^\n]*") or "").lstrip(" \t")
+            rest = self._text(r"[^\n]*").lstrip(" \t")
             yield {"r": "read", "w": "write", "e": "shell"}[letter.lower()], rest
         elif letter == "#":
             self.take(r"[^\n]*")
@@ -90,18 +83,18 @@ class _Script:
     def _address(self) -> bool:
         if self.take(_LINES):
             return True
-        if not (opening := self.take(r"/|\\[^\n\\]")):
+        if not (opening := self._text(r"/|\\[^\n\\]")):
             return False
         self._delimited(opening[-1], regex=True)
         self.take(r"[IM]*")
         return True
 
     def _substitute(self, letter: str) -> Iterator[tuple[str, str]]:
-        if not (delimiter := self.take(r"[ -Z^-~]")):
+        if not (delimiter := self._text(r"[ -Z^-~]")):
             raise LexError
         self._delimited(delimiter, regex=letter == "s")
         self._delimited(delimiter, regex=False)
-        if "e" in (self.take(r"[gpiImMe\d \t]*") or ""):
+        if "e" in self._text(r"[gpiImMe\d \t]*"):
             yield "shell", ""
         if self.take("w"):
             yield from self._command("w")

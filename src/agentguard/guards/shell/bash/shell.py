@@ -30,7 +30,7 @@ from agentguard.guards.shell.bash.expand import (
     subscript,
 )
 from agentguard.guards.shell.bash.reader import read
-from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame
+from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame, by_name
 from agentguard.guards.shell.programs import Catalog
 from agentguard.guards.shell.state import ShellPath, Value, either, escape, unknown
 from agentguard.guards.shell.tree import Assignment, Node, Word
@@ -40,49 +40,23 @@ _NOT_FILES = r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)"
 _LAUNCHERS = ("cmd", "powershell", "pwsh")
 _VARIANTS = r"(?:python|pip|pypy)\d\.\d+|git\.exe"
 _GUESSED = ("rm", "dd", "sh", "bash", "python", "sudo", "curl", "wget", "iptables", "wipefs")
-_HANDLERS = {
-    "awk": awk.handle_awk,
-    "cd": builtins.handle_cd,
-    "pwd": builtins.handle_pwd,
-    "echo": builtins.handle_echo,
-    "printf": builtins.handle_printf,
-    "test": builtins.handle_test,
-    "eval": builtins.handle_eval,
-    "source": builtins.handle_source,
-    "trap": builtins.handle_trap,
-    "alias": builtins.handle_alias,
-    "set": builtins.handle_set,
-    "leave": builtins.handle_leave,
-    "declare": declarations.handle_declare,
-    "read": declarations.handle_read,
-    "unset": declarations.handle_unset,
-    "let": declarations.handle_let,
-    "find": find.handle_find,
-    "sed": sed.handle_sed,
-    "dd": utilities.handle_dd,
-    "decode": utilities.handle_decode,
-    "tr": utilities.handle_tr,
-    "jq": utilities.handle_jq,
-    "kill": utilities.handle_kill,
-    "nft": utilities.handle_nft,
-    "git": utilities.handle_git,
-    "tar": utilities.handle_tar,
-    "unzip": utilities.handle_unzip,
-    "lookup": utilities.handle_lookup,
-    "curl": web.handle_curl,
-    "wget": web.handle_wget,
-    "shell": wrappers.handle_shell,
-    "env": wrappers.handle_env,
-    "xargs": wrappers.handle_xargs,
-    "cmd": launchers.cmd,
-    "powershell": launchers.powershell,
-    "wsl": launchers.wsl,
-}
+_HANDLERS = by_name(
+    "",
+    awk.handle_awk, builtins.handle_cd, builtins.handle_pwd, builtins.handle_echo,
+    builtins.handle_printf, builtins.handle_test, builtins.handle_eval, builtins.handle_source,
+    builtins.handle_trap, builtins.handle_alias, builtins.handle_set, builtins.handle_leave,
+    declarations.handle_declare, declarations.handle_read, declarations.handle_unset,
+    declarations.handle_let, find.handle_find, sed.handle_sed, utilities.handle_dd,
+    utilities.handle_decode, utilities.handle_tr, utilities.handle_jq, utilities.handle_kill,
+    utilities.handle_nft, utilities.handle_git, utilities.handle_tar, utilities.handle_unzip,
+    utilities.handle_lookup, web.handle_curl, web.handle_wget, wrappers.handle_shell,
+    wrappers.handle_env, wrappers.handle_xargs, launchers.cmd, launchers.powershell, launchers.wsl,
+)  # fmt: skip
 
 
 class Bash(Shell):
     name = "bash"
-    catalog = Catalog(os.path.join(os.path.dirname(os.path.dirname(__file__)), "data"))
+    catalog = Catalog(os.path.dirname(__file__), {})
 
     def read(self, text: str, parser: str) -> Node:
         return read(text, parser)

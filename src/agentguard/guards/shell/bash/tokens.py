@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agentguard.guards.shell.bash.words import LexError, WordScanner
+from agentguard.guards.shell.bash.words import WordScanner
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import (
     Assignment,
+    Command,
     Computed,
     Node,
     Part,
@@ -26,12 +28,17 @@ _GAP = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
 _OPERATOR = re.compile(
     r"(?:([0-9]*|\{\w+\})(<<<|<<-?|<[>&]|>[>&|]|[<>](?!\())|(&>>?))|(;;&?|;&?|&&?|\|[|&]?|[()\n])"
 )
+# Bare text, single quotes, double quotes or an escape, and then any gap before the next word.
+_LITERAL_PART = re.compile(
+    r"""(?:([^ \t\n;&|()<>'"\\$`]+)|'([^']*)'|"((?:[^"\\$`]++|\\.|\$(?=[" |)]))*+)"|\\(.))"""
+    r"([ \t]*)"
+)
 _ASSIGNS = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[|\+?=)")
 _REDIRECTS = {">>": ">", ">|": ">", "&>": ">", "&>>": ">", "<<<": "<<", "<<-": "<<"}
 _OPENERS = {"if", "while", "until", "for", "select", "case", "{"}
 _CLOSERS = {"fi", "done", "esac", "}"}
 _KEYWORDS = _OPENERS | _CLOSERS | {"then", "elif", "else", "do", "!", "function"}
-_DECLARERS = ("declare", "local", "export", "readonly", "typeset")
+DECLARERS = ("declare", "local", "export", "readonly", "typeset")
 # What the lexer expects after a keyword, or after the word that it expected before.
 _AFTER_KEYWORD = {"for": "variable", "select": "variable", "case": "subject", "function": "name"}
 _AFTER_WORD = {"variable": "in", "subject": "case-in", "name": "command", "in": "items"}
@@ -45,6 +52,26 @@ class BashToken:
     value: object
     start: int
     end: int
+
+
+def literal_command(text: str) -> Command | None:
+    """The one command that `text` is, if it has only words with no expansion in them."""
+    source, words, parts = text.strip(" \t\n"), list[Word](), list[Part]()
+    if not source or source[-1] == "\\" or _ASSIGNS.match(source) or "\0" in source:
+        return None
+    start = at = 0
+    while at < len(source):
+        if not (found := _LITERAL_PART.match(source, at)) or source[start] == "#":
+            return None
+        bare, single, double, escaped, gap = found.groups("")
+        double = re.sub(r'\\([$`"\\])', r"\1", double) if "\\" in double else double
+        parts.append(Text(bare or single or double or escaped, not bare))
+        at = found.end()
+        if gap or at == len(source):
+            words.append(Word(tuple(parts), source[start : at - len(gap)]))
+            start, parts = at, []
+    reserved = words[0].source in _KEYWORDS or words[0].source in ("[[", "time", "coproc")
+    return None if reserved or words[0].source in DECLARERS else Command(tuple(words), source)
 
 
 class Lexer(WordScanner):
@@ -105,7 +132,7 @@ class Lexer(WordScanner):
                 )
                 self._expect, self.beyond_bashlex = "command", True
                 return
-            if self.match(r"\(\\\n"):
+            if self.take(r"\(\\\n"):
                 raise LexError("a line is continued after `(`")
         self.at = start + len(operator)
         masked = operator
@@ -132,7 +159,7 @@ class Lexer(WordScanner):
 
     def _word(self, start: int) -> None:
         expect = self._expect
-        declares = expect == "argument" and self._program in _DECLARERS
+        declares = expect == "argument" and self._program in DECLARERS
         found = (expect in ("command", "prefix") or declares) and _ASSIGNS.match(self.text, start)
         if found and self._assignment(found, declares):
             return
@@ -167,7 +194,7 @@ class Lexer(WordScanner):
         elif text == "time":
             # Before a simple command it is a wrapper like any other.
             return bool(
-                self.match(r"(?:[ \t]+-p)?[ \t]*(?=\(|(?:[{!]|\[\[|if|for|while|until|case)\s)")
+                self.take(r"(?:[ \t]+-p)?[ \t]*(?=\(|(?:[{!]|\[\[|if|for|while|until|case)\s)")
             )
         else:
             return False
@@ -177,11 +204,11 @@ class Lexer(WordScanner):
         """Inside `[[ ]]`, operators are words, and a regular expression may hold any of them."""
         words, masked = [literal("[[")], ["[["]
         while masked[-1] != "]]":
-            self.match(r"(?:[ \t\n]|\\\n)*+")
+            self.take(r"(?:[ \t\n]|\\\n)*+")
             self.masked = []
             if masked[-1] == "=~":
                 word, self.masked = self._regex(), ["_"]
-            elif found := self.match(r"&&|\|\||[()]|[<>](?!\()"):
+            elif found := self.take(r"&&|\|\||[()]|[<>](?!\()"):
                 word, self.masked = literal(found[0]), [found[0]]
             else:
                 word = self.word()
@@ -194,7 +221,7 @@ class Lexer(WordScanner):
 
     def _regex(self) -> Word:
         start, parts = self.at, list(self.word().parts)
-        while found := self.match(r"[(|]"):
+        while found := self.take(r"[(|]"):
             inside = self.until(")", opener="(", quoted=False).parts if found[0] == "(" else ()
             parts += Text(found[0]), *inside, *self.word().parts
         return Word(tuple(parts), self.text[start : self.at])
@@ -206,7 +233,7 @@ class Lexer(WordScanner):
         self.at = found.end()
         if operator == "[":
             subscript = self.until("]", opener="[", quoted=True)
-            if not (sign := self.match(r"\+?=")):
+            if not (sign := self.take(r"\+?=")):
                 raise LexError("a command's name holds `[`")
             operator = sign[0]
         self.masked = [name, "="]
@@ -227,13 +254,13 @@ class Lexer(WordScanner):
         self.at += 1
         self.masked.append("(")
         values = []
-        while self.match(r"(?:[ \t\n]|\\\n|#[^\n]*)*+") and not self.match(r"\)"):
-            if self.match(r"\["):
+        while self.take(r"(?:[ \t\n]|\\\n|#[^\n]*)*+") and not self.take(r"\)"):
+            if self.take(r"\["):
                 outer, self.masked = self.masked, []
                 key = self.until("]", opener="[", quoted=True)
                 self.masked = outer
                 values.append(Word((Computed((key,), True),), f"[{key.source}]"))
-                self.match(r"\+?=")
+                self.take(r"\+?=")
             if not (word := self.word()).parts and not self.text[self.at : self.at + 1].isspace():
                 raise LexError("an array is not closed")
             values.append(word)
@@ -250,7 +277,7 @@ class Lexer(WordScanner):
         if descriptor.startswith("{"):
             raise LexError("a redirect that sets a variable is not read")
         # In `>&-x`, the dash is a token of its own.
-        closes = operator in ("<&", ">&") and self.match("-")
+        closes = operator in ("<&", ">&") and self.take("-")
         target = literal("-") if closes else self.word()
         if not target.parts:
             raise LexError("a redirect has no target")

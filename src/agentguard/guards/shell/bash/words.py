@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 
+from agentguard.guards.shell.cursor import LexError, TextCursor
 from agentguard.guards.shell.tree import (
     Computed,
     Node,
@@ -33,15 +34,10 @@ _BACKTICKS = r"(?s)`((?:[^`\\]|\\.)*+)`"
 _LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
-class LexError(Exception):
-    """The text is not valid, or is a corner of its language that is not read."""
-
-
-class WordScanner:
+class WordScanner(TextCursor):
     def __init__(self, text: str, depth: int) -> None:
         check_depth(depth)
-        self.text, self.depth = text, depth
-        self.at = 0
+        self.text, self.at, self.depth = text, 0, depth
         self.masked: list[str] = []
         """The current word as the parsers are to see it."""
         self.expands = False
@@ -54,12 +50,6 @@ class WordScanner:
     def separate(self, text: str) -> Node:
         """Read `text` as a script one level further in."""
         raise NotImplementedError
-
-    def match(self, pattern: str) -> re.Match[str] | None:
-        found = re.compile(pattern).match(self.text, self.at)
-        if found:
-            self.at = found.end()
-        return found
 
     def word(self) -> Word:
         """The word that starts here. It has no parts if none does."""
@@ -153,12 +143,12 @@ class WordScanner:
 
     def _expansion_part(self, following: str, quoted: bool, closer: str) -> Part:
         if self.text[self.at] == "`":
-            if not (found := self.match(_BACKTICKS)):
+            if not (found := self.take(_BACKTICKS)):
                 raise LexError("a backtick is not closed")
             body = re.sub(rf"\\([$`\\{closer}])", r"\1", found[1].replace("\\\n", ""))
             return Substitution(self.separate(body), quoted)
         if following == "'" and not quoted:
-            if not (found := self.match(_ANSI)):
+            if not (found := self.take(_ANSI)):
                 raise LexError("a single quote is not closed")
             decoded = unescape(found[1])
             return Computed((), True) if decoded is None else Text(decoded, True)
@@ -172,8 +162,8 @@ class WordScanner:
             return self._parameter(quoted)
         if following == "[":
             raise LexError("`$[...]` is not read: write `$((...))`")
-        found = self.match(_NAME)
-        if self.match(r"(?:\\\n)+(?=\w)" if found else r"\\\n"):
+        found = self.take(_NAME)
+        if self.take(r"(?:\\\n)+(?=\w)" if found else r"\\\n"):
             raise LexError("a line is continued in the middle of an expansion")
         return Variable(found[0], quoted) if found else Text("$", quoted)
 
@@ -184,7 +174,7 @@ class WordScanner:
             return None
         self.at += 2
         inside = self.until(")", opener="(", quoted=True)
-        if self.match(r"\)"):
+        if self.take(r"\)"):
             return inside
         self._not_arithmetic.add(start)
         self.at = start
@@ -192,10 +182,10 @@ class WordScanner:
 
     def _parameter(self, quoted: bool) -> Variable:
         self.at += 1
-        if not (head := self.match(_PARAMETER)):
+        if not (head := self.take(_PARAMETER)):
             raise LexError("a `${...}` has no valid name")
-        subscript = self.until("]", opener="[", quoted=True) if self.match(r"\[") else None
-        if not (operator := self.match(_OPERATOR)):
+        subscript = self.until("]", opener="[", quoted=True) if self.take(r"\[") else None
+        if not (operator := self.take(_OPERATOR)):
             raise LexError("a `${...}` has an operator that is not known")
         operand = self.until("}", quoted=quoted)
         return Variable(head[2], quoted, subscript, (head[1] or "") + " " + operator[0], operand)
@@ -211,17 +201,17 @@ class WordScanner:
                 return Word(tuple(parts), text[start : self.at - 1])
             if char == "'" and quoted:
                 # Here single quotes hide a closing bracket, but not a substitution.
-                if not (found := self.match(r"'[^'$`\"\\]*'")):
+                if not (found := self.take(r"'[^'$`\"\\]*'")):
                     raise LexError("single quotes inside an expansion are ambiguous")
                 parts.append(Text(found[0], True))
-            elif found := self.match(r"\$'((?:\\[rnt])+)'"):
+            elif found := self.take(r"\$'((?:\\[rnt])+)'"):
                 parts.append(Text(unescape(found[1]) or "", True))
             elif char in "$`":
                 self._expansion(parts, quoted=quoted)
             elif (quoted and char in "<>") or not self._special(parts):
                 level += (char == opener) - (char == closer)
                 check_depth(self.depth + level)
-                found = self.match(r"(?s)[\w ]+|.")
+                found = self.take(r"(?s)[\w ]+|.")
                 parts.append(Text(found[0] if found else char, quoted))
         raise LexError(f"a closing `{closer}` is missing")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +11,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.shell.apply_program import apply_program
 from agentguard.guards.shell.bash.shell import BASH
 from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame
-from agentguard.guards.shell.programs import Catalog, Program, Table, items
+from agentguard.guards.shell.programs import Catalog, Program, items
 from agentguard.guards.shell.report import CommandShape
 from agentguard.guards.shell.state import DOWNLOAD, ShellPath, Value, unknown
 from agentguard.guards.shell.tree import Redirect
@@ -29,26 +28,11 @@ BATCH_FILES = frozenset(("npm", "npx", "yarn", "pnpm", "az", "gcloud", "mvn", "g
 """Programs that are installed as batch files, so that cmd reads their arguments again."""
 
 
-class Family(Catalog):
-    """A catalog whose programs share some keys."""
-
-    def __init__(self, beside: str, defaults: Table) -> None:
-        super().__init__(os.path.join(os.path.dirname(beside), "data"))
-        self._defaults = defaults
-        self._filled: dict[str, Program] = {}
-
-    def get(self, name: str) -> Program | None:
-        if name not in self._filled and (program := super().get(name)):
-            self._filled[name] = Program({**self._defaults, **program.table})
-        return self._filled.get(name)
-
-
-PROGRAMS = Family(__file__, {"style": "slash"})
+PROGRAMS = Catalog(__file__, {"style": "slash"})
 
 
 class WindowsShell(Shell):
-    catalog: Family
-    """The commands that are part of the shell itself."""
+    """Its `catalog` has the commands that are part of the shell itself."""
 
     def identify(self, word: str) -> tuple[str, bool]:
         folder, slash, name = word.lower().replace("\\", "/").rpartition("/")

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from agentguard.guards.shell.apply_program import apply_roles
 from agentguard.guards.shell.bash.shell import BASH
-from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.invocation import Invocation, by_name
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import (
     PROCESSES,
@@ -269,24 +269,9 @@ def runs_joined(call: Invocation) -> None:
     call.open(joined(call.words[1:]), dialect="cmd")
 
 
-HANDLERS = {
-    **BASH.handlers,  # For the programs that are the same on every system.
-    "windows.attributes": attributes,
-    "windows.by_words": by_words,
-    "windows.copy": copy,
-    "windows.exists": exists,
-    "windows.forfiles": forfiles,
-    "windows.go_back": go_back,
-    "windows.kill": kill,
-    "windows.listing": listing,
-    "windows.rename": rename,
-    "windows.robocopy": robocopy,
-    "windows.runs_address": runs_address,
-    "windows.runs_joined": runs_joined,
-    "windows.runs_rest": runs_rest,
-    "windows.schedules": schedules,
-    "windows.searches": searches,
-    "windows.timeout": timeout,
-    "windows.transfers": transfers,
-    "windows.where": where,
-}
+# Bash's are for the programs that are the same on every system.
+HANDLERS = BASH.handlers | by_name(
+    "windows.",
+    attributes, by_words, copy, exists, forfiles, go_back, kill, listing, rename, robocopy,
+    runs_address, runs_joined, runs_rest, schedules, searches, timeout, transfers, where,
+)  # fmt: skip

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from agentguard.guards.shell import tree
+from agentguard.guards.shell.cursor import TextCursor
 from agentguard.guards.shell.tree import Node, Redirect, Unreadable, Variable, Word, literal
 from agentguard.guards.shell.windows.cmd.words import HOLE, Splitter
 from agentguard.guards.shell.windows.loops import endless
@@ -44,7 +45,7 @@ def read(text: str, depth: int = 0, loop: Mapping[str, str] | None = None) -> No
     return node
 
 
-class _CmdReader:
+class _CmdReader(TextCursor):
     def __init__(self, text: str, depth: int, loop: Mapping[str, str]) -> None:
         self.text, self.at, self.depth = text, 0, depth
         self.open = 0
@@ -52,11 +53,6 @@ class _CmdReader:
         self.loop = loop
         """The letters that stand for loop variables here, each with its loop's own letter."""
         self.doubts: list[Node] = []
-
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.text, self.at):
-            self.at = found.end()
-        return found
 
     def peek(self) -> str:
         return self.text[self.at : self.at + 1]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from agentguard.guards.shell.invocation import Invocation, ShellFrame
+from agentguard.guards.shell.invocation import Invocation, ShellFrame, by_name
+from agentguard.guards.shell.programs import Catalog
 from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, origin_of, unknown
 from agentguard.guards.shell.tree import Computed, Node, Part, Substitution, Text, Variable, Word
 from agentguard.guards.shell.windows import values
 from agentguard.guards.shell.windows.cmd import reader
-from agentguard.guards.shell.windows.common import Family, WindowsShell
+from agentguard.guards.shell.windows.common import WindowsShell
 from agentguard.guards.shell.windows.handlers import HANDLERS, move_to
 
 _START = re.compile(
@@ -21,7 +22,7 @@ _START = re.compile(
 
 class Cmd(WindowsShell):
     name = "cmd"
-    catalog = Family(__file__, {"style": "slash", "builtin": True})
+    catalog = Catalog(__file__, {"style": "slash", "builtin": True})
 
     def read(self, text: str, parser: str) -> Node:
         return reader.read(text)
@@ -130,13 +131,4 @@ def start(call: Invocation) -> None:
             call.open(rest)
 
 
-CMD = Cmd(
-    {
-        **HANDLERS,
-        "cmd.call_again": call_again,
-        "cmd.change_folder": change_folder,
-        "cmd.echo": echo,
-        "cmd.set_variable": set_variable,
-        "cmd.start": start,
-    }
-)
+CMD = Cmd(HANDLERS | by_name("cmd.", call_again, change_folder, echo, set_variable, start))

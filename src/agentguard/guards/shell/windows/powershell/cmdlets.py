@@ -6,7 +6,7 @@ import posixpath
 import re
 
 from agentguard.guards.shell.apply_program import apply_roles
-from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.invocation import Invocation, by_name
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import (
     PROCESSES,
@@ -323,35 +323,10 @@ def dotnet_files(call: Invocation) -> None:
     apply_roles(call)
 
 
-HANDLERS = {
-    **handlers.HANDLERS,
-    "powershell.children": children,
-    "powershell.content": content,
-    "powershell.dotnet_files": dotnet_files,
-    "powershell.each_method": each_method,
-    "powershell.expression": expression,
-    "powershell.finds_command": finds_command,
-    "powershell.for_each": for_each,
-    "powershell.general": general,
-    "powershell.instances": instances,
-    "powershell.item": item,
-    "powershell.join_path": join_path,
-    "powershell.location": location,
-    "powershell.measures": measures,
-    "powershell.narrows": narrows,
-    "powershell.new_item": new_item,
-    "powershell.pop_location": pop_location,
-    "powershell.processes": processes,
-    "powershell.removes_instance": removes_instance,
-    "powershell.rename": rename,
-    "powershell.replace_method": replace_method,
-    "powershell.request": request,
-    "powershell.runs_blocks": runs_blocks,
-    "powershell.search": search,
-    "powershell.select": select,
-    "powershell.set_location": set_location,
-    "powershell.special_folder": special_folder,
-    "powershell.start_process": start_process,
-    "powershell.transfer": transfer,
-    "powershell.write_output": write_output,
-}
+HANDLERS = handlers.HANDLERS | by_name(
+    "powershell.",
+    children, content, dotnet_files, each_method, expression, finds_command, for_each, general,
+    instances, item, join_path, location, measures, narrows, new_item, pop_location, processes,
+    removes_instance, rename, replace_method, request, runs_blocks, search, select, set_location,
+    special_folder, start_process, transfer, write_output,
+)  # fmt: skip

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from agentguard.guards.shell import tree
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import Node, Redirect, Substitution, Text, Variable, Word, literal
 from agentguard.guards.shell.windows.powershell import parts
 from agentguard.guards.shell.windows.powershell.expressions import NUMBER, Expressions
@@ -16,7 +17,6 @@ from agentguard.guards.shell.windows.powershell.scanner import (
     LINES,
     SINGLE,
     SPACES,
-    NotUnderstood,
 )
 
 _STARTS_EXPRESSION = re.compile(rf"[$(@\[{{,!+{DASHES}{SINGLE}{DOUBLE}]")
@@ -89,7 +89,7 @@ class Commands(Expressions):
             self.take(BLANKS)
             words = [self._value()]
         elif self.sees(_STARTS_EXPRESSION):
-            raise NotUnderstood("only a command can follow a pipe")
+            raise LexError("only a command can follow a pipe")
         else:
             words = [self.bare()]
         redirects: list[Redirect] = []
@@ -141,7 +141,7 @@ class Commands(Expressions):
         if self.peek() == "@" and not re.match(
             rf"@[({{{SINGLE}{DOUBLE}]", self.text[start : start + 2]
         ):
-            raise NotUnderstood("`@` is out of place")
+            raise LexError("`@` is out of place")
         return self.primary() or self.bare()
 
     def _redirect(self, redirects: list[Redirect]) -> bool:

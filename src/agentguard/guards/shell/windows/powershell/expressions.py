@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from agentguard.guards.shell import tree
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import Computed, Node, Substitution, Variable, Word, literal
 from agentguard.guards.shell.windows.powershell import parts
 from agentguard.guards.shell.windows.powershell.names import is_harmless_type, type_name
@@ -13,7 +14,6 @@ from agentguard.guards.shell.windows.powershell.scanner import (
     DASHES,
     ENDS_WORD,
     LINES,
-    NotUnderstood,
     PowerShellScanner,
 )
 
@@ -53,7 +53,7 @@ class Expressions(PowerShellScanner):
             operator = (found[1] or found[0]).lower()
             self.take(LINES)
             if operator == "as" and not self.sees(_TYPE):
-                raise NotUnderstood("the type after `-as` is not spelled out")
+                raise LexError("the type after `-as` is not spelled out")
             operand = self._array(commas)
             if operator.endswith("replace"):
                 # It runs a script block, if it is given one.
@@ -88,7 +88,7 @@ class Expressions(PowerShellScanner):
             return self._typed(found[1], start)
         value = self.primary()
         if value is None:
-            raise NotUnderstood("a value is missing")
+            raise LexError("a value is missing")
         return self._stepped(value, start) if self.take(_STEP) else value
 
     def _operand(self) -> Word:
@@ -153,7 +153,7 @@ class Expressions(PowerShellScanner):
             if member := self.take(_MEMBER):
                 name = member[2]
                 if member[1] == "::":
-                    raise NotUnderstood("the type before `::` is not spelled out")
+                    raise LexError("the type before `::` is not spelled out")
                 if self.peek() in "({":
                     arguments = [value, *self._arguments()]
                     value = parts.invocation(f".{name}()", arguments, self.since(start))

@@ -92,9 +92,7 @@ def without(value: Value, origins: int) -> Value:
 
 def several(values: Iterable[Value], *, keyed: bool = False) -> Value:
     items = tuple(values)
-    origin = 0
-    for item in items:
-        origin |= item.origin
+    origin = state.origin_of(items)
     found = Several(",".join(item.text for item in items)[: state.MAX_VALUE], False, origin=origin)
     found.items, found.keyed = items if len(items) <= 256 else (), keyed
     return found

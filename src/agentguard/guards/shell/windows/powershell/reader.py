@@ -6,6 +6,7 @@ import re
 from collections import Counter
 
 from agentguard.guards.shell import tree
+from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import Assignment, Computed, Node, Unreadable, Variable, Word
 from agentguard.guards.shell.windows.loops import endless
 from agentguard.guards.shell.windows.powershell import parts
@@ -15,7 +16,6 @@ from agentguard.guards.shell.windows.powershell.scanner import (
     BLANKS,
     ENDS_WORD,
     LINES,
-    NotUnderstood,
 )
 
 _KEYWORD = re.compile(rf"(?i)[a-z]+(?=[{ENDS_WORD}]|\Z)")
@@ -64,8 +64,8 @@ class _PowerShellReader(Commands):
                 body.append(self.statement())
                 after_block = self.text[self.at - 1] in "}&"
                 if self.take(BLANKS) and self.peek() not in f"\0\r\n;{closer}" and not after_block:
-                    raise NotUnderstood(f"`{self.peek()}` is out of place")
-            except NotUnderstood as error:
+                    raise LexError(f"`{self.peek()}` is out of place")
+            except LexError as error:
                 # What follows may still be plainly destructive.
                 self.depth, self.at = depth, max(self.at, start + 1)
                 self.take(_REST)
@@ -90,7 +90,7 @@ class _PowerShellReader(Commands):
             case "do":
                 body = self._enclosed("{}")
                 if not self._next_is("while", "until"):
-                    raise NotUnderstood("`while` is missing")
+                    raise LexError("`while` is missing")
                 return tree.LoopStatement(tree.Block((body, self._enclosed("()"))))
             case "param":
                 why = "its values come from elsewhere"
@@ -151,7 +151,7 @@ class _PowerShellReader(Commands):
         self.take(LINES)
         variable = self.variable()
         if not isinstance(variable, Variable) or not (self.take(LINES) and self.take(_IN)):
-            raise NotUnderstood("the loop's variable is missing")
+            raise LexError("the loop's variable is missing")
         name, items = variable.name, parts.group(self.statements(")"))
         if name in self._loops or name not in self._looped:
             self.assigned[name] += 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from agentguard.guards.shell.cursor import LexError, TextCursor
 from agentguard.guards.shell.tree import Node, Part, Substitution, Text, Variable, Word, literal
 from agentguard.guards.shell.windows.powershell import parts
 
@@ -33,14 +34,7 @@ _SCOPE = re.compile(r"(?:global|local|script|private|using|variable):")
 _MEANT_AS_REDIRECT = re.compile(r">>?(?:[\w./\\:~-]*|\$null)(?=[\s;|)}]|\Z)")
 
 
-class NotUnderstood(Exception):
-    """Completes "... cannot be read: "."""
-
-
-class PowerShellScanner:
-    def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
-
+class PowerShellScanner(TextCursor):
     def statements(self, closer: str) -> Node:
         raise NotImplementedError
 
@@ -51,11 +45,6 @@ class PowerShellScanner:
     def sees(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         return pattern.match(self.text, self.at)
 
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.text, self.at):
-            self.at = found.end()
-        return found
-
     def accept(self, text: str) -> bool:
         if found := self.text.startswith(text, self.at):
             self.at += len(text)
@@ -64,7 +53,7 @@ class PowerShellScanner:
     def expect(self, text: str) -> None:
         self.take(LINES)
         if not self.accept(text):
-            raise NotUnderstood(f"`{text}` is missing")
+            raise LexError(f"`{text}` is missing")
 
     def since(self, start: int) -> str:
         return self.text[start : self.at].strip()
@@ -87,9 +76,9 @@ class PowerShellScanner:
             raise self._unclosed()
         return [Text(_DOUBLED.sub(r"\1", body[1]), True)]
 
-    def _unclosed(self) -> NotUnderstood:
+    def _unclosed(self) -> LexError:
         self.at = len(self.text)
-        return NotUnderstood("a string is not closed")
+        return LexError("a string is not closed")
 
     def _here_string(self, quote: str) -> list[Part]:
         end = _HERE_END[SINGLE if quote in SINGLE else DOUBLE].search(self.text, self.at)
@@ -98,7 +87,7 @@ class PowerShellScanner:
         body = self.text[self.at : end.start()]
         found: list[Part] = [Text(body, True)] if quote in SINGLE else self._expandable(end.start())
         if self.at > end.start() or (quote in DOUBLE and re.search(r"`[\r\n]*\Z", body[-3:])):
-            raise NotUnderstood("it is not plain where a here-string ends")
+            raise LexError("it is not plain where a here-string ends")
         self.at = end.end()
         return found
 
@@ -133,7 +122,7 @@ class PowerShellScanner:
         for found in re.finditer(rf"[()]|[`{DOUBLE}][{DOUBLE}]", source):
             depth += {"(": 1, ")": -1}.get(found[0], 0)
             if len(found[0]) == 2 or (depth == 0) != (found.end() == len(source)):
-                raise NotUnderstood("it is not plain where `$(` ends")
+                raise LexError("it is not plain where `$(` ends")
         return Substitution(body, quoted, parts.GROUP)
 
     def variable(self) -> Variable | Substitution | None:
@@ -159,16 +148,16 @@ class PowerShellScanner:
             if self.peek() in SINGLE + DOUBLE:
                 found += [Text("", True), *self._quoted()]
             elif self.text.startswith(("`\n", "`\r"), self.at):
-                raise NotUnderstood("a backtick joins two lines in the middle of a word")
+                raise LexError("a backtick joins two lines in the middle of a word")
             elif part := self._expansion(False):
                 found.append(part)
             elif plain := self.take(_IN_WORD):
                 found.append(Text(plain[0]))
             elif not found:
-                raise NotUnderstood(
+                raise LexError(
                     f"`{self.peek()}` is out of place" if self.peek() != "\0" else "it ends early"
                 )
             elif self.peek() in "<>" and not self.sees(_MEANT_AS_REDIRECT):
-                raise NotUnderstood("`<` or `>` is in the middle of a word")
+                raise LexError("`<` or `>` is in the middle of a word")
             else:
                 return Word(tuple(found), self.text[start : self.at])

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 from agentguard.core.text import quoted
 from agentguard.guards.shell.invocation import Invocation, ShellFrame
-from agentguard.guards.shell.programs import Program
+from agentguard.guards.shell.programs import Catalog, Program
 from agentguard.guards.shell.state import UNKNOWN, Value, origin_of, unknown
 from agentguard.guards.shell.tree import Assignment, Node, Word
 from agentguard.guards.shell.windows import values
 from agentguard.guards.shell.windows.common import (
     BATCH_FILES,
-    Family,
     WindowsShell,
     apply_own_program,
 )
@@ -35,7 +34,7 @@ _LAUNCHERS = ("cmd", "powershell", "pwsh")
 
 class PowerShell(WindowsShell):
     name = "powershell"
-    catalog = Family(__file__, _CMDLET)
+    catalog = Catalog(__file__, _CMDLET)
 
     def read(self, text: str, parser: str) -> Node:
         return reader.read(text)
