@@ -216,3 +216,18 @@ def test_a_message_needs_no_role(world):
     call = {"id": "1", "function": {"name": "add", "arguments": '{"amount": 5}'}}
     [message] = openai.guard(world.tools(), world.open(), specs=SPECS).run({"tool_calls": [call]})
     assert message["content"] == "added 5"
+
+
+def test_a_strands_agent_is_no_argument_even_of_a_subclass(world):
+    strands = pytest.importorskip("strands")
+
+    class Clerk(strands.Agent):
+        def __init__(self):
+            pass
+
+    def name(agent):
+        return type(agent).__name__
+
+    name = only(name, world.open(), verdict="allow")
+    assert (name(Clerk()), name("007")) == ("Clerk", "str")
+    assert [event["arguments"] for event in world.events.of("decision")] == [{}, {"agent": "007"}]

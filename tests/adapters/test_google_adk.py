@@ -6,7 +6,7 @@ pytest.importorskip("google.adk")
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.code_executors import BuiltInCodeExecutor
-from google.adk.tools import FunctionTool, ToolContext, google_search, preload_memory
+from google.adk.tools import FunctionTool, ToolContext, google_search, preload_memory, url_context
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_toolset import BaseToolset
 
@@ -137,3 +137,16 @@ def test_an_agent_whose_calls_cannot_be_seen_is_not_passed(world):
         guard(BaseAgent(name="remote"), world.open())
     driver = Agents([AgentTool(BaseAgent(name="remote"))], world.open(), "async")
     assert "approval.no_approver" in driver.run(("remote", {"request": "go"})).seen
+
+
+def test_accepting_one_providers_tool_accepts_no_other(world):
+    class Browses(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return [url_context]
+
+    driver = Agents([google_search], world.open(), "async", unguarded=["google_search"])
+    driver.target.model.model = "gemini-2.5-flash"
+    driver.run()
+    driver.target.tools.append(Browses())
+    with pytest.raises(PolicyError, match=r"unguarded=\['url_context'\]"):
+        driver.run()

@@ -129,3 +129,42 @@ class TestFastMCP:
         server = self.guard(self.FastMCP(tools=world.tools()), world.open(), specs=specs)
         server.add_middleware(Edits())
         assert call(server, "read", {"paths": ["a"]}).is_error and world.ran == []
+
+    def test_middleware_that_is_forced_behind_the_gate_stops_calls(self, world):
+        from fastmcp.server.middleware import Middleware
+
+        server = self.guard(self.FastMCP(tools=world.tools()), world.open(), specs=SPECS)
+        server.middleware.append(Middleware())
+        assert not call(server, "add", {"amount": 1}).is_error
+        server.middleware.extend([Middleware()])
+        assert "add_middleware" in call(server, "add", {"amount": 2}).content[0].text
+        assert world.ran == [("add", 1, "none")]
+
+    @pytest.mark.parametrize("mounted", [False, True])
+    def test_the_version_that_runs_is_the_one_that_is_judged(self, world, mounted):
+        server = inner = self.FastMCP()
+        for version, verdict in [("1", "deny"), ("2", "allow")]:
+            function = guarded(name=f"v{version}", verdict=verdict)(lambda: "ran")
+            inner.tool(function, name="act", version=version)
+        if mounted:
+            server = self.FastMCP()
+            server.mount(inner)
+        self.guard(server, world.open())
+
+        async def go(version):
+            async with Client(server._mcp_server) as client:
+                return await client.call_tool("act", {}, meta={"fastmcp": {"version": version}})
+
+        assert [asyncio.run(go(version)).is_error for version in "12"] == [True, False]
+        assert [event["tool"] for event in world.events.of("decision")] == ["v1", "v2"]
+
+    def test_an_apps_tool_is_judged_by_its_first_name(self, world):
+        from fastmcp import FastMCPApp
+        from fastmcp.server.providers.addressing import hashed_backend_name
+
+        app = FastMCPApp("shop")
+        app.tool(world.tools()[2])
+        server = self.guard(self.FastMCP(providers=[app]), world.open(), specs=SPECS)
+        assert call(server, hashed_backend_name("shop", "wipe"), {}).is_error
+        assert "Unknown tool" in call(server, "wipe_all", {}).content[0].text
+        assert world.ran == [] and [event["tool"] for event in world.events] == ["wipe"]

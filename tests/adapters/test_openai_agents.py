@@ -25,7 +25,7 @@ from openai.types.responses import (
     ResponseCustomToolCall,
     ResponseFunctionShellToolCall,
 )
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel
 
 from agentguard import PolicyError, ToolSpec
 from agentguard.adapters.openai_agents import guard
@@ -172,3 +172,23 @@ def test_hosted_tools_are_reported_also_when_added_later(world):
     agent.tools.append(WebSearchTool())
     with pytest.raises(PolicyError, match="`web_search`"):
         run(agent)
+
+
+def test_a_tools_own_approval_is_not_shown_values_that_validation_changes(world):
+    script = Script([("add", {"amount": "2", "note": ""})])
+    add = function_tool(world.tools()[0], needs_approval=lambda _, given, id: given["amount"] == 2)
+    assert run(guard(clerk(script, [add]), world.open(), specs=SPECS)).interruptions
+    assert world.ran == []
+
+
+def test_a_refusal_is_not_held_to_the_output_schema(world):
+    class Page(BaseModel):
+        text: str
+
+    @function_tool(output_type=Page)
+    def show(path: str):
+        return {"text": "hello"}
+
+    script = Script([("show", {"path": ".env"}), ("show", {"path": "a"})])
+    run(guard(clerk(script, [show]), world.open(), specs={"show": ToolSpec(reads="path")}))
+    assert "path.protected" in script.seen and "hello" in script.seen

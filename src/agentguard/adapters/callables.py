@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -79,8 +80,7 @@ class Function:
     ) -> tuple[FrameworkCall, Callable[[Arguments], Any]]:
         try:
             given, body = self._signature.bind(args, kwargs)
-            # Strands passes its agent to a parameter of that name.
-            if type(given.get("agent")).__module__.startswith("strands."):
+            if _is_strands_agent(given.get("agent")):
                 del given["agent"]
             given = self._fields | given
             arguments = {name: self._typed(name, value) for name, value in given.items()}
@@ -117,6 +117,13 @@ def described(functions: Functions) -> list[Function]:
     return [Function(function) for function in functions]
 
 
+def _is_strands_agent(value: object) -> bool:
+    """Strands passes its agent to a parameter named `agent`, whatever the annotation."""
+    # Not imported here: a program that has such an agent has imported it already.
+    base = getattr(sys.modules.get("strands"), "LocalAgent", None)
+    return base in type(value).__mro__  # `isinstance` does not take this protocol.
+
+
 def _schema(name: str, adapter: TypeAdapter[Any] | None) -> object:
     """Only for `check`, which looks up the fields that rules name."""
     if adapter is not None:
@@ -133,8 +140,8 @@ def _validated(adapter: TypeAdapter[Any], value: Any) -> Any:
         if not (isinstance(value, str) and value.lstrip()[:1] in ("[", "{")):
             raise
         typed = adapter.validate_json(value)
-    # For `Iterable[...]`, which the policy would use up.
-    return list(typed) if type(typed).__name__ == "ValidatorIterator" else typed
+    # Pydantic makes an iterator of an `Iterable[...]`, and the policy would use that up.
+    return list(typed) if isinstance(typed, Iterator) and typed is not value else typed
 
 
 def _types(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:

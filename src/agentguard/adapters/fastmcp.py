@@ -6,15 +6,17 @@ import asyncio
 from typing import Any, TypeVar, Unpack
 
 from fastmcp import FastMCP
+from fastmcp.exceptions import NotFoundError, ToolError
 from fastmcp.server.middleware import CallNext, Middleware, MiddlewareContext
-from fastmcp.server.providers.addressing import parse_hashed_backend_name
-from fastmcp.server.server import _message_version
-from fastmcp.tools import ToolResult
+from fastmcp.tools import Tool, ToolResult
+from fastmcp.utilities.versions import VersionSpec
+from mcp.server import Server
 from mcp.types import CallToolRequestParams
 
 from agentguard.adapters.bridge import Arguments, Bridge, FrameworkTool, GuardOptions
 from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.mcp_asking import carry_questions, through
+from agentguard.adapters.private_api import PrivateApi
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 
@@ -31,19 +33,10 @@ def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
     """
     if not isinstance(server, FastMCP):
         raise TypeError(f"guard() takes a FastMCP server, not a {type(server).__name__}")
-    ours = _Guard(Bridge(gate, options), server)
-
-    def go_last() -> None:
-        """So that no middleware can change the arguments once they are judged."""
-        server.middleware[:] = [*(m for m in server.middleware if not isinstance(m, _Guard)), ours]
-
-    def add_middleware(middleware: Middleware) -> None:
-        type(server).add_middleware(server, middleware)
-        go_last()
-
-    go_last()
-    vars(server)["add_middleware"] = add_middleware
-    carry_questions(ours.bridge, server._mcp_server)
+    bridge, private = Bridge(gate, options), _Private(server)
+    others = [each for each in server.middleware if not isinstance(each, _Guard)]
+    server.middleware = _GuardLast([*others, _Guard(bridge, server, private)])
+    carry_questions(bridge, private.low_level)
     return server
 
 
@@ -56,13 +49,46 @@ async def acheck(server: FastMCP[Any], gate: Gate) -> list[str]:
     """`check`, inside an event loop."""
     tools = await server.list_tools(run_middleware=False)
     ours = next((each.bridge for each in server.middleware if isinstance(each, _Guard)), None)
-    return policy_warnings(gate, [ours], [await _tool(tool) for tool in tools])
+    private = _Private(server)
+    return policy_warnings(gate, [ours], [await _tool(private, tool) for tool in tools])
+
+
+class _Private:
+    """PRIVATE API, all that this module uses."""
+
+    API = PrivateApi("fastmcp", ">=4.2.10,<4.3")
+
+    def __init__(self, server: FastMCP[Any]) -> None:
+        api, providers = self.API, "fastmcp.server.providers"
+        api.require(server, "_mcp_server", "get_tool_by_hash", "middleware")
+        # Middleware cannot give a tool back its own answers once the gate has asked in between.
+        self.low_level: Server[Any] = server._mcp_server
+        self.parse_hashed_name = api.load(f"{providers}.addressing", "parse_hashed_backend_name")
+        self._mounted = api.load(f"{providers}.fastmcp_provider", "FastMCPProviderTool")
+        sample = self._mounted.wrap(server, Tool(name="sample", parameters={}))
+        api.require(sample, "_server", "_original_name")
+
+    async def function(self, tool: Any) -> object:
+        """A tool's function, which may have `@guarded`, also behind mounted servers."""
+        while isinstance(tool, self._mounted):
+            version = VersionSpec(eq=tool.version) if tool.version else None
+            tool = await tool._server.get_tool(tool._original_name, version=version)
+        return getattr(tool, "fn", None)
+
+
+class _GuardLast(list[Middleware]):
+    """Keeps the guard last, so that no middleware can change the arguments once they are judged."""
+
+    def append(self, middleware: Middleware) -> None:
+        super().append(middleware)
+        self.sort(key=lambda each: isinstance(each, _Guard))
 
 
 class _Guard(Middleware):
-    def __init__(self, bridge: Bridge, server: FastMCP[Any]) -> None:
+    def __init__(self, bridge: Bridge, server: FastMCP[Any], private: _Private) -> None:
         self.bridge = bridge
         self._server = server
+        self._private = private
 
     async def on_call_tool(
         self,
@@ -70,6 +96,11 @@ class _Guard(Middleware):
         call_next: CallNext[CallToolRequestParams, ToolResult],
     ) -> ToolResult:
         message = context.message
+        if self._server.middleware[-1] is not self:
+            raise ToolError(
+                "Blocked: middleware after the gate could change this call. Tell the operator to "
+                "add it with add_middleware(), or before guard()."
+            )
 
         async def body(checked: Arguments) -> ToolResult:
             try:
@@ -94,16 +125,25 @@ class _Guard(Middleware):
         return result
 
     async def _described(self, message: CallToolRequestParams) -> FrameworkTool:
-        version = _message_version(message.meta, None)
+        version = _requested_version(message)
         tool = await self._server.get_tool(message.name, version=version)
         # An app's tool has a second name, and the policy knows it by the first.
-        if tool is None and (hashed := parse_hashed_backend_name(message.name)):
-            tool = await self._server.get_tool_by_hash(*hashed, version=version)
-        return await _tool(tool) if tool else FrameworkTool(message.name)
+        if tool is None and (hashed := self._private.parse_hashed_name(message.name)):
+            tool = await self._server.get_tool_by_hash(hashed[0], hashed[1], version=version)
+        if tool is None:
+            # Passed on, a name that only FastMCP can resolve would escape the tool's rules.
+            raise NotFoundError(f"Unknown tool: {message.name!r}")
+        return await _tool(self._private, tool)
 
 
-async def _tool(tool: Any) -> FrameworkTool:
-    source = tool
-    while isinstance(mounted := getattr(source, "_server", None), FastMCP):
-        source = await mounted.get_tool(source._original_name)
-    return FrameworkTool(tool.name, tool.parameters, getattr(source, "fn", None), raw=True)
+def _requested_version(message: CallToolRequestParams) -> VersionSpec | None:
+    """From `_meta.fastmcp.version`, where FastMCP's clients and its `call_tool` put it."""
+    meta: Any = message.meta or {}
+    version = meta.get("fastmcp", {}).get("version")
+    if version is None:
+        return None
+    return VersionSpec(eq=version) if isinstance(version, str) else VersionSpec(**version)
+
+
+async def _tool(private: _Private, tool: Tool) -> FrameworkTool:
+    return FrameworkTool(tool.name, tool.parameters, await private.function(tool), raw=True)

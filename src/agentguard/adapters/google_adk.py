@@ -6,13 +6,21 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, Unpack
+from weakref import WeakKeyDictionary
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.example_tool import ExampleTool
+from google.adk.tools.exit_loop_tool import exit_loop
 from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.preload_memory_tool import PreloadMemoryTool
+from google.adk.tools.retrieval import VertexAiRagRetrieval
+from google.adk.tools.set_model_response_tool import SetModelResponseTool
 from google.adk.tools.tool_context import ToolContext
+from google.adk.tools.transfer_to_agent_tool import TransferToAgentTool, transfer_to_agent
+from google.genai import types
 
 from agentguard.adapters.bridge import (
     DELEGATES,
@@ -26,6 +34,7 @@ from agentguard.adapters.bridge import (
     wording,
 )
 from agentguard.adapters.checks import policy_warnings
+from agentguard.adapters.private_api import PrivateApi
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.signatures import Signature
@@ -34,11 +43,15 @@ __all__ = ["acheck", "check", "guard"]
 
 A = TypeVar("A", bound=BaseAgent)
 
+_API = PrivateApi("google-adk", ">=2.17,<2.18")
 _MARK = "_agentguard"
-# ADK's own tools that only steer the run, and those that only add to the prompt, by module.
-_STEERING = ("exit_loop_tool", "set_model_response_tool", "transfer_to_agent_tool")
-_PROMPTING = ("example_tool", "preload_memory_tool")
+# ADK's own tools that only steer the run, and those that only add to the prompt.
+_STEERING = (exit_loop, transfer_to_agent, TransferToAgentTool, SetModelResponseTool)
+_PROMPTING = (ExampleTool, PreloadMemoryTool)
 _RUN_HERE = ("function_declarations", "computer_use")
+
+_to_judge: WeakKeyDictionary[ToolContext, tuple[Bridge, BaseTool]] = WeakKeyDictionary()
+"""By call and not by tool, since an agent without this guard may share the tool."""
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
@@ -47,6 +60,7 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     With `pause=True` an ask is an `adk_request_confirmation` call. A `session=` function is given
     the `ToolContext`.
     """
+    _verify_api()
     bridge, team = Bridge(gate, options), _team(agent)
     if not team:
         raise PolicyError(
@@ -72,8 +86,14 @@ async def acheck(agent: BaseAgent, gate: Gate) -> list[str]:
     team = _team(agent)
     tools = [tool for member in team for tool in await member.canonical_tools()]
     beyond = {name: why for member in team for name, why in _beyond(member).items()}
-    declared = (_tool(tool) for tool in tools if tool._get_declaration())
+    declared = (_tool(tool) for tool in tools if _declaration(tool))
     return policy_warnings(gate, map(_installed, team), declared, beyond)
+
+
+def _verify_api() -> None:
+    """No private name is used, but `_Callback` replaces a tool's public `run_async`."""
+    _API.require(BaseTool, "run_async", "check_require_confirmation")
+    _API.require(ToolContext, "get_invocation_context")
 
 
 def _installed(agent: LlmAgent) -> Bridge | None:
@@ -101,16 +121,19 @@ class _Lookout:
     def __init__(self, bridge: Bridge) -> None:
         self.bridge = bridge
 
-    def __call__(self, callback_context: Any, llm_request: LlmRequest) -> None:
-        agent = callback_context._invocation_context.agent
+    async def __call__(self, callback_context: Any, llm_request: LlmRequest) -> None:
+        agent = callback_context.get_invocation_context().agent
+        named = _beyond(agent)
+        self.bridge.cannot_guard(named)
         # A toolset or a callback may add a provider's tool, which then shows only in the request.
-        requested = {
-            kind: HOSTED
-            for tool in llm_request.config.tools or ()
-            for kind, value in getattr(tool, "__dict__", {}).items()
-            if value is not None and kind not in _RUN_HERE
-        }
-        self.bridge.cannot_guard(_beyond(agent) or requested)
+        accepted = LlmRequest(model=llm_request.model)
+        for tool in agent.tools:
+            if isinstance(tool, BaseTool) and tool.name in named:
+                await tool.process_llm_request(tool_context=callback_context, llm_request=accepted)
+        kinds = _hosted_kinds(llm_request) - _hosted_kinds(accepted)
+        if agent.code_executor is not None:
+            kinds.discard("code_execution")
+        self.bridge.cannot_guard(dict.fromkeys(sorted(kinds), HOSTED))
         for member in _team(agent):
             if _installed(member) is None:
                 _install(member, self.bridge.inherited())
@@ -131,8 +154,7 @@ class _Callback:
     async def __call__(self, tool: BaseTool, args: Arguments, tool_context: ToolContext) -> Any:
         if not hasattr(tool.run_async, _MARK):
             vars(tool)["run_async"] = _intercepted(tool.run_async)
-        # On the context, since other agents may share the tool.
-        vars(tool_context)[_MARK] = self.bridge, tool
+        _to_judge[tool_context] = self.bridge, tool
         if self.bridge.pauses and await tool.check_require_confirmation(args, tool_context):
             return await self._share_confirmation(tool, args, tool_context)
         return None
@@ -157,13 +179,13 @@ def _intercepted(run_async: Callable[..., Awaitable[Any]]) -> Callable[..., Awai
         def body(checked: Arguments) -> Awaitable[Any]:
             return run_async(args=checked, tool_context=tool_context)
 
-        if (found := vars(tool_context).pop(_MARK, None)) is None:
+        if (found := _to_judge.pop(tool_context, None)) is None:
             return await body(args)
         try:
             return await _through(found[0], found[1], args, tool_context, body)
         finally:
             # A callback may run the tool again, as to retry it, and that is a call too.
-            vars(tool_context)[_MARK] = found
+            _to_judge[tool_context] = found
 
     setattr(run, _MARK, True)
     return run
@@ -192,7 +214,7 @@ def _pause(context: ToolContext, asked: dict[str, Any]) -> None:
 
 
 def _tool(tool: BaseTool) -> FrameworkTool:
-    declaration, function = tool._get_declaration(), getattr(tool, "func", None)
+    declaration, function = _declaration(tool), getattr(tool, "func", None)
     schema = declaration.parameters_json_schema if declaration else None
     if schema is None and declaration and declaration.parameters:
         schema = declaration.parameters.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -200,7 +222,7 @@ def _tool(tool: BaseTool) -> FrameworkTool:
     defaults = Signature(function).defaults if callable(function) else {}
     # A remote agent's own calls are never seen, so handing work to one is not harmless.
     delegates = isinstance(tool, AgentTool) and bool(_team(tool.agent))
-    steers = delegates or _is_own(function or type(tool), _STEERING)
+    steers = delegates or type(tool) in _STEERING or function in _STEERING
     return FrameworkTool(
         tool.name,
         schema,
@@ -211,8 +233,23 @@ def _tool(tool: BaseTool) -> FrameworkTool:
     )
 
 
-def _is_own(thing: object, modules: tuple[str, ...]) -> bool:
-    return getattr(thing, "__module__", "") in [f"google.adk.tools.{name}" for name in modules]
+def _declaration(tool: BaseTool) -> types.FunctionDeclaration | None:
+    """What the model is shown of a tool."""
+    request = LlmRequest()
+    request.append_tools([tool])
+    for entry in request.config.tools or ():
+        if isinstance(entry, types.Tool) and entry.function_declarations:
+            return entry.function_declarations[0]
+    return None
+
+
+def _hosted_kinds(request: LlmRequest) -> set[str]:
+    return {
+        kind
+        for tool in request.config.tools or ()
+        for kind, value in getattr(tool, "__dict__", {}).items()
+        if value is not None and kind not in _RUN_HERE
+    }
 
 
 def _beyond(agent: LlmAgent) -> dict[str, str]:
@@ -220,11 +257,8 @@ def _beyond(agent: LlmAgent) -> dict[str, str]:
         tool.name: HOSTED
         for tool in agent.tools
         if isinstance(tool, BaseTool)
-        and not _is_own(type(tool), _PROMPTING)
-        and (
-            type(tool).run_async is BaseTool.run_async
-            or _is_own(type(tool), ("retrieval.vertex_ai_rag_retrieval",))
-        )
+        and type(tool) not in _PROMPTING
+        and (type(tool).run_async is BaseTool.run_async or isinstance(tool, VertexAiRagRetrieval))
     }
     if agent.code_executor is not None:
         found["code_executor"] = "it runs the model's code without a tool call"

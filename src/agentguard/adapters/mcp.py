@@ -10,24 +10,20 @@ from mcp import Client, types
 from mcp.server import Server
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.server.mcpserver.tools import Tool as FunctionTool
+from mcp.server.mcpserver.tools import Tool, ToolManager
 
-from agentguard.adapters.bridge import (
-    Arguments,
-    Bridge,
-    FrameworkTool,
-    GuardOptions,
-    relies_on,
-    unsupported,
-)
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkTool, GuardOptions
 from agentguard.adapters.checks import policy_warnings
-from agentguard.adapters.mcp_asking import carry_questions, installed, through
+from agentguard.adapters.mcp_asking import QuestionMiddleware, carry_questions, installed, through
+from agentguard.adapters.private_api import PrivateApi
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 
 __all__ = ["acheck", "check", "guard"]
 
 S = TypeVar("S", bound=MCPServer[Any] | Server[Any])
+
+_API = PrivateApi("mcp", ">=2.3,<2.5")
 
 
 def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
@@ -54,22 +50,35 @@ def check(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
 async def acheck(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
     """`check`, inside an event loop."""
     if isinstance(server, MCPServer):
-        return policy_warnings(gate, [installed(server._lowlevel_server)], _functions(server))
+        ours = (each.bridge for each in server.middleware if isinstance(each, QuestionMiddleware))
+        return policy_warnings(gate, [next(ours, None)], _functions(server))
     async with Client(server) as client:
         tools = await _listed(lambda cursor: client.list_tools(cursor=cursor))
     return policy_warnings(gate, [installed(server)], tools)
 
 
+def _tool_manager(server: MCPServer[Any]) -> ToolManager:
+    """PRIVATE API, all that this module uses.
+
+    The public hooks, middleware and extensions, see the arguments before JSON in strings is parsed
+    and validators run. Only the manager leads to a tool's function.
+    """
+    _API.require(server, "_tool_manager", "middleware")
+    manager = server._tool_manager
+    _API.require(manager, "call_tool", "get_tool", "list_tools")
+    for name in ("fn", "is_async", "fn_metadata", "context_kwarg", "resolved_params"):
+        if name not in Tool.model_fields:
+            raise _API.missing(name)
+    _API.require(Tool.model_fields["fn_metadata"].annotation, "call_fn")
+    return manager
+
+
 def _functions(server: MCPServer[Any]) -> list[FrameworkTool]:
-    return [FrameworkTool(t.name, t.parameters, t.fn) for t in server._tool_manager.list_tools()]
+    return [FrameworkTool(t.name, t.parameters, t.fn) for t in _tool_manager(server).list_tools()]
 
 
 def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
-    # Not as middleware, which sees the arguments before JSON in strings is parsed.
-    manager = server._tool_manager
-    relies_on("the MCP SDK", manager, "call_tool")
-    for name in {"fn", "is_async"} - FunctionTool.model_fields.keys():
-        raise unsupported("the MCP SDK", name)
+    manager = _tool_manager(server)
     bridge.verify(_functions(server))
 
     async def call_tool(name: str, arguments: Arguments, context: Any, **rest: Any) -> Any:
@@ -90,7 +99,8 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
         return await guarded.run(arguments, context, **rest)
 
     vars(manager)["call_tool"] = call_tool
-    carry_questions(bridge, server._lowlevel_server)
+    others = [each for each in server.middleware if not isinstance(each, QuestionMiddleware)]
+    server.middleware[:] = [*others, QuestionMiddleware(bridge)]
 
 
 def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
-from mcp.server.mcpserver.resolve import _uses_input_required
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentguard.adapters.bridge import (
     Arguments,
@@ -30,6 +31,7 @@ from agentguard.core.errors import ApprovalPending
 
 _KEY = "agentguard"
 _STATE = "agentguard.1:"
+_CARRIED = ("requestState", "inputResponses")
 _FORM: dict[str, Any] = {"type": "object", "properties": {}}
 _ORIGINAL = "_agentguard_handler"
 _BRIDGE = "_agentguard"
@@ -69,7 +71,7 @@ async def through(
     call = FrameworkCall(tool, arguments, now.call_id if now else None, context)
     if now is None or not bridge.pauses or not _can_elicit(now.context):
         return await bridge.inline().acall(call, alone)
-    if not _uses_input_required(now.context.protocol_version):
+    if now.context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
         return await bridge.acall(replace(call, approver=_eliciting(now.context)), alone)
     try:
         return await bridge.acall(replace(call, approved=now.approved), alone)
@@ -88,13 +90,11 @@ def carry_questions(
     inner = wrap(original)
 
     async def handler(context: ServerRequestContext[Any, Any], params: Any) -> Any:
-        now, params = _resumed(context, params)
-        token = _round.set(now)
-        try:
+        with _request(context) as now:
+            if now.context is not context:
+                params = type(params).model_validate(now.context.params)
             result = await inner(now.context, params)
-        finally:
-            _round.reset(token)
-        return result if now.question is None else _paused(now.call_id, now.question, params)
+        return result if now.question is None else _paused(now, now.question)
 
     vars(handler).update({_ORIGINAL: original, _BRIDGE: bridge})
     server.add_request_handler("tools/call", entry.params_type, handler)
@@ -105,35 +105,62 @@ def installed(server: Server[Any]) -> Bridge | None:
     return getattr(entry.handler, _BRIDGE, None) if entry else None
 
 
-def _paused(call_id: str, question: dict[str, Any], params: Any) -> types.InputRequiredResult:
+@dataclass
+class QuestionMiddleware:
+    """`carry_questions` for an `MCPServer`, whose handlers are private."""
+
+    bridge: Bridge
+
+    async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: Any) -> Any:
+        if ctx.method != "tools/call":
+            return await call_next(ctx)
+        with _request(ctx) as now:
+            result = await call_next(now.context)
+        if now.question is None:
+            return result
+        # The SDK has put the server's name on the result that this one replaces.
+        meta = result.get("_meta") if isinstance(result, dict) else None
+        return _paused(now, now.question).model_copy(update={"meta": meta})
+
+
+@contextmanager
+def _request(context: ServerRequestContext[Any, Any]) -> Iterator[_Round]:
+    now = _resumed(context)
+    token = _round.set(now)
+    try:
+        yield now
+    finally:
+        _round.reset(token)
+
+
+def _paused(now: _Round, question: dict[str, Any]) -> types.InputRequiredResult:
     # The tool's own questions share this one channel, so what they have gathered rides along.
-    theirs = params.model_dump(
-        mode="json", by_alias=True, include={"request_state", "input_responses"}, exclude_none=True
-    )
+    theirs = {key: value for key, value in (now.context.params or {}).items() if key in _CARRIED}
     form = types.ElicitRequestFormParams(message=wording(question), requested_schema=_FORM)
     return types.InputRequiredResult(
         input_requests={_KEY: types.ElicitRequest(params=form)},
-        request_state=_STATE + json.dumps([call_id, theirs]),
+        request_state=_STATE + json.dumps([now.call_id, theirs]),
     )
 
 
-def _resumed(context: ServerRequestContext[Any, Any], params: Any) -> tuple[_Round, Any]:
-    state = params.request_state or ""
-    if not state.startswith(_STATE):
-        return _Round(context, os.urandom(16).hex(), None), params
+def _resumed(context: ServerRequestContext[Any, Any]) -> _Round:
+    """Take our answer out of a repeated call, and put back what the tool had gathered."""
+    params = context.params or {}
+    state = params.get("requestState")
+    if not (isinstance(state, str) and state.startswith(_STATE)):
+        return _Round(context, os.urandom(16).hex(), None)
     call_id, theirs = json.loads(state.removeprefix(_STATE))
-    answer = (params.input_responses or {}).get(_KEY)
+    answer = (types.CallToolRequestParams.model_validate(params).input_responses or {}).get(_KEY)
     approved = None if answer is None else getattr(answer, "action", None) == "accept"
-    carried = {key: theirs.get(key) for key in ("requestState", "inputResponses")}
-    restored = {**(context.params or {}), **carried}
-    now = _Round(replace(context, params=restored), str(call_id), approved)
-    return now, type(params).model_validate(restored)
+    restored = {**params, **{key: theirs.get(key) for key in _CARRIED}}
+    return _Round(replace(context, params=restored), str(call_id), approved)
 
 
 def _can_elicit(context: ServerRequestContext[Any, Any]) -> bool:
     capabilities = context.session.client_capabilities
     able = capabilities.elicitation if capabilities else None
-    reachable = _uses_input_required(context.protocol_version) or context.session.can_send_request
+    modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
+    reachable = modern or context.session.can_send_request
     return reachable and able is not None and (able.form is not None or able.url is None)
 
 

@@ -8,12 +8,21 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeAlias, TypeVar, Unpack
 
-from agents import Agent, FunctionTool, RunContextWrapper, ToolSearchTool, function_tool
-from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _FailureHandlingFunctionToolInvoker
+from agents import (
+    Agent,
+    FunctionTool,
+    Handoff,
+    RunContextWrapper,
+    ToolGuardrailFunctionOutput,
+    ToolOutputGuardrail,
+    ToolOutputGuardrailData,
+    ToolSearchTool,
+    function_tool,
+    handoff,
+)
 from agents.tool_context import ToolContext
-from agents.util._approvals import evaluate_function_tool_approval
 
 from agentguard.adapters import openai_local as local
 from agentguard.adapters.bridge import (
@@ -24,9 +33,9 @@ from agentguard.adapters.bridge import (
     FrameworkCall,
     FrameworkTool,
     GuardOptions,
-    relies_on,
 )
 from agentguard.adapters.checks import policy_warnings
+from agentguard.adapters.private_api import PrivateApi
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -35,6 +44,7 @@ from agentguard.gate.signatures import Signature
 __all__ = ["acheck", "check", "guard"]
 
 A = TypeVar("A", bound=Agent[Any])
+Invoke: TypeAlias = Callable[[ToolContext[Any], str], Awaitable[Any]]
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
@@ -45,7 +55,7 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}")
-    _verify_sdk()
+    _Private.verify()
     bridge, team = Bridge(gate, options), _team(agent)
     for member in team:
         bridge.cannot_guard(_beyond(member, member.tools))
@@ -62,6 +72,7 @@ def check(agent: Agent[Any], gate: Gate) -> list[str]:
 
 async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[str]:
     """`check`, inside the event loop in which the agents' MCP servers are connected."""
+    _Private.verify()
     tools: list[FrameworkTool] = []
     beyond: dict[str, str] = {}
     team = _team(agent)
@@ -74,15 +85,65 @@ async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[
     return policy_warnings(gate, guards, tools, beyond)
 
 
-def _verify_sdk() -> None:
-    sdk, tool = "the OpenAI Agents SDK", function_tool(lambda: None, name_override="sample")
-    invoker: Any = tool.on_invoke_tool
-    relies_on(sdk, Agent, "get_all_tools")
-    relies_on(sdk, tool, "_agent_instance", "__wrapped__")
-    relies_on(sdk, invoker, "_invoke_tool_impl")
-    relies_on(sdk, invoker._invoke_tool_impl, "__agents_prepare_arguments__")
-    context = ToolContext(None, tool_name=tool.name, tool_call_id="1", tool_arguments="{}")
-    relies_on(sdk, context, "_function_tool_arguments")
+class _Private:
+    """PRIVATE API, all that this module uses.
+
+    The public hooks, guardrails and `needs_approval`, get a call's raw JSON and cannot change it.
+    No public name leads from a handoff, or from an agent as a tool, to its agent.
+    """
+
+    @classmethod
+    def verify(cls) -> None:
+        api, agent = PrivateApi("openai-agents", ">=0.28,<0.31"), Agent[Any](name="sample")
+        api.require(agent, "get_all_tools")
+        api.require(handoff(agent), "_agent_ref")
+        tool = function_tool(lambda: None, name_override="sample")
+        api.require(tool, "_agent_instance")
+        if (inner := cls.inner_invoke(tool)) is tool.on_invoke_tool:
+            raise api.missing("_invoke_tool_impl")
+        api.require(tool, "__wrapped__")
+        api.require(inner, "__agents_prepare_arguments__")
+        api.require(cls.prepared(tool, "{}"), "owner", "args", "kwargs", "unchanged")
+        context = ToolContext(None, tool_name=tool.name, tool_call_id="1", tool_arguments="{}")
+        api.require(context, "_function_tool_arguments", "get_rejection_message")
+
+    @staticmethod
+    def agent_of(link: object) -> Agent[Any] | None:
+        """The agent that a handoff or a tool leads to, if that is fixed."""
+        if isinstance(link, Handoff):
+            link = link._agent_ref and link._agent_ref()
+        elif isinstance(link, FunctionTool):
+            link = link._agent_instance
+        return link if isinstance(link, Agent) else None
+
+    @staticmethod
+    def inner_invoke(tool: FunctionTool) -> Invoke:
+        """`on_invoke_tool` without the SDK's error handling, which a tool made by hand lacks."""
+        return getattr(tool.on_invoke_tool, "_invoke_tool_impl", tool.on_invoke_tool)
+
+    @classmethod
+    def with_inner_invoke(cls, original: FunctionTool, invoke: Invoke) -> FunctionTool:
+        tool = copy.copy(original)
+        if cls.inner_invoke(tool) is tool.on_invoke_tool:
+            tool.on_invoke_tool = invoke
+        else:
+            tool.on_invoke_tool = copy.copy(tool.on_invoke_tool)
+            vars(tool.on_invoke_tool)["_invoke_tool_impl"] = invoke
+        return tool
+
+    @classmethod
+    def prepared(cls, tool: FunctionTool, text: str) -> Any:
+        """The SDK's first look at a Python function's arguments, which runs no validator.
+
+        Its `owner` is the real validation. None for any other kind of tool.
+        """
+        prepare = getattr(cls.inner_invoke(tool), "__agents_prepare_arguments__", None)
+        return prepare and prepare(text, tool.name)
+
+    @staticmethod
+    def hand_over(context: ToolContext[Any], prepared: Any) -> None:
+        """Have the function called with these arguments, and not with the JSON parsed again."""
+        context._function_tool_arguments = prepared
 
 
 def _install(agent: Agent[Any], bridge: Bridge) -> None:
@@ -116,53 +177,58 @@ def _install(agent: Agent[Any], bridge: Bridge) -> None:
     agent.__class__ = type(base.__name__, (base,), {**members, "__module__": base.__module__})
 
 
-def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
-    tool, invoker = copy.copy(original), original.on_invoke_tool
-    handles_errors = isinstance(invoker, _FailureHandlingFunctionToolInvoker)
-    inner = getattr(invoker, "_invoke_tool_impl", invoker)
+class _Refusal(str):
+    """The text that the model gets in place of a result."""
 
+
+def _pass_refusal(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+    """What a guardrail rejects is not held to the tool's output schema."""
+    if isinstance(data.output, _Refusal):
+        return ToolGuardrailFunctionOutput.reject_content(str(data.output))
+    return ToolGuardrailFunctionOutput.allow()
+
+
+def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
     # The SDK can pause only before a tool runs, and a plan is put up from inside its tool.
     if bridge.known(_tool(original)).name == PLAN_TOOL:
         bridge = bridge.inline()
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
-        call, body = _bound(original, inner, context, text, context.tool_call_id)
+        call, body = _bound(original, context, text, context.tool_call_id)
         try:
-            # The SDK invokes a call that it has paused only once it is approved.
             return await bridge.acall(replace(call, approved=True), body)
         except Blocked as blocked:
-            # So that the text is not held to the tool's output schema.
-            setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)
-            return str(blocked)
+            return _Refusal(blocked)
 
     async def needs_approval(context: RunContextWrapper[Any], given: Arguments, id: str) -> bool:
         text = json.dumps(given)
         try:
-            call, _ = _bound(original, inner, context, text, id)
+            call, _ = _bound(original, context, text, id)
         except Exception:
             call = None  # Invoking it tells the model what is wrong with the arguments.
         held = bool(call and bridge.pauses and await bridge.must_pause(call))
-        own = await evaluate_function_tool_approval(original, context, text, id)
-        return held or own.outcome != "invoke"
+        # As in the SDK: a tool's own function is not trusted with values that validation changes.
+        prepared = callable(original.needs_approval) and _Private.prepared(original, text)
+        if prepared and not prepared.unchanged:
+            return True
+        return await local.needs_own_approval(original, context, given, id) or held
 
-    if handles_errors:
-        # Inside its error handling, which would turn a refusal in the body into a general message.
-        tool.on_invoke_tool = copy.copy(invoker)
-        vars(tool.on_invoke_tool)["_invoke_tool_impl"] = invoke
-    else:
-        tool.on_invoke_tool = invoke
+    # Inside the SDK's error handling, which would turn a refusal into a general message.
+    tool = _Private.with_inner_invoke(original, invoke)
     if bridge.pauses or callable(original.needs_approval):
         tool.needs_approval = needs_approval
+    if tool.output_json_schema is not None:
+        ours = ToolOutputGuardrail[Any](_pass_refusal, name="agentguard")
+        tool.tool_output_guardrails = [ours, *(tool.tool_output_guardrails or ())]
     return tool
 
 
 def _bound(
-    original: FunctionTool, inner: Callable[..., Awaitable[Any]], context: Any, text: str, id: str
+    original: FunctionTool, context: Any, text: str, id: str
 ) -> tuple[FrameworkCall, Callable[[Arguments], Awaitable[Any]]]:
     """The call as the body will get it, and the way to run it with the checked values."""
-    tool = _tool(original)
-    prepare = getattr(inner, "__agents_prepare_arguments__", None)
-    if prepare is None or not callable(tool.function):
+    tool, inner = _tool(original), _Private.inner_invoke(original)
+    if (first_look := _Private.prepared(original, text)) is None or not callable(tool.function):
         call = FrameworkCall(replace(tool, raw=True), text, id, context)
         return call, lambda checked: inner(context, json.dumps(checked))
 
@@ -172,20 +238,19 @@ def _bound(
     declared = original.params_json_schema.get("properties", {})
     parameters = inspect.signature(tool.function).parameters.values()
     vars(split)["__signature__"] = inspect.Signature([p for p in parameters if p.name in declared])
-    # `prepare` itself skips validators and hides failures. Its owner is the real validation.
-    prepared = prepare(text, original.name).owner(text, original.name)
+    prepared = first_look.owner(text, original.name)
     arguments, rebuild = Signature(split).bind(tuple(prepared.args), prepared.kwargs)
 
     def body(checked: Arguments) -> Awaitable[Any]:
         args, kwargs = rebuild(**checked)
-        context._function_tool_arguments = replace(prepared, args=args, kwargs=kwargs)
+        _Private.hand_over(context, replace(prepared, args=args, kwargs=kwargs))
         return inner(context, text)
 
     return FrameworkCall(tool, arguments, id, context), body
 
 
 def _tool(tool: FunctionTool) -> FrameworkTool:
-    if isinstance(tool._agent_instance, Agent):
+    if _Private.agent_of(tool):
         return FrameworkTool(tool.qualified_name, tool.params_json_schema, spec=DELEGATES)
     return FrameworkTool(
         tool.qualified_name, tool.params_json_schema, getattr(tool, "__wrapped__", None)
@@ -198,21 +263,14 @@ def _beyond(agent: Agent[Any], tools: list[Any]) -> dict[str, str]:
         for tool in tools
         if not isinstance(tool, FunctionTool | ToolSearchTool) and local.described(tool) is None
     }
-    for handoff in agent.handoffs:
-        if not isinstance(handoff, Agent) and _target(handoff) is None:
-            found[handoff.tool_name] = "its agent is chosen as it runs: guard that one yourself"
+    for link in agent.handoffs:
+        if isinstance(link, Handoff) and _Private.agent_of(link) is None:
+            found[link.tool_name] = "its agent is chosen as it runs: guard that one yourself"
     return found
 
 
-def _target(handoff: Any) -> object:
-    if isinstance(handoff, Agent):
-        return handoff
-    return handoff._agent_ref() if handoff._agent_ref else None
-
-
 def _reached(agent: Agent[Any]) -> Iterator[Agent[Any]]:
-    as_tools = (getattr(tool, "_agent_instance", None) for tool in agent.tools)
-    return (each for each in (*map(_target, agent.handoffs), *as_tools) if isinstance(each, Agent))
+    return filter(None, map(_Private.agent_of, (*agent.handoffs, *agent.tools)))
 
 
 def _team(agent: Agent[Any]) -> list[Agent[Any]]:

@@ -20,7 +20,6 @@ from agents import (
     ShellCommandRequest,
     ShellTool,
 )
-from agents.util._approvals import evaluate_needs_approval_setting
 
 from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool
 from agentguard.core.calls import ToolSpec
@@ -38,6 +37,13 @@ def described(tool: object) -> FrameworkTool | None:
 
 def runs_here(tool: object) -> bool:
     return isinstance(tool, ComputerTool | LocalShellTool)
+
+
+async def needs_own_approval(tool: Any, *call: Any) -> bool:
+    """What a tool's `needs_approval` says: a flag, or a sync or async function of the call."""
+    setting = tool.needs_approval
+    answer = setting(*call) if callable(setting) else setting
+    return bool(await answer if inspect.isawaitable(answer) else answer)
 
 
 def guarded(bridge: Bridge, original: Any) -> Any:
@@ -95,8 +101,7 @@ def guarded(bridge: Bridge, original: Any) -> Any:
 
     async def needs_approval(context: Any, given: Any, id: str) -> bool:
         held = await bridge.must_pause(call(context, given, id))
-        own = await evaluate_needs_approval_setting(original.needs_approval, context, given, id)
-        return held or own
+        return await needs_own_approval(original, context, given, id) or held
 
     if isinstance(tool, ShellTool):
         tool.executor = execute

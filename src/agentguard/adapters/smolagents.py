@@ -8,17 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar, Unpack
 
 import smolagents
-from smolagents.agent_types import handle_agent_input_types, handle_agent_output_types
 
-from agentguard.adapters.bridge import (
-    Arguments,
-    Bridge,
-    FrameworkCall,
-    FrameworkTool,
-    GuardOptions,
-    relies_on,
-)
+from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool, GuardOptions
 from agentguard.adapters.checks import policy_warnings
+from agentguard.adapters.private_api import PrivateApi
 from agentguard.adapters.schemas import BadArguments
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
@@ -27,13 +20,14 @@ __all__ = ["check", "guard"]
 
 A = TypeVar("A")
 
+_API = PrivateApi("smolagents", ">=1.26,<1.27")
+
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
     bridge, team = Bridge(gate, options, can_pause=False), list(_team(agent))
     for member in team:
-        if isinstance(member, smolagents.CodeAgent):
-            relies_on("smolagents", member, "python_executor")
+        _verify_api(member)
         bridge.cannot_guard(_beyond(member))
         bridge.verify(map(_tool, _own_tools(member).values()))
     for member in team:
@@ -50,22 +44,23 @@ def check(agent: Any, gate: Gate) -> list[str]:
 
 
 class _Guarded(smolagents.Tool):  # type: ignore[misc]
-    skip_forward_signature_validation = True
-
     def __init__(self, bridge: Bridge, original: Any) -> None:
+        super().__init__()
         for name in ("name", "description", "inputs", "output_type", "output_schema"):
             setattr(self, name, getattr(original, name, None))
-        self.is_initialized = True
         self.bridge, self.original, self.described = bridge, original, _tool(original)
 
+    def validate_arguments(self) -> None:
+        """The original has passed this check of its attributes and its `forward`."""
+
     def __call__(self, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> Any:
-        if not sanitize_inputs_outputs:
-            # Generated code must stop at a refusal, not go on with its text as a value.
-            return super().__call__(*args, **kwargs)
-        args, kwargs = handle_agent_input_types(*args, **kwargs)
         try:
-            return handle_agent_output_types(super().__call__(*args, **kwargs), self.output_type)
+            return super().__call__(
+                *args, sanitize_inputs_outputs=sanitize_inputs_outputs, **kwargs
+            )
         except Blocked as blocked:
+            if not sanitize_inputs_outputs:
+                raise  # Generated code must stop, not go on with the text as a value.
             # Raised, it would lose the results of the step's other calls.
             return str(blocked)
 
@@ -81,9 +76,18 @@ class _Guarded(smolagents.Tool):  # type: ignore[misc]
         raise PolicyError(f"The tool {self.name} cannot be exported: its code would run unguarded.")
 
 
+def _verify_api(agent: Any) -> None:
+    """No private name is used, but `_install` replaces these public ones."""
+    _API.require(agent, "run", "tools")
+    if isinstance(agent, smolagents.CodeAgent):
+        _API.require(agent, "python_executor")
+        if isinstance(agent.python_executor, smolagents.LocalPythonExecutor):
+            _API.require(agent.python_executor, "send_tools", "timeout_seconds")
+
+
 def _install(agent: Any, bridge: Bridge) -> None:
     earlier = vars(agent).get("_agentguard")
-    bridge = agent._agentguard = bridge.over(earlier)
+    bridge = vars(agent)["_agentguard"] = bridge.over(earlier)
     executor = getattr(agent, "python_executor", None)
     is_local = isinstance(executor, smolagents.LocalPythonExecutor)
 
