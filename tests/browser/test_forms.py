@@ -180,19 +180,19 @@ def test_a_form_can_be_sent_to_a_window_that_is_open(agent, web, policy):
 
 
 def test_a_request_that_overtakes_its_form_is_still_that_forms(agent, web, policy, monkeypatch):
-    from agentguard.browser.forms import Sendings
-    from agentguard.browser.worlds import Worlds
+    from agentguard.browser.forms import Submissions
+    from agentguard.browser.isolated_scripts import FrameTracker
 
     # The report is held back until the guard asks for it, as a busy machine may hold it.
-    held, add, catch_up = [], Sendings.add, Worlds.catch_up
+    held, add, catch_up = [], Submissions.add, FrameTracker.catch_up
 
     async def deliver(worlds, frame):
         await catch_up(worlds, frame)
         while held:
             add(*held.pop())
 
-    monkeypatch.setattr(Sendings, "add", lambda *arguments: held.append(arguments))
-    monkeypatch.setattr(Worlds, "catch_up", deliver)
+    monkeypatch.setattr(Submissions, "add", lambda *arguments: held.append(arguments))
+    monkeypatch.setattr(FrameTracker, "catch_up", deliver)
     policy(mode="allow_all")
     agent.open_tab(url=web.home.page(with_scripts(LOGIN)), site="home")
     with pytest.raises(Refused, match=r"form\.sensitive"):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from agentguard import Policy, PolicyError
-from agentguard.browser.places import instructions_for, on_site
+from agentguard.browser.urls import instructions_for, on_site
 from agentguard.policy.browser import SiteInstructions, SiteSettings
 
 KEY = "AKIA" + "Q3EGRZ7X" + "TN4WVB2L"

@@ -141,9 +141,9 @@ def test_a_page_that_draws_itself_from_data_is_waited_for(agent, web, monkeypatc
     agent.navigate(url=web.home.page(f"Loading<script>{script}</script>"))
     eventually(lambda: web.home.got("/data"))
     with monkeypatch.context() as patch:
-        patch.setattr("agentguard.browser.desk._DATA_SECONDS", 0)
+        patch.setattr("agentguard.browser.tool_context._DATA_SECONDS", 0)
         assert "still loading" in agent.get_content()["notes"][0]
-    monkeypatch.setattr("agentguard.browser.desk._DATA_SECONDS", 20)
+    monkeypatch.setattr("agentguard.browser.tool_context._DATA_SECONDS", 20)
     threading.Timer(0.3, web.home.released.set).start()
     result = agent.get_content()
     assert (result["content"], result.get("notes")) == ("Arrived", None)

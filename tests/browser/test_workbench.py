@@ -18,7 +18,7 @@ from click.testing import CliRunner
 from agentguard import PolicyError
 from agentguard.approval import Answer
 from agentguard.browser import BrowserError
-from agentguard.browser.compartment import owner_of
+from agentguard.browser.scoped_store import owner_of
 from agentguard.cli import main
 from agentguard.store import SqliteStore, stops
 from tests.browser.harness import Agent, Operator, Refused, connect

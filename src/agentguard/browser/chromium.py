@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import filelock
 import platformdirs
@@ -18,10 +17,8 @@ from playwright.async_api import BrowserContext, Error, Playwright, ProxySetting
 from agentguard.browser.errors import BrowserError
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
-
-if TYPE_CHECKING:
-    from agentguard.gate import Gate
-    from agentguard.policy import Policy
+from agentguard.gate import Gate
+from agentguard.policy import Policy
 
 _PROGRAMS = (
     "chromium",

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from agentguard.browser.errors import BrowserError
 from agentguard.browser.forms import LiveForm
+from agentguard.browser.isolated_scripts import IsolatedWorld
 from agentguard.browser.tab import Tab
-from agentguard.browser.worlds import World
 from agentguard.core.text import printable
 
 Target: TypeAlias = Annotated[
@@ -34,7 +34,7 @@ _MAX_FRAMES = 50
 
 @dataclass(frozen=True)
 class Element:
-    world: World
+    world: IsolatedWorld
     ref: str
     facts: dict[str, Any]
 
@@ -73,7 +73,7 @@ class Element:
         return point["x"], point["y"]
 
 
-async def find(tab: Tab, top: World, target: str) -> Element:
+async def find(tab: Tab, top: IsolatedWorld, target: str) -> Element:
     if found := _REF.fullmatch(target.strip()):
         ref = f"e{found[1]}"
         world = next((world for span, world in tab.refs if int(found[1]) in span), None)
@@ -88,11 +88,11 @@ async def find(tab: Tab, top: World, target: str) -> Element:
             "value. Use a reference from browser_get_content."
         )
     else:
-        world, ref = top, (await marking(tab, top, "find", target))["ref"]
+        world, ref = top, (await run_with_refs(tab, top, "find", target))["ref"]
     return Element(world, ref, await world.run("describe", ref))
 
 
-async def marking(tab: Tab, world: World, function: str, *arguments: object) -> Any:
+async def run_with_refs(tab: Tab, world: IsolatedWorld, function: str, *arguments: object) -> Any:
     """Run a function that gives out references, and note whose they are."""
     found = await world.run(function, *arguments, first := tab.next_ref)
     if found["nextRef"] > first:
@@ -102,15 +102,15 @@ async def marking(tab: Tab, world: World, function: str, *arguments: object) -> 
 
 
 async def documents(
-    tab: Tab, top: World, function: str
-) -> AsyncIterator[tuple[World, dict[str, Any]]]:
+    tab: Tab, top: IsolatedWorld, function: str
+) -> AsyncIterator[tuple[IsolatedWorld, dict[str, Any]]]:
     """Run a function in the page, then in the frames that it names. Parents come first."""
     worlds = [top]
     for world in worlds:
         try:
-            found = await marking(tab, world, function)
+            found = await run_with_refs(tab, world, function)
             for ref in found["frames"][: _MAX_FRAMES - len(worlds)]:
-                if inner := tab.worlds.by_frame.get(await world.frame_in(ref) or ""):
+                if inner := tab.frames.documents.get(await world.frame_in(ref) or ""):
                     inner.owner = (world, ref)
                     worlds.append(inner)
         except Error:

@@ -8,8 +8,9 @@ import hmac
 import json
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import mcp_types as types
@@ -23,7 +24,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.toolbox import Tool
+from agentguard.browser.tool_definition import WorkbenchTool
 from agentguard.browser.tools.reading import Picture
 from agentguard.core.errors import Blocked, InputTooLarge
 from agentguard.core.version import __version__
@@ -44,7 +45,7 @@ class Endpoint:
         self,
         port: int,
         token: Callable[[], str],
-        tools: Callable[[], list[Tool]],
+        tools: Callable[[], list[WorkbenchTool]],
         call: Callable[[str, dict[str, Any]], Awaitable[Any]],
     ) -> None:
         try:
@@ -75,8 +76,15 @@ class Endpoint:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
+        """uvicorn gets a thread of its own: on the main one, it would take over the signals."""
+        home = asyncio.get_running_loop()
+
+        async def application(scope: Scope, receive: Receive, send: Send) -> None:
+            here = asyncio.get_running_loop()
+            await _on(home, self._admit)(scope, _on(here, receive), _on(here, send))
+
         config = uvicorn.Config(
-            self._admit,
+            application,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -86,21 +94,26 @@ class Endpoint:
             timeout_keep_alive=75,
             timeout_graceful_shutdown=2,
         )
-        server, started = _Embedded(config), asyncio.Event()
+        server, started = uvicorn.Server(config), asyncio.Event()
+        ending = asyncio.Event()
+        thread = threading.Thread(target=server.run, args=([self.listener],), daemon=True)
 
         # On a task of its own, since the manager's task group would wrap our caller's errors.
-        async def serve() -> None:
+        async def manage() -> None:
             async with self._manager.run():
                 started.set()
-                await server.serve([self.listener])
+                thread.start()
+                await ending.wait()
+                await asyncio.to_thread(thread.join)
 
-        task = asyncio.create_task(serve())
+        task = asyncio.create_task(manage())
         try:
             await started.wait()
             yield
         finally:
             self.cut_off()
             server.should_exit = True
+            ending.set()
             await task
 
     def cut_off(self, token: str | None = None) -> None:
@@ -204,10 +217,15 @@ async def _cancel_at_hang_up(request: Request, work: asyncio.Future[Any]) -> Non
     work.cancel()
 
 
-class _Embedded(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # Signals are the host application's.
+def _on(
+    loop: asyncio.AbstractEventLoop, function: Callable[..., Awaitable[Any]]
+) -> Callable[..., Awaitable[Any]]:
+    """`function`, to be run on `loop` and awaited on another. Cancelling reaches it."""
+
+    async def run(*arguments: object) -> Any:
+        return await function(*arguments)
+
+    return lambda *given: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(*given), loop))
 
 
 def _bearer(headers: Headers) -> str:

@@ -11,7 +11,7 @@ _STALE_SECONDS = 10
 """An older request is taken for a long poll, which no content waits for."""
 
 
-class Fetches:
+class PendingFetches:
     """One tab's `fetch` and XHR requests, from when they are allowed until they are answered."""
 
     def __init__(self, changed: Callable[[], None]) -> None:

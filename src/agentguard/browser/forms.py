@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 from urllib.parse import parse_qsl, urlsplit
 
-from agentguard.browser.places import place_of
+from agentguard.browser.urls import host_port_of
 from agentguard.guards.forms import Form, FormClassifier
 from agentguard.guards.secrets import SecretScanner
 
@@ -43,7 +43,10 @@ class LiveForm:
 
     def goes_to(self, url: str) -> bool:
         action = self.form.action
-        return place_of(action) == place_of(url) and urlsplit(action).path == urlsplit(url).path
+        return (
+            host_port_of(action) == host_port_of(url)
+            and urlsplit(action).path == urlsplit(url).path
+        )
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
@@ -88,7 +91,7 @@ class LiveForm:
         return (c["attributes"].get(attribute, "") for c in self.description["controls"])
 
 
-class Sendings:
+class Submissions:
     """The forms that one tab has begun to send."""
 
     def __init__(self) -> None:

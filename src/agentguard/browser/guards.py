@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from agentguard.browser.places import extent, on_site, place_of
+from agentguard.browser.urls import extent, host_port_of, on_site
 from agentguard.core.actions import Action, Fetch, Submit
 from agentguard.core.calls import Context
 from agentguard.core.decision import Finding, Verdict
@@ -13,7 +13,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.forms import Form
 from agentguard.policy.browser import SiteSettings
 
-Kind: TypeAlias = Literal["navigation", "site", "developer"]
+TabKind: TypeAlias = Literal["navigation", "site", "developer"]
 
 READING = ("GET", "HEAD", "OPTIONS")
 FOR_A_PERSON = "Ask the person to do this step."
@@ -55,14 +55,14 @@ class LocalServices:
     public: bool = False
 
     def judge(self, action: Action, context: Context, /) -> Finding | None:
-        if not isinstance(action, Fetch) or not (place := place_of(action.url)).local:
+        if not isinstance(action, Fetch) or not (server := host_port_of(action.url)).local:
             return None
-        if place.port in self.reserved:
-            return own_port(place.port)
+        if server.port in self.reserved:
+            return own_port(server.port)
         if not self.public:
             return None
         reason = (
-            f"This tab has shown a public site, so it cannot reach `{place}`, which is local. "
+            f"This tab has shown a public site, so it cannot reach `{server}`, which is local. "
             "To go there yourself, open a new tab."
         )
         return denial(reason, "tab.local")

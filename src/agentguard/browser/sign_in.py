@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from playwright.async_api import Error, async_playwright
 
 from agentguard.browser import chromium
 from agentguard.browser.errors import BrowserError
 from agentguard.core.text import quoted, suggestion
-
-if TYPE_CHECKING:
-    from agentguard.gate import Gate
+from agentguard.gate import Gate
 
 
 async def sign_in(gate: Gate, site: str, opened: Callable[[], object] = lambda: None) -> None:

@@ -10,19 +10,19 @@ from typing import Any
 
 from playwright.async_api import CDPSession, Page
 
-from agentguard.browser.fetches import Fetches
-from agentguard.browser.forms import Sendings
-from agentguard.browser.guards import Kind
-from agentguard.browser.places import Place, place_of
-from agentguard.browser.referee import PAGE_CALL
-from agentguard.browser.worlds import World, Worlds
+from agentguard.browser.enforcement import PAGE_CALL
+from agentguard.browser.fetches import PendingFetches
+from agentguard.browser.forms import Submissions
+from agentguard.browser.guards import TabKind
+from agentguard.browser.isolated_scripts import FrameTracker, IsolatedWorld
+from agentguard.browser.urls import HostPort, host_port_of
 from agentguard.core.calls import ToolCall
 from agentguard.core.errors import Blocked
 
 _MAX_NOTES = 10
 
 
-class Changes:
+class ChangeSignal:
     """Lets tasks wait for a condition on state that events change."""
 
     def __init__(self) -> None:
@@ -43,11 +43,11 @@ class Changes:
 @dataclass(eq=False)
 class Tab:
     id: str
-    kind: Kind
+    kind: TabKind
     site: str | None
     target: str
     """Chromium's id for the page, and for its main frame."""
-    changes: Changes
+    changes: ChangeSignal
     page: Page = field(init=False)
     cdp: CDPSession = field(init=False)
     opener: Tab | None = None
@@ -72,10 +72,10 @@ class Tab:
     """A call is at work, so that a script's write may be put to a person."""
     expected: str | None = None
     """The URL that the gate has allowed for the running call."""
-    approved: dict[Place, str] = field(default_factory=dict)
+    approved: dict[HostPort, str] = field(default_factory=dict)
     """Where its documents were allowed from, each with the id of the call."""
-    paying: set[Place] = field(default_factory=set)
-    dialled: set[tuple[Place, bool]] = field(default_factory=set)
+    paying: set[HostPort] = field(default_factory=set)
+    dialled: set[tuple[HostPort, bool]] = field(default_factory=set)
     """Where its allowed requests go, and whether through a tunnel."""
     questions: set[asyncio.Task[Any]] = field(default_factory=set)
     """Requests that may be waiting for a person."""
@@ -84,25 +84,25 @@ class Tab:
     """What stopped the running call's navigation, form or download."""
     moved: bool = False
     """The running call has reached a new page."""
-    unreachable: tuple[Place, Blocked] | None = None
-    """The last place whose address the proxy would not dial."""
+    unreachable: tuple[HostPort, Blocked] | None = None
+    """The last server whose address the proxy would not dial."""
     popups_due: int = 0
     """Windows that the page has opened, and that Chromium has yet to tell us of."""
     accepts_dialog: bool = False
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     notes: dict[str, None] = field(default_factory=dict)
-    sendings: Sendings = field(default_factory=Sendings)
+    submissions: Submissions = field(default_factory=Submissions)
     next_ref: int = 1
-    refs: list[tuple[range, World]] = field(default_factory=list)
+    refs: list[tuple[range, IsolatedWorld]] = field(default_factory=list)
     parts: tuple[object, list[str]] | None = None
     """The content as last cut into pages, and what it was made from."""
 
     def __post_init__(self) -> None:
-        self.worlds = Worlds(self.sendings, self.changes.announce)
-        self.worlds.frames.add(self.target)
+        self.frames = FrameTracker(self.submissions, self.changes.announce)
+        self.frames.ids.add(self.target)
         self.family.append(self)
-        self.fetches = Fetches(self.changes.announce)
+        self.fetches = PendingFetches(self.changes.announce)
 
     async def bind(self, page: Page, cdp: CDPSession) -> None:
         self.page, self.cdp = page, cdp
@@ -112,13 +112,13 @@ class Tab:
         cdp.on("Page.frameNavigated", self._navigated)
         cdp.on("Page.domContentEventFired", self._parsed)
         cdp.on("Page.windowOpen", self._opened)
-        await self.worlds.enter(cdp)
+        await self.frames.enter(cdp)
         self.ready, self.opener = True, None
         self.changes.announce()
 
-    def approve(self, place: Place, *, leaving: bool) -> None:
-        self.approved.pop(place, None)
-        self.approved[place] = self.call.id
+    def approve(self, server: HostPort, *, leaving: bool) -> None:
+        self.approved.pop(server, None)
+        self.approved[server] = self.call.id
         if leaving:
             self.dialled.clear()
 
@@ -168,9 +168,9 @@ class Tab:
         if event["frame"]["id"] == self.target:
             self.refs, self.parts, self.moved = [], None, True
             self.parsed, self.leaving = not self.loading, False
-            self.sendings.clear()
+            self.submissions.clear()
             self.fetches.clear()
             # An answer given once ends with its page. The newest may be for the next page already.
-            kept = {place_of(event["frame"]["url"]), *list(self.approved)[-1:]}
-            self.approved = {place: id for place, id in self.approved.items() if place in kept}
+            kept = {host_port_of(event["frame"]["url"]), *list(self.approved)[-1:]}
+            self.approved = {server: id for server, id in self.approved.items() if server in kept}
             self.paying &= kept

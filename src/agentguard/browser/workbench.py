@@ -9,28 +9,26 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from inspect import iscoroutinefunction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from playwright.async_api import async_playwright
 
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.browser import connection as connection_file
 from agentguard.browser import tools
-from agentguard.browser.desk import Desk
 from agentguard.browser.endpoint import Endpoint
-from agentguard.browser.engine import Engine
+from agentguard.browser.enforcement import Enforcer
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.referee import Referee
-from agentguard.browser.toolbox import Tool
+from agentguard.browser.guarded_browser import GuardedBrowser
+from agentguard.browser.tool_context import ToolContext
+from agentguard.browser.tool_definition import WorkbenchTool
+from agentguard.confine.proxy import Resolver
 from agentguard.core.calls import ToolCall, ToolSpec
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
+from agentguard.gate import Gate, Session
 from agentguard.gate.tools import guarded_tool
-
-if TYPE_CHECKING:
-    from agentguard.confine.proxy import Resolver
-    from agentguard.gate import Gate, Session
 
 _WATCH_SECONDS = 0.1
 
@@ -54,21 +52,23 @@ class Workbench:
         if session is not None and session.gate is not gate:
             raise ValueError("that session belongs to another gate")
         self.session = session or gate.session(agent=gate.policy.browser.name)
-        self._referee = Referee(self.session)
+        self._enforcer = Enforcer(self.session)
         self._file = None if connection is None else Path(connection).expanduser().absolute()
         self._port, self._resolver = port, resolver
         self._reserved: set[int] = set()
         self._token = connection_file.new_token()
         self._endpoint: Endpoint | None = None
-        self._tools: dict[str, Tool] = {}
+        self._tools: dict[str, WorkbenchTool] = {}
         self._host_specs: dict[str, ToolSpec | None] = {}
         for function, spec in tools.BUILT_IN.items():
             scope = tools.RENAMED.get(function.__name__, function.__name__)
             self._add(
-                Tool.of(function, f"browser_{scope}", skip=2), scope, scope not in tools.OPT_IN
+                WorkbenchTool.of(function, f"browser_{scope}", skip=2),
+                scope,
+                scope not in tools.OPT_IN,
             )
             gate.register(f"browser_{scope}", spec)  # For judging a plan before any call.
-        self._tools[PLAN_TOOL] = Tool.of(gate.plan_tool(asynchronous=True), PLAN_TOOL)
+        self._tools[PLAN_TOOL] = WorkbenchTool.of(gate.plan_tool(asynchronous=True), PLAN_TOOL)
 
     @property
     def url(self) -> str:
@@ -108,7 +108,7 @@ class Workbench:
         name = name or function.__name__
         if name in self._tools or not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
             raise ValueError(f"{name!r} is taken, or is not a tool's name: pass another as name=")
-        self._add(Tool.of(function, name), scope, False)
+        self._add(WorkbenchTool.of(function, name), scope, False)
         declared = guarded_tool(function)
         self._host_specs[name] = spec = spec or (declared.spec if declared else None)
         if spec:
@@ -121,13 +121,13 @@ class Workbench:
             hint = suggestion(tool, (each.name for each in self._offered()))
             raise BrowserError(f"There is no tool {quoted(tool)}. {hint}")
         call = ToolCall(tool, found.bind(arguments or {}), os.urandom(8).hex())
-        self._referee.recheck(call)
+        self._enforcer.recheck(call)
         if tool == PLAN_TOOL:
             with self.session:
                 return await found.function(**call.arguments)
         if tool in self._host_specs:
             return await self._call_host(found.function, call)
-        return await found.function(self._desk, call, **call.arguments)
+        return await found.function(self._context, call, **call.arguments)
 
     async def __aenter__(self) -> Self:
         if self._endpoint:
@@ -140,9 +140,9 @@ class Workbench:
             if self._file:
                 connection_file.check_vacant(self._file)
                 self.session.gate.hide(self._file)
-            engine = Engine(self._referee, self._reserved, self._resolver, driven=True)
-            await engine.start(stack, await stack.enter_async_context(async_playwright()))
-            self._desk, self._loop = Desk(engine), asyncio.get_running_loop()
+            browser = GuardedBrowser(self._enforcer, self._reserved, self._resolver, driven=True)
+            await browser.start(stack, await stack.enter_async_context(async_playwright()))
+            self._context, self._loop = ToolContext(browser), asyncio.get_running_loop()
             if self._file:
                 connection_file.write(self._file, endpoint.url, self._token)
                 stack.callback(self._remove_file, self._file, endpoint.url)
@@ -161,12 +161,12 @@ class Workbench:
             raise BrowserError("The workbench is not running. Use it inside `async with`.")
         return self._endpoint
 
-    def _add(self, tool: Tool, scope: str, default: bool) -> None:
+    def _add(self, tool: WorkbenchTool, scope: str, default: bool) -> None:
         self._tools[tool.name] = tool
-        self._referee.scopes[tool.name] = (scope, default)
+        self._enforcer.scopes[tool.name] = (scope, default)
 
-    def _offered(self) -> list[Tool]:
-        names = filter(self._in_mode, filter(self._referee.in_scope, self._tools))
+    def _offered(self) -> list[WorkbenchTool]:
+        names = filter(self._in_mode, filter(self._enforcer.in_scope, self._tools))
         return [self._tools[name] for name in names]
 
     def _in_mode(self, tool: str) -> bool:
@@ -174,7 +174,7 @@ class Workbench:
 
     def _check_policy(self) -> None:
         """A misspelled scope would leave the real one on."""
-        gate, known = self.session.gate, {scope for scope, _ in self._referee.scopes.values()}
+        gate, known = self.session.gate, {scope for scope, _ in self._enforcer.scopes.values()}
         for scope in gate.policy.browser.scopes.keys() - known:
             hint = suggestion(scope, known)
             raise PolicyError(f"browser.scopes: no tool has the scope {quoted(scope)}. {hint}")
@@ -184,12 +184,12 @@ class Workbench:
 
     async def _call_host(self, function: Callable[..., Any], call: ToolCall) -> Any:
         async def body(**arguments: Any) -> Any:
-            self._referee.recheck(call)
+            self._enforcer.recheck(call)
             if iscoroutinefunction(function):
                 result = await function(**arguments)
             else:
                 result = await asyncio.to_thread(function, **arguments)
-            self._referee.recheck(call)
+            self._enforcer.recheck(call)
             return result
 
         spec = self._host_specs[call.tool]

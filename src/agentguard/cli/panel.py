@@ -1,4 +1,7 @@
-"""`agentguard panel`: a local page for the requests that wait in a store."""
+"""`agentguard panel`: a local page for the requests that wait in a store.
+
+The panel is imported late, since `agentguard --help` loads every command's module.
+"""
 
 from __future__ import annotations
 

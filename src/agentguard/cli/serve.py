@@ -1,4 +1,7 @@
-"""`agentguard serve`: host guarded tools for paired agents."""
+"""`agentguard serve`: host guarded tools for paired agents.
+
+Imports are late, since the channel is an extra and `agentguard --help` loads this module.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""`agentguard workbench`: a guarded browser, served over MCP."""
+"""`agentguard workbench`: a guarded browser, served over MCP.
+
+Imports are late, since the browser is an extra and `agentguard --help` loads this module.
+"""
 
 from __future__ import annotations
 
@@ -88,8 +91,8 @@ def _run(
     import asyncio
 
     from agentguard.approval import Approver, StoreApprover, TerminalApprover
-    from agentguard.browser.compartment import Compartment, owner_of
     from agentguard.browser.panel import Feed, Panel
+    from agentguard.browser.scoped_store import ScopedStore, owner_of
     from agentguard.store import open_store
 
     with options.extra("browser"):
@@ -100,7 +103,7 @@ def _run(
     terminal = TerminalApprover() if sys.stdin.isatty() else None
     approver: Approver | None = StoreApprover() if panel or (store and not terminal) else terminal
     feed = Feed()
-    own = Compartment(open_store(store), owner_of(policy.browser.name, connection))
+    own = ScopedStore(open_store(store), owner_of(policy.browser.name, connection))
     gate = options.open_gate(policy, store=own, audit=audit, approver=approver, sinks=[feed])
     workbench = Workbench(gate, connection=connection, port=port)
     with ExitStack() as stack:

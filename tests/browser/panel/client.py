@@ -20,5 +20,5 @@ def send(panel, path, body=None, **headers):
     return response
 
 
-def news(panel):
-    return json.loads(send(panel, "/api/news").data)
+def poll(panel):
+    return json.loads(send(panel, "/api/poll").data)

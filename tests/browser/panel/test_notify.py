@@ -8,7 +8,7 @@ import pytest
 
 from agentguard.browser.panel import Panel
 from agentguard.browser.panel.notify import Announcer, desktop_notifier
-from tests.browser.panel.client import news
+from tests.browser.panel.client import poll
 from tests.support import eventually
 
 FAKE = f"""#!{sys.executable}
@@ -77,7 +77,7 @@ def test_the_page_is_told_when_the_desktop_cannot_notify(gate, ask):
         raise OSError("no desktop")
 
     with Panel(gate, notify=broken) as panel:
-        assert news(panel)["state"]["notifies"]
+        assert poll(panel)["state"]["notifies"]
         ask("mail", to="ann")
-        eventually(lambda: not news(panel)["state"]["notifies"])
-        assert news(panel)["state"]["waiting"] == 1
+        eventually(lambda: not poll(panel)["state"]["notifies"])
+        assert poll(panel)["state"]["waiting"] == 1

@@ -187,7 +187,7 @@ def test_the_audit_is_live_and_can_be_filtered(gate, page):
     expect(tags).to_have_text(["blocked"])
 
     button(page, "Pause").click()
-    with page.expect_response(lambda response: "/api/news" in response.url):
+    with page.expect_response(lambda response: "/api/poll" in response.url):
         fetch("evil.example.com", "bob")
     page.wait_for_timeout(100)
     assert tags.count() == 1

@@ -6,7 +6,7 @@ import pytest
 
 from agentguard.browser.panel import Panel
 from agentguard.core.errors import StoreError
-from tests.browser.panel.client import news, send
+from tests.browser.panel.client import poll, send
 from tests.support import blocked, eventually
 
 
@@ -27,8 +27,8 @@ def test_only_its_own_page_with_its_token_is_served(gate, panel, ask, subtests):
     ]:
         with subtests.test(headers=list(headers)):
             assert send(panel, "/api/answer", order, **headers).status == status
-            assert send(panel, "/api/news", **headers).status == status
-    assert send(panel, f"/api/news?token={token}", Authorization=None).status == 401
+            assert send(panel, "/api/poll", **headers).status == status
+    assert send(panel, f"/api/poll?token={token}", Authorization=None).status == 401
     assert len(gate.approvals.pending()) == 1
 
     own = {"Host": f"localhost:{panel.port}", "Origin": f"http://localhost:{panel.port}"}
@@ -41,7 +41,7 @@ def test_the_token_is_in_no_response_log_or_file(gate, panel, tmp_path, caplog, 
     caplog.set_level(logging.DEBUG)
     token = panel.url.partition("#")[2]
     send(panel, "/api/stop", {})
-    responses = [send(panel, path) for path in ("/", "/main.js", "/api/news", "/../server.py")]
+    responses = [send(panel, path) for path in ("/", "/main.js", "/api/poll", "/../server.py")]
     assert [response.status for response in responses] == [200, 200, 200, 404]
     for response in responses:
         policy = response.headers["Content-Security-Policy"]
@@ -69,7 +69,7 @@ def test_a_bad_order_is_explained_and_the_request_still_waits(gate, panel, ask, 
             assert (response.status, text in response.data) == (status, True), response.data
     assert send(panel, "/api/answer", b"", **{"Content-Length": "70000"}).status == 413
     assert send(panel, "/api/answer", b"", **{"Content-Length": "-1"}).status == 411
-    assert send(panel, "/api/news?event=x").status == 400
+    assert send(panel, "/api/poll?event=x").status == 400
     assert len(gate.approvals.pending()) == 1
 
 
@@ -97,7 +97,7 @@ def test_a_learned_host_replaces_its_opposite_and_cannot_lift_the_policy(gate, p
 def test_an_entry_leaves_when_it_expires(gate, panel):
     gate.grants.add("mail", seconds=0.5)
     gate.grants.add("host(example.org)")
-    eventually(lambda: [g["text"] for g in news(panel)["state"]["grants"]] == ["example.org"])
+    eventually(lambda: [g["text"] for g in poll(panel)["state"]["grants"]] == ["example.org"])
 
 
 def test_a_failing_store_is_shown_until_it_recovers(gate, panel, monkeypatch):
@@ -107,9 +107,9 @@ def test_a_failing_store_is_shown_until_it_recovers(gate, panel, monkeypatch):
     with monkeypatch.context() as patch:
         for method in ("revision", "get"):
             patch.setattr(gate.store, method, fail)
-        assert "the disk has gone" in eventually(lambda: news(panel)["state"]["problem"])
+        assert "the disk has gone" in eventually(lambda: poll(panel)["state"]["problem"])
         assert send(panel, "/api/stop", {}).status == 503
-    eventually(lambda: not news(panel)["state"]["problem"])
+    eventually(lambda: not poll(panel)["state"]["problem"])
 
 
 def test_it_listens_on_loopback_and_only_inside_with(gate):

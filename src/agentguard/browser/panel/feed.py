@@ -35,14 +35,13 @@ class Feed:
             self._count += 1
             self._rows.append({**row, "number": self._count})
 
+    def rows_after(self, number: int) -> list[dict[str, Any]]:
+        with self._lock:
+            rows = list(self._rows) if number < self._count else []
+        return [row for row in rows if row["number"] > number]
 
-def rows_after(feed: Feed, number: int) -> list[dict[str, Any]]:
-    with feed._lock:
-        rows = list(feed._rows) if number < feed._count else []
-    return [row for row in rows if row["number"] > number]
 
-
-class Follower:
+class LogFollower:
     """Copies a log's new records to a feed, across rotation. The log need not exist yet."""
 
     def __init__(self, path: str, feed: Feed) -> None:

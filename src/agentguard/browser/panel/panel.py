@@ -6,21 +6,19 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from agentguard.browser.panel.board import Board
-from agentguard.browser.panel.feed import KEPT, Feed, Follower, rows_after
+from agentguard.browser.panel.commands import PanelCommand
+from agentguard.browser.panel.feed import KEPT, Feed, LogFollower
 from agentguard.browser.panel.notify import Announcer, desktop_notifier
-from agentguard.browser.panel.orders import Order
-from agentguard.browser.panel.server import HOST, Server
-
-if TYPE_CHECKING:
-    from agentguard.gate import Gate
+from agentguard.browser.panel.server import HOST, PanelServer
+from agentguard.browser.panel.state import PanelState
+from agentguard.gate import Gate
 
 _POLL_SECONDS = 0.1
 _NOTIFY_SECONDS = 0.5
 _HOLD_SECONDS = 20
-"""How long a page's request waits for news. Timers in a background tab would be throttled."""
+"""How long a page's request waits for a change. Timers in a background tab would be throttled."""
 
 
 class Panel:
@@ -41,17 +39,17 @@ class Panel:
         notify: bool | Callable[[str, str], object] = True,
     ) -> None:
         self._gate, self._port = gate, port
-        self._board = Board(gate)
+        self._state = PanelState(gate)
         self._has_audit = audit_log is not None
         self._feed = audit_log if isinstance(audit_log, Feed) else Feed()
         self._follower = None
         if audit_log is not None and not isinstance(audit_log, Feed):
-            self._follower = Follower(os.path.abspath(os.path.expanduser(audit_log)), self._feed)
+            self._follower = LogFollower(os.path.abspath(os.path.expanduser(audit_log)), self._feed)
         if callable(notify):
             self._announcer = Announcer(notify)
         else:
             self._announcer = Announcer(desktop_notifier(gate.paths.root) if notify else None)
-        self._server: Server | None = None
+        self._server: PanelServer | None = None
 
     @property
     def port(self) -> int:
@@ -65,7 +63,7 @@ class Panel:
     def __enter__(self) -> Self:
         if self._server:
             raise RuntimeError("The panel is running already.")
-        server = Server(self._port, self._news, self._obey)
+        server = PanelServer(self._port, self._poll, self._execute)
         self._server, self._closing = server, threading.Event()
         closing = self._closing
         self._refresh()
@@ -74,7 +72,7 @@ class Panel:
         self._watchers = [self._repeat(self._refresh, _POLL_SECONDS)]
         if follower := self._follower:
             self._watchers.append(self._repeat(lambda: follower.catch_up(closing), _POLL_SECONDS))
-        self._repeat(lambda: self._announcer.announce(self._board.waiting), _NOTIFY_SECONDS)
+        self._repeat(lambda: self._announcer.announce(self._state.waiting), _NOTIFY_SECONDS)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -85,7 +83,7 @@ class Panel:
         for thread in self._watchers:
             thread.join()
 
-    def _running(self) -> Server:
+    def _running(self) -> PanelServer:
         if self._server is None:
             raise RuntimeError("The panel is not running. Use it inside `with`.")
         return self._server
@@ -102,16 +100,16 @@ class Panel:
     def _refresh(self) -> None:
         problem = self._follower and self._follower.problem
         audit = {"given": self._has_audit, "kept": KEPT, "problem": problem}
-        self._board.refresh(audit=audit, notifies=self._announcer.works)
+        self._state.refresh(audit=audit, notifies=self._announcer.works)
 
-    def _obey(self, order: Order) -> None:
-        order.obey(self._gate)
+    def _execute(self, command: PanelCommand) -> None:
+        command.execute(self._gate)
         self._refresh()
 
-    def _news(self, version: int, event: int) -> dict[str, Any]:
+    def _poll(self, version: int, event: int) -> dict[str, Any]:
         give_up = time.monotonic() + _HOLD_SECONDS
         while True:
-            (latest, state), events = self._board.current, rows_after(self._feed, event)
+            (latest, state), events = self._state.current, self._feed.rows_after(event)
             if latest != version or events or time.monotonic() > give_up:
                 break
             if self._closing.wait(_POLL_SECONDS):

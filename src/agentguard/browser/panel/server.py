@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
 
-from agentguard.browser.panel.orders import ORDERS, Order, Refused
+from agentguard.browser.panel.commands import COMMANDS, CommandRefused, PanelCommand
 from agentguard.core.errors import PolicyError, StoreError
 from agentguard.core.text import printable
 
@@ -33,23 +33,23 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
-    # With `no-referrer`, some browsers send the page's own orders with the origin `null`.
+    # With `no-referrer`, some browsers send the page's own commands with the origin `null`.
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
-class Server(ThreadingTCPServer):
-    """`news(version, event)` waits for what is newer than those. `obey` carries out an order."""
+class PanelServer(ThreadingTCPServer):
+    """`poll(version, event)` waits for what is newer than those. `execute` runs a command."""
 
     daemon_threads = True
     allow_reuse_address = os.name == "posix"  # On Windows it would let another program bind too.
     request_queue_size = 64
 
     def __init__(
-        self, port: int, news: Callable[[int, int], object], obey: Callable[[Order], None]
+        self, port: int, poll: Callable[[int, int], object], execute: Callable[[PanelCommand], None]
     ) -> None:
-        self.news, self.obey = news, obey
+        self.poll, self.execute = poll, execute
         self.token = secrets.token_urlsafe(32)
         self.pages = {
             "/" if file.name == "index.html" else f"/{file.name}": (file.read_bytes(), type)
@@ -71,7 +71,7 @@ class _Rejected(Exception):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: PanelServer
     timeout = 10
 
     def do_GET(self) -> None:
@@ -99,27 +99,27 @@ class _Handler(BaseHTTPRequestHandler):
         if page := self.server.pages.get(path):  # The page itself holds nothing of the gate's.
             return page
         self._check_token()
-        if path != "/api/news":
+        if path != "/api/poll":
             raise _Rejected(HTTPStatus.NOT_FOUND, "There is no such page.")
         try:
             version, event = (int(dict(parse_qsl(query)).get(k, 0)) for k in ("version", "event"))
         except ValueError:
             raise _Rejected(HTTPStatus.BAD_REQUEST, "`version` and `event` are numbers.") from None
-        return _json(self.server.news(version, event))
+        return _json(self.server.poll(version, event))
 
     def _post(self) -> tuple[bytes, str]:
         body = self._body()  # First: closing on unread bytes can lose the answer.
         self._check_source()
         self._check_token()
-        if (order := ORDERS.get(self.path.removeprefix("/api/"))) is None:
-            raise _Rejected(HTTPStatus.NOT_FOUND, "There is no such order.")
+        if (command := COMMANDS.get(self.path.removeprefix("/api/"))) is None:
+            raise _Rejected(HTTPStatus.NOT_FOUND, "There is no such command.")
         try:
-            self.server.obey(order.model_validate_json(body))
+            self.server.execute(command.model_validate_json(body))
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "body"
             raise _Rejected(HTTPStatus.BAD_REQUEST, f"{where}: {first['msg']}.") from None
-        except (Refused, PolicyError) as error:
+        except (CommandRefused, PolicyError) as error:
             raise _Rejected(HTTPStatus.CONFLICT, error) from None
         except StoreError as error:
             raise _Rejected(HTTPStatus.SERVICE_UNAVAILABLE, f"The store failed: {error}") from None
@@ -128,9 +128,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _body(self) -> bytes:
         length = self.headers.get("Content-Length", "")
         if not length.isdecimal():
-            raise _Rejected(HTTPStatus.LENGTH_REQUIRED, "An order needs a Content-Length.")
+            raise _Rejected(HTTPStatus.LENGTH_REQUIRED, "A command needs a Content-Length.")
         if len(length) > 9 or int(length) > _MAX_BODY:
-            reason = f"An order may take {_MAX_BODY} bytes at most."
+            reason = f"A command may take {_MAX_BODY} bytes at most."
             raise _Rejected(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, reason)
         return self.rfile.read(int(length))
 

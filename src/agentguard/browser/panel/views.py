@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentguard.approval.answers import PLAN_TOOL, Request
 from agentguard.core.text import printable
+from agentguard.policy import Policy
+from agentguard.policy.grants import Grant
 from agentguard.policy.rules import HOST
-
-if TYPE_CHECKING:
-    from agentguard.policy import Policy
-    from agentguard.policy.grants import Grant
 
 _MAX_HOSTS = 500
 # A step's own lines are indented, and its line breaks are escaped, so it cannot forge a heading.

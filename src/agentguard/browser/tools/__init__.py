@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from agentguard.browser.desk import CONTROL, GO, READ, RETURN
+from agentguard.browser.tool_context import CONTROL, GO, READ, RETURN
 from agentguard.browser.tools import acting, reading, tabs
 from agentguard.core.calls import ToolSpec
 

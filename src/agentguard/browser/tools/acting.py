@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agentguard.browser import guards
-from agentguard.browser.desk import CONTROL, Desk, Result, TabId
 from agentguard.browser.elements import Element, Target, find
+from agentguard.browser.enforcement import PAYMENT
 from agentguard.browser.forms import classify_field
-from agentguard.browser.referee import PAYMENT
 from agentguard.browser.tab import Tab
+from agentguard.browser.tool_context import CONTROL, Result, TabId, ToolContext
 from agentguard.core.actions import Use
 from agentguard.core.calls import ToolCall
 from agentguard.policy.references import REFERENCE
@@ -23,7 +23,7 @@ _DIRECTIONS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0)}
 
 
 async def click(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     target: Target,
     tab: TabId = None,
@@ -35,11 +35,11 @@ async def click(
         found.accepts_dialog = confirm
         await found.page.mouse.click(*await element.point())
 
-    return await _work(desk, call, desk.tab(tab), target, act, sends=None)
+    return await _work(context, call, context.tab(tab), target, act, sends=None)
 
 
 async def type_text(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     target: Target,
     text: Annotated[str, Field(max_length=100_000)],
@@ -55,11 +55,11 @@ async def type_text(
         if submit:
             await found.page.keyboard.press("Enter")
 
-    return await _work(desk, call, desk.tab(tab), target, act, sends=submit, text=text)
+    return await _work(context, call, context.tab(tab), target, act, sends=submit, text=text)
 
 
 async def select(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     target: Target,
     values: Annotated[list[str] | str, Field(description="The options, by value or by label.")],
@@ -72,16 +72,18 @@ async def select(
             "choose", element.ref, [values] if isinstance(values, str) else values
         )
 
-    return await _work(desk, call, desk.tab(tab), target, act, sends=False, text="")
+    return await _work(context, call, context.tab(tab), target, act, sends=False, text="")
 
 
-async def drag(desk: Desk, call: ToolCall, target: Target, to: Target, tab: TabId = None) -> Result:
+async def drag(
+    context: ToolContext, call: ToolCall, target: Target, to: Target, tab: TabId = None
+) -> Result:
     """Drag one element onto another."""
 
     async def act(found: Tab, element: Element, _: dict[str, Any]) -> None:
-        destination, mouse = await find(found, await desk.world(found), to), found.page.mouse
+        destination, mouse = await find(found, await context.world(found), to), found.page.mouse
         # Pressing and releasing on one element is a click.
-        _screen(desk, call, found, destination, sends=None, text=None)
+        _screen(context, call, found, destination, sends=None, text=None)
         await destination.point()
         x, y = await element.point()
         await mouse.move(x, y)
@@ -92,11 +94,11 @@ async def drag(desk: Desk, call: ToolCall, target: Target, to: Target, tab: TabI
         finally:
             await mouse.up()
 
-    return await _work(desk, call, desk.tab(tab), target, act, sends=None)
+    return await _work(context, call, context.tab(tab), target, act, sends=None)
 
 
 async def scroll(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     direction: Literal["down", "up", "left", "right"] | None = None,
     screens: Annotated[float, Field(gt=0, le=100)] = 1,
@@ -107,25 +109,25 @@ async def scroll(
 
     browser_get_content reads the whole page anyway. Scroll for screenshots, or to load more.
     """
-    found = desk.tab(tab)
+    found = context.tab(tab)
     x, y = _DIRECTIONS[direction or "down"] if direction or not target else (0, 0)
 
     async def body(**_: object) -> Result:
-        async with desk.acting(found, call):
-            world, ref = await desk.world(found), None
+        async with context.acting(found, call):
+            world, ref = await context.world(found), None
             if target:
                 element = await find(found, world, target)
                 world, ref = element.world, element.ref
-            async with desk.input(found, world):
+            async with context.input(found, world):
                 position = await world.run("scroll", ref, x * screens, y * screens)
                 await world.run("drawn")
-            return await desk.report(found) | {"position": position}
+            return await context.report(found) | {"position": position}
 
-    return await desk.gated(call, CONTROL, body, found)
+    return await context.gated(call, CONTROL, body, found)
 
 
 async def _work(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     tab: Tab,
     target: str,
@@ -135,49 +137,57 @@ async def _work(
     text: str | None = None,
 ) -> Result:
     """Screen an element, get consent, screen it as it is by then, and act on it."""
-    async with desk.holding(tab, call):
-        element = await find(tab, await desk.world(tab), target)
-    _screen(desk, call, tab, element, sends=sends, text=text)
+    async with context.holding(tab, call):
+        element = await find(tab, await context.world(tab), target)
+    _screen(context, call, tab, element, sends=sends, text=text)
 
     async def body(**checked: Any) -> Result:
-        async with desk.acting(tab, call):
+        async with context.acting(tab, call):
             now = await element.again()
-            if _screen(desk, call, tab, now, sends=sends, text=text):
+            if _screen(context, call, tab, now, sends=sends, text=text):
                 with tab.question():
-                    await desk.referee.require(PAYMENT, tab.call)
+                    await context.enforcer.require(PAYMENT, tab.call)
                 now = await element.again()
-                _screen(desk, call, tab, now, sends=sends, text=text)
-            async with desk.input(tab, now.world):
+                _screen(context, call, tab, now, sends=sends, text=text)
+            async with context.input(tab, now.world):
                 await act(tab, now, checked)
-            return await desk.report(tab)
+            return await context.report(tab)
 
     # A secret is bound to hosts, and goes to the page that it is typed into.
     spec = replace(CONTROL, fetches="page") if REFERENCE.search(text or "") else CONTROL
-    return await desk.gated(call, spec, body, tab, element=element.label, page=element.facts["url"])
+    return await context.gated(
+        call, spec, body, tab, element=element.label, page=element.facts["url"]
+    )
 
 
 def _screen(
-    desk: Desk, call: ToolCall, tab: Tab, element: Element, *, sends: bool | None, text: str | None
+    context: ToolContext,
+    call: ToolCall,
+    tab: Tab,
+    element: Element,
+    *,
+    sends: bool | None,
+    text: str | None,
 ) -> bool:
     """Refuse what no answer could allow. Returns whether `payment` still needs consent.
 
     `sends` is None for a click, which sends a form if it is on a submit button.
     """
-    referee, form, field = desk.referee, element.form, element.facts["field"]
+    enforcer, form, field = context.enforcer, element.form, element.facts["field"]
     alone = classify_field(field) if field else None
     kind = field["attributes"]["type"] if field else None
     sends = bool(form) and (element.facts["submits"] if sends is None else sends)
     if pays := bool((form and form.form.payment) or (alone and alone.payment)):
-        referee.forbid_payment("This control is part of a payment.", call)
+        enforcer.forbid_payment("This control is part of a payment.", call)
     if kind == "file":
-        referee.refuse(guards.UPLOAD, call, _USE)
+        enforcer.refuse(guards.UPLOAD, call, _USE)
     if text is not None and alone and alone.sensitive and (kind == "password" or not pays):
-        site = desk.engine.traffic.site(tab)
+        site = context.browser.interceptor.site(tab)
         if not (site and site.sign_in):
-            referee.refuse(guards.SENSITIVE_FIELD, call, _USE)
+            enforcer.refuse(guards.SENSITIVE_FIELD, call, _USE)
         elif not REFERENCE.fullmatch(text):
-            referee.refuse(guards.PLAIN_PASSWORD, call, _USE)
+            enforcer.refuse(guards.PLAIN_PASSWORD, call, _USE)
     if form and sends:
-        desk.engine.traffic.screen_form(tab, form, call, by_script=True)
+        context.browser.interceptor.screen_form(tab, form, call, by_script=True)
     # A form that is sent is asked about as it goes.
     return pays and (text is not None or not sends)

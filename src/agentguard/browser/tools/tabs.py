@@ -7,11 +7,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentguard.browser.desk import GO, READ, RETURN, Desk, Result, TabId
-from agentguard.browser.engine import kind_of
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.places import extent, place_of
+from agentguard.browser.guarded_browser import kind_of
 from agentguard.browser.tab import Tab
+from agentguard.browser.tool_context import GO, READ, RETURN, Result, TabId, ToolContext
+from agentguard.browser.urls import extent, host_port_of
 from agentguard.core.actions import Fetch
 from agentguard.core.calls import ToolCall
 from agentguard.core.text import printable, quoted
@@ -20,16 +20,16 @@ from agentguard.policy.browser import SiteSettings
 Url = Annotated[str, Field(description="A full URL, such as https://example.com/page.")]
 
 
-async def list_sessions(desk: Desk, call: ToolCall) -> Result:
+async def list_sessions(context: ToolContext, call: ToolCall) -> Result:
     """Describe your browser session: its sites, its scopes, its tab limit and when it expires."""
 
     async def body() -> Result:
-        referee, settings = desk.referee, desk.referee.settings
-        expires = referee.gate.policy.expires
+        enforcer, settings = context.enforcer, context.enforcer.settings
+        expires = enforcer.gate.policy.expires
         session = {
-            "id": referee.session.id,
+            "id": enforcer.session.id,
             "name": settings.name,
-            "tabs": list(desk.engine.tabs),
+            "tabs": list(context.browser.tabs),
             "max_tabs": settings.max_tabs,
             "navigation_tabs": settings.navigation_tabs,
             "sites": [
@@ -37,26 +37,26 @@ async def list_sessions(desk: Desk, call: ToolCall) -> Result:
                 for name, site in settings.sites.items()
             ],
             "scopes": sorted(
-                {s for tool, (s, _) in referee.scopes.items() if referee.in_scope(tool)}
+                {s for tool, (s, _) in enforcer.scopes.items() if enforcer.in_scope(tool)}
             ),
             "expires": expires and expires.isoformat(),
         }
         return {"sessions": [session]}
 
-    return await desk.gated(call, READ, body)
+    return await context.gated(call, READ, body)
 
 
-async def list_tabs(desk: Desk, call: ToolCall) -> Result:
+async def list_tabs(context: ToolContext, call: ToolCall) -> Result:
     """List your open tabs, with their ids, kinds, addresses and groups."""
 
     async def body() -> Result:
-        return await _listing(desk)
+        return await _listing(context)
 
-    return await desk.gated(call, replace(READ, untrusted=True), body)
+    return await context.gated(call, replace(READ, untrusted=True), body)
 
 
 async def open_tab(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     url: Url | None = None,
     site: Annotated[str | None, Field(description="A site from browser_list_sessions.")] = None,
@@ -66,127 +66,129 @@ async def open_tab(
     With only `url` it is a navigation tab: signed out, free to visit allowed hosts, and able to
     send searches but no other form. With `site` it stays on that site, and can send its forms.
     """
-    kind = kind_of(desk.referee, site, call)
-    home = desk.referee.settings.sites[site] if site else None
+    kind = kind_of(context.enforcer, site, call)
+    home = context.enforcer.settings.sites[site] if site else None
     if not (url := url or (home.url if home else None)):
         raise BrowserError("Give `url`, or a `site` from browser_list_sessions.")
-    _screen(desk, call, url, home, public=False)
-    desk.engine.require_room(call)
+    _screen(context, call, url, home, public=False)
+    context.browser.require_room(call)
 
     async def body(**checked: str) -> Result:
-        tab = await desk.engine.open(kind, site, call)
+        tab = await context.browser.open(kind, site, call)
         try:
-            result = await _go(desk, call, tab, checked.get("url", url))
+            result = await _go(context, call, tab, checked.get("url", url))
         except BaseException:
-            await desk.engine.close_tab(tab)
+            await context.browser.close_tab(tab)
             raise
-        desk.activate(tab)
+        context.activate(tab)
         return result | {"kind": kind}
 
     spec = replace(GO, private=bool(home and home.private))
-    return await desk.gated(call, spec, body, url=url)
+    return await context.gated(call, spec, body, url=url)
 
 
-async def navigate(desk: Desk, call: ToolCall, url: Url, tab: TabId = None) -> Result:
+async def navigate(context: ToolContext, call: ToolCall, url: Url, tab: TabId = None) -> Result:
     """Go to a URL, in a new navigation tab if none is open. Read it with browser_get_content."""
-    if tab is None and desk.active is None:
-        return await open_tab(desk, call, url)
-    found = desk.tab(tab)
-    _screen(desk, call, url, desk.engine.traffic.site(found), public=found.public)
+    if tab is None and context.active is None:
+        return await open_tab(context, call, url)
+    found = context.tab(tab)
+    _screen(context, call, url, context.browser.interceptor.site(found), public=found.public)
 
     async def body(url: str, **_: object) -> Result:
-        return await _go(desk, call, found, url)
+        return await _go(context, call, found, url)
 
-    return await desk.gated(call, GO, body, found)
+    return await context.gated(call, GO, body, found)
 
 
-async def back(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
+async def back(context: ToolContext, call: ToolCall, tab: TabId = None) -> Result:
     """Go back to the previous page of a tab."""
-    found = desk.tab(tab)
+    found = context.tab(tab)
 
     async def body(**_: object) -> Result:
-        async with desk.acting(found, call):
+        async with context.acting(found, call):
             history = await found.cdp.send("Page.getNavigationHistory")
             earlier = history["entries"][: history["currentIndex"]]
-            if not earlier or not place_of(earlier[-1]["url"]).host:
+            if not earlier or not host_port_of(earlier[-1]["url"]).host:
                 raise BrowserError("This tab has no earlier page.")
             found.leaving = True
             await found.cdp.send("Page.navigateToHistoryEntry", {"entryId": earlier[-1]["id"]})
-            await desk.settle(found)
-            return await desk.report(found)
+            await context.settle(found)
+            return await context.report(found)
 
-    return await desk.gated(call, RETURN, body, found)
+    return await context.gated(call, RETURN, body, found)
 
 
-async def activate_tab(desk: Desk, call: ToolCall, tab: str) -> Result:
+async def activate_tab(context: ToolContext, call: ToolCall, tab: str) -> Result:
     """Make a tab the active one, which the other tools then use by default."""
-    found = desk.tab(tab)
+    found = context.tab(tab)
 
     async def body(**_: object) -> Result:
-        async with desk.holding(found, call):
+        async with context.holding(found, call):
             await found.page.bring_to_front()
-            desk.activate(found)
-            return await desk.report(found)
+            context.activate(found)
+            return await context.report(found)
 
-    return await desk.gated(call, READ, body, found)
+    return await context.gated(call, READ, body, found)
 
 
 async def group_tabs(
-    desk: Desk,
+    context: ToolContext,
     call: ToolCall,
     tabs: Annotated[list[str], Field(min_length=1)],
     group: Annotated[str | None, Field(max_length=80, description="None ungroups.")] = None,
 ) -> Result:
     """Put tabs in a named group, to keep track of them. It does not change what they may do."""
-    found = [desk.tab(id) for id in tabs]
+    found = [context.tab(id) for id in tabs]
 
     async def body(**_: object) -> Result:
         for tab in found:
             tab.group = group or None
-        return await _listing(desk)
+        return await _listing(context)
 
-    return await desk.gated(call, READ, body)
+    return await context.gated(call, READ, body)
 
 
-async def close_tab(desk: Desk, call: ToolCall, tab: TabId = None) -> Result:
+async def close_tab(context: ToolContext, call: ToolCall, tab: TabId = None) -> Result:
     """Close a tab, even one that does not respond."""
-    found = desk.tab(tab)
+    found = context.tab(tab)
 
     async def body(**_: object) -> Result:
-        await desk.engine.close_tab(found)
-        return {"closed": found.id, "active": desk.active and desk.active.id}
+        await context.browser.close_tab(found)
+        return {"closed": found.id, "active": context.active and context.active.id}
 
-    return await desk.gated(call, READ, body)
+    return await context.gated(call, READ, body)
 
 
 def _screen(
-    desk: Desk, call: ToolCall, url: str, site: SiteSettings | None, *, public: bool
+    context: ToolContext, call: ToolCall, url: str, site: SiteSettings | None, *, public: bool
 ) -> None:
     """Refuse now what the tab could never do, so that nobody is asked about it."""
-    if (place := place_of(url)).host:
-        desk.referee.enforce(Fetch(url), desk.engine.traffic.bounds(site, public=public), call)
-        desk.referee.forbid_payment_host(place, call)
+    if (server := host_port_of(url)).host:
+        context.enforcer.enforce(
+            Fetch(url), context.browser.interceptor.bounds(site, public=public), call
+        )
+        context.enforcer.forbid_payment_host(server, call)
 
 
-async def _go(desk: Desk, call: ToolCall, tab: Tab, url: str) -> Result:
-    async with desk.acting(tab, call):
+async def _go(context: ToolContext, call: ToolCall, tab: Tab, url: str) -> Result:
+    async with context.acting(tab, call):
         tab.expected = url
         reply = await tab.cdp.send("Page.navigate", {"url": url})
         if reply.get("isDownload"):
             await tab.changes.until(lambda: tab.refusal, 5)
-        await desk.settle(tab)
+        await context.settle(tab)
         if failure := reply.get("errorText", "").replace("net::ERR_HTTP_RESPONSE_CODE_FAILURE", ""):
             if tab.unreachable:
                 raise tab.unreachable[1]
             raise BrowserError(f"{quoted(url)} could not be loaded ({failure}).")
-        return await desk.report(tab)
+        return await context.report(tab)
 
 
-async def _listing(desk: Desk) -> Result:
+async def _listing(context: ToolContext) -> Result:
     listed = []
-    for tab in [tab for tab in desk.engine.tabs.values() if tab.ready]:
-        target = await desk.engine.describe(tab.target)
+    for tab in [tab for tab in context.browser.tabs.values() if tab.ready]:
+        target = await context.browser.describe(tab.target)
         entry = {"tab": tab.id, "kind": tab.kind, "site": tab.site, "group": tab.group}
         entry |= {"url": target.get("url"), "title": printable(target.get("title", "")[:200])}
-        listed.append({k: v for k, v in entry.items() if v} | {"active": tab is desk.active})
+        listed.append({k: v for k, v in entry.items() if v} | {"active": tab is context.active})
     return {"tabs": listed}

@@ -9,7 +9,7 @@ addEventListener("hashchange", () => location.reload());
 
 const token = encodeURIComponent(sessionStorage.getItem("token") ?? "");
 
-/** Ask for news or, with a body, give an order. An error has the `status`, if there was one. */
+/** Poll or, with a body, send a command. An error has the `status`, if there was one. */
 export async function api(path, body) {
   const options = { headers: { Authorization: `Bearer ${token}` }, credentials: "omit" };
   if (body) {

@@ -37,12 +37,12 @@ function entry({ id, note, text, is_host, verdict, user, by, expires }) {
     make("bdi.muted", {}, [user && `for ${user}`, until].filter(Boolean).join(", ")),
     whenSteady(remove, () => {
       $("hosts-title").focus({ preventScroll: true });
-      order("forget", { id });
+      send("forget", { id });
     }),
   );
 }
 
-async function order(name, body) {
+async function send(name, body) {
   const problem = await api(name, body).then(() => null, (error) => error.message);
   say($("hosts-error"), problem);
   return !problem;
@@ -51,5 +51,5 @@ async function order(name, body) {
 $("learn").addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = $("learn");
-  if (await order("learn", Object.fromEntries(new FormData(form)))) form.elements.host.value = "";
+  if (await send("learn", Object.fromEntries(new FormData(form)))) form.elements.host.value = "";
 });

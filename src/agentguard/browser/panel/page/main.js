@@ -1,4 +1,4 @@
-// Follows the panel's news, and holds the stop switch.
+// Polls the panel, and holds the stop switch.
 
 import { api } from "./api.js";
 import { setClock, showRequests } from "./approvals.js";
@@ -16,7 +16,7 @@ const NO_TOKEN =
 let state = null;
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const order = (name, body) => api(name, body).catch((error) => say($("problem"), error.message));
+const send = (name, body) => api(name, body).catch((error) => say($("problem"), error.message));
 
 function show() {
   say($("problem"), state.problem);
@@ -33,7 +33,7 @@ function show() {
 
 function stopBanner({ target, name, reason }) {
   const what = target === "all" ? "All agents are stopped." : `Stopped: ${name}.`;
-  const resume = whenSteady(make("button", {}, "Resume"), () => order("resume", { target }));
+  const resume = whenSteady(make("button", {}, "Resume"), () => send("resume", { target }));
   const why = reason && make("bdi", {}, `(${reason})`);
   return make("p.banner.bad", {}, make("strong", {}, what), why, resume);
 }
@@ -57,14 +57,14 @@ async function follow() {
   let event = 0;
   for (;;) {
     try {
-      const news = await api(`news?version=${version}&event=${event}`);
-      version = news.version;
-      event = news.events.at(-1)?.number ?? event;
-      setClock(news.now);
+      const update = await api(`poll?version=${version}&event=${event}`);
+      version = update.version;
+      event = update.events.at(-1)?.number ?? event;
+      setClock(update.now);
       setLink("Live", "live");
-      state = news.state ?? state;
-      if (news.state) show();
-      showEvents(news.events, state.audit);
+      state = update.state ?? state;
+      if (update.state) show();
+      showEvents(update.events, state.audit);
       if (!document.hidden) await sleep(BREATH_MS);
     } catch (error) {
       const locked = error.status === 401;
@@ -78,6 +78,6 @@ async function follow() {
   document.querySelector("main").hidden = $("stops").hidden = $("stop").disabled = true;
 }
 
-$("stop").addEventListener("click", () => order("stop", {}));
+$("stop").addEventListener("click", () => send("stop", {}));
 $("notify").addEventListener("click", () => Notification.requestPermission().then(show));
 follow();

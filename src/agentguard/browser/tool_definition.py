@@ -14,14 +14,14 @@ from agentguard.core.text import printable
 
 
 @dataclass(frozen=True)
-class Tool:
+class WorkbenchTool:
     name: str
     description: str
     model: type[BaseModel]
     function: Callable[..., Any]
 
     @classmethod
-    def of(cls, function: Callable[..., Any], name: str, *, skip: int = 0) -> Tool:
+    def of(cls, function: Callable[..., Any], name: str, *, skip: int = 0) -> WorkbenchTool:
         """`skip` is the number of leading parameters that are not the model's to give."""
         fields: dict[str, Any] = {
             p.name: (

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from agentguard.browser.guards import FOR_A_PERSON, denial
-from agentguard.browser.places import Place, place_of, takes_payments
+from agentguard.browser.urls import HostPort, host_port_of, takes_payments
 from agentguard.core.actions import Action, Fetch, Submit, Use
 from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked
 from agentguard.core.guard import Guard, judge
+from agentguard.gate import Session
 from agentguard.policy.browser import BrowserSettings
-
-if TYPE_CHECKING:
-    from agentguard.gate import Session
 
 PAGE_CALL = ToolCall("browser_page", {}, "page")
 """Stands for the call when a page acts, and no tool has touched its tab."""
@@ -26,7 +23,7 @@ PAYMENT = Use("payment")
 _FOR_THE_PAGE = ("mode.always_ask", "plan.required", "tool.ask", "category.fetch", "flow")
 
 
-class Referee:
+class Enforcer:
     """Each refusal is raised as `Blocked`, and has been audited by then."""
 
     def __init__(self, session: Session) -> None:
@@ -48,7 +45,7 @@ class Referee:
         try:
             self.session.raise_if_stopped()
         except Blocked as blocked:
-            self.uphold(blocked.decision, call)
+            self.apply(blocked.decision, call)
         if not self.in_scope(call.tool):
             scope = self.scopes[call.tool][0]
             reason = f"The scope `{scope}` is off. Only the operator can turn it on."
@@ -61,13 +58,13 @@ class Referee:
 
     def enforce(self, action: Action, guards: Iterable[Guard], call: ToolCall) -> None:
         if guards := tuple(guards):
-            self.uphold(judge([action], guards), call, action)
+            self.apply(judge([action], guards), call, action)
 
     def refuse(self, finding: Finding, call: ToolCall, action: Action | None = None) -> None:
         """Raises, unless the policy only observes."""
-        self.uphold(settle([finding]), call, action)
+        self.apply(settle([finding]), call, action)
 
-    def uphold(self, decision: Decision, call: ToolCall, action: Action | None = None) -> None:
+    def apply(self, decision: Decision, call: ToolCall, action: Action | None = None) -> None:
         if decision.allowed:
             return
         # What guards the panel and the stop switch holds in observe mode too.
@@ -84,29 +81,29 @@ class Referee:
         if decision.rule == "category.payment":
             decision = replace(decision, reason=f"{because} {decision.reason} {FOR_A_PERSON}")
         if decision.verdict is Verdict.DENY:
-            self.uphold(decision, call, PAYMENT)
+            self.apply(decision, call, PAYMENT)
 
-    def forbid_payment_host(self, place: Place, call: ToolCall) -> None:
-        if takes_payments(self.settings, place):
-            self.forbid_payment(f"`{place}` is a bank, or takes payments.", call)
+    def forbid_payment_host(self, server: HostPort, call: ToolCall) -> None:
+        if takes_payments(self.settings, server):
+            self.forbid_payment(f"`{server}` is a bank, or takes payments.", call)
 
     def forbid_host(self, fetch: Fetch, call: ToolCall) -> None:
         """For a request that has its consent: refuse it only if its host is out of bounds."""
-        self.uphold(self.of_subresource(fetch.url, call, [place_of(fetch.url)]), call, fetch)
+        self.apply(self.of_subresource(fetch.url, call, [host_port_of(fetch.url)]), call, fetch)
 
     def of_subresource(
-        self, url: str, call: ToolCall, approved: Iterable[Place] = (), *, frame: bool = False
+        self, url: str, call: ToolCall, approved: Iterable[HostPort] = (), *, frame: bool = False
     ) -> Decision:
         """Decide what a page loads by itself. Nobody is asked: a page loads far too much."""
-        decision, place = self.session.check(Fetch(url), call=call), place_of(url)
+        decision, server = self.session.check(Fetch(url), call=call), host_port_of(url)
         findings = [f for f in decision.findings if f.rule not in _FOR_THE_PAGE]
         if any(f.rule == "plan.required" for f in decision.findings):
             findings += self.gate.hosts.check(url).findings
-        if place in approved:
+        if server in approved:
             findings = [f for f in findings if f.verdict is Verdict.DENY]
         elif self.settings.unknown_subresources == "load" and not frame:
             findings = [f for f in findings if not (f.waivable and f.rule == "host.unknown")]
-        if place not in approved and takes_payments(self.settings, place):
+        if server not in approved and takes_payments(self.settings, server):
             findings[:0] = self.session.check(PAYMENT, call=call).findings
         if findings:
             return settle(replace(finding, verdict=Verdict.DENY) for finding in findings)

@@ -12,11 +12,11 @@ from typing import Annotated, Any, TypeAlias
 from playwright.async_api import Error, Request, Response
 from pydantic import Field
 
-from agentguard.browser.engine import Engine
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.places import instructions_for, place_of
+from agentguard.browser.guarded_browser import GuardedBrowser
+from agentguard.browser.isolated_scripts import IsolatedWorld
 from agentguard.browser.tab import Tab
-from agentguard.browser.worlds import World
+from agentguard.browser.urls import host_port_of, instructions_for
 from agentguard.core.calls import ToolCall, ToolSpec
 from agentguard.core.text import printable, quoted
 
@@ -37,23 +37,23 @@ _GRACE_SECONDS = 5
 _TICK_SECONDS = 0.05
 
 
-class Desk:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.referee = engine.referee
+class ToolContext:
+    def __init__(self, browser: GuardedBrowser) -> None:
+        self.browser = browser
+        self.enforcer = browser.enforcer
         self._active: Tab | None = None
 
     @property
     def active(self) -> Tab | None:
         if self._active and not self._active.closed:
             return self._active
-        return next((tab for tab in reversed(self.engine.tabs.values()) if tab.ready), None)
+        return next((tab for tab in reversed(self.browser.tabs.values()) if tab.ready), None)
 
     def activate(self, tab: Tab) -> None:
         self._active = tab
 
     def tab(self, id: str | None) -> Tab:
-        tabs = {tab.id: tab for tab in self.engine.tabs.values() if tab.ready}
+        tabs = {tab.id: tab for tab in self.browser.tabs.values() if tab.ready}
         if not tabs:
             raise BrowserError("No tab is open. Open one with browser_open_tab.")
         if found := self.active if id is None else tabs.get(id):
@@ -71,13 +71,13 @@ class Desk:
         """Run `body` through the gate. `known` adds to what a person is shown, and rules see."""
 
         async def checked(**arguments: Any) -> Result:
-            self.referee.recheck(call)
+            self.enforcer.recheck(call)
             result = await body(**arguments)
-            self.referee.recheck(call)
+            self.enforcer.recheck(call)
             return result
 
         if tab:
-            site = self.engine.traffic.site(tab)
+            site = self.browser.interceptor.site(tab)
             spec = replace(spec, untrusted=True, private=bool(site and site.private))
             known["tab"] = tab.id
         arguments = {k: v for k, v in {**call.arguments, **known}.items() if v is not None}
@@ -89,7 +89,7 @@ class Desk:
                 if call.arguments.get(name) is None
             ]
         )
-        session = self.referee.session
+        session = self.enforcer.session
         result: Result = await session.gate.acall(
             call.tool, arguments, checked, call_id=call.id, session=session, spec=spec
         )
@@ -99,15 +99,15 @@ class Desk:
     async def holding(self, tab: Tab, call: ToolCall) -> AsyncIterator[None]:
         """Have a tab to ourselves, for no longer than the policy's timeout."""
         async with tab.lock:
-            self.referee.recheck(call)
+            self.enforcer.recheck(call)
             try:
-                async with self._patience():
+                async with self._time_limit():
                     if tab.closed:
                         raise BrowserError(f"The tab {tab.id} has been closed.")
                     yield
             except TimeoutError:
-                self.engine.halt(tab)
-                seconds = self.referee.settings.timeout
+                self.browser.halt(tab)
+                seconds = self.enforcer.settings.timeout
                 raise BrowserError(
                     f"The page did not respond in {seconds:g} seconds. Retry, or close the tab."
                 ) from None
@@ -119,28 +119,28 @@ class Desk:
     async def acting(self, tab: Tab, call: ToolCall) -> AsyncIterator[None]:
         """`holding`, with all that the page sends meanwhile decided under this call."""
         async with self.holding(tab, call):
-            tab.call = self.referee.session.current_call or call
+            tab.call = self.enforcer.session.current_call or call
             tab.acting, tab.refusal, tab.unreachable, tab.popups_due = True, None, None, 0
             tab.moved = False
             try:
                 yield
             except asyncio.CancelledError:
-                self.engine.halt(tab)
+                self.browser.halt(tab)
                 raise
             finally:
                 tab.acting, tab.expected, tab.accepts_dialog, tab.parts = False, None, False, None
 
-    async def world(self, tab: Tab) -> World:
-        await tab.changes.until(lambda: tab.target in tab.worlds.by_frame or tab.closed, None)
+    async def world(self, tab: Tab) -> IsolatedWorld:
+        await tab.changes.until(lambda: tab.target in tab.frames.documents or tab.closed, None)
         if tab.closed:
             raise BrowserError(f"The tab {tab.id} has been closed.")
-        return tab.worlds.by_frame[tab.target]
+        return tab.frames.documents[tab.target]
 
     async def settle(self, tab: Tab) -> None:
         """Wait for what an action has set off. Raises if that was refused."""
 
         def busy() -> bool:
-            popups = (other for other in self.engine.tabs.values() if other.opener is tab)
+            popups = (other for other in self.browser.tabs.values() if other.opener is tab)
             return not tab.closed and bool(tab.questions or not tab.parsed or any(popups))
 
         until = tab.changes.until
@@ -155,7 +155,7 @@ class Desk:
             tab.note(str(tab.refusal))
 
     @asynccontextmanager
-    async def input(self, tab: Tab, world: World) -> AsyncIterator[None]:
+    async def input(self, tab: Tab, world: IsolatedWorld) -> AsyncIterator[None]:
         """Around a click or a key: afterwards, wait for its requests and its navigation."""
         with _requests_of(tab) as open_requests:
             yield
@@ -183,42 +183,42 @@ class Desk:
             return {"tab": tab.id, "closed": True}
         about = await self.read(tab, lambda world: world.run("about"))
         if about["url"].startswith("chrome-error:"):
-            about["url"] = (await self.engine.describe(tab.target)).get("url", about["url"])
+            about["url"] = (await self.browser.describe(tab.target)).get("url", about["url"])
         if about.pop("type") == "application/pdf":
             tab.note("This is a PDF, which cannot be read here. Ask the person for its text.")
         result: Result = {"tab": tab.id, **about, "title": printable(about["title"])}
-        if tab.unreachable and tab.acting and tab.unreachable[0] == place_of(about["url"]):
+        if tab.unreachable and tab.acting and tab.unreachable[0] == host_port_of(about["url"]):
             raise tab.unreachable[1]
-        if guidance := instructions_for(self.referee.settings.instructions, about["url"]):
+        if guidance := instructions_for(self.enforcer.settings.instructions, about["url"]):
             result["operator_instructions"] = guidance
         if tab.notes:
             result["notes"], tab.notes = list(tab.notes), {}
         return result
 
-    async def read(self, tab: Tab, how: Callable[[World], Awaitable[Any]]) -> Any:
+    async def read(self, tab: Tab, how: Callable[[IsolatedWorld], Awaitable[Any]]) -> Any:
         """Read the document or, if it goes meanwhile, the one that takes its place."""
         for _ in range(3):
             world = await self.world(tab)
             with suppress(Error):
                 return await how(world)
             await tab.changes.until(
-                lambda old=world: tab.parsed and tab.worlds.by_frame.get(tab.target) is not old,  # type: ignore[misc]
+                lambda old=world: tab.parsed and tab.frames.documents.get(tab.target) is not old,  # type: ignore[misc]
                 _GRACE_SECONDS,
             )
         return await how(await self.world(tab))
 
     @asynccontextmanager
-    async def _patience(self) -> AsyncIterator[None]:
+    async def _time_limit(self) -> AsyncIterator[None]:
         """The time that a person takes to answer does not count."""
         loop = asyncio.get_running_loop()
 
         async def extend(limit: asyncio.Timeout) -> None:
             while not limit.expired():
-                if any(tab.questions for tab in self.engine.tabs.values()):
-                    limit.reschedule(loop.time() + self.referee.settings.timeout)
+                if any(tab.questions for tab in self.browser.tabs.values()):
+                    limit.reschedule(loop.time() + self.enforcer.settings.timeout)
                 await asyncio.sleep(_TICK_SECONDS)
 
-        async with asyncio.timeout(self.referee.settings.timeout) as limit:
+        async with asyncio.timeout(self.enforcer.settings.timeout) as limit:
             extending = asyncio.create_task(extend(limit))
             try:
                 yield
@@ -226,7 +226,7 @@ class Desk:
                 extending.cancel()
 
 
-async def _idle(world: World) -> None:
+async def _idle(world: IsolatedWorld) -> None:
     with suppress(Error):  # The document has gone, as it does when a link is followed.
         await world.run("idle")
 

@@ -13,12 +13,12 @@ from typing import Any
 from playwright.async_api import BrowserContext, Dialog, Error, Frame, Page, Playwright
 
 from agentguard.browser import chromium, guards
+from agentguard.browser.enforcement import PAGE_CALL, Enforcer
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.guards import Kind
-from agentguard.browser.referee import PAGE_CALL, Referee
-from agentguard.browser.tab import Changes, Tab
-from agentguard.browser.traffic import Traffic
-from agentguard.browser.tunnels import Tunnels
+from agentguard.browser.guards import TabKind
+from agentguard.browser.interception import Interceptor
+from agentguard.browser.proxy import TabProxy
+from agentguard.browser.tab import ChangeSignal, Tab
 from agentguard.confine.proxy import Proxy, Resolver
 from agentguard.core.actions import Fetch, Use
 from agentguard.core.calls import ToolCall
@@ -28,24 +28,24 @@ from agentguard.core.text import quoted
 
 _log = logging.getLogger("agentguard.browser")
 _FRAME_SECONDS = 5
-"""How long a request waits for the news of which tab its frame is in."""
+"""How long a request waits for word of which tab its frame is in."""
 
 
-class Engine:
+class GuardedBrowser:
     """Each kind of tab has its own cookies and its own proxy. Only site tabs use the profile."""
 
     def __init__(
-        self, referee: Referee, reserved: set[int], resolver: Resolver | None, *, driven: bool
+        self, enforcer: Enforcer, reserved: set[int], resolver: Resolver | None, *, driven: bool
     ) -> None:
-        self.referee = referee
-        self.traffic = Traffic(referee, reserved)
-        self.changes = Changes()
+        self.enforcer = enforcer
+        self.interceptor = Interceptor(enforcer, reserved)
+        self.changes = ChangeSignal()
         self.tabs: dict[str, Tab] = {}
         self._reserved = reserved
         self._resolver = resolver
         self._driven = driven
         self._numbers = itertools.count(1)
-        self._contexts: dict[Kind, BrowserContext] = {}
+        self._contexts: dict[TabKind, BrowserContext] = {}
         self._proxies: list[Proxy] = []
         self._opening = asyncio.Lock()
         self._refused: set[str] = set()
@@ -55,28 +55,28 @@ class Engine:
         self._unwatch: Callable[[], None] | None = None
 
     async def start(self, stack: AsyncExitStack, playwright: Playwright) -> None:
-        self._stack, gate = stack, self.referee.gate
+        self._stack, gate = stack, self.enforcer.gate
         folder = stack.enter_context(chromium.profile(gate))
         context = await chromium.launch(playwright, gate.policy, folder, await self._proxy("site"))
         stack.push_async_callback(self._close, context)
         assert context.browser
-        self.browser = context.browser
+        self._chromium = context.browser
         # On the browser's session, since a page's misses popups, workers and other processes.
-        self._cdp = await self.browser.new_browser_cdp_session()
+        self._cdp = await self._chromium.new_browser_cdp_session()
         self._cdp.on("Fetch.requestPaused", lambda event: self._spawn(self._paused(event)))
         await self._cdp.send("Fetch.enable")
         self._keep("site", context)
         self.first_pages = list(context.pages)
 
-    async def context(self, kind: Kind) -> BrowserContext:
+    async def context(self, kind: TabKind) -> BrowserContext:
         async with self._opening:
             if kind not in self._contexts:
                 proxy = chromium.through(await self._proxy(kind))
-                context = await self.browser.new_context(proxy=proxy, accept_downloads=False)
+                context = await self._chromium.new_context(proxy=proxy, accept_downloads=False)
                 self._keep(kind, context)
         return self._contexts[kind]
 
-    async def open(self, kind: Kind, site: str | None, call: ToolCall) -> Tab:
+    async def open(self, kind: TabKind, site: str | None, call: ToolCall) -> Tab:
         context = await self.context(kind)
         async with self._opening:
             self.require_room(call)
@@ -90,8 +90,8 @@ class Engine:
         return tab
 
     def require_room(self, call: ToolCall) -> None:
-        if len(self.tabs) >= (most := self.referee.settings.max_tabs):
-            self.referee.refuse(guards.tab_limit(most), call, Use("browser_control"))
+        if len(self.tabs) >= (most := self.enforcer.settings.max_tabs):
+            self.enforcer.refuse(guards.tab_limit(most), call, Use("browser_control"))
 
     async def close_tab(self, tab: Tab) -> None:
         self._forget(tab)
@@ -103,7 +103,7 @@ class Engine:
         if tab.ready:
             self._spawn(tab.cdp.send("Page.stopLoading"))
 
-    def _add(self, kind: Kind, site: str | None, target: str) -> Tab:
+    def _add(self, kind: TabKind, site: str | None, target: str) -> Tab:
         tab = Tab(f"t{next(self._numbers)}", kind, site, target, self.changes, driven=self._driven)
         self.tabs[tab.id] = tab
         return tab
@@ -125,19 +125,21 @@ class Engine:
         tab.withdraw_questions()
         if self.tabs.pop(tab.id, None):
             tab.family.remove(tab)
-            self._gone += tab.worlds.frames
+            self._gone += tab.frames.ids
         self.changes.announce()
 
-    async def _proxy(self, kind: Kind) -> str:
+    async def _proxy(self, kind: TabKind) -> str:
         def tabs() -> list[Tab]:
             return [tab for tab in self.tabs.values() if tab.kind == kind]
 
-        tunnels = Tunnels(self.referee, self._reserved, tabs, self._watch_for_stop, self._resolver)
-        self._proxies.append(proxy := await self._stack.enter_async_context(tunnels.proxy))
+        proxy = TabProxy(
+            self.enforcer, self._reserved, tabs, self._watch_for_stop, self._resolver
+        ).proxy
+        self._proxies.append(await self._stack.enter_async_context(proxy))
         self._reserved.add(proxy.port)
         return proxy.url
 
-    def _keep(self, kind: Kind, context: BrowserContext) -> None:
+    def _keep(self, kind: TabKind, context: BrowserContext) -> None:
         self._contexts[kind] = context
         context.on("page", lambda page: self._spawn(self._appeared(page)))
 
@@ -173,13 +175,15 @@ class Engine:
 
         if self._unwatch is None:
             loop = asyncio.get_running_loop()
-            self._unwatch = self.referee.session.on_stop(lambda: loop.call_soon_threadsafe(stopped))
+            self._unwatch = self.enforcer.session.on_stop(
+                lambda: loop.call_soon_threadsafe(stopped)
+            )
 
     async def _paused(self, event: dict[str, Any]) -> None:
         reply, tab = {"requestId": event["requestId"]}, None
         try:
             if tab := await self._owner(event):
-                await self.traffic.admit(tab, event)
+                await self.interceptor.admit(tab, event)
             self._watch_for_stop()
         except BaseException:
             # An aborted navigation leaves the old page in place, with no error page.
@@ -191,7 +195,7 @@ class Engine:
         await self._cdp.send("Fetch.continueRequest", reply)
 
     def _tab_with(self, frame: str) -> Tab | None:
-        return next((tab for tab in self.tabs.values() if frame in tab.worlds.frames), None)
+        return next((tab for tab in self.tabs.values() if frame in tab.frames.ids), None)
 
     async def _owner(self, event: dict[str, Any]) -> Tab | None:
         frame, request = event.get("frameId", ""), event["request"]
@@ -210,7 +214,7 @@ class Engine:
                     return tab
         if frame in self._gone:  # A closed tab's last requests, such as its icon's, are no news.
             raise Blocked(settle([guards.OWNERLESS]))
-        self.referee.refuse(guards.OWNERLESS, PAGE_CALL, fetch)
+        self.enforcer.refuse(guards.OWNERLESS, PAGE_CALL, fetch)
         return None
 
     async def describe(self, id: str) -> dict[str, Any]:
@@ -230,8 +234,8 @@ class Engine:
         try:
             if opener is None:
                 raise Blocked(settle([guards.OWNERLESS]))
-            if self.referee.settings.popups == "block":
-                self.referee.refuse(guards.POPUP, opener.call, fetch)
+            if self.enforcer.settings.popups == "block":
+                self.enforcer.refuse(guards.POPUP, opener.call, fetch)
             self.require_room(opener.call)
         except Blocked as blocked:
             self._refused.add(id)
@@ -264,10 +268,10 @@ class Engine:
 
     def _listen(self, tab: Tab, page: Page) -> None:
         def follow(frame: Frame) -> None:
-            self._spawn(tab.worlds.follow(page, frame))
+            self._spawn(tab.frames.follow(page, frame))
 
         def refuse(finding: Finding, action: Fetch | Use) -> None:
-            self.referee.record(decision := settle([finding]), "blocked", tab.call, action)
+            self.enforcer.record(decision := settle([finding]), "blocked", tab.call, action)
             tab.stopped_by(Blocked(decision))
             self.changes.announce()
 
@@ -277,7 +281,7 @@ class Engine:
         page.on("close", lambda _: self._forget(tab))
         page.on("crash", lambda _: self._spawn(self.close_tab(tab)))
         page.on("download", lambda download: refuse(guards.DOWNLOAD, Fetch(download.url)))
-        tab.worlds.on_file_chooser = lambda: refuse(guards.UPLOAD, Use("browser_control"))
+        tab.frames.on_file_chooser = lambda: refuse(guards.UPLOAD, Use("browser_control"))
         if self._driven:
             page.on("dialog", lambda dialog: self._spawn(_answer(tab, dialog)))
 
@@ -292,14 +296,14 @@ async def _answer(tab: Tab, dialog: Dialog) -> None:
     await (dialog.accept() if accept else dialog.dismiss())
 
 
-def kind_of(referee: Referee, site: str | None, call: ToolCall) -> Kind:
+def kind_of(enforcer: Enforcer, site: str | None, call: ToolCall) -> TabKind:
     """The kind of tab that opening `site`, or no site, would give."""
-    sites = referee.settings.sites
+    sites = enforcer.settings.sites
     names = f"The sites are: {', '.join(sites)}." if sites else "The policy has no sites."
     if site is None:
-        if not referee.settings.navigation_tabs:
+        if not enforcer.settings.navigation_tabs:
             reason = f"Navigation tabs are off. Open a tab for a site. {names}"
-            referee.refuse(guards.denial(reason, "tab.kind"), call)
+            enforcer.refuse(guards.denial(reason, "tab.kind"), call)
         return "navigation"
     if site not in sites:
         raise BrowserError(f"There is no site {quoted(site)}. {names}")

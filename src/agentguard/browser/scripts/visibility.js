@@ -112,7 +112,7 @@ const viewOf = (element, tag, outer) => {
   const style = getComputedStyle(element);
   const { display, position, filter } = style;
   if (display === "none" || style.contentVisibility === "hidden") return null;
-  const view = { ...outer, style, display, depth: outer.depth + 1, ink: undefined };
+  const view = { ...outer, style, display, depth: outer.depth + 1, legibility: undefined };
   if (display === "contents") return view;
   view.opacity *= style.opacity;
   if (filter !== "none") view.opacity *= filter.match(/opacity\(([\d.e-]+)\)/)?.[1] ?? 1;
@@ -163,7 +163,7 @@ const liesOnSomething = (element, box, color) =>
   });
 let layers;
 
-const inkOf = ({ style, opacity, behind, painted }) => {
+const legibilityOf = ({ style, opacity, behind, painted }) => {
   if (style.visibility !== "visible" || opacity < 0.05 || parseFloat(style.fontSize) < 4) return "none";
   if (painted) return "clear";
   const color = rgba(style.webkitTextFillColor);
@@ -174,10 +174,10 @@ const inkOf = ({ style, opacity, behind, painted }) => {
 };
 const range = new Range();
 const textShows = (node, view) => {
-  if ((view.ink ??= inkOf(view)) === "none") return false;
+  if ((view.legibility ??= legibilityOf(view)) === "none") return false;
   range.selectNodeContents(node);
   const box = [...range.getClientRects()].find((line) => shows(line, view.clip, 4));
-  if (!box || view.ink === "clear") return Boolean(box);
+  if (!box || view.legibility === "clear") return Boolean(box);
   return liesOnSomething(node, box, rgba(view.style.webkitTextFillColor));
 };
 const boxShows = (element, view) =>
@@ -233,7 +233,7 @@ const contentOf = (element, tag) => {
 };
 
 // Walks the document as it is drawn. Gives its markup, and the controls and frames that show.
-const look = (firstRef) => {
+const walkVisible = (firstRef) => {
   nextRef = Math.max(nextRef, firstRef);
   layers = undefined;
   watch(window);
@@ -300,7 +300,7 @@ const look = (firstRef) => {
 };
 
 api.snapshot = (firstRef) => {
-  const { html, frames, hidden } = look(firstRef);
+  const { html, frames, hidden } = walkVisible(firstRef);
   const tokens = [...document.querySelectorAll("meta[name*=csrf i], meta[name*=token i]")].map(
     (meta) => `<meta name="${escaped(meta.name)}" content="${escaped(meta.content)}">`,
   );

@@ -5,21 +5,19 @@ from __future__ import annotations
 import math
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agentguard.browser.panel import views
 from agentguard.core.text import printable
+from agentguard.gate import Gate
+from agentguard.policy import Policy
 from agentguard.store import stops
-
-if TYPE_CHECKING:
-    from agentguard.gate import Gate
-    from agentguard.policy import Policy
 
 _MAX_REQUESTS = 100
 _RETRY_SECONDS = 1
 
 
-class Board:
+class PanelState:
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
         self._lock = threading.Lock()

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from agentguard import Gate, Policy
 from agentguard.approval import Answer, StoreApprover
-from agentguard.browser.compartment import Compartment, owner_of
+from agentguard.browser.scoped_store import ScopedStore, owner_of
 from agentguard.cli import main
 from agentguard.core.calls import ToolSpec
 from agentguard.store import SqliteStore
@@ -21,7 +21,7 @@ def gates(tmp_path):
     """Two workbenches of one name, and the operator's plain view of their store."""
     store = SqliteStore(tmp_path / "state.db")
     policy = Policy(workspace=tmp_path, approval={"timeout": 120})
-    stores = [Compartment(store, owner_of("workbench", tmp_path / name)) for name in "ab"]
+    stores = [ScopedStore(store, owner_of("workbench", tmp_path / name)) for name in "ab"]
     yield [Gate(policy, store=each, approver=StoreApprover()) for each in (*stores, store)]
     store.close()
 

@@ -21,7 +21,7 @@ def owner_of(name: str, connection: Path) -> str:
     return f"{_OWNER}{name}-{fingerprint(str(connection.expanduser().resolve()))[:8]}"
 
 
-class Compartment:
+class ScopedStore:
     """A `Store` in which a workbench shares only learned hosts with the others.
 
     Its other grants, its requests and its stop are stored as those of the user `owner`, so the

@@ -18,7 +18,7 @@ _URLS = DomainMatcher()  # Only reads URLs here.
 _USUAL_PORTS = (80, 443)
 
 
-class Place(NamedTuple):
+class HostPort(NamedTuple):
     """A canonical host and its port. The host is empty for what is not a web address."""
 
     host: str
@@ -34,44 +34,47 @@ class Place(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def place_of(url: str) -> Place:
+def host_port_of(url: str) -> HostPort:
     found = _URLS.locate(url)
-    return Place(found.host or "", found.port or 0)
+    return HostPort(found.host or "", found.port or 0)
 
 
 def on_site(site: SiteSettings, url: str) -> bool:
-    home, place = place_of(site.url), place_of(url)
+    home, server = host_port_of(site.url), host_port_of(url)
     if site.kind == "developer":
-        return place == home
+        return server == home
     if site.url.startswith("https:") and not url.startswith("https:"):
         return False
-    if place.port != home.port and not {place.port, home.port} <= set(_USUAL_PORTS):
+    if server.port != home.port and not {server.port, home.port} <= set(_USUAL_PORTS):
         return False
     if site.hosts:
-        return bool(_listed(site.hosts).covering(*place))
-    return place.host == home.host or site_of(place.host) == site_of(home.host)
+        return bool(_listed(site.hosts).covering(*server))
+    return server.host == home.host or site_of(server.host) == site_of(home.host)
 
 
 def extent(site: SiteSettings) -> str:
     """How far a site reaches, in words."""
-    home = place_of(site.url)
+    home = host_port_of(site.url)
     if site.kind == "developer":
         return str(home)
-    return ", ".join(site.hosts) or str(Place(site_of(home.host), home.port))
+    return ", ".join(site.hosts) or str(HostPort(site_of(home.host), home.port))
 
 
-def takes_payments(settings: BrowserSettings, place: Place) -> bool:
-    return bool(_listed(settings.payment_hosts + settings.more_payment_hosts).covering(*place))
+def takes_payments(settings: BrowserSettings, server: HostPort) -> bool:
+    return bool(_listed(settings.payment_hosts + settings.more_payment_hosts).covering(*server))
 
 
 def instructions_for(entries: Iterable[SiteInstructions], url: str) -> list[str]:
     """Host and path are matched apart, so that no URL can spell another's host in its path."""
-    place, path = place_of(url), urlsplit(url).path
+    server, path = host_port_of(url), urlsplit(url).path
     found = []
     for entry in entries:
-        home, under = place_of(entry.url), urlsplit(entry.url).path.rstrip("/").replace("[", "[[]")
-        hosted = f".{place.host}".endswith(f".{home.host}")
-        same_port = home.port in (*_USUAL_PORTS, place.port)
+        home, under = (
+            host_port_of(entry.url),
+            urlsplit(entry.url).path.rstrip("/").replace("[", "[[]"),
+        )
+        hosted = f".{server.host}".endswith(f".{home.host}")
+        same_port = home.port in (*_USUAL_PORTS, server.port)
         if hosted and same_port and (fnmatchcase(path, under) or fnmatchcase(path, f"{under}/*")):
             found.append(entry.text)
     return found

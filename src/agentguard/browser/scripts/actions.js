@@ -24,7 +24,7 @@ const selectorOf = (element) => {
   return steps.join(" > ");
 };
 // The fields into which one of the policy's secrets was typed, whatever they are meant for.
-const secretive = new WeakSet();
+const secretFields = new WeakSet();
 const fieldOf = (element) => {
   const names = ["name", "id", "placeholder", "aria-label", "title", "autocomplete", "role"];
   const attributes = Object.fromEntries(names.map((name) => [name, attribute(element, name) ?? ""]));
@@ -32,7 +32,7 @@ const fieldOf = (element) => {
   attributes.type = masked ? "password" : (element.type ?? "text");
   const value = masked ? "" : (element.value ?? textOf(element)).slice(0, 2000).toWellFormed();
   const tag = isTyped(element) ? tagOf(element) : "textarea";
-  return { tag, attributes, label: labelOf(element), value, checked: element.checked, secret: secretive.has(element) };
+  return { tag, attributes, label: labelOf(element), value, checked: element.checked, secret: secretFields.has(element) };
 };
 const nameOf = (element) => {
   const words = isTyped(element) ? labelOf(element) || element.placeholder || element.name : element.innerText || element.value;
@@ -126,7 +126,7 @@ api.fill = on((element, text, type, secret) => {
   if (element.maxLength >= 0 && element.type !== "number" && text.length > element.maxLength) {
     return { problem: `That field takes ${element.maxLength} characters at most, so nothing was typed.` };
   }
-  if (secret) secretive.add(element);
+  if (secret) secretFields.add(element);
   if (/^(date|time|datetime-local|month|week|color|range)$/.test(element.type)) {
     element.value = text;
     if (element.value !== text.toLowerCase() && element.value !== text) {
@@ -165,7 +165,7 @@ api.scroll = (ref, x, y) => {
 api.idle = () => new Promise((done) => setTimeout(done, 40));
 
 api.controls = (firstRef) => {
-  const { controls, frames } = look(firstRef);
+  const { controls, frames } = walkVisible(firstRef);
   const described = controls.map((element) => ({
     ref: refOf(element),
     tag: tagOf(element),

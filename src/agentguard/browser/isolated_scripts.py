@@ -14,7 +14,7 @@ from typing import Any
 from playwright.async_api import CDPSession, Error, Frame, Page
 
 from agentguard.browser.errors import BrowserError
-from agentguard.browser.forms import Sendings
+from agentguard.browser.forms import Submissions
 from agentguard.guards.forms import FormClassifier
 
 _NAME = "agentguard"
@@ -25,17 +25,20 @@ _CATCH_UP_SECONDS = 1
 @cache
 def _source() -> str:
     scripts = files(__package__).joinpath("scripts")
-    parts = (scripts.joinpath(f"{n}.js").read_text("utf-8") for n in ("world", "sight", "hands"))
+    parts = (
+        scripts.joinpath(f"{n}.js").read_text("utf-8")
+        for n in ("references", "visibility", "actions")
+    )
     return f"(describeForm => {{\n{''.join(parts)}}})({FormClassifier.live_script()})"
 
 
 @dataclass(eq=False)
-class World:
+class IsolatedWorld:
     """One document."""
 
     cdp: CDPSession
     context: dict[str, Any]
-    owner: tuple[World, str] | None = None
+    owner: tuple[IsolatedWorld, str] | None = None
     """The document that holds this one's frame, and the frame's reference there."""
 
     async def run(self, function: str, *arguments: object) -> Any:
@@ -69,21 +72,21 @@ class World:
         return reply["result"]
 
 
-class Worlds:
+class FrameTracker:
     """Follows the frames of one page, those in other processes too."""
 
-    def __init__(self, sendings: Sendings, changed: Callable[[], None]) -> None:
-        self.frames: set[str] = set()
-        self.by_frame: dict[str, World] = {}
+    def __init__(self, submissions: Submissions, changed: Callable[[], None]) -> None:
+        self.ids: set[str] = set()
+        self.documents: dict[str, IsolatedWorld] = {}
         self.on_file_chooser: Callable[[], None] = lambda: None
-        self._sendings = sendings
+        self._submissions = submissions
         self._changed = changed
         self._followed: dict[Frame, CDPSession | None] = {}
 
     async def enter(self, cdp: CDPSession) -> None:
         cdp.on("Runtime.executionContextCreated", partial(self._created, cdp))
         cdp.on("Runtime.executionContextDestroyed", self._destroyed)
-        cdp.on("Runtime.bindingCalled", lambda e: self._sendings.add(json.loads(e["payload"])))
+        cdp.on("Runtime.bindingCalled", lambda e: self._submissions.add(json.loads(e["payload"])))
         cdp.on("Page.frameAttached", lambda event: self._add(event["frameId"]))
         cdp.on("Page.frameRequestedNavigation", self._requested)
         cdp.on("Page.fileChooserOpened", lambda _: self.on_file_chooser())
@@ -117,7 +120,7 @@ class Worlds:
 
     async def catch_up(self, frame: str) -> None:
         """Wait for what a frame has reported so far: a script's request can overtake its form."""
-        if world := self.by_frame.get(frame):
+        if world := self.documents.get(frame):
             # A page that waits for the request itself cannot answer.
             with suppress(Error, TimeoutError):
                 async with asyncio.timeout(_CATCH_UP_SECONDS):
@@ -127,19 +130,19 @@ class Worlds:
         self._followed.pop(frame, None)
 
     def _add(self, frame: str) -> None:
-        self.frames.add(frame)
+        self.ids.add(frame)
         self._changed()
 
     def _created(self, cdp: CDPSession, event: dict[str, Any]) -> None:
         if (context := event["context"])["name"] == _NAME:
-            self.by_frame[context["auxData"]["frameId"]] = World(cdp, context)
+            self.documents[context["auxData"]["frameId"]] = IsolatedWorld(cdp, context)
             self._changed()
 
     def _destroyed(self, event: dict[str, Any]) -> None:
-        for frame, world in list(self.by_frame.items()):
+        for frame, world in list(self.documents.items()):
             if world.context["uniqueId"] == event["executionContextUniqueId"]:
-                del self.by_frame[frame]
+                del self.documents[frame]
 
     def _requested(self, event: dict[str, Any]) -> None:
         if event["reason"] == "formSubmissionGet":
-            self._sendings.announced.append(event["url"].partition("#")[0])
+            self._submissions.announced.append(event["url"].partition("#")[0])
