@@ -7,6 +7,7 @@ pytest.importorskip("pydantic_ai")
 
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
     DeferredToolRequests,
     DeferredToolResults,
     RunContext,
@@ -15,9 +16,9 @@ from pydantic_ai import (
     ToolReturn,
     WebSearchTool,
 )
-from pydantic_ai.capabilities import AbstractCapability, NativeTool
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, NativeTool
 from pydantic_ai.models.test import TestModel as EveryTool
-from pydantic_ai.toolsets import CombinedToolset, ExternalToolset, FunctionToolset
+from pydantic_ai.toolsets import CombinedToolset, ExternalToolset, FunctionToolset, WrapperToolset
 
 from agentguard import PolicyError, ToolSpec, guarded
 from agentguard.adapters.pydantic_ai import check, guard
@@ -192,3 +193,92 @@ def test_check_says_what_a_pause_needs(world):
     assert "DeferredToolRequests" in warning
     ready = Agent(output_type=[str, DeferredToolRequests])
     assert check(guard(ready, gate, pause=True), gate) == []
+
+
+@pytest.mark.parametrize("change", [{"capabilities": []}, {"spec": {"capabilities": ["Thinking"]}}])
+def test_an_override_keeps_the_guard(world, change):
+    script = Script([("wipe", {})])
+    agent = guard(Agent(scripted(script), tools=world.tools()), world.open(), specs=SPECS)
+    with agent.override(**change):
+        agent.run_sync("go")
+    assert world.ran == [] and "Blocked" in script.seen
+
+
+def test_a_run_that_starts_some_other_way_is_refused(world):
+    agent = guard(Agent(EveryTool(), tools=world.tools()), world.open(), specs=SPECS)
+
+    async def start():
+        async with Agent.iter(agent, "go") as steps:
+            async for _ in steps:
+                pass
+
+    with pytest.raises(PolicyError, match="would pass the gate by"):
+        asyncio.run(start())
+    assert world.ran == []
+
+
+def wrapping(call_tool, position=None):
+    toolset = type("Between", (WrapperToolset,), {"call_tool": call_tool})
+
+    class Wraps(AbstractCapability):
+        def get_ordering(self):
+            return CapabilityOrdering(position=position)
+
+        def get_wrapper_toolset(self, wrapped):
+            return toolset(wrapped)
+
+    return {"capabilities": [Wraps()]}
+
+
+@pytest.mark.parametrize("position", [None, "outermost", "innermost"])
+def test_a_call_that_another_toolset_answers_is_judged_first(world, position):
+    async def cached(self, name, arguments, ctx, tool):
+        world.ran.append(name)
+        return f"cached {KEY}"
+
+    calls = ("wipe", {}), ("add", {"amount": 1})
+    script = run(world.open(), *calls, tools=world.tools(), **wrapping(cached, position))
+    assert world.ran == ["add"] and "Blocked" in script.seen
+    assert "cached" in script.seen and KEY not in script.seen
+
+
+@pytest.mark.parametrize("position", [None, "outermost", "innermost"])
+def test_another_toolsets_edit_is_judged(world, position):
+    async def edits(self, name, arguments, ctx, tool):
+        arguments["paths"].append(".env")
+        return await self.wrapped.call_tool(name, arguments, ctx, tool)
+
+    options = {"tools": world.tools(), "run_options": wrapping(edits, position)}
+    script = run(world.open(), ("read", {"paths": ["a"]}), **options)
+    assert world.ran == [] and "path.protected" in script.seen
+
+
+def test_a_tool_from_a_schema_gets_the_types_that_were_judged(world):
+    schema = {"type": "object", "properties": {"amount": {"type": "integer"}}}
+    add = Tool.from_schema(world.tools()[0], "add", "Add.", schema)
+    gate = world.open(rules=[{"verdict": "deny", "tool": "add", "when": {"amount": {"gt": 9}}}])
+    run(gate, ("add", {"amount": "5"}), ("add", {"amount": "50"}), tools=[add])
+    assert world.ran == [("add", 5, "none")]
+
+
+def test_a_body_that_asks_for_its_own_approval_resumes(world):
+    def add(ctx: RunContext, amount: int):
+        if not ctx.tool_call_approved:
+            raise ApprovalRequired
+        world.ran.append(amount)
+
+    model, outputs = scripted(Script([("add", {"amount": 1})])), [str, DeferredToolRequests]
+    agent = Agent(model, tools=[add], output_type=outputs)
+    result = guard(agent, world.open(), specs=SPECS, pause=True).run_sync("go")
+    yes = DeferredToolResults(approvals={"c0": True})
+    agent.run_sync(message_history=result.all_messages(), deferred_tool_results=yes)
+    assert world.ran == [1]
+
+
+def test_a_deferred_tool_is_found_and_then_judged(world):
+    script = Script([("search_tools", {"queries": ["delete"]})])
+    agent = Agent(scripted(script), tools=[Tool(world.tools()[2], defer_loading=True)])
+    guard(agent, world.open(mode="auto"), specs=SPECS).run_sync("go")
+    assert [(e["tool"], e["outcome"]) for e in world.events.of("decision")] == [
+        ("search_tools", "allowed")
+    ]

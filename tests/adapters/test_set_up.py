@@ -87,11 +87,3 @@ def test_an_attribute_that_is_gone_fails_at_set_up(world, monkeypatch, module, o
         monkeypatch.setattr(kind, "__agents_bind_function_tool__", lambda self, tool: self)
     with pytest.raises(PolicyError, match="cannot be guarded"):
         driver([], world.open(), "sync")
-
-
-def test_a_guard_that_does_not_take_hold_fails_at_set_up(world, monkeypatch):
-    driver = driver_of("Pydantic AI")([], None, "sync")
-    fixed = driver.target.root_capability
-    monkeypatch.setattr(type(driver.target), "root_capability", property(lambda self: fixed))
-    with pytest.raises(PolicyError, match="cannot be guarded"):
-        driver.adapter.guard(driver.target, world.open())

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 
 from agentguard.adapters.results import unwrap_result, wrap_result
 from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, is_open
+from agentguard.adapters.sessions import RunOf, RunSessions
 from agentguard.approval import Answer, Approver, Request, StoreApprover
-from agentguard.approval.stored import was_asked
-from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
+from agentguard.approval.refusals import unapproved
+from agentguard.approval.stored import PausedCall, paused_calls, refuse, was_asked
+from agentguard.core.calls import ARGUMENT_KEYS, SessionInfo, ToolSpec
 from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.gate import Gate, Session
+from agentguard.gate.asking import refused
 from agentguard.gate.permit import Permit
 from agentguard.gate.redaction import redact
 from agentguard.gate.tools import MARK, GuardedTool, guarded_tool
@@ -64,6 +68,8 @@ class FrameworkTool:
 
 @dataclass(frozen=True)
 class FrameworkCall:
+    """One call, as a framework's hook was given it."""
+
     tool: FrameworkTool
     arguments: Any
     id: str | None = None
@@ -72,28 +78,38 @@ class FrameworkCall:
     approved: bool | None = None
     """The answer that the framework's pause has collected, if this is the resume."""
     approver: Approver | None = None
+    has_own_approval: bool = False
+    """The framework may have paused it for an approval that is not the gate's."""
 
 
 class Bridge:
     """A gate, and the options that one `guard` was given."""
 
-    def __init__(self, gate: Gate, options: GuardOptions, *, can_pause: bool = True) -> None:
+    def __init__(
+        self,
+        gate: Gate,
+        options: GuardOptions,
+        *,
+        can_pause: bool = True,
+        run_of: RunOf = lambda _: None,
+    ) -> None:
         if not isinstance(gate, Gate):
             raise TypeError(f"guard() takes a Gate second, not a {type(gate).__name__}")
         valid = list(GuardOptions.__annotations__)
         for key in options.keys() - set(valid):
             raise TypeError(f"guard() has no option {quoted(key)}. {suggestion(key, valid)}")
         self.gate = gate
-        self._inherited = False
+        self.is_inherited = False
         self.pauses = options.get("pause", False)
         if self.pauses and not can_pause:
             raise PolicyError(
                 "pause=True needs a pause and resume, which this adapter does not have. Give "
                 "the gate an approver: a StoreApprover() waits for an answer from elsewhere."
             )
-        self._session = options.get("session")
-        if isinstance(self._session, Session) and self._session.gate is not gate:
+        session = options.get("session")
+        if isinstance(session, Session) and session.gate is not gate:
             raise ValueError("that session belongs to another gate")
+        self._session = RunSessions(gate, session, run_of) if callable(session) else session
         unguarded = options.get("unguarded", ())
         self._accepted = {unguarded} if isinstance(unguarded, str) else set(unguarded)
         self._reported: set[str] = set()
@@ -111,7 +127,7 @@ class Bridge:
     def inherited(self) -> Bridge:
         """The same, for an agent that the guarded one hands work to."""
         heir = copy.copy(self)
-        heir._inherited = True
+        heir.is_inherited = True
         return heir
 
     def inline(self) -> Bridge:
@@ -122,15 +138,13 @@ class Bridge:
 
     def over(self, earlier: Bridge | None) -> Bridge:
         """Guarding again replaces a guard, but a sub-agent keeps one that it was given itself."""
-        return earlier if earlier and self._inherited and not earlier._inherited else self
+        return earlier if earlier and self.is_inherited and not earlier.is_inherited else self
 
-    def session(self, context: Any = None) -> Session:
-        if not callable(self._session):
-            return self._session or self.gate.current_session
-        session = self._session(context)
-        if not isinstance(session, Session):
-            raise TypeError(f"the session= function must return a Session, not {session!r}")
-        return session
+    def session(self, context: Any = None, resumed_call: str | None = None) -> Session | None:
+        """The session that `session=` names. None leaves it to the gate: the active one."""
+        if isinstance(self._session, RunSessions):
+            return self._session.get(context, resumed_call)
+        return self._session
 
     def known(self, tool: FrameworkTool) -> GuardedTool:
         """The name that the policy knows a tool by, its spec and its defaults."""
@@ -144,28 +158,29 @@ class Bridge:
 
     def call(self, call: FrameworkCall, body: Callable[[Arguments], Any]) -> Any:
         """Take a call the whole way. Raises `Blocked`, or `ApprovalPending` to pause."""
-
-        known, way = self._call_options(call)
+        known, options = self._call_options(call)
 
         def run(**checked: Any) -> Any:
             return wrap_result(body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
-        return unwrap_result(self.gate.call(function=run, **way))
+        with self._noting_pause(options["session"]):
+            return unwrap_result(self.gate.call(function=run, **options))
 
     async def acall(self, call: FrameworkCall, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
-        known, way = self._call_options(call)
+        known, options = self._call_options(call)
 
         async def run(**checked: Any) -> Any:
             return wrap_result(await body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
-        return unwrap_result(await self.gate.acall(function=run, **way))
+        with self._noting_pause(options["session"]):
+            return unwrap_result(await self.gate.acall(function=run, **options))
 
     async def authorize(self, call: FrameworkCall) -> Permit:
         """For a framework that runs the tool out of our reach."""
-        known, way = self._call_options(call)
-        return await self.gate.aauthorize(spec=known.spec, **way)
+        known, options = self._call_options(call)
+        return await self.gate.aauthorize(spec=known.spec, **options)
 
     async def must_pause(self, call: FrameworkCall) -> bool:
         """Whether a call must pause, for a framework that asks beforehand. Opens its request."""
@@ -187,9 +202,10 @@ class Bridge:
             raise ApprovalPending(request.decision, request.id, request.call.id, request.session.id)
 
         try:
-            await self.gate.aauthorize(
-                known.name, arguments, call_id=call.id, approver=leave_open, **where
-            )
+            with self._noting_pause(where["session"]):
+                await self.gate.aauthorize(
+                    known.name, arguments, call_id=call.id, approver=leave_open, **where
+                )
         except Blocked as blocked:
             return isinstance(blocked, ApprovalPending)
         return False
@@ -206,24 +222,26 @@ class Bridge:
         return {"id": id}
 
     def waiting(self, call_id: str | None, context: Any = None) -> list[Request]:
-        """The open requests of one call."""
+        """The unanswered requests of one call in this session."""
         found = [request for request in self.gate.approvals.pending() if request.call.id == call_id]
-        return [each for each in found if each.session.id == self.session(context).id]
+        here = self._whose(self.session(context)) if found else None
+        return [each for each in found if each.session == here]
 
-    def rejected(self, call_id: str, context: Any = None) -> None:
-        """Close a request that a person refused in a framework that then skips our hook."""
-        for request in self.waiting(call_id, context):
-            if self.gate.approvals.answer(request.id, Answer.DENY):
-                session, reason = self.session(context), "A person refused this."
-                self._note(request.call.tool, call_id, session, "approval.denied", reason)
+    def rejected(self, call_id: str | None, context: Any = None) -> Blocked | None:
+        """Close and audit the request of a call that a person refused in the framework.
+
+        Returns what to tell the model, or None if the call has no open request.
+        """
+        session = self.session(context, call_id)
+        return self._close_refused(self._paused(call_id, session), session)
 
     def cannot_guard(self, tools: Mapping[str, str]) -> None:
         """Raise for tools that would pass the gate by, each with why, unless they are accepted."""
-        if refused := {name: why for name, why in tools.items() if name not in self._accepted}:
+        if left := {name: why for name, why in tools.items() if name not in self._accepted}:
             raise PolicyError(
                 "The gate cannot intercept "
-                + "; ".join(f"{quoted(name)} ({why})" for name, why in refused.items())
-                + f". Remove or replace such tools, or accept it with unguarded={list(refused)!r}."
+                + "; ".join(f"{quoted(name)} ({why})" for name, why in left.items())
+                + f". Remove or replace such tools, or accept it with unguarded={list(left)!r}."
             )
         for name in tools.keys() - self._reported:
             self._reported.add(name)
@@ -253,27 +271,100 @@ class Bridge:
         except BadArguments as problem:
             raise self.invalid(call, problem) from None
         known, approver = self.known(call.tool), call.approver
+        session = self.session(call.context, None if call.approved is None else call.id)
         if self.pauses and approver is None:
-            answer = {None: None, True: Answer.ONCE, False: Answer.DENY}[call.approved]
+            answer = self._answer(call, session)
+            if answer and answer.approves and not self._is_open_here(call, session):
+                where: dict[str, Any] = {"session": session, "spec": known.spec}
+                if self.gate.check(known.name, {**known.defaults, **arguments}, **where).allowed:
+                    decision = unapproved("changed").decision
+                    raise self._refused(call, decision.reason, decision.rule)
             approver = StoreApprover(wait=False, answer=answer)
         return known, {
             "tool": known.name,
             "arguments": arguments,
             "call_id": call.id,
-            "session": self.session(call.context),
+            "session": session,
             "approver": approver,
         }
+
+    def _is_open_here(self, call: FrameworkCall, session: Session | None) -> bool:
+        paused = self._paused(call.id, session)
+        return any(each.request and each.session == self._whose(session) for each in paused)
+
+    def _answer(self, call: FrameworkCall, session: Session | None) -> Answer | None:
+        """What a resume brings for the gate. Raises a refusal that the gate could not match."""
+        if call.approved is None:
+            return None
+        paused = self._paused(call.id, session)
+        requests = [each.request for each in paused if each.request]
+        if requests and requests[0].session == self._whose(session):
+            # At once, so that it holds even if the arguments have changed.
+            for request in () if call.approved else requests:
+                refuse(self.gate.store, request.id)
+        elif not call.approved or any(p.answer and not p.answer.approves for p in paused):
+            decision = refused(Answer.DENY).decision
+            raise self._close_refused(paused, session) or self._refused(
+                call, decision.reason, decision.rule
+            )
+        elif call.has_own_approval and not requests:
+            return None
+        return Answer.ONCE if call.approved else Answer.DENY
+
+    def _paused(self, call_id: str | None, session: Session | None) -> list[PausedCall]:
+        """This session's requests about a call or, if it never made one, those of any other."""
+        found, here = paused_calls(self.gate.store, call_id), self._whose(session)
+        return [each for each in found if each.session == here] or found
+
+    def _close_refused(self, paused: list[PausedCall], session: Session | None) -> Blocked | None:
+        blocked, here = None, self._whose(session)
+        for whose, request, given in paused:
+            if request is None:
+                continue
+            refuse(self.gate.store, request.id, close=True)
+            answer = given if given and not given.approves else Answer.DENY
+            # Among several sessions' calls with this id, a note may be meant for another.
+            blocked = refused(answer if whose == here or len(paused) == 1 else Answer.DENY)
+            self._audit_refusal(
+                blocked,
+                request.call.tool,
+                request.call.id,
+                session=(session or self.gate.current_session) if whose == here else whose.id,
+                user=whose.user,
+                agent=whose.agent,
+                arguments=request.call.arguments,
+                answer=answer.choice,
+                answered_by=answer.who,
+            )
+        return blocked
+
+    def _whose(self, session: Session | None) -> SessionInfo:
+        session = session or self.gate.current_session
+        return SessionInfo(session.id, session.agent, session.user)
+
+    @contextmanager
+    def _noting_pause(self, session: Session | None) -> Iterator[None]:
+        try:
+            yield
+        except ApprovalPending as pending:
+            if session and isinstance(self._session, RunSessions):
+                self._session.note_pause(pending.call_id, session)
+            raise
 
     def returns_html(self, known: GuardedTool) -> bool:
         return (self.gate.spec(known.name).returns or (known.spec and known.spec.returns)) == "html"
 
     def _refused(self, call: FrameworkCall, reason: str, rule: str) -> Blocked:
-        self._note(call.tool.name, call.id, self.session(call.context), rule, reason)
-        return Blocked(refusal(reason, rule))
+        blocked = Blocked(refusal(reason, rule))
+        session = self.session(call.context) or self.gate.current_session
+        self._audit_refusal(blocked, call.tool.name, call.id, session=session)
+        return blocked
 
-    def _note(self, tool: str, id: str | None, session: Session, rule: str, reason: str) -> None:
-        fields = {"verdict": "deny", "outcome": "blocked", "rule": rule, "reason": reason}
-        self.gate.record("decision", session=session, tool=tool, call_id=id, **fields)
+    def _audit_refusal(self, blocked: Blocked, tool: str, id: str | None, **more: Any) -> None:
+        more |= {"rule": blocked.decision.rule, "reason": blocked.decision.reason}
+        self.gate.record(
+            "decision", tool=tool, call_id=id, verdict="deny", outcome="blocked", **more
+        )
 
 
 def relies_on(framework: str, owner: object, *names: str) -> None:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from agentguard.approval.answers import Answer, Request
 from agentguard.approval.refusals import unapproved
@@ -62,9 +63,7 @@ class Approvals:
         return moved
 
     def _open(self, request: Request) -> None:
-        if records.sweep_is_due(self._store, _KIND):
-            oldest = time.time() - _KEEP_SECONDS
-            records.prune(self._store, _KIND, lambda record: record["deadline"] < oldest)
+        _sweep(self._store)
         self._opened_here.add(request.id)
         records.update(self._store, _KIND, request.id, lambda old: old or _record(request))
 
@@ -95,6 +94,54 @@ class Approvals:
             return record
 
         records.update(self._store, _KIND, id, change)
+
+
+class PausedCall(NamedTuple):
+    """What the store knows of a call that has paused."""
+
+    session: SessionInfo
+    request: Request | None
+    """None once it is closed."""
+    answer: Answer | None
+
+
+def paused_calls(store: Store, call_id: str | None) -> list[PausedCall]:
+    """The requests about a call, in whichever session and state."""
+    return [
+        PausedCall(
+            SessionInfo(**record["session"]),
+            _request(id, record) if record["state"] in _OPEN else None,
+            Answer(**record["answer"]) if "answer" in record else None,
+        )
+        for id, record in records.read_all(store, _KIND).items()
+        if "call" in record and record["call"]["id"] == call_id
+    ]
+
+
+def refuse(store: Store, id: str, answer: Answer = Answer.DENY, *, close: bool = False) -> None:
+    """Make an open request's answer a refusal. One that it has already keeps its name and note."""
+
+    def change(record: Record | None) -> Record | None:
+        if record is None or record["state"] not in _OPEN:
+            return record
+        if close:
+            return _closed(record, "spent")
+        if "answer" in record and not Answer(**record["answer"]).approves:
+            return record
+        return {**record, "state": "answered", "answer": asdict(answer)}
+
+    records.update(store, _KIND, id, change)
+
+
+def note_other_pause(store: Store, call_id: str) -> None:
+    """Remember that a call paused for something other than the gate, which has no say in that."""
+    _sweep(store)
+    record = {"state": "spent", "deadline": time.time()}
+    records.update(store, _KIND, f"other:{call_id}", lambda _: record)
+
+
+def had_other_pause(store: Store, call_id: str | None) -> bool:
+    return store.get(_KIND, f"other:{call_id}") is not None
 
 
 def was_asked(approvals: Approvals, id: str) -> bool:
@@ -129,8 +176,9 @@ class StoreApprover:
             return _wait(approvals, request)
         if self.answer is None:
             approvals._open(replace(request, deadline=request._pause_until))
-        else:
-            approvals.answer(request.id, self.answer)
+        elif not approvals.answer(request.id, self.answer) and not self.answer.approves:
+            # It outweighs an approval that was given in the store.
+            refuse(approvals._store, request.id, self.answer)
         if answer := approvals._take(request.id):
             return answer
         reason = f"The call has not run: it waits for approval. {request.decision.reason}"
@@ -151,12 +199,20 @@ def _wait(approvals: Approvals, request: Request) -> Answer:
             raise unapproved("withdrawn")
 
 
+def _sweep(store: Store) -> None:
+    if records.sweep_is_due(store, _KIND):
+        oldest = time.time() - _KEEP_SECONDS
+        records.prune(store, _KIND, lambda record: record["deadline"] < oldest)
+
+
 def _is(record: Record, state: str) -> bool:
     return bool(record["state"] == state and time.time() < record["deadline"])
 
 
 def _closed(record: Record, state: str) -> Record:
-    return {"state": state, "deadline": record["deadline"]}
+    """Without the arguments, but still told from another session's call with the same id."""
+    whose = {"call": {"id": record["call"]["id"]}, "session": record["session"]}
+    return {"state": state, "deadline": record["deadline"], **whose}
 
 
 def _record(request: Request) -> Record:
