@@ -30,7 +30,7 @@ from agentguard.gate.permit import Permit
 
 __all__ = ["acheck", "check", "guard"]
 
-_MOST_OPEN = 1024
+_MAX_OPEN_CALLS = 1024
 """A call that the CLI drops after our hook is never heard of again, so the oldest are forgotten."""
 _SPARE_SECONDS = 30
 
@@ -45,12 +45,12 @@ def guard(
     """
     if not isinstance(agent, ClaudeAgentOptions):
         raise TypeError(f"guard() takes ClaudeAgentOptions, not a {type(agent).__name__}")
-    bridge, asker = Bridge(gate, options), agent.can_use_tool
-    if isinstance(earlier := getattr(asker, "__self__", None), _Hooks):
-        asker = earlier.asker
-    if bridge.pauses and asker is None:
+    bridge, can_use_tool = Bridge(gate, options), agent.can_use_tool
+    if isinstance(earlier := getattr(can_use_tool, "__self__", None), _Hooks):
+        can_use_tool = earlier.can_use_tool
+    if bridge.pauses and can_use_tool is None:
         raise PolicyError("pause=True asks through `can_use_tool`: set that in the options first.")
-    ours, hooks = _Hooks(bridge, asker), dict(agent.hooks or {})
+    ours, hooks = _Hooks(bridge, can_use_tool), dict(agent.hooks or {})
     timeout = gate.policy.approval.timeout + _SPARE_SECONDS
     # Without "block", a hook that fails counts as no objection.
     added: Any = {
@@ -59,9 +59,9 @@ def guard(
         "PostToolUseFailure": HookMatcher(hooks=[ours.failed]),
     }
     for event, matcher in added.items():
-        hooks[event] = [*(each for each in hooks.get(event, ()) if not _owner(each)), matcher]
+        hooks[event] = [*(each for each in hooks.get(event, ()) if not _hooks_of(each)), matcher]
     agent.hooks = hooks
-    agent.can_use_tool = ours.ask if asker else None
+    agent.can_use_tool = ours.ask if can_use_tool else None
     return agent
 
 
@@ -84,14 +84,14 @@ async def acheck(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
         async with Client(server["instance"]) as client:
             listed = (await client.list_tools()).tools
         tools += [FrameworkTool(f"mcp__{name}__{tool.name}", tool.input_schema) for tool in listed]
-    ours = filter(None, map(_owner, (agent.hooks or {}).get("PreToolUse", ())))
+    ours = filter(None, map(_hooks_of, (agent.hooks or {}).get("PreToolUse", ())))
     warnings = policy_warnings(gate, [next((each.bridge for each in ours), None)], tools)
     return [warning for warning in warnings if not any(prefix in warning for prefix in unseen)]
 
 
 class _Hooks:
-    def __init__(self, bridge: Bridge, asker: Any) -> None:
-        self.asker = asker
+    def __init__(self, bridge: Bridge, can_use_tool: Any) -> None:
+        self.can_use_tool = can_use_tool
         self.bridge = bridge
         self._open: dict[str, tuple[Any, Permit | None]] = {}
         """By call id: the first hook's input and, unless it waits for a person, the permit."""
@@ -105,7 +105,7 @@ class _Hooks:
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}} if output else {}
 
     async def ask(self, tool: str, given: Arguments, context: ToolPermissionContext) -> Any:
-        result = await self.asker(tool, given, context)
+        result = await self.can_use_tool(tool, given, context)
         id = context.tool_use_id or ""
         data, permit = self._open.get(id, ({"tool_name": tool, "tool_use_id": id}, None))
         if not isinstance(result, PermissionResultAllow):
@@ -165,7 +165,7 @@ class _Hooks:
 
     def _keep(self, data: Any, permit: Permit | None) -> None:
         self._open[data["tool_use_id"]] = data, permit
-        if len(self._open) > _MOST_OPEN:
+        if len(self._open) > _MAX_OPEN_CALLS:
             del self._open[next(iter(self._open))]
 
 
@@ -183,6 +183,6 @@ def _reason(error: Exception) -> str:
     return f"Blocked: the gate failed ({type(error).__name__}: {error}). Tell the operator."
 
 
-def _owner(matcher: HookMatcher) -> _Hooks | None:
+def _hooks_of(matcher: HookMatcher) -> _Hooks | None:
     owners = (getattr(hook, "__self__", None) for hook in matcher.hooks)
     return next((owner for owner in owners if isinstance(owner, _Hooks)), None)

@@ -15,7 +15,7 @@ from mcp.types import CallToolRequestParams
 
 from agentguard.adapters.bridge import Arguments, Bridge, FrameworkTool, GuardOptions
 from agentguard.adapters.checks import policy_warnings
-from agentguard.adapters.mcp_asking import carry_questions, through
+from agentguard.adapters.mcp_asking import enable_questions, run_guarded
 from agentguard.adapters.private_api import PrivateApi
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -36,7 +36,7 @@ def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
     bridge, private = Bridge(gate, options), _Private(server)
     others = [each for each in server.middleware if not isinstance(each, _Guard)]
     server.middleware = _GuardLast([*others, _Guard(bridge, server, private)])
-    carry_questions(bridge, private.low_level)
+    enable_questions(bridge, private.low_level)
     return server
 
 
@@ -50,7 +50,7 @@ async def acheck(server: FastMCP[Any], gate: Gate) -> list[str]:
     tools = await server.list_tools(run_middleware=False)
     ours = next((each.bridge for each in server.middleware if isinstance(each, _Guard)), None)
     private = _Private(server)
-    return policy_warnings(gate, [ours], [await _tool(private, tool) for tool in tools])
+    return policy_warnings(gate, [ours], [await _describe(private, tool) for tool in tools])
 
 
 class _Private:
@@ -115,16 +115,16 @@ class _Guard(Middleware):
                     raise cause from None
                 raise
 
-        tool, arguments = await self._described(message), message.arguments or {}
+        tool, arguments = await self._find_tool(message), message.arguments or {}
         try:
-            result: ToolResult = await through(
+            result: ToolResult = await run_guarded(
                 self.bridge, tool, arguments, context.fastmcp_context, body
             )
         except Blocked as blocked:
             return ToolResult(str(blocked), is_error=True)
         return result
 
-    async def _described(self, message: CallToolRequestParams) -> FrameworkTool:
+    async def _find_tool(self, message: CallToolRequestParams) -> FrameworkTool:
         version = _requested_version(message)
         tool = await self._server.get_tool(message.name, version=version)
         # An app's tool has a second name, and the policy knows it by the first.
@@ -133,7 +133,7 @@ class _Guard(Middleware):
         if tool is None:
             # Passed on, a name that only FastMCP can resolve would escape the tool's rules.
             raise NotFoundError(f"Unknown tool: {message.name!r}")
-        return await _tool(self._private, tool)
+        return await _describe(self._private, tool)
 
 
 def _requested_version(message: CallToolRequestParams) -> VersionSpec | None:
@@ -145,5 +145,5 @@ def _requested_version(message: CallToolRequestParams) -> VersionSpec | None:
     return VersionSpec(eq=version) if isinstance(version, str) else VersionSpec(**version)
 
 
-async def _tool(private: _Private, tool: Tool) -> FrameworkTool:
+async def _describe(private: _Private, tool: Tool) -> FrameworkTool:
     return FrameworkTool(tool.name, tool.parameters, await private.function(tool), raw=True)

@@ -61,17 +61,17 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     the `ToolContext`.
     """
     _verify_api()
-    bridge, team = Bridge(gate, options), _team(agent)
-    if not team:
+    bridge, agents = Bridge(gate, options), _llm_agents(agent)
+    if not agents:
         raise PolicyError(
             "This agent holds no LlmAgent, so the gate would see none of its calls. List the "
             "agents that it runs under `sub_agents`, or guard each of them."
         )
-    for member in team:
-        bridge.cannot_guard(_beyond(member))
+    for member in agents:
+        bridge.cannot_guard(_unguardable(member))
         own = (FunctionTool(tool) if inspect.isroutine(tool) else tool for tool in member.tools)
-        bridge.verify(_tool(tool) for tool in own if isinstance(tool, FunctionTool))
-    for member in team:
+        bridge.verify(_describe(tool) for tool in own if isinstance(tool, FunctionTool))
+    for member in agents:
         _install(member, bridge if member is agent else bridge.inherited())
     return agent
 
@@ -83,37 +83,40 @@ def check(agent: BaseAgent, gate: Gate) -> list[str]:
 
 async def acheck(agent: BaseAgent, gate: Gate) -> list[str]:
     """`check`, inside an event loop. Connects to the agents' MCP servers."""
-    team = _team(agent)
-    tools = [tool for member in team for tool in await member.canonical_tools()]
-    beyond = {name: why for member in team for name, why in _beyond(member).items()}
-    declared = (_tool(tool) for tool in tools if _declaration(tool))
-    return policy_warnings(gate, map(_installed, team), declared, beyond)
+    agents = _llm_agents(agent)
+    tools = [tool for member in agents for tool in await member.canonical_tools()]
+    unguardable = {name: why for member in agents for name, why in _unguardable(member).items()}
+    declared = (_describe(tool) for tool in tools if _declaration(tool))
+    return policy_warnings(gate, map(_bridge_of, agents), declared, unguardable)
 
 
 def _verify_api() -> None:
-    """No private name is used, but `_Callback` replaces a tool's public `run_async`."""
+    """No private name is used, but `_BeforeTool` replaces a tool's public `run_async`."""
     _API.require(BaseTool, "run_async", "check_require_confirmation")
     _API.require(ToolContext, "get_invocation_context")
 
 
-def _installed(agent: LlmAgent) -> Bridge | None:
+def _bridge_of(agent: LlmAgent) -> Bridge | None:
     callbacks = agent.canonical_before_tool_callbacks
-    return next((each.bridge for each in callbacks if isinstance(each, _Callback)), None)
+    return next((each.bridge for each in callbacks if isinstance(each, _BeforeTool)), None)
 
 
 def _install(agent: LlmAgent, bridge: Bridge) -> None:
     def others(callbacks: list[Any]) -> list[Any]:
-        return [each for each in callbacks if not isinstance(each, _Callback | _Lookout)]
+        return [each for each in callbacks if not isinstance(each, _BeforeTool | _BeforeModel)]
 
-    bridge = bridge.over(_installed(agent))
-    agent.before_tool_callback = [_Callback(bridge), *others(agent.canonical_before_tool_callbacks)]
+    bridge = bridge.over(_bridge_of(agent))
+    agent.before_tool_callback = [
+        _BeforeTool(bridge),
+        *others(agent.canonical_before_tool_callbacks),
+    ]
     agent.before_model_callback = [
         *others(agent.canonical_before_model_callbacks),
-        _Lookout(bridge),
+        _BeforeModel(bridge),
     ]
 
 
-class _Lookout:
+class _BeforeModel:
     """Before each request to the model, looks for tools and agents that have come since."""
 
     __name__ = "agentguard"
@@ -123,7 +126,7 @@ class _Lookout:
 
     async def __call__(self, callback_context: Any, llm_request: LlmRequest) -> None:
         agent = callback_context.get_invocation_context().agent
-        named = _beyond(agent)
+        named = _unguardable(agent)
         self.bridge.cannot_guard(named)
         # A toolset or a callback may add a provider's tool, which then shows only in the request.
         accepted = LlmRequest(model=llm_request.model)
@@ -134,12 +137,12 @@ class _Lookout:
         if agent.code_executor is not None:
             kinds.discard("code_execution")
         self.bridge.cannot_guard(dict.fromkeys(sorted(kinds), HOSTED))
-        for member in _team(agent):
-            if _installed(member) is None:
+        for member in _llm_agents(agent):
+            if _bridge_of(member) is None:
                 _install(member, self.bridge.inherited())
 
 
-class _Callback:
+class _BeforeTool:
     """Puts the gate around the tool's `run_async`, for this call.
 
     A callback cannot do the judging itself: a later one may change the arguments, and a pair of
@@ -167,7 +170,7 @@ class _Callback:
         if context.tool_confirmation is not None:
             if not context.tool_confirmation.confirmed:
                 bridge.rejected(id, context)
-        elif await bridge.must_pause(FrameworkCall(_tool(tool), args, id, context)):
+        elif await bridge.must_pause(FrameworkCall(_describe(tool), args, id, context)):
             for request in bridge.waiting(id, context):
                 _pause(context, question(request))
                 return {"error": "The call has not run: it waits for approval."}
@@ -182,7 +185,7 @@ def _intercepted(run_async: Callable[..., Awaitable[Any]]) -> Callable[..., Awai
         if (found := _to_judge.pop(tool_context, None)) is None:
             return await body(args)
         try:
-            return await _through(found[0], found[1], args, tool_context, body)
+            return await _run_guarded(found[0], found[1], args, tool_context, body)
         finally:
             # A callback may run the tool again, as to retry it, and that is a call too.
             _to_judge[tool_context] = found
@@ -191,7 +194,7 @@ def _intercepted(run_async: Callable[..., Awaitable[Any]]) -> Callable[..., Awai
     return run
 
 
-async def _through(
+async def _run_guarded(
     bridge: Bridge,
     tool: BaseTool,
     args: Arguments,
@@ -201,7 +204,7 @@ async def _through(
     id, confirmation = context.function_call_id, context.tool_confirmation
     approved = None if confirmation is None else confirmation.confirmed
     try:
-        return await bridge.acall(FrameworkCall(_tool(tool), args, id, context, approved), body)
+        return await bridge.acall(FrameworkCall(_describe(tool), args, id, context, approved), body)
     except Blocked as blocked:
         if bridge.pauses and isinstance(blocked, ApprovalPending):
             _pause(context, bridge.question(blocked.id))
@@ -213,7 +216,7 @@ def _pause(context: ToolContext, asked: dict[str, Any]) -> None:
     context.actions.skip_summarization = True
 
 
-def _tool(tool: BaseTool) -> FrameworkTool:
+def _describe(tool: BaseTool) -> FrameworkTool:
     declaration, function = _declaration(tool), getattr(tool, "func", None)
     schema = declaration.parameters_json_schema if declaration else None
     if schema is None and declaration and declaration.parameters:
@@ -221,7 +224,7 @@ def _tool(tool: BaseTool) -> FrameworkTool:
     declared = (schema or {}).get("properties", {})
     defaults = Signature(function).defaults if callable(function) else {}
     # A remote agent's own calls are never seen, so handing work to one is not harmless.
-    delegates = isinstance(tool, AgentTool) and bool(_team(tool.agent))
+    delegates = isinstance(tool, AgentTool) and bool(_llm_agents(tool.agent))
     steers = delegates or type(tool) in _STEERING or function in _STEERING
     return FrameworkTool(
         tool.name,
@@ -252,7 +255,7 @@ def _hosted_kinds(request: LlmRequest) -> set[str]:
     }
 
 
-def _beyond(agent: LlmAgent) -> dict[str, str]:
+def _unguardable(agent: LlmAgent) -> dict[str, str]:
     found = {
         tool.name: HOSTED
         for tool in agent.tools
@@ -265,13 +268,13 @@ def _beyond(agent: LlmAgent) -> dict[str, str]:
     return found
 
 
-def _team(agent: BaseAgent) -> list[LlmAgent]:
+def _llm_agents(agent: BaseAgent) -> list[LlmAgent]:
     if not isinstance(agent, BaseAgent):
         raise TypeError(f"guard() takes an ADK agent, not a {type(agent).__name__}")
-    team = [agent]
-    for member in team:
+    agents = [agent]
+    for member in agents:
         as_tools = [getattr(tool, "agent", tool) for tool in getattr(member, "tools", ())]
         for reached in (*member.sub_agents, *as_tools):
-            if isinstance(reached, BaseAgent) and not any(reached is known for known in team):
-                team.append(reached)
-    return [member for member in team if isinstance(member, LlmAgent)]
+            if isinstance(reached, BaseAgent) and not any(reached is known for known in agents):
+                agents.append(reached)
+    return [member for member in agents if isinstance(member, LlmAgent)]

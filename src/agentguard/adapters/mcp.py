@@ -14,7 +14,12 @@ from mcp.server.mcpserver.tools import Tool, ToolManager
 
 from agentguard.adapters.bridge import Arguments, Bridge, FrameworkTool, GuardOptions
 from agentguard.adapters.checks import policy_warnings
-from agentguard.adapters.mcp_asking import QuestionMiddleware, carry_questions, installed, through
+from agentguard.adapters.mcp_asking import (
+    QuestionMiddleware,
+    bridge_of,
+    enable_questions,
+    run_guarded,
+)
 from agentguard.adapters.private_api import PrivateApi
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -53,8 +58,8 @@ async def acheck(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
         ours = (each.bridge for each in server.middleware if isinstance(each, QuestionMiddleware))
         return policy_warnings(gate, [next(ours, None)], _functions(server))
     async with Client(server) as client:
-        tools = await _listed(lambda cursor: client.list_tools(cursor=cursor))
-    return policy_warnings(gate, [installed(server)], tools)
+        tools = await _all_pages(lambda cursor: client.list_tools(cursor=cursor))
+    return policy_warnings(gate, [bridge_of(server)], tools)
 
 
 def _tool_manager(server: MCPServer[Any]) -> ToolManager:
@@ -93,7 +98,7 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
                 return tool.fn_metadata.call_fn(tool.fn, tool.is_async, values | checked, injected)
 
             known = FrameworkTool(tool.name, tool.parameters, tool.fn)
-            return await _answered(through(bridge, known, values, context, body))
+            return await _refusal_as_result(run_guarded(bridge, known, values, context, body))
 
         guarded = tool.model_copy(update={"fn": function, "is_async": True})
         return await guarded.run(arguments, context, **rest)
@@ -106,7 +111,7 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
 def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
     async def described(context: Any, name: str) -> FrameworkTool:
         if entry := server.get_request_handler("tools/list"):
-            for tool in await _listed(
+            for tool in await _all_pages(
                 lambda cursor: entry.handler(context, types.PaginatedRequestParams(cursor=cursor))
             ):
                 if tool.name == name:
@@ -119,14 +124,16 @@ def _guard_handler(bridge: Bridge, server: Server[Any]) -> None:
                 return inner(context, params.model_copy(update={"arguments": checked}))
 
             tool = await described(context, params.name)
-            return await _answered(through(bridge, tool, params.arguments or {}, context, body))
+            return await _refusal_as_result(
+                run_guarded(bridge, tool, params.arguments or {}, context, body)
+            )
 
         return handler
 
-    carry_questions(bridge, server, wrap)
+    enable_questions(bridge, server, wrap)
 
 
-async def _listed(page_at: Any) -> list[FrameworkTool]:
+async def _all_pages(page_at: Any) -> list[FrameworkTool]:
     tools: list[FrameworkTool] = []
     cursor = None
     while True:
@@ -136,7 +143,7 @@ async def _listed(page_at: Any) -> list[FrameworkTool]:
             return tools
 
 
-async def _answered(call: Awaitable[Any]) -> Any:
+async def _refusal_as_result(call: Awaitable[Any]) -> Any:
     try:
         return await call
     except Blocked as blocked:

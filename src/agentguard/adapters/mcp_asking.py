@@ -38,7 +38,7 @@ _BRIDGE = "_agentguard"
 
 
 @dataclass
-class _Round:
+class _CallRequest:
     """One `tools/call` request."""
 
     context: ServerRequestContext[Any, Any]
@@ -47,10 +47,10 @@ class _Round:
     question: dict[str, Any] | None = None
 
 
-_round: ContextVar[_Round | None] = ContextVar("agentguard_mcp_round", default=None)
+_current_request: ContextVar[_CallRequest | None] = ContextVar("agentguard_mcp_round", default=None)
 
 
-async def through(
+async def run_guarded(
     bridge: Bridge,
     tool: FrameworkTool,
     arguments: Any,
@@ -58,102 +58,104 @@ async def through(
     body: Callable[[Arguments], Awaitable[Any]],
 ) -> Any:
     """`Bridge.acall` for the request in hand."""
-    now = _round.get()
+    current = _current_request.get()
 
-    async def alone(checked: Arguments) -> Any:
+    async def nested(checked: Arguments) -> Any:
         # A tool that calls another cannot pause for it, nor lend it its own approval.
-        token = _round.set(None)
+        token = _current_request.set(None)
         try:
             return await body(checked)
         finally:
-            _round.reset(token)
+            _current_request.reset(token)
 
-    call = FrameworkCall(tool, arguments, now.call_id if now else None, context)
-    if now is None or not bridge.pauses or not _can_elicit(now.context):
-        return await bridge.inline().acall(call, alone)
-    if now.context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-        return await bridge.acall(replace(call, approver=_eliciting(now.context)), alone)
+    call = FrameworkCall(tool, arguments, current.call_id if current else None, context)
+    if current is None or not bridge.pauses or not _can_elicit(current.context):
+        return await bridge.inline().acall(call, nested)
+    if current.context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+        return await bridge.acall(replace(call, approver=_eliciting(current.context)), nested)
     try:
-        return await bridge.acall(replace(call, approved=now.approved), alone)
+        return await bridge.acall(replace(call, approved=current.approved), nested)
     except ApprovalPending as pending:
-        now.question = bridge.question(pending.id)
+        current.question = bridge.question(pending.id)
         raise
 
 
-def carry_questions(
+def enable_questions(
     bridge: Bridge, server: Server[Any], wrap: Callable[[Any], Any] = lambda it: it
 ) -> None:
-    """Let `through` ask. `wrap` is applied to the server's own handler of `tools/call`."""
+    """Let `run_guarded` ask. `wrap` is applied to the server's own handler of `tools/call`."""
     if (entry := server.get_request_handler("tools/call")) is None:
         raise TypeError("this server has no handler for tools/call: add it before guarding")
     original = getattr(entry.handler, _ORIGINAL, entry.handler)
     inner = wrap(original)
 
     async def handler(context: ServerRequestContext[Any, Any], params: Any) -> Any:
-        with _request(context) as now:
-            if now.context is not context:
-                params = type(params).model_validate(now.context.params)
-            result = await inner(now.context, params)
-        return result if now.question is None else _paused(now, now.question)
+        with _request(context) as current:
+            if current.context is not context:
+                params = type(params).model_validate(current.context.params)
+            result = await inner(current.context, params)
+        return result if current.question is None else _paused(current, current.question)
 
     vars(handler).update({_ORIGINAL: original, _BRIDGE: bridge})
     server.add_request_handler("tools/call", entry.params_type, handler)
 
 
-def installed(server: Server[Any]) -> Bridge | None:
+def bridge_of(server: Server[Any]) -> Bridge | None:
     entry = server.get_request_handler("tools/call")
     return getattr(entry.handler, _BRIDGE, None) if entry else None
 
 
 @dataclass
 class QuestionMiddleware:
-    """`carry_questions` for an `MCPServer`, whose handlers are private."""
+    """`enable_questions` for an `MCPServer`, whose handlers are private."""
 
     bridge: Bridge
 
     async def __call__(self, ctx: ServerRequestContext[Any, Any], call_next: Any) -> Any:
         if ctx.method != "tools/call":
             return await call_next(ctx)
-        with _request(ctx) as now:
-            result = await call_next(now.context)
-        if now.question is None:
+        with _request(ctx) as current:
+            result = await call_next(current.context)
+        if current.question is None:
             return result
         # The SDK has put the server's name on the result that this one replaces.
         meta = result.get("_meta") if isinstance(result, dict) else None
-        return _paused(now, now.question).model_copy(update={"meta": meta})
+        return _paused(current, current.question).model_copy(update={"meta": meta})
 
 
 @contextmanager
-def _request(context: ServerRequestContext[Any, Any]) -> Iterator[_Round]:
-    now = _resumed(context)
-    token = _round.set(now)
+def _request(context: ServerRequestContext[Any, Any]) -> Iterator[_CallRequest]:
+    current = _resumed(context)
+    token = _current_request.set(current)
     try:
-        yield now
+        yield current
     finally:
-        _round.reset(token)
+        _current_request.reset(token)
 
 
-def _paused(now: _Round, question: dict[str, Any]) -> types.InputRequiredResult:
+def _paused(current: _CallRequest, question: dict[str, Any]) -> types.InputRequiredResult:
     # The tool's own questions share this one channel, so what they have gathered rides along.
-    theirs = {key: value for key, value in (now.context.params or {}).items() if key in _CARRIED}
+    theirs = {
+        key: value for key, value in (current.context.params or {}).items() if key in _CARRIED
+    }
     form = types.ElicitRequestFormParams(message=wording(question), requested_schema=_FORM)
     return types.InputRequiredResult(
         input_requests={_KEY: types.ElicitRequest(params=form)},
-        request_state=_STATE + json.dumps([now.call_id, theirs]),
+        request_state=_STATE + json.dumps([current.call_id, theirs]),
     )
 
 
-def _resumed(context: ServerRequestContext[Any, Any]) -> _Round:
+def _resumed(context: ServerRequestContext[Any, Any]) -> _CallRequest:
     """Take our answer out of a repeated call, and put back what the tool had gathered."""
     params = context.params or {}
     state = params.get("requestState")
     if not (isinstance(state, str) and state.startswith(_STATE)):
-        return _Round(context, os.urandom(16).hex(), None)
+        return _CallRequest(context, os.urandom(16).hex(), None)
     call_id, theirs = json.loads(state.removeprefix(_STATE))
     answer = (types.CallToolRequestParams.model_validate(params).input_responses or {}).get(_KEY)
     approved = None if answer is None else getattr(answer, "action", None) == "accept"
     restored = {**params, **{key: theirs.get(key) for key in _CARRIED}}
-    return _Round(replace(context, params=restored), str(call_id), approved)
+    return _CallRequest(replace(context, params=restored), str(call_id), approved)
 
 
 def _can_elicit(context: ServerRequestContext[Any, Any]) -> bool:

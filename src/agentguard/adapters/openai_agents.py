@@ -56,11 +56,11 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}")
     _Private.verify()
-    bridge, team = Bridge(gate, options), _team(agent)
-    for member in team:
-        bridge.cannot_guard(_beyond(member, member.tools))
-        bridge.verify(_tool(tool) for tool in member.tools if isinstance(tool, FunctionTool))
-    for member in team:
+    bridge, agents = Bridge(gate, options), _all_agents(agent)
+    for member in agents:
+        bridge.cannot_guard(_unguardable(member, member.tools))
+        bridge.verify(_describe(tool) for tool in member.tools if isinstance(tool, FunctionTool))
+    for member in agents:
         _install(member, bridge if member is agent else bridge.inherited())
     return agent
 
@@ -74,15 +74,15 @@ async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[
     """`check`, inside the event loop in which the agents' MCP servers are connected."""
     _Private.verify()
     tools: list[FrameworkTool] = []
-    beyond: dict[str, str] = {}
-    team = _team(agent)
-    for member in team:
+    unguardable: dict[str, str] = {}
+    agents = _all_agents(agent)
+    for member in agents:
         own = [*member.tools, *await member.get_mcp_tools(RunContextWrapper(context))]
-        tools += [_tool(tool) for tool in own if isinstance(tool, FunctionTool)]
-        tools += filter(None, map(local.described, own))
-        beyond |= _beyond(member, own)
-    guards = (vars(type(member)).get("_agentguard", [None])[0] for member in team)
-    return policy_warnings(gate, guards, tools, beyond)
+        tools += [_describe(tool) for tool in own if isinstance(tool, FunctionTool)]
+        tools += filter(None, map(local.describe, own))
+        unguardable |= _unguardable(member, own)
+    guards = (vars(type(member)).get("_agentguard", [None])[0] for member in agents)
+    return policy_warnings(gate, guards, tools, unguardable)
 
 
 class _Private:
@@ -157,15 +157,15 @@ def _install(agent: Agent[Any], bridge: Bridge) -> None:
 
     def guarded(tool: Any) -> Any:
         if isinstance(tool, FunctionTool):
-            return _guarded(bridge, tool)
-        if local.described(tool) is None:
+            return _guarded_tool(bridge, tool)
+        if local.describe(tool) is None:
             return tool
-        return copies.setdefault(id(tool), (tool, local.guarded(bridge, tool)))[1]
+        return copies.setdefault(id(tool), (tool, local.guarded_tool(bridge, tool)))[1]
 
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Any]:
         tools = await base.get_all_tools(self, run_context)
-        bridge.cannot_guard(_beyond(self, tools))
-        for member in _reached(self):
+        bridge.cannot_guard(_unguardable(self, tools))
+        for member in _delegates(self):
             if "_agentguard" not in vars(type(member)):
                 _install(member, bridge.inherited())
         for request in bridge.gate.approvals.pending() if bridge.pauses else ():
@@ -188,13 +188,13 @@ def _pass_refusal(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
     return ToolGuardrailFunctionOutput.allow()
 
 
-def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
+def _guarded_tool(bridge: Bridge, original: FunctionTool) -> FunctionTool:
     # The SDK can pause only before a tool runs, and a plan is put up from inside its tool.
-    if bridge.known(_tool(original)).name == PLAN_TOOL:
+    if bridge.known(_describe(original)).name == PLAN_TOOL:
         bridge = bridge.inline()
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
-        call, body = _bound(original, context, text, context.tool_call_id)
+        call, body = _validated_call(original, context, text, context.tool_call_id)
         try:
             return await bridge.acall(replace(call, approved=True), body)
         except Blocked as blocked:
@@ -203,7 +203,7 @@ def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
     async def needs_approval(context: RunContextWrapper[Any], given: Arguments, id: str) -> bool:
         text = json.dumps(given)
         try:
-            call, _ = _bound(original, context, text, id)
+            call, _ = _validated_call(original, context, text, id)
         except Exception:
             call = None  # Invoking it tells the model what is wrong with the arguments.
         held = bool(call and bridge.pauses and await bridge.must_pause(call))
@@ -223,11 +223,11 @@ def _guarded(bridge: Bridge, original: FunctionTool) -> FunctionTool:
     return tool
 
 
-def _bound(
+def _validated_call(
     original: FunctionTool, context: Any, text: str, id: str
 ) -> tuple[FrameworkCall, Callable[[Arguments], Awaitable[Any]]]:
     """The call as the body will get it, and the way to run it with the checked values."""
-    tool, inner = _tool(original), _Private.inner_invoke(original)
+    tool, inner = _describe(original), _Private.inner_invoke(original)
     if (first_look := _Private.prepared(original, text)) is None or not callable(tool.function):
         call = FrameworkCall(replace(tool, raw=True), text, id, context)
         return call, lambda checked: inner(context, json.dumps(checked))
@@ -249,7 +249,7 @@ def _bound(
     return FrameworkCall(tool, arguments, id, context), body
 
 
-def _tool(tool: FunctionTool) -> FrameworkTool:
+def _describe(tool: FunctionTool) -> FrameworkTool:
     if _Private.agent_of(tool):
         return FrameworkTool(tool.qualified_name, tool.params_json_schema, spec=DELEGATES)
     return FrameworkTool(
@@ -257,11 +257,11 @@ def _tool(tool: FunctionTool) -> FrameworkTool:
     )
 
 
-def _beyond(agent: Agent[Any], tools: list[Any]) -> dict[str, str]:
+def _unguardable(agent: Agent[Any], tools: list[Any]) -> dict[str, str]:
     found = {
         tool.name: "the gate has no hook into it" if local.runs_here(tool) else HOSTED
         for tool in tools
-        if not isinstance(tool, FunctionTool | ToolSearchTool) and local.described(tool) is None
+        if not isinstance(tool, FunctionTool | ToolSearchTool) and local.describe(tool) is None
     }
     for link in agent.handoffs:
         if isinstance(link, Handoff) and _Private.agent_of(link) is None:
@@ -269,14 +269,14 @@ def _beyond(agent: Agent[Any], tools: list[Any]) -> dict[str, str]:
     return found
 
 
-def _reached(agent: Agent[Any]) -> Iterator[Agent[Any]]:
+def _delegates(agent: Agent[Any]) -> Iterator[Agent[Any]]:
     return filter(None, map(_Private.agent_of, (*agent.handoffs, *agent.tools)))
 
 
-def _team(agent: Agent[Any]) -> list[Agent[Any]]:
-    team = [agent]
-    for member in team:
-        for reached in _reached(member):
-            if not any(reached is known for known in team):
-                team.append(reached)
-    return team
+def _all_agents(agent: Agent[Any]) -> list[Agent[Any]]:
+    agents = [agent]
+    for member in agents:
+        for reached in _delegates(member):
+            if not any(reached is known for known in agents):
+                agents.append(reached)
+    return agents

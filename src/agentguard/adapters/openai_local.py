@@ -26,7 +26,7 @@ from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import Blocked
 
 
-def described(tool: object) -> FrameworkTool | None:
+def describe(tool: object) -> FrameworkTool | None:
     if isinstance(tool, ShellTool) and tool.executor is not None:
         return FrameworkTool(tool.name, _schema("commands"), spec=ToolSpec(runs="commands.line"))
     if isinstance(tool, ApplyPatchTool):
@@ -46,8 +46,8 @@ async def needs_own_approval(tool: Any, *call: Any) -> bool:
     return bool(await answer if inspect.isawaitable(answer) else answer)
 
 
-def guarded(bridge: Bridge, original: Any) -> Any:
-    tool, known = copy.copy(original), described(original)
+def guarded_tool(bridge: Bridge, original: Any) -> Any:
+    tool, known = copy.copy(original), describe(original)
     assert known
 
     def call(context: Any, given: Any, id: str | None) -> FrameworkCall:
@@ -62,7 +62,7 @@ def guarded(bridge: Bridge, original: Any) -> Any:
             known, {k: getattr(given, k) for k in (known.schema or {})["properties"]}, id, context
         )
 
-    async def through(
+    async def run_guarded(
         call: FrameworkCall, start: Callable[[Arguments], Any], refused: Any = str
     ) -> Any:
         async def body(checked: Arguments) -> Any:
@@ -79,7 +79,7 @@ def guarded(bridge: Bridge, original: Any) -> Any:
         def action(checked: Arguments) -> ShellActionRequest:
             return replace(data.action, commands=[each["line"] for each in checked["commands"]])
 
-        return await through(
+        return await run_guarded(
             call(request.ctx_wrapper, data.action, data.call_id),
             lambda checked: original.executor(
                 replace(request, data=replace(data, action=action(checked)))
@@ -87,14 +87,14 @@ def guarded(bridge: Bridge, original: Any) -> Any:
         )
 
     async def edit(operation: ApplyPatchOperation) -> Any:
-        return await through(
+        return await run_guarded(
             call(operation.ctx_wrapper, operation, operation.call_id),
             lambda checked: getattr(original.editor, operation.type)(replace(operation, **checked)),
             lambda text: ApplyPatchResult(status="failed", output=text),
         )
 
     async def invoke(context: Any, text: str) -> Any:
-        return await through(
+        return await run_guarded(
             call(context, text, context.tool_call_id),
             lambda checked: original.on_invoke_tool(context, checked["input"]),
         )

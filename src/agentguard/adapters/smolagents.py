@@ -25,30 +25,32 @@ _API = PrivateApi("smolagents", ">=1.26,<1.27")
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
-    bridge, team = Bridge(gate, options, can_pause=False), list(_team(agent))
-    for member in team:
+    bridge, agents = Bridge(gate, options, can_pause=False), list(_all_agents(agent))
+    for member in agents:
         _verify_api(member)
-        bridge.cannot_guard(_beyond(member))
-        bridge.verify(map(_tool, _own_tools(member).values()))
-    for member in team:
+        bridge.cannot_guard(_unguardable(member))
+        bridge.verify(map(_describe, _own_tools(member).values()))
+    for member in agents:
         _install(member, bridge if member is agent else bridge.inherited())
     return agent
 
 
 def check(agent: Any, gate: Gate) -> list[str]:
     """What does not fit between the agents' tools and the policy."""
-    team = list(_team(agent))
-    tools = [_tool(tool) for member in team for tool in _own_tools(member).values()]
-    guards = (vars(member).get("_agentguard") for member in team)
-    return policy_warnings(gate, guards, tools, {k: v for m in team for k, v in _beyond(m).items()})
+    agents = list(_all_agents(agent))
+    tools = [_describe(tool) for member in agents for tool in _own_tools(member).values()]
+    guards = (vars(member).get("_agentguard") for member in agents)
+    return policy_warnings(
+        gate, guards, tools, {k: v for m in agents for k, v in _unguardable(m).items()}
+    )
 
 
-class _Guarded(smolagents.Tool):  # type: ignore[misc]
+class _GuardedTool(smolagents.Tool):  # type: ignore[misc]
     def __init__(self, bridge: Bridge, original: Any) -> None:
         super().__init__()
         for name in ("name", "description", "inputs", "output_type", "output_schema"):
             setattr(self, name, getattr(original, name, None))
-        self.bridge, self.original, self.described = bridge, original, _tool(original)
+        self.bridge, self.original, self.described = bridge, original, _describe(original)
 
     def validate_arguments(self) -> None:
         """The original has passed this check of its attributes and its `forward`."""
@@ -92,10 +94,10 @@ def _install(agent: Any, bridge: Bridge) -> None:
     is_local = isinstance(executor, smolagents.LocalPythonExecutor)
 
     def refresh() -> None:
-        bridge.cannot_guard(_beyond(agent))
+        bridge.cannot_guard(_unguardable(agent))
         # A remote executor is sent the tools' source, and it has been accepted that they go bare.
         if executor is None or is_local:
-            agent.tools.update({n: _Guarded(bridge, t) for n, t in _own_tools(agent).items()})
+            agent.tools.update({n: _GuardedTool(bridge, t) for n, t in _own_tools(agent).items()})
 
     def run(*args: Any, **kwargs: Any) -> Any:
         refresh()
@@ -126,13 +128,13 @@ def _keep_context(executor: Any, approval_timeout: float) -> None:
 
 def _own_tools(agent: Any) -> dict[str, Any]:
     return {
-        name: tool.original if isinstance(tool, _Guarded) else tool
+        name: tool.original if isinstance(tool, _GuardedTool) else tool
         for name, tool in agent.tools.items()
         if type(tool) is not smolagents.FinalAnswerTool
     }
 
 
-def _tool(tool: Any) -> FrameworkTool:
+def _describe(tool: Any) -> FrameworkTool:
     # Here an "object" is any Python object, such as a data frame.
     inputs: Arguments = {k: {} if v["type"] == "object" else v for k, v in tool.inputs.items()}
     forward = getattr(tool, "forward", tool)
@@ -141,7 +143,7 @@ def _tool(tool: Any) -> FrameworkTool:
     return FrameworkTool(tool.name, {"properties": inputs}, forward, raw=True, defaults=defaults)
 
 
-def _beyond(agent: Any) -> dict[str, str]:
+def _unguardable(agent: Any) -> dict[str, str]:
     executor = getattr(agent, "python_executor", None)
     if executor is None:
         return {}
@@ -150,9 +152,9 @@ def _beyond(agent: Any) -> dict[str, str]:
     return dict.fromkeys(_own_tools(agent), "it is exported to a remote executor")
 
 
-def _team(agent: object) -> Iterator[Any]:
+def _all_agents(agent: object) -> Iterator[Any]:
     if not isinstance(agent, smolagents.MultiStepAgent):
         raise TypeError(f"guard() takes a smolagents agent, not a {type(agent).__name__}")
     yield agent
     for member in agent.managed_agents.values():
-        yield from _team(member)
+        yield from _all_agents(member)
