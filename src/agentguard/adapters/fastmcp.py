@@ -62,7 +62,7 @@ class _Private:
         api, providers = self.API, "fastmcp.server.providers"
         api.require(server, "_mcp_server", "get_tool_by_hash", "middleware")
         # Middleware cannot give a tool back its own answers once the gate has asked in between.
-        self.low_level: Server[Any] = server._mcp_server
+        self.low_level: Server[Any] = server._mcp_server  # noqa: SLF001
         self.parse_hashed_name = api.load(f"{providers}.addressing", "parse_hashed_backend_name")
         self._mounted = api.load(f"{providers}.fastmcp_provider", "FastMCPProviderTool")
         sample = self._mounted.wrap(server, Tool(name="sample", parameters={}))
@@ -72,7 +72,7 @@ class _Private:
         """A tool's function, which may have `@guarded`, also behind mounted servers."""
         while isinstance(tool, self._mounted):
             version = VersionSpec(eq=tool.version) if tool.version else None
-            tool = await tool._server.get_tool(tool._original_name, version=version)
+            tool = await tool._server.get_tool(tool._original_name, version=version)  # noqa: SLF001
         return getattr(tool, "fn", None)
 
 

@@ -69,7 +69,7 @@ def _tool_manager(server: MCPServer[Any]) -> ToolManager:
     and validators run. Only the manager leads to a tool's function.
     """
     _API.require(server, "_tool_manager", "middleware")
-    manager = server._tool_manager
+    manager = server._tool_manager  # noqa: SLF001
     _API.require(manager, "call_tool", "get_tool", "list_tools")
     for name in ("fn", "is_async", "fn_metadata", "context_kwarg", "resolved_params"):
         if name not in Tool.model_fields:

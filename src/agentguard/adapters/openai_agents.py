@@ -111,9 +111,9 @@ class _Private:
     def agent_of(link: object) -> Agent[Any] | None:
         """The agent that a handoff or a tool leads to, if that is fixed."""
         if isinstance(link, Handoff):
-            link = link._agent_ref and link._agent_ref()
+            link = link._agent_ref and link._agent_ref()  # noqa: SLF001
         elif isinstance(link, FunctionTool):
-            link = link._agent_instance
+            link = link._agent_instance  # noqa: SLF001
         return link if isinstance(link, Agent) else None
 
     @staticmethod
@@ -143,7 +143,7 @@ class _Private:
     @staticmethod
     def hand_over(context: ToolContext[Any], prepared: Any) -> None:
         """Have the function called with these arguments, and not with the JSON parsed again."""
-        context._function_tool_arguments = prepared
+        context._function_tool_arguments = prepared  # noqa: SLF001
 
 
 def _install(agent: Agent[Any], bridge: Bridge) -> None:
