@@ -18,6 +18,7 @@ from agentguard.browser.forms import Submissions
 from agentguard.guards.forms import FormClassifier
 
 _NAME = "agentguard"
+_SCRIPTS = ("references", "visibility", "typography", "scrolling", "snapshot", "actions")
 _BINDING = "reportForm"
 _CATCH_UP_SECONDS = 1
 
@@ -25,10 +26,7 @@ _CATCH_UP_SECONDS = 1
 @cache
 def _source() -> str:
     scripts = files(__package__).joinpath("scripts")
-    parts = (
-        scripts.joinpath(f"{n}.js").read_text("utf-8")
-        for n in ("references", "visibility", "actions")
-    )
+    parts = (scripts.joinpath(f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return f"(describeForm => {{\n{''.join(parts)}}})({FormClassifier.live_script()})"
 
 

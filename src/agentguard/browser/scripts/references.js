@@ -1,4 +1,5 @@
-// The first of three parts of one function. References to elements, and the watch on forms.
+// The first part of the one function that these scripts make up.
+// References to elements, and the watch on forms.
 
 // A control named `attributes` or `parentNode` shadows that property of its form.
 const getter = (type, name) => {

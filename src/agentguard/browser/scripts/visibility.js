@@ -1,24 +1,7 @@
 // What a person sees of the document, going by computed styles and layout.
 
-const SKIPPED = new Set("script style noscript template head link meta base title".split(" "));
-const VOID = new Set("area br col embed hr img input source track wbr".split(" "));
-const OPAQUE = new Set("canvas video audio object embed".split(" "));
-const FIELDS = new Set(["input", "select", "textarea"]);
-const CONTROLS = new Set([...FIELDS, "button", "summary"]);
-const ROLES = /^(button|checkbox|combobox|link|menuitem\w*|option|radio|searchbox|slider|spinbutton|switch|tab|textbox|treeitem)$/;
-const KEPT = new Set(
-  `action alt aria-checked aria-expanded aria-label aria-level aria-pressed aria-selected
-  autocomplete colspan datetime disabled for form formaction formmethod height href id label max
-  method min multiple name open placeholder readonly required reversed role rowspan src start title
-  type width`.split(/\s+/),
-);
-// These would change how the text that follows is parsed.
-const REWRITTEN = /^(html|body|frameset|slot|xmp|plaintext|listing|noembed|noframes|math|font)$|[^a-z0-9]/;
-const MAX_DEPTH = 120;
-const MAX_CHARACTERS = 30e6;
 const EVERYWHERE = { left: -Infinity, top: -Infinity, right: Infinity, bottom: Infinity };
 
-const escaped = (text) => text.replace(/[&<>"]/g, (c) => `&#${c.charCodeAt(0)};`);
 const overlap = (a, b) => ({
   left: Math.max(a.left, b.left),
   top: Math.max(a.top, b.top),
@@ -107,14 +90,20 @@ const overflowClip = (element, style, box, clip) => {
   return inner;
 };
 
+// The opacity and visibility that elements had while they were scrolled into view.
+const whenInView = new WeakMap();
+
 // How an element's content is seen, from how its parent's is. Null if none of it can be.
 const viewOf = (element, tag, outer) => {
   const style = getComputedStyle(element);
   const { display, position, filter } = style;
   if (display === "none" || style.contentVisibility === "hidden") return null;
   const view = { ...outer, style, display, depth: outer.depth + 1, legibility: undefined };
+  const earlier = whenInView.get(element)?.until > performance.now() ? whenInView.get(element) : style;
+  view.visible = style.visibility === "visible" || earlier.visibility === "visible";
+  Object.assign(view, typographyOf(element, tag, style, outer));
   if (display === "contents") return view;
-  view.opacity *= style.opacity;
+  view.opacity *= Math.max(style.opacity, earlier.opacity);
   if (filter !== "none") view.opacity *= filter.match(/opacity\(([\d.e-]+)\)/)?.[1] ?? 1;
   view.behind = backdrop(style, outer.behind);
   view.painted = outer.painted || style.backgroundClip === "text";
@@ -136,14 +125,14 @@ const viewOf = (element, tag, outer) => {
 
 const rootView = () => {
   const root = document.documentElement;
-  const { scrollWidth: width, scrollHeight: height } = document.scrollingElement ?? root;
+  const { scrollWidth: width } = document.scrollingElement ?? root;
   const style = getComputedStyle(document.body ?? root);
   const left = -scrollX - (style.direction === "rtl" ? width - innerWidth : 0);
   // Unbounded below: a page that is locked behind a dialog has no extent to scroll through.
   const clip = { left, top: -scrollY, right: left + Math.max(width, innerWidth), bottom: Infinity };
   const fixedClip = { left: 0, top: 0, right: innerWidth, bottom: innerHeight };
   const behind = style.colorScheme === "dark" ? [18, 18, 18] : [255, 255, 255];
-  return { clip, positionedClip: clip, fixedClip, behind, opacity: 1, depth: 0, height };
+  return { clip, positionedClip: clip, fixedClip, behind, opacity: 1, depth: 0, marked: [] };
 };
 
 const blends = (color, behind, alpha) =>
@@ -163,8 +152,8 @@ const liesOnSomething = (element, box, color) =>
   });
 let layers;
 
-const legibilityOf = ({ style, opacity, behind, painted }) => {
-  if (style.visibility !== "visible" || opacity < 0.05 || parseFloat(style.fontSize) < 4) return "none";
+const legibilityOf = ({ style, visible, opacity, behind, painted }) => {
+  if (!visible || opacity < 0.05 || parseFloat(style.fontSize) < 4) return "none";
   if (painted) return "clear";
   const color = rgba(style.webkitTextFillColor);
   const faint = color[3] * opacity < 0.05;
@@ -173,143 +162,13 @@ const legibilityOf = ({ style, opacity, behind, painted }) => {
   return faint ? "none" : "blended";
 };
 const range = new Range();
-const textShows = (node, view) => {
-  if ((view.legibility ??= legibilityOf(view)) === "none") return false;
+// The boxes of a text's lines, or null if it cannot be seen.
+const visibleLines = (node, view) => {
+  if ((view.legibility ??= legibilityOf(view)) === "none") return null;
   range.selectNodeContents(node);
-  const box = [...range.getClientRects()].find((line) => shows(line, view.clip, 4));
-  if (!box || view.legibility === "clear") return Boolean(box);
-  return liesOnSomething(node, box, rgba(view.style.webkitTextFillColor));
+  const lines = [...range.getClientRects()];
+  const box = lines.find((line) => shows(line, view.clip, 4));
+  return box && (view.legibility === "clear" || liesOnSomething(node, box, rgba(view.style.webkitTextFillColor))) ? lines : null;
 };
 const boxShows = (element, view) =>
-  view.style.visibility === "visible" && view.opacity >= 0.05 && shows(boxOf(element), view.own ?? view.clip, 1);
-
-const isControl = (element, tag, view, outer) =>
-  CONTROLS.has(tag) ||
-  (tag === "a" && attribute(element, "href") !== null) ||
-  ROLES.test(attribute(element, "role") ?? "") ||
-  attribute(element, "onclick") !== null ||
-  attribute(element, "draggable") === "true" ||
-  /^(|true|plaintext-only)$/.test(attribute(element, "contenteditable") ?? "false") ||
-  (/^(pointer|grab|move)$/.test(view.style.cursor) && view.style.cursor !== outer.style?.cursor);
-const isMasked = (element) =>
-  element.type === "password" || getComputedStyle(element).webkitTextSecurity !== "none";
-const labelOf = (field) =>
-  tidy([...(field.labels ?? []), ...(field.ariaLabelledByElements ?? [])].map(textOf).join(" "), 200);
-// Pages hide a box behind a label that is drawn in its place.
-const isRestyled = (element) =>
-  /^(checkbox|radio)$/.test(element.type) && [...element.labels].some((l) => l.checkVisibility());
-
-const keptAttributes = (element, skip) => {
-  let text = "";
-  for (const { name, value } of attributesOf(element)) {
-    if (!KEPT.has(name) || name === skip) continue;
-    // A frame's content is read as part of the page, but its links start from its own address.
-    const link = window !== top && /^(href|src|action|formaction)$/.test(name);
-    text += ` ${name}="${escaped((link && URL.parse(value, document.baseURI)?.href) || value)}"`;
-  }
-  return text;
-};
-const fieldMarkup = (field, tag, mark) => {
-  const masked = isMasked(field);
-  const start = `<${tag}${masked ? ' type="password"' : ""}${keptAttributes(field)}${mark}`;
-  if (tag === "textarea") return `${start}>${masked ? "" : escaped(field.value)}</textarea>`;
-  if (tag === "input") {
-    return `${start} value="${masked ? "" : escaped(field.value)}"${field.checked ? " checked" : ""}>`;
-  }
-  const options = [...field.options]
-    .filter((option) => getComputedStyle(option).display !== "none")
-    .map((o) => {
-      const flags = (o.selected ? " selected" : "") + (o.disabled ? " disabled" : "");
-      return `<option value="${escaped(o.value)}"${flags}>${escaped(o.label)}</option>`;
-    });
-  return `${start}>${options.join("")}</select>`;
-};
-const contentOf = (element, tag) => {
-  const shadow = shadowOf(element);
-  if (shadow) watch(shadow);
-  if (tag === "slot" && element.assignedNodes?.().length) return element.assignedNodes();
-  if (tag === "details" && !element.open) return element.querySelectorAll(":scope > summary");
-  return childrenOf(shadow ?? element);
-};
-
-// Walks the document as it is drawn. Gives its markup, and the controls and frames that show.
-const walkVisible = (firstRef) => {
-  nextRef = Math.max(nextRef, firstRef);
-  layers = undefined;
-  watch(window);
-  const seen = { controls: [], frames: [], hidden: 0, size: 0, things: 0 };
-
-  const text = (node, view) => {
-    if (!node.data.trim()) return node.data;
-    if (!textShows(node, view)) return seen.hidden++, " ";
-    if ((seen.size += node.data.length) > MAX_CHARACTERS) throw Error("it holds too much text");
-    seen.things++;
-    return escaped(view.style.webkitTextSecurity === "none" ? node.data : "•••");
-  };
-  const element = (node, outer) => {
-    let tag = tagOf(node);
-    if (SKIPPED.has(tag)) return "";
-    // The sanitizer drops these, and takes their tokens out of links too.
-    if (tag === "input" && node.type === "hidden") return fieldMarkup(node, tag, "");
-    const view = viewOf(node, tag, outer);
-    const restyled = tag === "input" && isRestyled(node) && outer.opacity >= 0.05;
-    if (!view && !restyled) return (seen.hidden += textOf(node).trim() !== ""), "";
-    const framed = tag === "iframe" || tag === "frame";
-    const leaf = FIELDS.has(tag) || OPAQUE.has(tag) || framed || tag === "img" || tag === "svg";
-    if (leaf && !restyled && !boxShows(node, view)) return "";
-    const before = seen.things;
-    seen.things += leaf;
-    if (framed) {
-      if (!shows(boxOf(node), view.own, 8)) return "";
-      seen.frames.push(refOf(node));
-      return `<section><!--${refOf(node)}--></section>`;
-    }
-    let inner = "";
-    if (tag === "svg") inner = `<title>${escaped(tidy(node.querySelector("title")?.textContent, 100))}</title>`;
-    for (const child of leaf ? [] : contentOf(node, tag)) {
-      if (child instanceof Text) inner += text(child, view);
-      else if (child instanceof Element) inner += element(child, view);
-    }
-    const acts = restyled || isControl(node, tag, view, outer);
-    let mark = "";
-    if (seen.things === before && acts && !boxShows(node, view)) return "";
-    if (acts) {
-      seen.things++;
-      seen.controls.push(node);
-      mark = ` data-ref="${refOf(node)}"`;
-      if (node.isContentEditable && attribute(node, "contenteditable") !== null && !attribute(node, "role")) mark += ' role="textbox"';
-      const name = seen.things === before + 1 && !attribute(node, "aria-label") && tidy(textOf(node), 61);
-      // An icon's few words for screen readers name it. More than that is hidden text.
-      if (name && name.length <= 60 && !leaf) mark += ` aria-label="${escaped(name)}"`;
-    }
-    if (FIELDS.has(tag)) return fieldMarkup(node, tag, mark);
-    if (view.depth > MAX_DEPTH && !mark) return ` ${inner} `;
-    // What is folded away has been left out already.
-    if (tag === "details") tag = "div";
-    if (tag === "summary") return `<div><button${mark}>${inner}${parentOf(node).open ? "" : " (folded)"}</button></div>`;
-    const inline = /^(inline|contents|ruby)/.test(view.display);
-    if (REWRITTEN.test(tag) || tag === "span" || tag === "div") tag = inline ? "span" : "div";
-    if (tag === "div" && view.style.whiteSpace === "pre" && outer.style?.whiteSpace !== "pre") tag = "pre";
-    const start = `<${tag}${keptAttributes(node, seen.things === before ? "role" : "")}${mark}>`;
-    if (seen.things === before && !VOID.has(tag) && !/^t[dhr]$/.test(tag)) return inline ? inner : `<div>${inner}</div>`;
-    return VOID.has(tag) ? start : `${start}${inner}</${tag}>`;
-  };
-
-  seen.html = document.documentElement ? element(document.documentElement, rootView()) : "";
-  return seen;
-};
-
-api.snapshot = (firstRef) => {
-  const { html, frames, hidden } = walkVisible(firstRef);
-  const tokens = [...document.querySelectorAll("meta[name*=csrf i], meta[name*=token i]")].map(
-    (meta) => `<meta name="${escaped(meta.name)}" content="${escaped(meta.content)}">`,
-  );
-  const base = getter(Node, "baseURI")(document);
-  return { html: (tokens.join("") + html).toWellFormed(), frames, hidden, base, nextRef };
-};
-api.about = () => ({
-  url: getter(Document, "URL")(document),
-  type: getter(Document, "contentType")(document),
-  title: tidy(getter(Document, "title")(document), 200).toWellFormed(),
-  status: performance.getEntriesByType("navigation")[0]?.responseStatus || null,
-});
+  view.visible && view.opacity >= 0.05 && shows(boxOf(element), view.own ?? view.clip, 1);

@@ -22,6 +22,8 @@ from agentguard.browser.urls import host_port_of
 from agentguard.core.calls import ToolCall
 from agentguard.core.text import printable
 from agentguard.guards.html import HtmlSanitizer, SanitizedPage
+from agentguard.guards.html.redaction import redacted
+from agentguard.guards.secrets import SecretScanner
 
 _SANITIZER = HtmlSanitizer(refs=True)
 _FRAME = re.compile(r"<!--(e\d+)-->")
@@ -62,7 +64,7 @@ async def get_content(
         if raw:
             html = await found.page.content()
             return [html[start : start + size] for start in range(0, len(html), size)] or [""]
-        seen = await _visible(found, world)
+        seen = await _visible(context, found, world)
         if seen.notice:
             found.note(seen.notice)
         return seen.pages(size, format=shape)
@@ -135,8 +137,17 @@ async def inspect(
     return await context.gated(call, READ, body, found)
 
 
-async def _visible(tab: Tab, top: IsolatedWorld) -> SanitizedPage:
+async def _visible(context: ToolContext, tab: Tab, top: IsolatedWorld) -> SanitizedPage:
     listed = {world: seen async for world, seen in documents(tab, top, "snapshot")}
+    if listed[top]["sections"]["blank"]:
+        await top.run("visitSections")
+        await context.await_data(tab)
+        listed = {world: seen async for world, seen in documents(tab, top, "snapshot")}
+    if count := sum(seen["sections"]["withText"] for seen in listed.values()):
+        tab.note(
+            f"Sections left out because they may appear only on scrolling: {count}. "
+            "Read the page again, or scroll to them first."
+        )
     framed = {world.owner: world for world in listed}
 
     def markup(world: IsolatedWorld | None) -> str:
@@ -146,10 +157,17 @@ async def _visible(tab: Tab, top: IsolatedWorld) -> SanitizedPage:
 
     html, base = markup(top), listed[top]["base"]
     url = base if host_port_of(base).host else None
-    if len(html) <= _INLINE_CHARACTERS:
-        page = _SANITIZER.sanitize(html, url)
-    else:
-        page = await asyncio.to_thread(_SANITIZER.sanitize, html, url)
+    session, redacts = context.enforcer.session, context.enforcer.gate.policy.redaction.results
+
+    def without_secrets(text: str) -> str:
+        text = session.scrub(text)
+        return SecretScanner().redact(text) if redacts else text
+
+    def clean() -> SanitizedPage:
+        # The gate redacts results too, but cannot know a key once it is escaped or cut in two.
+        return redacted(_SANITIZER.sanitize(html, url), without_secrets)
+
+    page = clean() if len(html) <= _INLINE_CHARACTERS else await asyncio.to_thread(clean)
     hidden = Counter(hidden=sum(seen["hidden"] for seen in listed.values()))
     return SanitizedPage(page.html, hidden + Counter(page.removed))
 
