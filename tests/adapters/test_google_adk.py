@@ -150,3 +150,28 @@ def test_accepting_one_providers_tool_accepts_no_other(world):
     driver.target.tools.append(Browses())
     with pytest.raises(PolicyError, match=r"unguarded=\['url_context'\]"):
         driver.run()
+
+
+@pytest.mark.parametrize("confirmed", [True, False])
+def test_a_body_reads_the_answer_to_its_own_question(world, confirmed):
+    def book(tool_context: ToolContext):
+        """Book."""
+        if tool_context.tool_confirmation is None:
+            tool_context.request_confirmation(hint="Sure?")
+            tool_context.actions.skip_summarization = True
+            return "waiting"
+        return f"answered {tool_context.tool_confirmation.confirmed}"
+
+    driver = Agents([book], world.open(allow=["book"]), "async", pause=True)
+    driver.run(("book", {}))
+    driver.resume({"c0": confirmed})
+    assert f"answered {confirmed}" in driver.script.seen
+
+
+def test_an_agent_as_a_tool_works_in_its_callers_session(world):
+    gate, inner = world.open(), Agents(world.tools(), None, "async")
+    inner.script.calls, inner.target.name = [("wipe", {})], "inner"
+    options = {"specs": SPECS, "session": lambda context: gate.session(user=context.user_id)}
+    Agents([AgentTool(inner.target)], gate, "async", **options).run(("inner", {"request": "go"}))
+    first, second = world.events.of("decision")
+    assert first["session"] == second["session"]

@@ -13,9 +13,11 @@ from agents import (
     RunContextWrapper,
     Runner,
     ShellTool,
+    ToolSearchTool,
     WebSearchTool,
     function_tool,
     handoff,
+    tool_namespace,
 )
 from agents.mcp import MCPServer
 from agents.testing import ScriptedModel, assistant_message, function_call
@@ -27,8 +29,9 @@ from openai.types.responses import (
 )
 from pydantic import AfterValidator, BaseModel
 
-from agentguard import PolicyError, ToolSpec
+from agentguard import PolicyError, ToolSpec, guarded
 from agentguard.adapters.openai_agents import guard
+from agentguard.approval import Answer
 from tests.adapters.drivers.openai_agents import scripted
 from tests.adapters.world import KEY, SPECS, Script, assert_mcp_tools_are_guarded
 
@@ -192,3 +195,67 @@ def test_a_refusal_is_not_held_to_the_output_schema(world):
     script = Script([("show", {"path": ".env"}), ("show", {"path": "a"})])
     run(guard(clerk(script, [show]), world.open(), specs={"show": ToolSpec(reads="path")}))
     assert "path.protected" in script.seen and "hello" in script.seen
+
+
+def paying(world, tool, *ids, name="pay", namespace=None, **options):
+    calls = [
+        [function_call(name, {"amount": n}, call_id=id, namespace=namespace)]
+        for n, id in enumerate(ids, 1)
+    ]
+    model = ScriptedModel([*calls, [assistant_message("done")]])
+    agent = Agent(name="clerk", model=model, tools=tool)
+    return guard(agent, world.open(**options), pause=True)
+
+
+def outputs(result):
+    return [item.output for item in result.new_items if item.type == "tool_call_output_item"]
+
+
+@pytest.mark.parametrize("kind", ["namespaced", "deferred", "renamed"])
+@pytest.mark.parametrize("approved", [True, False])
+def test_an_answer_reaches_the_gate_under_any_name(world, kind, approved):
+    pay = world.tools()[1]
+    if kind == "namespaced":
+        tools = tool_namespace(name="shop", description="Shop.", tools=[function_tool(pay)])
+    elif kind == "deferred":
+        tools = [function_tool(pay, defer_loading=True), ToolSearchTool()]
+    else:
+        tools = [function_tool(guarded(name="transfer", verdict="ask")(pay))]
+    agent = paying(world, tools, "c", namespace={"namespaced": "shop", "deferred": "pay"}.get(kind))
+    state = run(agent).to_state()
+    (state.approve if approved else state.reject)(*state.get_interruptions())
+    run(agent, state)
+    assert world.ran == [("pay", 1)] * approved and world.gate.approvals.pending() == []
+    assert world.events.of("decision")[-1]["outcome"] == ("approved" if approved else "blocked")
+
+
+def test_always_approve_leaves_later_calls_to_the_policy(world):
+    asks = [{"verdict": "ask", "tool": "pay", "when": {"amount": {"ne": 2}}}]
+    agent = paying(world, [function_tool(world.tools()[1])], *"abc", allow=["pay"], rules=asks)
+    state = run(agent).to_state()
+    state.approve(*state.get_interruptions(), always_approve=True)
+    run(agent, state)
+    assert world.ran == [("pay", 1), ("pay", 2)]
+
+
+@pytest.mark.parametrize("note", [None, "Offer a voucher."])
+def test_a_rejection_keeps_its_message_beside_the_stores_note(world, note):
+    agent = paying(world, [function_tool(world.tools()[1])], "c")
+    state = run(agent).to_state()
+    [request] = world.gate.approvals.pending()
+    world.gate.approvals.answer(request.id, Answer("deny", who="ann", note=note))
+    state.reject(*state.get_interruptions(), rejection_message="Too much.")
+    [told] = outputs(run(agent, state))
+    assert told.endswith(f"{note}\nToo much.") if note else told == "Too much."
+    assert world.events[-1]["answered_by"] == "ann"
+
+
+def test_a_rejected_shell_call_has_the_stores_note(world):
+    script = Script()
+    agent = clerk(script, [ShellTool(executor=world.ran.append)], [shell("1", "make")])
+    state = run(guard(agent, world.open(), pause=True)).to_state()
+    [request] = world.gate.approvals.pending()
+    world.gate.approvals.answer(request.id, Answer("deny", note="Use nox."))
+    state.reject(*state.get_interruptions())
+    run(agent, state)
+    assert "Use nox." in script.seen and world.ran == []

@@ -45,7 +45,8 @@ def guard(
     """
     if not isinstance(agent, ClaudeAgentOptions):
         raise TypeError(f"guard() takes ClaudeAgentOptions, not a {type(agent).__name__}")
-    bridge, can_use_tool = Bridge(gate, options), agent.can_use_tool
+    bridge = Bridge(gate, options, run_of=lambda data: data.get("session_id"))
+    can_use_tool = agent.can_use_tool
     if isinstance(earlier := getattr(can_use_tool, "__self__", None), _Hooks):
         can_use_tool = earlier.can_use_tool
     if bridge.pauses and can_use_tool is None:
@@ -109,15 +110,16 @@ class _Hooks:
         id = context.tool_use_id or ""
         data, permit = self._open.get(id, ({"tool_name": tool, "tool_use_id": id}, None))
         if not isinstance(result, PermissionResultAllow):
-            self.bridge.rejected(id, data)
-            return result
+            blocked = self.bridge.rejected(id, data) if permit is None else None
+            return replace(result, message=f"{result.message}\n{blocked}") if blocked else result
         final = given if result.updated_input is None else result.updated_input
         if permit is not None and final == given:
             return result
         try:
             # A reviewer's edit is a call like any other.
             data = {**data, "tool_input": final}
-            permit = await self._admit(data, replace(_call(data), approved=True))
+            call = replace(_call(data), approved=True, has_own_approval=permit is not None)
+            permit = await self._admit(data, call)
         except Exception as error:
             return PermissionResultDeny(message=_reason(error))
         return replace(result, updated_input=updated_input(tool, final, permit.arguments))

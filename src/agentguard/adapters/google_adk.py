@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 from weakref import WeakKeyDictionary
 
@@ -35,6 +37,7 @@ from agentguard.adapters.bridge import (
 )
 from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.private_api import PrivateApi
+from agentguard.approval.stored import had_other_pause, note_other_pause
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.gate import Gate
 from agentguard.gate.signatures import Signature
@@ -52,6 +55,7 @@ _RUN_HERE = ("function_declarations", "computer_use")
 
 _to_judge: WeakKeyDictionary[ToolContext, tuple[Bridge, BaseTool]] = WeakKeyDictionary()
 """By call and not by tool, since an agent without this guard may share the tool."""
+_outer_conversation: ContextVar[object] = ContextVar("agentguard_adk_conversation", default=None)
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
@@ -61,7 +65,7 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     the `ToolContext`.
     """
     _verify_api()
-    bridge, agents = Bridge(gate, options), _llm_agents(agent)
+    bridge, agents = Bridge(gate, options, run_of=_conversation), _llm_agents(agent)
     if not agents:
         raise PolicyError(
             "This agent holds no LlmAgent, so the gate would see none of its calls. List the "
@@ -94,6 +98,12 @@ def _verify_api() -> None:
     """No private name is used, but `_BeforeTool` replaces a tool's public `run_async`."""
     _API.require(BaseTool, "run_async", "check_require_confirmation")
     _API.require(ToolContext, "get_invocation_context")
+
+
+def _conversation(context: ToolContext) -> object:
+    """The ADK session. An agent as a tool is given a new one, but works for its caller's."""
+    session = context.session
+    return _outer_conversation.get() or (session.app_name, session.user_id, session.id)
 
 
 def _bridge_of(agent: LlmAgent) -> Bridge | None:
@@ -168,8 +178,8 @@ class _BeforeTool:
         """ADK confirms a call only once, and before `run_async`: so that once must be ours."""
         bridge, id = self.bridge, context.function_call_id or ""
         if context.tool_confirmation is not None:
-            if not context.tool_confirmation.confirmed:
-                bridge.rejected(id, context)
+            if not context.tool_confirmation.confirmed and (no := bridge.rejected(id, context)):
+                return {"error": str(no)}
         elif await bridge.must_pause(FrameworkCall(_describe(tool), args, id, context)):
             for request in bridge.waiting(id, context):
                 _pause(context, question(request))
@@ -201,10 +211,25 @@ async def _run_guarded(
     context: ToolContext,
     body: Callable[[Arguments], Awaitable[Any]],
 ) -> Any:
-    id, confirmation = context.function_call_id, context.tool_confirmation
-    approved = None if confirmation is None else confirmation.confirmed
+    id, store = context.function_call_id or "", bridge.gate.store
+    call = FrameworkCall(_describe(tool), args, id, context)
+    confirmation = context.tool_confirmation if bridge.pauses else None
+    # The answer to a question that the body put is the body's to read.
+    if confirmation and (not had_other_pause(store, id) or bridge.waiting(id, context)):
+        own = await tool.check_require_confirmation(args, context)
+        call = replace(call, approved=confirmation.confirmed, has_own_approval=own)
+
+    async def run(checked: Arguments) -> Any:
+        token = _outer_conversation.set(_conversation(context))
+        try:
+            return await body(checked)
+        finally:
+            _outer_conversation.reset(token)
+            if bridge.pauses and id in context.actions.requested_tool_confirmations:
+                note_other_pause(store, id)
+
     try:
-        return await bridge.acall(FrameworkCall(_describe(tool), args, id, context, approved), body)
+        return await bridge.acall(call, run)
     except Blocked as blocked:
         if bridge.pauses and isinstance(blocked, ApprovalPending):
             _pause(context, bridge.question(blocked.id))

@@ -69,10 +69,13 @@ async def run_guarded(
             _current_request.reset(token)
 
     call = FrameworkCall(tool, arguments, current.call_id if current else None, context)
-    if current is None or not bridge.pauses or not _can_elicit(current.context):
+    if current is None or not bridge.pauses:
         return await bridge.inline().acall(call, nested)
-    if current.context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-        return await bridge.acall(replace(call, approver=_eliciting(current.context)), nested)
+    if current.approved is None:  # An answer counts, whatever the client says that it can do now.
+        if not _can_elicit(current.context):
+            return await bridge.inline().acall(call, nested)
+        if current.context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            return await bridge.acall(replace(call, approver=_eliciting(current.context)), nested)
     try:
         return await bridge.acall(replace(call, approved=current.approved), nested)
     except ApprovalPending as pending:

@@ -35,6 +35,7 @@ from agentguard.adapters.bridge import (
     GuardOptions,
 )
 from agentguard.adapters.checks import policy_warnings
+from agentguard.adapters.openai_resume import report_rejections, with_answer
 from agentguard.adapters.private_api import PrivateApi
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
@@ -56,7 +57,9 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}")
     _Private.verify()
-    bridge, agents = Bridge(gate, options), _all_agents(agent)
+    # Every context of a run, and of the agents that it uses as tools, shares one `usage`.
+    bridge = Bridge(gate, options, run_of=lambda context: context.usage)
+    agents = _all_agents(agent)
     for member in agents:
         bridge.cannot_guard(_unguardable(member, member.tools))
         bridge.verify(_describe(tool) for tool in member.tools if isinstance(tool, FunctionTool))
@@ -168,9 +171,8 @@ def _install(agent: Agent[Any], bridge: Bridge) -> None:
         for member in _delegates(self):
             if "_agentguard" not in vars(type(member)):
                 _install(member, bridge.inherited())
-        for request in bridge.gate.approvals.pending() if bridge.pauses else ():
-            if run_context.is_tool_approved(request.call.tool, request.call.id) is False:
-                bridge.rejected(request.call.id, run_context)
+        if bridge.pauses:
+            report_rejections(bridge, run_context)
         return [guarded(tool) for tool in tools]
 
     members = {"get_all_tools": get_all_tools, "_agentguard": (bridge, base)}
@@ -195,8 +197,10 @@ def _guarded_tool(bridge: Bridge, original: FunctionTool) -> FunctionTool:
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         call, body = _validated_call(original, context, text, context.tool_call_id)
+        # The SDK pauses by itself for arguments that are not JSON, as an empty text is.
+        own = bool(original.needs_approval) or not text.strip()
         try:
-            return await bridge.acall(replace(call, approved=True), body)
+            return await bridge.acall(with_answer(call, has_own_approval=own), body)
         except Blocked as blocked:
             return _Refusal(blocked)
 

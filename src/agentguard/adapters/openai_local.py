@@ -22,6 +22,7 @@ from agents import (
 )
 
 from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool
+from agentguard.adapters.openai_resume import with_answer
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import Blocked
 
@@ -68,8 +69,9 @@ def guarded_tool(bridge: Bridge, original: Any) -> Any:
         async def body(checked: Arguments) -> Any:
             return await result if inspect.isawaitable(result := start(checked)) else result
 
+        call = with_answer(call, has_own_approval=bool(original.needs_approval))
         try:
-            return await bridge.acall(replace(call, approved=True), body)
+            return await bridge.acall(call, body)
         except Blocked as blocked:
             return refused(str(blocked))
 

@@ -25,7 +25,10 @@ _API = PrivateApi("smolagents", ">=1.26,<1.27")
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
-    bridge, agents = Bridge(gate, options, can_pause=False), list(_all_agents(agent))
+    agents = list(_all_agents(agent))
+    # The task is the memory's first step, and stays so until a run resets the memory.
+    memory = agents[0].memory
+    bridge = Bridge(gate, options, can_pause=False, run_of=lambda _: next(iter(memory.steps), None))
     for member in agents:
         _verify_api(member)
         bridge.cannot_guard(_unguardable(member))
