@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentguard import Context, PathSandbox, PolicyError, Read, Run, Write
+from agentguard.guards.paths import trees
 from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS
 from agentguard.guards.paths.resolve import resolve
 from tests.guards.paths.conftest import plant
@@ -26,12 +27,18 @@ OPEN = """
     id_rsa.pub public.pem server.crt src/environment.py src/credentials.py keys.py monkey
     .git/HEAD .git/index.lock .github/workflows/ci.yml .vscode/extensions.json CLAUDE.md
     .claude/worktrees/a/src/app.py .env2/x secrets/README.md a:b ..data caf\u00e9.txt
+    .env.example.local .env-sample .env.production.template app.example.env src/.env.ts .env.mjs
+    src/locales/en/credentials.json i18n/pt-BR/service-account.json credentials.example.json
+    pkg/kubeconfig.go docs/kubeconfig.md id_rsa_test.go .secrets.baseline android/debug.keystore
     state/audit.jsonlx state/other hooks/config vendored/x
 """
 SECRET = """
     .env .ENV .Env.Local a/b/.env.production prod.env .env.example.bak id_rsa keys/id_ed25519
     server.key server.pem privkey.pem ca-key.pem cert-and-key.pem a.p12 .netrc .aws/credentials
     .ssh/config .ssh/id_rsa.pub .docker/config.json .kube/config .git-credentials .npmrc
+    serviceAccountKey.json app-firebase-adminsdk-x1.json google-credentials.json kubeconfig.yaml
+    prod.kubeconfig .vault_pass .vault-password.txt bob_accessKeys.csv github_rsa .dev.vars.staging
+    .env.local.php example.com.key lang/project/credentials.json secrets.auto.tfvars office.ovpn
     .env/production .env. .env::$DATA config\\.env.local .e\u200cnv .\u017fsh/x src/../.env
 """
 HOOKS = """
@@ -136,6 +143,47 @@ def test_a_hard_link_to_a_guard_file_cannot_be_written(ws, box):
     os.link(ws / "README.md", ws / "other")
     assert rules(box, "twin") == (None, "guard_file")
     assert rules(box, "other") == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("original", "expected"),
+    [
+        (".env", ("protected", "protected")),
+        ("config/.env.local", ("protected", "protected")),
+        ("../home/.ssh/id_rsa", ("protected", "protected")),
+        ("secrets/token", ("denied", "denied")),
+        (".git/hooks/pre-push", (None, "write_protected")),
+        ("vendor/lib.py", (None, "read_only")),
+        ("secrets/README.md", (None, None)),
+    ],
+)
+def test_a_hard_link_is_protected_as_the_file_is(ws, box, original, expected):
+    os.link(ws / "README.md", ws / "earlier")
+    assert rules(box, "earlier") == (None, None)
+    plant(ws, "node_modules/", "alias -> src/copy.txt")
+    for name in ("src/copy.txt", "node_modules/copy.txt"):
+        os.link(ws / original, ws / name)
+        assert rules(box, name) == rules(box, "alias") == expected
+    assert (box.judge(Read("src", recursive=True)) is None) == (expected[0] is None)
+    assert (str(ws / "src/copy.txt") in box.walk("src")) == (expected[0] is None)
+
+
+def test_a_hard_link_to_a_file_that_is_denied_or_hidden_elsewhere(ws):
+    box = PathSandbox(ws, deny=["~/notes.txt"])
+    os.link(ws / "../home/notes.txt", ws / "one")
+    os.link(ws / "../outside/file", ws / "two")
+    assert rules(box, "one") == ("denied", "denied") and rules(box, "two") == (None, None)
+    box.hide(ws / "../outside/file")
+    assert rules(box, "two") == ("guard_file", "guard_file")
+
+
+def test_in_a_tree_too_large_to_search_only_installed_hard_links_pass(ws, box, monkeypatch):
+    monkeypatch.setattr(trees, "MAX_ENTRIES", 3)
+    plant(ws, "node_modules/")
+    for name in ("linked", "node_modules/linked"):
+        os.link(ws / "../outside/file", ws / name)
+    assert rules(box, "linked") == ("too_many", "too_many")
+    assert rules(box, "node_modules/linked") == (None, None)
 
 
 def test_a_virtual_environment_may_be_called_env(tmp_path):

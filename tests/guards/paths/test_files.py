@@ -210,3 +210,10 @@ def test_writing_in_one_step(ws, box, each_way):
     box.write_bytes("link", b"new")
     assert snapshot(ws.parent) == before | {ws / "link": b"new", ws / "src/app.py": b"new"}
     assert (ws / "src/app.py").stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="needs Linux")
+def test_replacing_a_file_keeps_its_extended_attributes(ws, box):
+    os.setxattr(ws / "README.md", "user.origin", b"kept")
+    box.write_bytes("README.md", b"new")
+    assert os.getxattr(ws / "README.md", "user.origin") == b"kept"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -112,15 +113,15 @@ def rename(source: str, target: str) -> None:
 
 
 def replace(path: str, data: bytes) -> None:
-    old = None
+    old, attributes = None, {}
     # Opened for writing, since a rename would also replace a file that is marked read-only.
     with suppress(FileNotFoundError), open(path, "r+b", opener=open_file) as file:
-        old = os.fstat(file.fileno())
+        old, attributes = os.fstat(file.fileno()), _attributes(file.fileno())
     draft = os.path.join(os.path.dirname(path), f".agentguard-{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb", opener=open_file) as file:
             if old:
-                _inherit(file.fileno(), old)
+                _inherit(file.fileno(), old, attributes)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -131,7 +132,20 @@ def replace(path: str, data: bytes) -> None:
         raise
 
 
-def _inherit(descriptor: int, old: os.stat_result) -> None:
+def _attributes(descriptor: int) -> dict[str, bytes]:
+    """Extended attributes, access lists among them. Like setuid, capabilities end with a write."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            kept = (name for name in os.listxattr(descriptor) if name != "security.capability")
+            return {name: os.getxattr(descriptor, name) for name in kept}
+    return {}
+
+
+def _inherit(descriptor: int, old: os.stat_result, attributes: dict[str, bytes]) -> None:
+    if sys.platform == "linux":
+        for name, value in attributes.items():
+            with suppress(OSError):
+                os.setxattr(descriptor, name, value)
     if os.name == "posix":
         with suppress(PermissionError):
             os.fchown(descriptor, old.st_uid, old.st_gid)
@@ -143,7 +157,7 @@ def remove(path: str, *, recursive: bool) -> None:
         if not stat.S_ISDIR(os.lstat(name, dir_fd=folder).st_mode):
             os.unlink(name, dir_fd=folder)
         elif recursive:
-            import shutil
+            import shutil  # It loads three compression libraries, which would slow each start.
 
             shutil.rmtree(name, dir_fd=folder)  # It descends by descriptors too.
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from stat import S_IFDIR, S_IFLNK, S_IFREG
 from typing import NamedTuple, TypeAlias
@@ -14,6 +14,7 @@ from agentguard.core.decision import Finding, Verdict, settle
 from agentguard.core.errors import InputTooLarge
 from agentguard.core.text import quoted
 from agentguard.guards.paths import names, trees, windows
+from agentguard.guards.paths.hard_links import HardLinks
 from agentguard.guards.paths.resolve import WINDOWS, Resolved, absolute, resolve
 from agentguard.guards.paths.rules import Rules, denial
 from agentguard.guards.paths.wildcards import spelled
@@ -54,6 +55,17 @@ def _strictest(findings: Iterable[Finding | None]) -> Finding | None:
     return next((f for f in decision.findings if f.reason == decision.reason), None)
 
 
+def _has_other_names(found: Resolved) -> bool:
+    return found.shared and found.kind == S_IFREG
+
+
+def _link_count(entry: os.DirEntry[str]) -> int:
+    try:
+        return os.lstat(entry.path).st_nlink
+    except OSError:
+        return 0
+
+
 def _searches() -> _Searches:
     """One for folders outside the roots, and one for those inside."""
     return trees.Search(_GLANCE), trees.Search()
@@ -63,9 +75,9 @@ class Locator:
     """Looks at the file system, and holds what it finds to the rules."""
 
     def __init__(
-        self, root: str, rules: Rules, guard_files: Sequence[str], outside: Verdict, disabled: bool
+        self, root: str, rules: Rules, links: HardLinks, outside: Verdict, disabled: bool
     ) -> None:
-        self._guard_files = guard_files
+        self._links = links
         self._root, self._rules, self._outside, self._disabled = root, rules, outside, disabled
 
     def locate(self, action: PathAction) -> Located:
@@ -105,7 +117,8 @@ class Locator:
         finding = self.objection(action, found, searches)
         if "\\" in path or ":" in path or ". " in path or "./" in path or path[-1] in ". ":
             finding = _strictest([finding, self._as_windows_reads(action, path)])
-        return Located((found.path,), found.aliases, finding)
+        others = self._links.other_names(found.path)[0] if _has_other_names(found) else ()
+        return Located((found.path,), (*found.aliases, *others), finding)
 
     def objection(
         self, action: PathAction, found: Resolved, searches: _Searches | None = None
@@ -117,6 +130,8 @@ class Locator:
         for name in (path, *found.aliases):
             if finding := rules.objection(name, write, folder=found.kind == S_IFDIR):
                 return finding
+        if _has_other_names(found) and (finding := self._by_other_name(path, write)):
+            return finding
         writable = rules.writable(path)
         if found.kind not in _ORDINARY and (writable is not None or not action.inferred):
             return denial(path, "is a device, a pipe or a socket, not a file.", "special")
@@ -138,9 +153,6 @@ class Locator:
         whole = action.recursive or (found.kind != S_IFDIR and found.path[-4:].lower() == ".git")
         if whole and (finding := rules.pinned(found.path)):
             return finding
-        if found.kind == S_IFREG and found.shared and self._is_guard_file(found.path):
-            why = "is a hard link to one of the guard's own files. Leave it as it is."
-            return denial(found.path, why, "guard_file")
         if link is None or (rules.is_root(found.path) and not action.recursive):
             return None
         writable = rules.writable(link)
@@ -148,11 +160,17 @@ class Locator:
             return denial(link, "is in a read-only folder. Write somewhere else.", "read_only")
         return rules.pinned(link) or (None if writable else self._beyond(action, link))
 
-    def _is_guard_file(self, path: str) -> bool:
-        with suppress(OSError):
-            files = filter(os.path.exists, self._guard_files)
-            return any(os.path.samefile(path, file) for file in files)
-        return False
+    def _by_other_name(self, path: str, write: bool) -> Finding | None:
+        """A hard link is the very file that it links to, so the objections to that hold for it."""
+        others, complete = self._links.other_names(path)
+        for other in others:
+            if finding := self._rules.objection(other, write):
+                reason = f"{quoted(path)} is a hard link: {finding.reason}"
+                return Finding(Verdict.DENY, reason, finding.rule)
+        if complete or self._rules.is_installed(path) or self._rules.excepted(path):
+            return None
+        why = "is a hard link, and the workspace is too large to search for its other names."
+        return denial(path, f"{why} The operator can list it under `paths.exceptions`.", "too_many")
 
     def _within(
         self, action: PathAction, found: Resolved, inside: bool, search: trees.Search
@@ -185,6 +203,9 @@ class Locator:
             for spelling in spellings:
                 if held := rules.objection(spelling, write, folder=folder, built_in=not installed):
                     yield held
+            linked = not (write or folder or installed) and _link_count(entry) > 1
+            if linked and (held := self._by_other_name(entry.path, write)):
+                yield held
 
     def _many(self, action: PathAction) -> Located:
         pattern = action.path.replace("\\", "/") if WINDOWS else action.path

@@ -10,41 +10,70 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 SECRET = _words("""
-    .env .env.* .env-* .env_* .env~ *.env .env/* .envs/ .dev.vars
+    .env .env.* .env-* .env_* .env~ *.env .env/* .envs/ .dev.vars .dev.vars.*
+    cypress.env.json .secrets .secrets.toml .secrets.json .secrets.yaml .secrets.yml
+    secret*.tfvars
 
     .ssh/ .gnupg/ id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key
+    *_rsa *_ed25519 *_ecdsa deploy_key deploy-key secring.gpg private*.asc secret*.asc
     *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keytab
+    *.pk8 *.pkcs8 *.pkcs12 *.jceks *.ovpn *.agekey *.keychain-db wallet.dat acme.json
+    key.properties keystore.properties
 
     .netrc _netrc .git-credentials .config/git/credentials .npmrc .pypirc .pgpass pgpass.conf
     .my.cnf .mylogin.cnf .htpasswd .vault-token .s3cfg .boto .dockercfg .docker/config.json
     .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml
     .config/gh/hosts.yml .config/rclone/rclone.conf .config/sops/age/ .huggingface/token
     .cache/huggingface/token .cache/huggingface/stored_tokens .streamlit/secrets.toml
+    .vault?pass* vault?pass vault?pass.txt vault?password vault?password.txt
+    .composer/auth.json .config/composer/auth.json .config/containers/auth.json .dockerconfigjson
+    .gradle/gradle.properties .config/hub .config/glab-cli/config.yml .pg_service.conf
+    .databrickscfg .sentryclirc kaggle.json .authinfo .msmtprc .smbcredentials .htdigest
+    .ftpconfig sftp-config.json .vscode/sftp.json .erlang.cookie
 
     .aws/ .azure/ .config/gcloud/ .kube/config kubeconfig .terraformrc credentials.tfrc.json
     *.tfstate *.tfstate.backup credentials.json application_default_credentials.json
-    client_secret*.json service-account*.json service_account*.json
+    client_secret*.json client-secret*.json *service?account*.json *serviceaccount*.json
+    *firebase-adminsdk*.json *[._-]credentials.json *[_-]creds.json sa-key.json *-sa-key.json
+    gcp?key.json gcloud?key.json keyfile.json token.pickle
+    *accesskeys.csv *credentials.csv rootkey.csv *.publishsettings
+    kubeconfig[._-]* *[._-]kubeconfig *[._-]kubeconfig.y*ml .kube/config[._-]* k3s.yaml talosconfig
+    .oci/ .config/doctl/config.yaml .fly/config.yml .wrangler/config/
 
     .credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
 
     .password-store/ .local/share/keyrings/ library/keychains/ .mozilla/firefox/
-    .config/google-chrome/ .config/chromium/ .bash_history .zsh_history
+    .config/google-chrome/ .config/chromium/ .bash_history .zsh_history .psql_history
+    .mysql_history .rediscli_history .local/share/fish/fish_history
 
-    /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private/ /proc/**/environ
+    /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private/ /etc/wireguard/
+    /etc/kubernetes/admin.conf /proc/**/environ
 """)
 """Neither read nor written."""
 
 PUBLIC = _words("""
-    *.example *.sample *.template *.tmpl *.dist .env.defaults .env.schema .env.d.ts
-    example.env sample.env template.env *.example.env *.sample.env *.pub
+    *[._-]example *[._-]sample *[._-]template *.tmpl *.tpl *.j2 *.dist
+    .env[._-]example.* .env[._-]sample.* .env[._-]template.*
+    *[._-]example.env *[._-]sample.env *[._-]template.env *[._-]example.json *[._-]sample.json
+    *[._-]template.json *.example.y*ml *.sample.y*ml *.example.tfvars
+    example*.env sample*.env template.env example[_-]*.json sample[_-]*.json
+    .env.default .env.defaults .env.schema *.schema.json *.pub debug.keystore test_rsa test_ecdsa
+
+    *.ts *.mts *.cts *.tsx *.js *.mjs *.cjs *.jsx *.py *.pyi *.go *.rs *.rb *.java *.kt *.cs
+    *.c *.h *.cpp *.md *.mdx *.rst *.html
     .env/pyvenv.cfg .env/.gitignore .env/cachedir.tag .env/.lock .env/lib64
     *cert*.pem *crt*.pem *chain*.pem *bundle*.pem *public*.pem pub*.pem *[._-]pub.pem
     ca.pem ca[._-]*.pem *[._-]ca.pem rootca.pem roots.pem *csr.pem *crl.pem dhparam*.pem
     public.key *[._-]public.key *[._-]pub.key
-""")
+""") + tuple(
+    f"{folder}/{language}*.json"
+    for folder in _words("locale locales _locales i18n l10n lang langs translations messages")
+    for language in ("", "[a-z][a-z]/", "[a-z][a-z][_-]*/")
+)
 """File names that only look like a secret's. They lift nothing inside a secret folder."""
 
 NEVER_PUBLIC = _words("""
+    *.bak *.backup *.old *.orig *.save
     *priv*.pem *key*cert*.pem *cert*key*.pem *key*crt*.pem *crt*key*.pem *ca*key*.pem
     *key*ca.pem *bundle*key*.pem *key*bundle*.pem *chain*key*.pem *key*chain*.pem
 """)

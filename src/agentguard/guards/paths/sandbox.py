@@ -15,6 +15,7 @@ from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, InputTooLarge, PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.guards.paths import descend, trees
+from agentguard.guards.paths.hard_links import HardLinks
 from agentguard.guards.paths.locate import Located, Locator, malformed
 from agentguard.guards.paths.resolve import Resolved, absolute, resolve, within
 from agentguard.guards.paths.rules import Rules, denial
@@ -37,8 +38,8 @@ class PathSandbox:
     ignore files, are never written. `outside` is the verdict on a command's path beyond the roots.
     A setting that cannot be used raises `PolicyError`.
 
-    Limits: it goes by names, so it does not see a hard link or a copy of a secret, nor what a
-    program opens by itself.
+    Limits: it goes by names, so it does not see a copy of a secret, nor what a program opens by
+    itself.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class PathSandbox:
         protected = [*_places("The protected file", protect, self.root), *ignoring]
         self.protected_files = tuple(place.path for place in protected)
         self.disabled = unsafe_disable
+        deny = (deny,) if isinstance(deny, str) else tuple(deny)
         given = workspace.aliases[0] if workspace.aliases else self.root
         self._rules = Rules(
             given if resolve(given).path == self.root else self.root,
@@ -84,8 +86,13 @@ class PathSandbox:
             protect=[name for place in protected for name in (place.path, *place.aliases)],
             ignore_files=[self._ignore_file(place) for place in ignoring],
         )
+        named = (os.fspath(pattern).removesuffix("/**") for pattern in deny)
+        denied = [os.path.expanduser(path) for path in named if path.startswith(("/", "~/"))]
+        self._links = HardLinks(
+            (self.root, *self.roots), (*self.protected_files, *self.read_only_roots, *denied)
+        )
         self._locator = Locator(
-            self.root, self._rules, self.protected_files, Verdict(outside), unsafe_disable
+            self.root, self._rules, self._links, Verdict(outside), unsafe_disable
         )
 
     def _ignore_file(self, place: Resolved) -> IgnoreFile:
@@ -132,6 +139,7 @@ class PathSandbox:
         for name in (place.path, *place.aliases):
             self._rules.hide(name)
         self.protected_files += (place.path,)
+        self._links.add(place.path)
 
     def open(
         self,

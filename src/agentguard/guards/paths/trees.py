@@ -125,18 +125,23 @@ class Search:
         self._limit = self._left = limit or MAX_ENTRIES
 
     def contents(
-        self, top: str, installed: bool, enter: Callable[[str], bool]
+        self,
+        top: str,
+        installed: bool,
+        enter: Callable[[str], bool],
+        unreadable: type[OSError] = FileNotFoundError,
     ) -> Iterator[tuple[os.DirEntry[str], bool]]:
         """Each entry under `top`, nearest first, and whether it is part of installed code.
 
-        Links are not followed, and installed code is passed over unless `enter` wants it.
+        Links are not followed, and installed code is passed over unless `enter` wants it. So is
+        a folder that has gone, or whose listing raises `unreadable`.
         """
         queue = deque([(top, installed)])
         while queue:
             folder, installed = queue.popleft()
             if installed and not enter(folder):
                 continue
-            with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            with suppress(FileNotFoundError, unreadable), os.scandir(folder) as entries:
                 for entry in entries:
                     self._left -= 1
                     if self._left < 0:
