@@ -368,6 +368,15 @@ def test_a_toolchain_in_the_home_folder_is_still_found(world, monkeypatch):
     assert world.ok("cat ${RUSTUP_HOME:-$HOME/.rustup}/settings.toml") == "tool"
 
 
+def test_a_hard_link_to_a_protected_file_is_protected_too(mounts):
+    mounts.write({".env": "one", "secrets/key": "two", ".envrc": "three"})
+    for original, name in {".env": "a", "secrets/key": "b", ".envrc": "c"}.items():
+        os.link(mounts.workspace / original, mounts.workspace / name)
+    policy = mounts.policy(paths={"deny": ["secrets/"]})
+    assert mounts.run("cat a b c; echo changed > c", policy=policy).stdout == "three"
+    assert mounts.read(".envrc") == "three"
+
+
 def test_a_hard_link_made_earlier_is_a_stated_limit(world):
     world.write({"../outside/file": "secret"})
     os.link(world.outside / "file", world.workspace / "hard")

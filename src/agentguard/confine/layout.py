@@ -17,6 +17,7 @@ from agentguard.confine.system import (
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import PathSandbox
+from agentguard.guards.paths.hard_links import HardLinks, files_at
 from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS
 from agentguard.guards.paths.patterns import PathPatterns
 from agentguard.guards.paths.resolve import absolute, resolve, within
@@ -108,6 +109,7 @@ class LayoutBuilder:
         self._tops: dict[str, Access] = {
             top: "write" if top in self.writable else "read" for top in _outermost(every)
         }
+        self._hard_links = HardLinks(self.writable, paths.protected_files)
         self.variables = toolchain_variables()
         self.scanner = ProtectedPathScanner(self._tops, self._judge)
 
@@ -115,7 +117,8 @@ class LayoutBuilder:
         protected = {path: entry for path, entry in found.items() if entry.kind != "link"}
         plain = Layout(self.paths.root, self.writable, self._readable, self._named, protected, ())
         links = [(path, entry.access) for path, entry in found.items() if entry.kind == "link"]
-        for path, access in (*self._link_targets(links), *self._denied_elsewhere()):
+        others = list(self._other_names(plain))
+        for path, access in (*self._link_targets(links), *self._denied_elsewhere(), *others):
             around, _ = plain.access(path)
             if _STRICTER(access) > _STRICTER(around) and os.path.exists(path):
                 protected[path] = ProtectedPath(
@@ -144,6 +147,18 @@ class LayoutBuilder:
                     continue
                 if within(target, self._tops) and target not in self._tops:
                     yield target, access
+
+    def _other_names(self, plain: Layout) -> Iterator[tuple[str, Access]]:
+        """A mount covers one name of a file, so each hard link to it needs its own."""
+        if self.paths.disabled:
+            return
+        closed = [path for path, entry in plain.protected.items() if entry.access != "write"]
+        for _, path in files_at([*closed, *self._hard_links.outside()]):
+            for other in self._hard_links.other_names(path)[0]:
+                if within(path, self._tops):
+                    yield other, plain.access(path)[0]
+                elif within(other, self.writable) and not self.paths.check(other, "write").allowed:
+                    yield other, "read" if self.paths.check(other).allowed else "none"
 
     def _denied_elsewhere(self) -> Iterator[tuple[str, Access]]:
         """The system's and the toolchain's folders are too large to search."""

@@ -12,7 +12,7 @@ from agentguard.core.errors import InputTooLarge
 from agentguard.guards.paths import names
 from agentguard.guards.paths.trees import Search
 
-_ENTRIES_ELSEWHERE = 2_000  # In each folder that is not a writable root.
+_ENTRIES_ELSEWHERE = 500  # In each folder that is not a writable root.
 _SECOND = 1_000_000_000
 _KEPT_FOR = 5 * _SECOND
 _CLOCK_TICK = _SECOND // 25
