@@ -111,6 +111,8 @@ def http_collector(pem=None):
             if status:
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
+                if server.retry_after:
+                    self.send_header("Retry-After", server.retry_after)
                 self.end_headers()
 
         def log_message(self, *arguments):
@@ -122,6 +124,7 @@ def http_collector(pem=None):
             context.load_cert_chain(pem)
             server.socket = context.wrap_socket(server.socket, server_side=True)
         server.statuses, server.requests, server.lines = [], [], []
+        server.retry_after = None
         server.url = f"{'https' if pem else 'http'}://127.0.0.1:{server.server_port}/in"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

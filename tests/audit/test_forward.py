@@ -7,6 +7,8 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from datetime import datetime
+from email.utils import formatdate
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -188,10 +190,10 @@ def test_an_address_that_cannot_work_is_refused(log, url, cause):
 
 
 def test_an_authorization_is_never_sent_in_the_clear():
-    from agentguard.audit.collectors import Options, collector_at
+    from agentguard.audit.collectors import CollectorOptions, collector_at
 
     with pytest.raises(ValueError, match="in the clear"):
-        collector_at("http://collector.invalid/", Options(authorization="Bearer abc"))
+        collector_at("http://collector.invalid/", CollectorOptions(authorization="Bearer abc"))
 
 
 def test_waits_double_up_to_a_limit(log, monkeypatch):
@@ -211,6 +213,45 @@ def test_waits_double_up_to_a_limit(log, monkeypatch):
         forward.Forwarder(str(log), collector).run()
     for wait, most in zip(waits, [0.25, 0.5, 1, 2, 4, 8, 16, 30, 30, 30], strict=True):
         assert most / 2 <= wait <= most
+
+
+@pytest.mark.parametrize(
+    ("header", "least", "most"),
+    [
+        (lambda: "120", 120, 121),
+        (lambda: formatdate(time.time() + 600, usegmt=True), 500, 601),
+        (lambda: "9" * 400, 3600, 3601),
+        (lambda: "Sun, 06 Nov 1994 08:49:37 GMT", 0.1, 1),
+        (lambda: "soon", 0.1, 1),
+    ],
+)
+def test_a_collector_is_left_alone_for_as_long_as_it_asks(
+    log, http, monkeypatch, header, least, most
+):
+    def sleep(seconds):
+        waits.append(seconds)
+        if http.lines:
+            raise KeyboardInterrupt
+
+    waits, http.statuses, http.retry_after = [], [429], header()
+    write(log, [0])
+    monkeypatch.setattr(forward, "time", SimpleNamespace(sleep=sleep))
+    audit("forward", log, "--to", http.url)
+    assert least <= waits[0] <= most
+    assert received(http) == ["e0"]
+
+
+@pytest.mark.parametrize("format", ["ecs", "cef"])
+@pytest.mark.parametrize("path", ["", "/event", "/event/1.0?index=agents"])
+def test_splunk_gets_each_event_in_its_envelope_with_its_own_time(log, http, format, path):
+    write(log, range(2))
+    once(log, http.url.replace("/in", f"/services/collector{path}"), "--format", format)
+    printed = audit("export", "--format", format, log).stdout.splitlines()
+    for sent, line, record in zip(map(json.loads, http.lines), printed, read(log), strict=True):
+        assert sent["event"] == (json.loads(line) if format == "ecs" else line)
+        assert sent["time"] == pytest.approx(
+            datetime.fromisoformat(record["time"]).timestamp(), abs=0.001
+        )
 
 
 def test_a_pause_holds_everything_back_and_rotation_deletes_none_of_it(log, http, tmp_path):

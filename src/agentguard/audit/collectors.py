@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import ipaddress
+import json
 import re
 import socket
 import ssl
@@ -11,6 +12,7 @@ import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import SplitResult, urlsplit
 
 from agentguard.audit.formats import MAX_SIZE, Record, export, moment
@@ -18,10 +20,20 @@ from agentguard.audit.sinks import is_alarming
 
 _PORTS = {"tcp": 514, "tls": 6514, "http": 80, "https": 443}
 _LOG_AUDIT, _WARNING, _INFO = 13 * 8, 4, 6
+_SPLUNK_EVENTS = re.compile(r".*/services/collector(/event)?(/1\.0)?/?")
+_LONGEST_RETRY_AFTER = 3600  # A mistaken header must not silence the export for days.
+
+
+class NotDelivered(OSError):
+    """The collector may not have the batch. It may have asked for `retry_after` seconds' rest."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CollectorOptions:
     format: str = "ecs"
     max_size: int = MAX_SIZE
     timeout: float = 30
@@ -38,7 +50,7 @@ class Collector:
     batch: int
     """How many records it takes at once, unless the operator says otherwise."""
 
-    def __init__(self, url: SplitResult, options: Options) -> None:
+    def __init__(self, url: SplitResult, options: CollectorOptions) -> None:
         self._url = url
         self._options = options
         self._host = url.hostname or ""
@@ -64,7 +76,7 @@ class Collector:
         return export(record, self._options.format, max_size=self._options.max_size)
 
 
-class Syslog(Collector):
+class SyslogCollector(Collector):
     """RFC 5424 over TCP or TLS.
 
     Syslog has no acknowledgement, and a dying collector loses what its kernel has accepted and
@@ -75,7 +87,7 @@ class Syslog(Collector):
 
     batch = 20_000
 
-    def __init__(self, url: SplitResult, options: Options) -> None:
+    def __init__(self, url: SplitResult, options: CollectorOptions) -> None:
         super().__init__(url, options)
         if options.authorization:
             raise ValueError("an authorization header needs an http:// or https:// collector")
@@ -87,9 +99,9 @@ class Syslog(Collector):
             with self._connect() as connection:
                 with connection.makefile("wb", 65536) as stream:
                     stream.writelines(map(self._frame, records))
-                self._take_leave(connection)
+                self._close_cleanly(connection)
             time.sleep(self._options.settle)
-            self._take_leave(witness)
+            self._close_cleanly(witness)
 
     def _frame(self, record: Record) -> bytes:
         alarming = is_alarming(record.get("kind"), record.get("outcome"))
@@ -108,7 +120,7 @@ class Syslog(Collector):
         except TimeoutError:
             raise TimeoutError("no TLS handshake came: is it a plain tcp:// port?") from None
 
-    def _take_leave(self, connection: socket.socket) -> None:
+    def _close_cleanly(self, connection: socket.socket) -> None:
         """Close our side, and see the collector close its own: then, and not before."""
         connection.setblocking(False)
         with suppress(BlockingIOError, ssl.SSLWantReadError):
@@ -126,14 +138,16 @@ class Syslog(Collector):
             raise ConnectionError(code, "the collector dropped the connection")
 
 
-class Http(Collector):
+class HttpCollector(Collector):
     """A POST of one event a line. Only a 2xx counts, and a redirect is never followed."""
 
     batch = 500
 
-    def __init__(self, url: SplitResult, options: Options) -> None:
+    def __init__(self, url: SplitResult, options: CollectorOptions) -> None:
         super().__init__(url, options)
+        self._is_splunk = bool(_SPLUNK_EVENTS.fullmatch(url.path))
         kind = "application/x-ndjson" if options.format == "ecs" else "text/plain; charset=utf-8"
+        kind = "application/json" if self._is_splunk else kind
         self._headers = {"Content-Type": kind, "User-Agent": "agentguard"}
         self._target = (url.path or "/") + (f"?{url.query}" if url.query else "")
         if not re.fullmatch("[!-~]+", self._target):
@@ -146,7 +160,7 @@ class Http(Collector):
             self._headers["Authorization"] = options.authorization
 
     def deliver(self, records: Iterable[Record]) -> None:
-        body = b"".join(self._export(record) + b"\n" for record in records)
+        body = b"".join(self._line(record) + b"\n" for record in records)
         host, port, timeout = self._host, self._port, self._options.timeout
         connection = (
             http.client.HTTPSConnection(host, port, timeout=timeout, context=self._tls)
@@ -158,11 +172,37 @@ class Http(Collector):
                 connection.request("POST", self._target, body, self._headers)
                 with connection.getresponse() as response:
                     status, reason = response.status, response.reason
+                    wait = _seconds_until(response.getheader("Retry-After", ""))
         except http.client.HTTPException as error:
             raise ConnectionError(f"no HTTP answer ({type(error).__name__})") from error
-        if status // 100 != 2:
-            advice = ": try a smaller --batch" if status == 413 else ""
-            raise ConnectionError(f"the collector answered {status} {reason}{advice}")
+        if status // 100 == 2:
+            return
+        answer = f"the collector answered {status} {reason}"
+        if wait > 0:
+            raise NotDelivered(f"{answer}, and asks for a wait of {wait:.0f} s", wait)
+        raise ConnectionError(answer + (": try a smaller --batch" if status == 413 else ""))
+
+    def _line(self, record: Record) -> bytes:
+        line = self._export(record)
+        if not self._is_splunk:
+            return line
+        # Splunk refuses a bare event, and dates one without `time` by its arrival.
+        is_ecs = self._options.format == "ecs"
+        envelope = {"source": "agentguard", "event": json.loads(line) if is_ecs else line.decode()}
+        if when := moment(record):
+            envelope["time"] = round(when.timestamp(), 3)
+        return json.dumps(envelope).encode()
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds or a date. Anything else asks for no wait."""
+    seconds = 0.0
+    if retry_after.strip().isdecimal():
+        seconds = float(retry_after)
+    elif date := parsedate_tz(retry_after):
+        with suppress(ValueError, OverflowError):
+            seconds = mktime_tz(date) - time.time()
+    return min(seconds, _LONGEST_RETRY_AFTER)
 
 
 def _is_loopback(host: str) -> bool:
@@ -171,7 +211,7 @@ def _is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-def collector_at(address: str, options: Options) -> Collector:
+def collector_at(address: str, options: CollectorOptions) -> Collector:
     """Raises `ValueError` for an address or options that cannot work."""
     try:
         url = urlsplit(address.strip())
@@ -186,4 +226,4 @@ def collector_at(address: str, options: Options) -> Collector:
     if "@" in url.netloc:
         raise ValueError("a password in the URL shows in process lists: use --authorization-file")
     url.hostname.encode("idna")  # A name that can never resolve should fail now.
-    return (Http if url.scheme.startswith("http") else Syslog)(url, options)
+    return (HttpCollector if url.scheme.startswith("http") else SyslogCollector)(url, options)

@@ -11,16 +11,15 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from hashlib import sha256
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
 
 from agentguard.audit.chain import LogError, link_of
+from agentguard.audit.collectors import Collector, NotDelivered
 from agentguard.audit.files import Cursor, load_cursor, save_cursor
 from agentguard.audit.formats import Record
 from agentguard.audit.reading import Reader, reader_after
-
-if TYPE_CHECKING:
-    from agentguard.audit.collectors import Collector
-    from agentguard.store.protocol import Store
+from agentguard.store.protocol import Store
 
 _PAUSE = ("export", "paused")
 _POLL = 0.25
@@ -29,10 +28,6 @@ _MAX_BACKOFF = 30
 
 class Paused(Exception):
     """An administrator has paused the export."""
-
-
-class NotDelivered(OSError):
-    """The collector may not have the batch."""
 
 
 def set_paused(store: Store, paused: bool, *, reason: str = "") -> None:
@@ -77,8 +72,6 @@ class Forwarder:
 
     def run(self, *, once: bool = False) -> None:
         """Send for ever. With `once`, send what is there, and raise if paused or on a failure."""
-        from filelock import FileLock, Timeout
-
         try:
             held = FileLock(f"{self.cursor_file}.lock", mode=0o600).acquire(blocking=False)
         except Timeout:
@@ -118,7 +111,8 @@ class Forwarder:
             except OSError as error:  # That includes a store that cannot say whether to pause.
                 self._say(trouble := f"Not sent, and will be tried again: {error}")
                 # Jitter, or a whole fleet would return to a recovering collector at once.
-                time.sleep(backoff * random.uniform(0.5, 1))
+                asked = error.retry_after if isinstance(error, NotDelivered) else 0
+                time.sleep(asked + backoff * random.uniform(0.5, 1))
                 backoff = min(backoff * 2, _MAX_BACKOFF)
             else:
                 if trouble:
@@ -149,7 +143,8 @@ class Forwarder:
             try:
                 self._collector.deliver(chain([first], batch))
             except OSError as error:
-                raise NotDelivered(f"{self._collector.address}: {error}") from error
+                wait = error.retry_after if isinstance(error, NotDelivered) else 0
+                raise NotDelivered(f"{self._collector.address}: {error}", wait) from error
             self._save(cursor)
         self._reader, self._cursor = reader, cursor
         self.sent += count

@@ -14,7 +14,8 @@ import click
 
 from agentguard.audit import formats
 from agentguard.audit.chain import to_json
-from agentguard.audit.forward import Forwarder, NotDelivered, Paused, set_paused
+from agentguard.audit.collectors import CollectorOptions, NotDelivered, collector_at
+from agentguard.audit.forward import Forwarder, Paused, set_paused
 from agentguard.audit.reading import Reader
 from agentguard.audit.verify import Report, verify
 from agentguard.cli.common.audit_show import (
@@ -215,8 +216,6 @@ def forward(
     log: str, to: str, store: str | None, once: bool, name: str | None, **options: Any
 ) -> None:
     """Send LOG to a collector, at least once, from where the last run left off."""
-    from agentguard.audit.collectors import Options, collector_at
-
     if once:
         open_log(log)
     elif not log_at(log).exists():
@@ -224,7 +223,7 @@ def forward(
     batch, file = options.pop("batch"), options.pop("authorization_file")
     inherited = os.environ.get(_AUTHORIZATION, "") if to.lower().startswith("http") else ""
     authorization = (file.read() if file else inherited).strip()
-    collector = collector_at(to, Options(authorization=authorization, **options))
+    collector = collector_at(to, CollectorOptions(authorization=authorization, **options))
     central = existing_store(store) if store else None
     forwarder = Forwarder(log, collector, name=name, batch=batch, store=central, say=warn)
     try:
