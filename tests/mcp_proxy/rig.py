@@ -9,9 +9,9 @@ from mcp.client._memory import InMemoryTransport
 from mcp.server import Server
 from mcp.shared.memory import create_client_server_memory_streams
 
-from agentguard.mcp_proxy.calls import Calls
+from agentguard.mcp_proxy.calls import GuardedCalls
 from agentguard.mcp_proxy.peers import Peer
-from agentguard.mcp_proxy.pins import Pins
+from agentguard.mcp_proxy.pins import ToolPins
 from agentguard.mcp_proxy.relay import Relay
 from tests.support import make_gate
 
@@ -52,9 +52,9 @@ class Backend:
 
 class Proxy:
     def __init__(self, server, workspace, *, known=None, name="backend", **keys):
-        self.server, pins = server, Pins(name)
+        self.server, pins = server, ToolPins(name)
         self.gate = make_gate(workspace, guards=[pins], **keys)
-        self.calls = Calls(self.gate.session(), pins, known or {}, elicit=True)
+        self.calls = GuardedCalls(self.gate.session(), pins, known or {}, elicit=True)
 
     @asynccontextmanager
     async def transport(self):

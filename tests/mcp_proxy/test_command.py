@@ -9,12 +9,14 @@ import sys
 import pytest
 import uvicorn
 from click.testing import CliRunner
-from mcp import Client
+from mcp import Client, MCPError
+from starlette.responses import PlainTextResponse
 
 from agentguard.approval import Answer, Approvals
 from agentguard.cli import main
 from agentguard.store import open_store
 from tests.mcp_proxy.rig import Backend, User, proxied, text, until
+from tests.support import GITHUB_TOKEN
 
 pytestmark = pytest.mark.anyio
 
@@ -26,10 +28,12 @@ async def site():
     path = {"type": "string", "x-mcp-header": "Path"}
     backend.tools["cat"]["inputSchema"] = {"type": "object", "properties": {"path": path}}
     inner, backend.headers = backend.server.streamable_http_app(), []
+    backend.refusal = lambda headers: None
 
     async def app(scope, receive, send):
         backend.headers += scope.get("headers", ())
-        await inner(scope, receive, send)
+        status = scope["type"] == "http" and backend.refusal(dict(scope["headers"]))
+        await (PlainTextResponse("No", status) if status else inner)(scope, receive, send)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         backend.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
@@ -116,3 +120,49 @@ async def test_with_nobody_to_ask_it_names_the_store(site, tmp_path):
     async with Client(proxied(tmp_path, "", site.url)) as client:
         assert "start the proxy with --store" in text(await client.call_tool("send", {}))
     assert not site.calls
+
+
+async def test_a_session_that_the_server_has_forgotten_is_replaced(site, tmp_path):
+    def sessions():
+        return {value for name, value in site.headers if name == b"mcp-session-id"}
+
+    async with Client(proxied(tmp_path, 'allow = ["send"]', site.url), mode="legacy") as client:
+        for count in (1, 2, 3):
+            results = await asyncio.gather(*(client.call_tool("send", {}) for _ in range(3)))
+            assert [text(result) for result in results] == ["done"] * 3
+            assert (len(sessions()), len(site.calls)) == (count, 3 * count)
+            lost = sessions()
+            site.refusal = lambda sent, lost=lost: sent.get(b"mcp-session-id") in lost and 404
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(401, "401 Unauthorized.*--header"), (404, "404"), (503, "503")]
+)
+async def test_a_status_is_named_and_the_proxy_goes_on(site, tmp_path, mode, status, advice):
+    command = proxied(tmp_path, 'allow = ["send"]', site.url)
+    async with Client(command, mode=mode, cache=None) as client:
+        site.refusal = lambda sent: status
+        with pytest.raises(MCPError, match=advice):
+            await client.list_tools()
+        assert str(status) in text(await client.call_tool("send", {}))
+        site.refusal = lambda sent: None
+        assert text(await client.call_tool("send", {})) == "done"
+
+
+def test_no_secret_of_the_servers_reaches_the_clients_log(tmp_path):
+    line = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+    begin, end = (f"-----{word} PRIVATE KEY-----\n" for word in ("BEGIN", "END"))
+    pieces = ["using " + GITHUB_TOKEN[:9], GITHUB_TOKEN[9:] + "\n", begin, *[line + "\n"] * 3, end]
+    script = (
+        f"import os, time\nprint({GITHUB_TOKEN!r}, flush=True)\n"
+        f"for piece in {[*pieces, 'bound value é, last words']!a}:\n"
+        "    os.write(2, piece.encode())\n    time.sleep(0.05)"
+    )
+    (tmp_path / "server.py").write_text(script)
+    policy = 'secrets.key = { source = "env:KEY", tools = ["send"] }'
+    command = proxied(tmp_path, policy, "--", sys.executable, tmp_path / "server.py")
+    words, pipes = [command.command, *command.args], dict.fromkeys(("stdin", "stderr"), -1)
+    with subprocess.Popen(words, env={"KEY": "bound value"}, **pipes) as process:
+        log = process.stderr.read().decode()
+    assert "using [REDACTED:" in log and "{{secret:key}} é, last words" in log
+    assert not any(part in log for part in (GITHUB_TOKEN[:9], GITHUB_TOKEN[-9:], line))

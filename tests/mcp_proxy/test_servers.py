@@ -1,6 +1,7 @@
 """The shipped specs, against the real reference servers."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import threading
@@ -164,6 +165,12 @@ async def test_fetch(project):
         ("/usr/bin/mcp-server-git --repository .", "git"),
         ("uvx mcp-server-fetch", "fetch"),
         ("python3.12 -m mcp_server_git", "git"),
+        ("cmd /c npx -y @modelcontextprotocol/server-filesystem C:/work", "filesystem"),
+        (r"'C:\Windows\System32\CMD.EXE' /d /s /C 'uvx mcp-server-git -r .'", "git"),
+        (r"cmd /c 'C:\Program Files\uv\uvx.exe' mcp-server-fetch", "fetch"),
+        ("cmd /c uvx mcp-server-git --help & other", None),
+        ("cmd /c", None),
+        ("cmd /c other uvx mcp-server-git", None),
         ("npx -y mcp-server-git", None),
         ("npx -y @modelcontextprotocol/server-filesystem@npm:other", None),
         ("npx -y other @modelcontextprotocol/server-filesystem", None),
@@ -172,4 +179,4 @@ async def test_fetch(project):
     ],
 )
 def test_a_server_is_recognised_by_its_command_alone(command, server):
-    assert servers.recognised(command.split()) == server
+    assert servers.recognised(shlex.split(command)) == server

@@ -61,8 +61,8 @@ def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -
 
     with extra("mcp"):
         from agentguard.mcp_proxy import servers, transports
-        from agentguard.mcp_proxy.calls import Calls
-        from agentguard.mcp_proxy.pins import Pins
+        from agentguard.mcp_proxy.calls import GuardedCalls
+        from agentguard.mcp_proxy.pins import ToolPins
 
     is_url = server[0].lower().startswith(("http://", "https://"))
     if is_url and len(server) > 1:
@@ -78,7 +78,7 @@ def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -
         return StoreApprover()(request)
 
     policy = load_policy(options["policy"], options["workspace"])
-    pins = Pins(options["name"] or shlex.join(server))
+    pins = ToolPins(options["name"] or shlex.join(server))
     gate = open_gate(
         policy,
         store=options["store"],
@@ -89,12 +89,12 @@ def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -
     click.get_current_context().call_on_close(gate.store.close)
     session = gate.session(agent=options["agent"], id=options["session"])
     known = servers.tools_of(options["specs"] or (None if is_url else servers.recognised(server)))
-    calls = Calls(session, pins, known, elicit=options["ask"] == "client")
+    calls = GuardedCalls(session, pins, known, elicit=options["ask"] == "client")
     transport: transports.Transport
     if is_url:
         transport = transports.by_url(server[0], dict(map(_header, headers)))
     else:
-        transport = transports.by_command(server, gate.policy)
+        transport = transports.by_command(server, calls)
     try:
         client_left = asyncio.run(transports.serve(transport, calls))
     except Exception as error:

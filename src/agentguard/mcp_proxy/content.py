@@ -6,7 +6,7 @@ Only the first is filtered: a cursor, a progress token or an image must come thr
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -24,6 +24,8 @@ _SAID = (
     "toolResult",
 )
 _HOLDERS = ("error", "params", "result", "task")
+_LISTS = ("prompts", "resources", "resourceTemplates", "tasks", "tools")
+_PROTOCOL_META = ("progressToken", "traceparent", "io.modelcontextprotocol/")
 
 
 class _Binary:
@@ -47,18 +49,31 @@ def said(message: Json) -> list[Any]:
 
 def rewrite(message: Json, parts: list[Any]) -> Json:
     """Put what `said` gave back into the message, once it is filtered."""
-    for (holder, key), part in zip(list(_places(message)), parts, strict=True):
+    for (holder, key), part in zip(_places(message), parts, strict=True):
         holder[key] = _packed(part)
     return message
 
 
-def _places(holder: object) -> Iterator[tuple[Json, str]]:
-    if not isinstance(holder, dict):
-        return
-    yield from ((holder, key) for key in _SAID if key in holder)
-    requests = holder.get("inputRequests")
-    for inner in (*map(holder.get, _HOLDERS), *(requests.values() if requests else ())):
-        yield from _places(inner)
+def rewrite_meta(message: Json, change: Callable[[Any], Any]) -> Json:
+    """Filter the server's own keys of each `_meta`. It is no page, so `said` leaves it out."""
+    for holder in _holders(message):
+        if isinstance(meta := holder.get("_meta"), dict):
+            kept = {key: value for key, value in meta.items() if key.startswith(_PROTOCOL_META)}
+            holder["_meta"] = kept | change({key: meta[key] for key in meta if key not in kept})
+    return message
+
+
+def _places(message: Json) -> list[tuple[Json, str]]:
+    return [(holder, key) for holder in _holders(message) for key in _SAID if key in holder]
+
+
+def _holders(value: object) -> Iterator[Json]:
+    if isinstance(value, dict):
+        yield value
+        inner = [*map(value.get, _HOLDERS), *(value.get("inputRequests") or {}).values()]
+        inner += (item for key in _LISTS if isinstance(value.get(key), list) for item in value[key])
+        for each in inner:
+            yield from _holders(each)
 
 
 def _unpacked(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""One tool call as the client sees it, which may take several requests.
+"""One guarded request as the client sees it, which may take several requests.
 
 The older protocol lets a server put a question in the middle of a request. The newer one returns
 the question as the result, and the client sends the call again with the answer. Here the call
@@ -33,6 +33,7 @@ class Exchange:
         self._resent: asyncio.Future[None] | None = None
         self.id: Any = request["id"]
         """The request that waits for a reply. None while the client has the turn."""
+        self.method: str = request["method"]
         self.params: Json = request["params"]
         self.envelope = envelope(self.params)
         self._capabilities = self.envelope.get(types.CLIENT_CAPABILITIES_META_KEY, capabilities)
@@ -64,7 +65,7 @@ class Exchange:
         """Take up the request that brings the answers. False if the call no longer waits."""
         if self._resent is None or self._resent.done():
             return False
-        same = _call(request["params"]) == _call(self.params)
+        same = request["method"] == self.method and _call(request["params"]) == _call(self.params)
         self.id, self.params = request["id"], request["params"]
         if same:
             self._resent.set_result(None)
@@ -90,7 +91,7 @@ class Exchange:
 
 
 def _call(params: Json) -> str:
-    return fingerprint(params.get("name"), params.get("arguments") or {})
+    return fingerprint(params.get("name"), params.get("uri"), params.get("arguments") or {})
 
 
 def _form(request: Request, offered: dict[str, Answer]) -> Json:

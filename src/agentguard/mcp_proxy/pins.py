@@ -28,7 +28,7 @@ _PINNED = {
 Definition = Mapping[str, Any]
 
 
-class Pins:
+class ToolPins:
     """One server's pins. As a guard, it asks about the calls of changed tools.
 
     Its question cannot be waived, so no rule, grant or mode answers it.

@@ -10,7 +10,8 @@ from mcp import types
 from mcp.shared import inbound
 from mcp.shared.dispatcher import coerce_request_id
 
-from agentguard.mcp_proxy.calls import Calls
+from agentguard.mcp_proxy import references
+from agentguard.mcp_proxy.calls import GuardedCalls
 from agentguard.mcp_proxy.content import Json
 from agentguard.mcp_proxy.exchange import Exchange
 from agentguard.mcp_proxy.peers import CANCELLED, Peer, envelope, failure
@@ -21,7 +22,7 @@ _log = logging.getLogger("agentguard")
 
 
 class Relay:
-    def __init__(self, client: Peer, server: Peer, calls: Calls) -> None:
+    def __init__(self, client: Peer, server: Peer, calls: GuardedCalls) -> None:
         self._client, self._server, self._calls = client, server, calls
         self._version: str | None = None
         self._capabilities: Json = {}
@@ -50,7 +51,7 @@ class Relay:
             if isinstance(message, Exception):
                 problem = failure(types.PARSE_ERROR, "That is not one JSON-RPC message.")
                 await self._client.send({**problem, "id": None})
-            elif message.get("method") == "tools/call":
+            elif message.get("method") in ("tools/call", *references.METHODS):
                 # Without an id it is no request, and yet a lax server might run it.
                 if "id" in message:
                     await self._call(message)
@@ -103,8 +104,9 @@ class Relay:
 
     async def _call(self, message: Json) -> None:
         params = message.get("params") or {}
-        if not isinstance(params.get("name"), str):
-            reply = failure(types.INVALID_PARAMS, "A call needs the name of a tool.")
+        key = "uri" if message["method"] == "resources/read" else "name"
+        if not isinstance(params.get(key), str):
+            reply = failure(types.INVALID_PARAMS, f"The request needs a `{key}`.")
         elif params.get("requestState") is None:
             exchange = Exchange(self._client, message, self._capabilities, self._paused)
             task = asyncio.create_task(self._answer(exchange))
@@ -115,14 +117,14 @@ class Relay:
             waiting = self._paused.pop(str(params["requestState"]), None)
             if waiting and waiting.resume(message):
                 return
-            reply = self._calls.refuse(params, _STALE, "approval.spent")
+            reply = self._calls.refuse(message["method"], params, _STALE, "approval.spent")
         await self._client.send({**reply, "id": message["id"]})
 
     async def _answer(self, exchange: Exchange) -> None:
         await exchange.reply(await self._calls.answer(exchange, self._request))
 
     def _cancel(self, message: Json) -> bool:
-        """Whether a cancellation is about a tool call, which then tells the server itself."""
+        """Whether a cancellation is about a guarded request, which then tells the server itself."""
         id = (message.get("params") or {}).get("requestId")
         if not isinstance(id, str | int):
             return False

@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from agentguard.core.calls import ToolSpec
@@ -24,6 +24,8 @@ _LAUNCHERS = (
     (r"uvx|uv tool run|pipx run", "pypi"),
     (r"python[\d.]* -m", "module"),
 )
+# Its switches, and then one command: nothing that joins, redirects or escapes.
+_CMD = re.compile(r"(?i)((?:/[dqs] )*/c) [^&|<>^]+")
 _VERSION = r"((@|==)(latest|\d[\w.]*))?"
 
 
@@ -87,7 +89,13 @@ def tools_of(server: str | None) -> dict[str, KnownTool]:
 
 def recognised(command: Sequence[str]) -> str | None:
     """Which known server a command starts. What a server says of itself is never asked."""
-    program = re.sub(r"(?i)\.(exe|cmd)$", "", os.path.basename(command[0]))
+    program = re.sub(r"(?i)\.(exe|cmd)$", "", PureWindowsPath(command[0]).name)
+    if program.lower() == "cmd":  # Clients on Windows need it to start `npx`, a batch file.
+        found = _CMD.fullmatch(" ".join(command[1:]))
+        words = command[1 + len(found[1].split()) :] if found else ()
+        if len(words) == 1:
+            words = [word.strip('"') for word in re.findall(r'"[^"]*"|\S+', words[0])]
+        return recognised(words) if words else None
     line = shlex.join([program, *command[1:]]) + " "
     for name, server in _servers().items():
         if program == server["program"]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import signal
 import threading
@@ -10,57 +11,69 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeAlias
 
-import httpx2
 from mcp import StdioServerParameters, stdio_client, stdio_server
 from mcp.client.streamable_http import streamable_http_client
 
-from agentguard.mcp_proxy.calls import Calls
+from agentguard.mcp_proxy.calls import GuardedCalls
+from agentguard.mcp_proxy.connection import ServerConnection
 from agentguard.mcp_proxy.peers import Peer
 from agentguard.mcp_proxy.relay import Relay
-from agentguard.policy import Policy
+from agentguard.mcp_proxy.server_log import filtered_stderr
 
-Transport: TypeAlias = AbstractAsyncContextManager[tuple[Any, Any]]
+Transport: TypeAlias = AbstractAsyncContextManager[Peer]
 
 _MAX_EVENT_BYTES = 64 * 2**20
 
 
-def by_command(command: Sequence[str], policy: Policy) -> Transport:
+@asynccontextmanager
+async def by_command(command: Sequence[str], calls: GuardedCalls) -> AsyncIterator[Peer]:
     """The server gets the environment that the client set for it, less what is the gate's."""
-    secrets = {secret.source.removeprefix("env:") for secret in policy.secrets.values()}
+    secrets = {
+        each.source.removeprefix("env:") for each in calls.session.gate.policy.secrets.values()
+    }
     environment = {
         name: value
         for name, value in os.environ.items()
         if name not in secrets and not name.startswith("AGENTGUARD_")
     }
-    return stdio_client(
-        StdioServerParameters(command=command[0], args=list(command[1:]), env=environment)
-    )
+    server = StdioServerParameters(command=command[0], args=list(command[1:]), env=environment)
+    with filtered_stderr(calls.without_secrets) as log:
+        async with stdio_client(server, errlog=log) as streams:
+            yield Peer(streams)
 
 
 @asynccontextmanager
-async def by_url(url: str, headers: Mapping[str, str]) -> AsyncIterator[tuple[Any, Any]]:
-    # How long a call may take is for the client to say, by cancelling it.
-    timeout = httpx2.Timeout(30, read=None)
+async def by_url(url: str, headers: Mapping[str, str]) -> AsyncIterator[Peer]:
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout) as http,
+        ServerConnection(headers) as http,
         streamable_http_client(url, http_client=http, max_sse_event_size=_MAX_EVENT_BYTES) as both,
     ):
-        yield both
+        http.peer = Peer(both)
+        yield http.peer
 
 
-async def serve(server: Transport, calls: Calls) -> bool:
+async def serve(server: Transport, calls: GuardedCalls) -> bool:
     """Serve until one side leaves. True if that was the client."""
     lines: Any = _Lines()
+    log = logging.StreamHandler()
+    log.addFilter(_without_traceback)
+    logging.getLogger("mcp").addHandler(log)
     with suppress(NotImplementedError):  # Windows has no such signal to catch.
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lines.close)
     async with server as theirs, stdio_server(lines) as ours, ours[0], ours[1]:
         try:
-            return await Relay(Peer(ours), Peer(theirs), calls).run()
+            return await Relay(Peer(ours), theirs, calls).run()
         finally:
             lines.close()
             with suppress(Exception):
                 async for _ in ours[0]:
                     pass
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """The SDK's quotes a server's bad output, and cuts it so that no secret in it is recognised."""
+    record.exc_info = None
+    return True
 
 
 class _Lines:
