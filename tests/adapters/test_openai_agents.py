@@ -259,3 +259,22 @@ def test_a_rejected_shell_call_has_the_stores_note(world):
     state.reject(*state.get_interruptions())
     run(agent, state)
     assert "Use nox." in script.seen and world.ran == []
+
+
+@pytest.mark.parametrize("pause", [False, True])
+@pytest.mark.parametrize("approved", [False, True])
+def test_a_run_keeps_its_session_over_a_tools_own_approval(world, pause, approved):
+    gate, add = world.open(), world.tools()[0]
+    tools = [function_tool(add), function_tool(add, name_override="more", needs_approval=True)]
+    steps = [
+        [function_call(name, {"amount": 1, "note": ""}, call_id=str(n))]
+        for n, name in enumerate(["add", "more", "add"])
+    ]
+    agent = Agent(name="a", model=ScriptedModel([*steps, [assistant_message("done")]]), tools=tools)
+    specs = {"add": SPECS["add"], "more": SPECS["add"]}
+    guard(agent, gate, specs=specs, pause=pause, session=lambda _: gate.session(user="u"))
+    state = run(agent).to_state()
+    (state.approve if approved else state.reject)(*state.get_interruptions())
+    run(agent, state)
+    assert len(world.ran) == 2 + approved
+    assert len({event["session"] for event in world.events}) == 1

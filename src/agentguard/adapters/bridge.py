@@ -146,6 +146,11 @@ class Bridge:
             return self._session.get(context, resumed_call)
         return self._session
 
+    def keep_session(self, call_id: str, context: Any) -> None:
+        """For a call that the framework pauses by itself, and may resume as a new run."""
+        if isinstance(self._session, RunSessions):
+            self._session.note_pause(call_id, self._session.get(context))
+
     def known(self, tool: FrameworkTool) -> GuardedTool:
         """The name that the policy knows a tool by, its spec and its defaults."""
         decorated = guarded_tool(tool.function)

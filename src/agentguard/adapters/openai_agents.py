@@ -171,7 +171,7 @@ def _install(agent: Agent[Any], bridge: Bridge) -> None:
         for member in _delegates(self):
             if "_agentguard" not in vars(type(member)):
                 _install(member, bridge.inherited())
-        if bridge.pauses:
+        if bridge.pauses or any(getattr(tool, "needs_approval", False) for tool in tools):
             report_rejections(bridge, run_context)
         return [guarded(tool) for tool in tools]
 
@@ -213,13 +213,15 @@ def _guarded_tool(bridge: Bridge, original: FunctionTool) -> FunctionTool:
         held = bool(call and bridge.pauses and await bridge.must_pause(call))
         # As in the SDK: a tool's own function is not trusted with values that validation changes.
         prepared = callable(original.needs_approval) and _Private.prepared(original, text)
-        if prepared and not prepared.unchanged:
+        changed = prepared and not prepared.unchanged
+        if changed or await local.needs_own_approval(original, context, given, id):
+            bridge.keep_session(id, context)
             return True
-        return await local.needs_own_approval(original, context, given, id) or held
+        return held
 
     # Inside the SDK's error handling, which would turn a refusal into a general message.
     tool = _Private.with_inner_invoke(original, invoke)
-    if bridge.pauses or callable(original.needs_approval):
+    if bridge.pauses or original.needs_approval:
         tool.needs_approval = needs_approval
     if tool.output_json_schema is not None:
         ours = ToolOutputGuardrail[Any](_pass_refusal, name="agentguard")

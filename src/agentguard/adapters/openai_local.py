@@ -102,8 +102,11 @@ def guarded_tool(bridge: Bridge, original: Any) -> Any:
         )
 
     async def needs_approval(context: Any, given: Any, id: str) -> bool:
-        held = await bridge.must_pause(call(context, given, id))
-        return await needs_own_approval(original, context, given, id) or held
+        held = bridge.pauses and await bridge.must_pause(call(context, given, id))
+        if await needs_own_approval(original, context, given, id):
+            bridge.keep_session(id, context)
+            return True
+        return held
 
     if isinstance(tool, ShellTool):
         tool.executor = execute
@@ -111,7 +114,7 @@ def guarded_tool(bridge: Bridge, original: Any) -> Any:
         tool.editor = SimpleNamespace(create_file=edit, update_file=edit, delete_file=edit)
     else:
         tool.on_invoke_tool = invoke
-    if bridge.pauses:
+    if bridge.pauses or original.needs_approval:
         tool.needs_approval = needs_approval
     return tool
 

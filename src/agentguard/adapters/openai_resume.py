@@ -30,7 +30,8 @@ def report_rejections(bridge: Bridge, context: RunContextWrapper[Any]) -> None:
     The SDK calls no hook for a rejected call. It only asks the context for the message.
     """
     if _BRIDGE not in vars(context):
-        context.__class__ = _reporting(context.__class__)
+        base: Any = type(context)
+        context.__class__ = _reporting(base)
     vars(context)[_BRIDGE] = bridge
 
 
@@ -44,6 +45,9 @@ def _reporting(base: Any) -> Any:
         if self.get_approval_status(tool_name, call_id, **more) is not False:
             return own
         bridge: Bridge = vars(self)[_BRIDGE]
+        if not bridge.pauses:
+            bridge.session(self, call_id)  # The run goes on in the session that it paused in.
+            return own
         answers = [each.answer for each in paused_calls(bridge.gate.store, call_id)]
         blocked = bridge.rejected(call_id, self)
         if blocked is None or not any(answer and answer.note for answer in answers):
