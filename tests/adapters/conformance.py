@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentguard import PolicyError, ToolSpec, guarded
+from agentguard import Policy, PolicyError, ToolSpec, guarded
 from agentguard.approval import Answer
 from agentguard.core.calls import spec_settings
 from tests.adapters.world import KEY, SPECS
@@ -188,6 +188,13 @@ class Inline:
         lost = "session" in rig.differs and not inspect.iscoroutinefunction(rig.tools[0])
         assert [event.get("user") for event in world.events] == [None if lost else "u17"] * 2
 
+    def test_11_one_run_is_one_session(self, rig, world):
+        gate = world.open(budgets={"add": 2})
+        driver = rig.build(gate, session=lambda _: gate.session(user="u"))
+        driver.run(*[("add", {"amount": amount}) for amount in (1, 2, 3)])
+        assert len({event["session"] for event in world.events}) == 1
+        assert len(world.ran) == 2
+
     def test_check_lists_what_does_not_fit(self, rig, world):
         rule = {"verdict": "deny", "tool": "pay", "when": {"amonut": {"gt": 1}}}
         gate = world.open(rules=[rule], deny=["wpie"])
@@ -231,6 +238,17 @@ class Inline:
 
 
 class Paused:
+    @staticmethod
+    def paused_by_a_rule(rig, world, **session):
+        """Paused under a rule that has since gone, so that the call would now be allowed."""
+        gate = world.open(ask=["add"])
+        driver = rig.build(gate, pause=True)
+        with gate.session(**session):
+            driver.run(("add", {"amount": 7000}))
+        assert driver.paused == ["c0"]
+        gate.reload(Policy(workspace=world.folder))
+        return driver
+
     @staticmethod
     def paused(rig, world, *others, **policy):
         driver = rig.build(world.open(**policy), pause=True)
@@ -292,6 +310,52 @@ class Paused:
         for _ in range(2):
             driver.resume({"c0": True}, amount=9000)
         assert world.ran == [("pay", 7000)]
+
+    @pytest.mark.parametrize("answer", [False, True])
+    @pytest.mark.parametrize("change", ["user", "no id", "restart"])
+    def test_13_a_paused_call_runs_only_on_its_own_approval(self, rig, world, change, answer):
+        first = {"user": "u"} if change == "no id" else {"id": "t", "user": "u"}
+        driver = self.paused_by_a_rule(rig, world, **first)
+        if change == "restart":
+            driver.adapter.guard(driver.target, world.open(), specs=SPECS, pause=True)
+        with world.gate.session(**first | ({"user": "manager"} if change == "user" else {})):
+            driver.resume({"c0": answer})
+        assert world.ran == []
+
+    def test_13_a_refusal_from_another_session_holds_in_the_first(self, rig, world):
+        driver = self.paused_by_a_rule(rig, world, id="t", user="u")
+        for user, answer in ("manager", False), ("u", True):
+            with world.gate.session(id="t", user=user):
+                driver.resume({"c0": answer})
+        assert world.ran == [] and world.gate.approvals.pending() == []
+
+    def test_13_a_refusal_outweighs_an_approval_in_the_store(self, rig, world):
+        driver = self.paused(rig, world)
+        world.gate.approvals.answer(world.gate.approvals.pending()[0].id, Answer.ONCE)
+        driver.resume({"c0": False})
+        driver.resume({"c0": True})
+        assert world.ran == []
+
+    @pytest.mark.parametrize(("user", "answer"), [("u", False), ("u", True), ("manager", False)])
+    def test_14_a_refusal_in_the_store_keeps_its_name_and_note(self, rig, world, user, answer):
+        driver = self.paused_by_a_rule(rig, world, id="t", user="u")
+        [request] = world.gate.approvals.pending()
+        world.gate.approvals.answer(request.id, Answer("deny", who="maria", note="Use a voucher."))
+        with world.gate.session(id="t", user=user):
+            script = driver.resume({"c0": answer})
+        assert world.ran == [] and "Use a voucher." in script.seen
+        assert [
+            (event["outcome"], event["user"], event.get("answered_by"))
+            for event in world.events.of("decision")
+        ] == [("pending", "u", None), ("blocked", "u", "maria")]
+
+    def test_11_a_run_keeps_its_session_over_a_pause(self, rig, world):
+        gate = world.open()
+        driver = rig.build(gate, pause=True, session=lambda _: gate.session(user="u"))
+        driver.run(("pay", {"amount": 7000}))
+        driver.resume({"c0": True})
+        assert world.ran == [("pay", 7000)]
+        assert len({event["session"] for event in world.events}) == 1
 
     def test_4_edited_arguments_do_not_run(self, rig, world):
         self.paused(rig, world).resume({"c0": True}, amount=9000)

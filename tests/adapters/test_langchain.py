@@ -15,7 +15,7 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, Tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from agentguard import PolicyError, ToolSpec
 from agentguard.adapters.langchain import check, guard
@@ -139,6 +139,52 @@ def test_an_inner_agents_call_with_the_same_id_is_asked_about_once(world):
     driver.run(("delegate", {}))
     assert "__interrupt__" not in driver.target.invoke(Command(resume=True), THREAD)
     assert world.ran == [("pay", 1)]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_refusal_holds_after_a_restart_in_a_subgraph_or_at_a_named_checkpoint(
+    world, mode, nested
+):
+    script, saver = Script([("add", {"amount": 1})]), InMemorySaver()
+
+    def go(gate, input, config):
+        graph = create_agent(
+            Scripted(script=script), world.tools(), checkpointer=None if nested else saver
+        )
+        guard(graph, gate, specs=SPECS, pause=True)
+        if nested:
+            outer = StateGraph(MessagesState).add_node("inner", graph).set_entry_point("inner")
+            graph = outer.compile(checkpointer=saver)
+        graph.invoke(input, config) if mode == "sync" else asyncio.run(graph.ainvoke(input, config))
+        return graph.get_state(THREAD).config
+
+    paused = go(world.open(ask=["add"]), GO, THREAD)
+    go(world.open(), Command(resume=False), paused)
+    assert world.ran == [] and "A person refused" in script.seen
+
+
+def test_a_tools_own_interrupt_gets_its_answer(world):
+    def add(amount: int):
+        """Add."""
+        world.ran.append(interrupt({"id": "mine"}))
+
+    driver = Agents([add], world.open(), "sync", specs=SPECS, pause=True)
+    driver.script.calls = [("add", {"amount": 1})]
+    driver.target.invoke(GO, THREAD)
+    driver.target.invoke(Command(resume=False), THREAD)
+    assert world.ran == [False]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_each_run_without_a_thread_has_one_session_of_its_own(world, mode):
+    gate, script = world.open(), Script([("add", {"amount": 1})] * 2)
+    agent = create_agent(Scripted(script=script), world.tools())
+    guard(agent, gate, specs=SPECS, session=lambda _: gate.session(user="u"))
+    for _ in range(2):
+        agent.invoke(GO) if mode == "sync" else asyncio.run(agent.ainvoke(GO))
+    first, second, third, fourth = (event["session"] for event in world.events.of("decision"))
+    assert first == second != third == fourth
 
 
 def test_mistakes_at_set_up_are_named(world):

@@ -217,7 +217,8 @@ class Bridge:
 
     def invalid(self, call: FrameworkCall, problem: BadArguments) -> Blocked:
         """Refuse and audit a call whose arguments the gate cannot be given."""
-        return self._refused(call, f"{redact(str(problem))} Correct the call.", "argument.invalid")
+        reason = f"{redact(str(problem))} Correct the call."
+        return self.refused(call, Blocked(refusal(reason, "argument.invalid")))
 
     def question(self, id: str) -> dict[str, Any]:
         """What to show the person about an open request, as JSON data without secrets."""
@@ -272,7 +273,7 @@ class Bridge:
             arguments = _typed(call)
         except PolicyError as error:
             reason = f"The tool's spec is wrong: {error} Tell the operator."
-            raise self._refused(call, reason, "spec.invalid") from None
+            raise self.refused(call, Blocked(refusal(reason, "spec.invalid"))) from None
         except BadArguments as problem:
             raise self.invalid(call, problem) from None
         known, approver = self.known(call.tool), call.approver
@@ -282,8 +283,7 @@ class Bridge:
             if answer and answer.approves and not self._is_open_here(call, session):
                 where: dict[str, Any] = {"session": session, "spec": known.spec}
                 if self.gate.check(known.name, {**known.defaults, **arguments}, **where).allowed:
-                    decision = unapproved("changed").decision
-                    raise self._refused(call, decision.reason, decision.rule)
+                    raise self.refused(call, unapproved("changed"))
             approver = StoreApprover(wait=False, answer=answer)
         return known, {
             "tool": known.name,
@@ -308,10 +308,7 @@ class Bridge:
             for request in () if call.approved else requests:
                 refuse(self.gate.store, request.id)
         elif not call.approved or any(p.answer and not p.answer.approves for p in paused):
-            decision = refused(Answer.DENY).decision
-            raise self._close_refused(paused, session) or self._refused(
-                call, decision.reason, decision.rule
-            )
+            raise self._close_refused(paused, session) or self.refused(call, refused(Answer.DENY))
         elif call.has_own_approval and not requests:
             return None
         return Answer.ONCE if call.approved else Answer.DENY
@@ -359,8 +356,8 @@ class Bridge:
     def returns_html(self, known: GuardedTool) -> bool:
         return (self.gate.spec(known.name).returns or (known.spec and known.spec.returns)) == "html"
 
-    def _refused(self, call: FrameworkCall, reason: str, rule: str) -> Blocked:
-        blocked = Blocked(refusal(reason, rule))
+    def refused(self, call: FrameworkCall, blocked: Blocked) -> Blocked:
+        """Audit the refusal of a call that never reached the gate."""
         session = self.session(call.context) or self.gate.current_session
         self._audit_refusal(blocked, call.tool.name, call.id, session=session)
         return blocked

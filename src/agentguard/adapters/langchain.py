@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, NoReturn, TypeVar, Unpack
+from typing import Any, NoReturn, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool
-from langchain_core.tools.base import _get_runnable_config_param
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, InjectedToolArg
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.errors import GraphBubbleUp
-from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode, ToolRuntime
 from langgraph.pregel import Pregel
-from langgraph.types import interrupt
+from langgraph.runtime import get_runtime
+from langgraph.types import Interrupt, interrupt
 
 from agentguard.adapters.bridge import (
     HOSTED,
@@ -26,12 +29,12 @@ from agentguard.adapters.bridge import (
     FrameworkTool,
     GuardOptions,
     question,
-    relies_on,
-    unsupported,
 )
 from agentguard.adapters.checks import policy_warnings
+from agentguard.adapters.private_api import PrivateApi
 from agentguard.approval import Request
 from agentguard.approval.refusals import unapproved
+from agentguard.approval.stored import refuse
 from agentguard.core.decision import refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.gate import Gate
@@ -47,13 +50,14 @@ def guard(graph: T, gate: Gate, **options: Unpack[GuardOptions]) -> T:
     """Guard an agent, a compiled graph with its subgraphs, or one `ToolNode`, in place.
 
     With `pause=True` an ask is an interrupt: resume it with `True` or `False`. A `session=`
-    function is given the `ToolRuntime`.
+    function is given the `ToolRuntime`. Returns the graph. Raises `PolicyError` for a tool that
+    cannot be intercepted, a spec that does not fit its tool, or a version that lacks a hook.
     """
-    bridge = Bridge(gate, options)
+    bridge = Bridge(gate, options, run_of=_run_of)
     bridge.cannot_guard(_hosted(graph))
     nodes = _nodes(graph)
     for node, _ in nodes:
-        relies_on("LangGraph", node, "_parse_input", "_execute_tool_sync", "_execute_tool_async")
+        _verify_private_names(node)
         bridge.cannot_guard(_self_run(node.tools_by_name.values()))
         bridge.verify(map(_tool, node.tools_by_name.values()))
     for node, nested in nodes:
@@ -81,32 +85,55 @@ class _Refused(GraphBubbleUp):
         self.blocked = blocked
 
 
-def _install(node: ToolNode, bridge: Bridge) -> None:
-    # These run inside all middleware, so a reviewer's edit is what gets judged.
-    kind, state = type(node), vars(node)
-    bridge = state["_agentguard"] = bridge.over(state.get("_agentguard"))
-
-    def parse(input: Any) -> Any:
-        parsed = kind._parse_input(node, input)
-        _calls_in_step.set(len(parsed[0]))
-        return parsed
-
-    def execute(request: ToolCallRequest, *rest: Any) -> Any:
-        try:
-            return kind._execute_tool_sync(node, _guarded(bridge, request), *rest)
-        except _Refused as refused:
-            return _message(bridge, request, refused.blocked)
-
-    async def aexecute(request: ToolCallRequest, *rest: Any) -> Any:
-        try:
-            return await kind._execute_tool_async(node, _guarded(bridge, request), *rest)
-        except _Refused as refused:
-            return _message(bridge, request, refused.blocked)
-
-    state.update(_parse_input=parse, _execute_tool_sync=execute, _execute_tool_async=aexecute)
+def _run_of(runtime: ToolRuntime[Any, Any]) -> object:
+    """A thread's runs share their messages, and so their session."""
+    if (thread := runtime.config.get("configurable", {}).get("thread_id")) is not None:
+        return str(thread)
+    try:
+        return get_runtime().control
+    except (RuntimeError, AttributeError):  # A `ToolNode` that is invoked outside a graph.
+        return None
 
 
-def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
+def _execute(
+    bridge: Bridge, request: ToolCallRequest, run: Callable[[ToolCallRequest], Any]
+) -> Any:
+    saver, where = _checkpoint(bridge, request)
+    saved = saver.get_tuple(where) if saver else None
+    try:
+        return run(_guarded(bridge, request, saved))
+    except _Refused as refused:
+        return _message(bridge, request, refused.blocked)
+
+
+async def _aexecute(
+    bridge: Bridge, request: ToolCallRequest, run: Callable[[ToolCallRequest], Awaitable[Any]]
+) -> Any:
+    saver, where = _checkpoint(bridge, request)
+    saved = await saver.aget_tuple(where) if saver else None
+    try:
+        return await run(_guarded(bridge, request, saved))
+    except _Refused as refused:
+        return _message(bridge, request, refused.blocked)
+
+
+def _checkpoint(
+    bridge: Bridge, request: ToolCallRequest
+) -> tuple[BaseCheckpointSaver[Any] | None, RunnableConfig]:
+    """Where this step is saved, if the call can have paused."""
+    info = request.runtime.execution_info
+    if not bridge.pauses or info is None or info.thread_id is None:
+        return None, {}
+    # The task's namespace is its graph's, with one more part.
+    graph = info.checkpoint_ns.rpartition("|")[0]
+    where = {"checkpoint_ns": graph, "checkpoint_id": info.checkpoint_id}
+    config = request.runtime.config
+    return _checkpointer(config), {"configurable": config["configurable"] | where}
+
+
+def _guarded(
+    bridge: Bridge, request: ToolCallRequest, saved: CheckpointTuple | None
+) -> ToolCallRequest:
     """The request, with a copy of its tool whose body is behind the gate."""
     if (tool := request.tool) is None:
         return request
@@ -115,68 +142,83 @@ def _guarded(bridge: Bridge, request: ToolCallRequest) -> ToolCallRequest:
     if bridge.pauses and _calls_in_step.get() > 1:
         call = replace(call, approver=_alone)
     elif bridge.pauses:
-        call = _resumed(bridge, call)
+        call = _resumed(bridge, call, saved)
 
-    @functools.wraps(tool._run)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        arguments, body = _bound(tool, tool._run, args, kwargs)
+    def run(body: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        arguments, checked_body = _bound(tool, body, args, kwargs)
         try:
-            return bridge.call(replace(call, arguments=arguments), body)
+            return bridge.call(replace(call, arguments=arguments), checked_body)
         except Blocked as blocked:
             raise _Refused(blocked) from None
 
-    # LangChain reads what to inject from `_run`, unless the class has an `_arun` of its own.
-    signed = tool._run if type(tool)._arun is BaseTool._arun else tool._arun
-
-    @functools.wraps(tool._arun)
-    async def arun(*args: Any, **kwargs: Any) -> Any:
-        arguments, body = _bound(tool, signed, args, kwargs, tool._arun)
+    async def arun(body: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        arguments, checked_body = _bound(tool, body, args, kwargs)
         try:
-            return await bridge.acall(replace(call, arguments=arguments), body)
+            return await bridge.acall(replace(call, arguments=arguments), checked_body)
         except Blocked as blocked:
             raise _Refused(blocked) from None
 
-    copy = tool.model_copy()
-    vars(copy).update(_run=run, _arun=arun)
-    return request.override(tool=copy)
+    return request.override(tool=_with_bodies(tool, run, arun))
 
 
-def _resumed(bridge: Bridge, call: FrameworkCall) -> FrameworkCall:
-    """The call with its answer, if it has paused before."""
+def _resumed(bridge: Bridge, call: FrameworkCall, saved: CheckpointTuple | None) -> FrameworkCall:
+    """The call with its answer, if it has paused before.
+
+    The checkpoint knows that even where the gate does not: in another session, or after a restart.
+    """
     # An agent inside this tool may have paused on a call with the same id.
-    name = bridge.known(call.tool).name
-    waiting = [each for each in bridge.waiting(call.id, call.context) if each.call.tool == name]
-    if not waiting:
+    ours = {"call_id": call.id, "tool": bridge.known(call.tool).name}
+    questions = [*_interrupts(saved), *map(question, bridge.waiting(call.id, call.context))]
+    asked = next((each for each in questions if ours.items() <= each.items()), None)
+    if asked is None:
         return call
-    if isinstance(answer := interrupt(question(waiting[0])), bool):
+    if isinstance(answer := interrupt(asked), bool):
         return replace(call, approved=answer)
+    refuse(bridge.gate.store, asked["id"], close=True)
+    detail = f"The resume value must be True or False, not a {type(answer).__name__}."
+    raise _Refused(bridge.refused(call, unapproved("failed", detail)))
 
-    def unanswered(request: Request) -> NoReturn:
-        given = type(answer).__name__
-        raise unapproved("failed", f"The resume value must be True or False, not a {given}.")
 
-    bridge.gate.approvals._withdraw(waiting[0].id)
-    return replace(call, approver=unanswered)
+def _interrupts(saved: CheckpointTuple | None) -> Iterator[dict[str, Any]]:
+    for _, _, written in (saved and saved.pending_writes) or ():
+        for each in written if isinstance(written, list | tuple) else [written]:
+            if isinstance(each, Interrupt) and isinstance(each.value, dict) and "id" in each.value:
+                yield each.value
 
 
 def _bound(
-    tool: BaseTool,
-    signed: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: Arguments,
-    function: Callable[..., Any] | None = None,
+    tool: BaseTool, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments
 ) -> tuple[Arguments, Callable[[Arguments], Any]]:
     """The model's arguments without what is injected, and the call with their checked values."""
-    declared, config = tool.args, _get_runnable_config_param(signed)
-    positional = dict(zip(declared, args, strict=False))
-    others = tool._filter_injected_args(kwargs)
-    named = {k: v for k, v in kwargs.items() if k != config and (k in declared or k in others)}
+    positional = dict(zip(tool.args, args, strict=False))
+    sources = (*_bodies(tool), _tool(tool).function, tool.args_schema)
+    injected = {"run_manager", "callbacks", *_annotated(_is_injected, *sources)}
+    injected = (injected - tool.args.keys()) | set(_annotated(_is_config, *_bodies(tool)))
 
     def body(checked: Arguments) -> Any:
         first = [checked.pop(name, value) for name, value in positional.items()]
-        return (function or signed)(*first, **(kwargs | checked))
+        return function(*first, **(kwargs | checked))
 
-    return positional | named, body
+    return positional | {k: v for k, v in kwargs.items() if k not in injected}, body
+
+
+def _annotated(test: Callable[[Any], bool], *sources: Any) -> Iterator[str]:
+    """The parameters or fields with such a type. An injected one that is missed is judged too."""
+    for each in filter(callable, sources):
+        with suppress(NameError, TypeError):
+            hints = get_type_hints(each, include_extras=True)
+            yield from (name for name, hint in hints.items() if test(hint))
+
+
+def _is_config(hint: Any) -> bool:
+    return hint is RunnableConfig
+
+
+def _is_injected(hint: Any) -> bool:
+    marks = (mark if isinstance(mark, type) else type(mark) for mark in get_args(hint)[1:])
+    return ToolRuntime in (hint, get_origin(hint)) or any(
+        issubclass(mark, InjectedToolArg) for mark in marks
+    )
 
 
 def _message(bridge: Bridge, request: ToolCallRequest, blocked: Blocked) -> ToolMessage:
@@ -212,7 +254,7 @@ def _in_full(tool: BaseTool) -> FrameworkTool:
 
 def _self_run(tools: Iterable[BaseTool]) -> dict[str, str]:
     return {
-        tool.name: f"its class has a `{method}` of its own, which may never reach `_run`"
+        tool.name: f"its class has a `{method}` of its own, which may never reach its body"
         for tool in tools
         for method in ("invoke", "ainvoke", "run", "arun")
         if not getattr(type(tool), method).__module__.startswith("langchain_core.")
@@ -259,6 +301,74 @@ def _within(runnable: object) -> Iterator[ToolNode]:
         yield from _within(part)
 
 
+# Every private name that this adapter uses is below. LangChain's public hook, middleware, must be
+# there when an agent is built, sees arguments before their validation, and can be wrapped around
+# other middleware that edits them.
+_LANGCHAIN = PrivateApi("langchain", ">=1.7,<1.8")
+_LANGCHAIN_CORE = PrivateApi("langchain-core", ">=1.9,<1.10")
+_LANGGRAPH = PrivateApi("langgraph", ">=1.3,<1.4")
+_PREBUILT = PrivateApi("langgraph-prebuilt", ">=1.2,<1.3")
+
+
+def _verify_private_names(node: ToolNode) -> None:
+    _PREBUILT.require(node, "_parse_input", "_execute_tool_sync", "_execute_tool_async")
+    _LANGCHAIN_CORE.require(BaseTool, "_run", "_arun")
+    _checkpointer({})
+
+
+def _checkpointer(config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
+    """That of the graph which runs, which need not be the one that was guarded."""
+    key = _LANGGRAPH.load("langgraph.constants", "CONFIG_KEY_CHECKPOINTER")
+    saver = config.get("configurable", {}).get(key)
+    return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+
+def _install(node: ToolNode, bridge: Bridge) -> None:
+    # These run inside all middleware, so a reviewer's edit is what gets judged.
+    kind, state = type(node), vars(node)
+    bridge = state["_agentguard"] = bridge.over(state.get("_agentguard"))
+    parse_input = kind._parse_input
+    run, arun = kind._execute_tool_sync, kind._execute_tool_async
+
+    def parse(input: Any) -> Any:
+        parsed = parse_input(node, input)
+        _calls_in_step.set(len(parsed[0]))
+        return parsed
+
+    def execute(request: ToolCallRequest, *rest: Any) -> Any:
+        return _execute(bridge, request, lambda guarded: run(node, guarded, *rest))
+
+    async def aexecute(request: ToolCallRequest, *rest: Any) -> Any:
+        return await _aexecute(bridge, request, lambda guarded: arun(node, guarded, *rest))
+
+    state.update(_parse_input=parse, _execute_tool_sync=execute, _execute_tool_async=aexecute)
+
+
+def _bodies(tool: BaseTool) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The two methods that a tool's class overrides, as LangChain documents."""
+    return tool._run, tool._arun
+
+
+def _with_bodies(
+    tool: BaseTool, run: Callable[..., Any], arun: Callable[..., Awaitable[Any]]
+) -> BaseTool:
+    """A copy that hands its body and validated arguments to one of these."""
+    body, abody = _bodies(tool)
+
+    # LangChain reads from their signatures what to inject.
+    @functools.wraps(body)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        return run(body, args, kwargs)
+
+    @functools.wraps(abody)
+    async def aguarded(*args: Any, **kwargs: Any) -> Any:
+        return await arun(abody, args, kwargs)
+
+    copy = tool.model_copy()
+    vars(copy).update(_run=guarded, _arun=aguarded)
+    return copy
+
+
 def _hosted(graph: object) -> dict[str, str]:
     """`create_agent` keeps a provider's tools only in the closure of its model node."""
     found = {}
@@ -267,7 +377,7 @@ def _hosted(graph: object) -> dict[str, str]:
         if inspect.isfunction(function := getattr(step and step.bound, "func", None)):
             kept = inspect.getclosurevars(function).nonlocals
             if function.__module__.startswith("langchain.") and "default_tools" not in kept:
-                raise unsupported("LangChain", "default_tools")
+                raise _LANGCHAIN.missing("default_tools")
             for tool in kept.get("default_tools", ()):
                 if isinstance(tool, dict):
                     found[str(tool.get("name") or tool.get("type") or next(iter(tool)))] = HOSTED
