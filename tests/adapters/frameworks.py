@@ -123,6 +123,10 @@ COLUMNS = {
     "8": ("errors",),
     "9": ("decorated",),
     "10": ("session",),
+    "11": (),
+    "12": (),
+    "13": (),
+    "14": (),
 }
 
 
@@ -134,7 +138,7 @@ def matrix():
         for column, keys in COLUMNS.items():
             found = [framework.differs[key] for key in keys if key in framework.differs]
             letters = sorted({notes.setdefault(n, chr(ord("a") + len(notes))) for n in found})
-            plain = "n/a" if column == "4" and not framework.pause else "yes"
+            plain = "n/a" if column in ("4", "13", "14") and not framework.pause else "yes"
             rows[-1].append(f"({', '.join(letters)})" if letters else plain)
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return table + "\n\n" + "\n".join(f"- ({letter}) {note}" for note, letter in notes.items())

@@ -369,20 +369,6 @@ class Bridge:
         )
 
 
-def relies_on(framework: str, owner: object, *names: str) -> None:
-    """To replace a name that a framework no longer has would succeed, and guard nothing."""
-    for name in names:
-        if not hasattr(owner, name):
-            raise unsupported(framework, name)
-
-
-def unsupported(framework: str, missing: str) -> PolicyError:
-    return PolicyError(
-        f"This version of {framework} cannot be guarded: it has no {quoted(missing)}. "
-        "Upgrade agentguard, or install an earlier version."
-    )
-
-
 def question(request: Request) -> dict[str, Any]:
     return {
         "id": request.id,
