@@ -282,3 +282,35 @@ def test_a_deferred_tool_is_found_and_then_judged(world):
     assert [(e["tool"], e["outcome"]) for e in world.events.of("decision")] == [
         ("search_tools", "allowed")
     ]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_realtime_session_is_guarded_or_refused(world, wrapped):
+    from pydantic_ai.agent import WrapperAgent
+    from pydantic_ai.realtime import RealtimeModel
+
+    class Offline(RealtimeModel):
+        model_name = system = "offline"
+
+        def connect(self, *, model_request_parameters, **rest):
+            raise ConnectionError([t.metadata for t in model_request_parameters.function_tools])
+
+    agent = guard(Agent(tools=world.tools()), world.open(), specs=SPECS)
+
+    async def start():
+        async with (WrapperAgent(agent) if wrapped else agent).realtime(Offline()).session():
+            pass
+
+    error, text = (PolicyError, "pass the gate by") if wrapped else (ConnectionError, "agentguard")
+    with pytest.raises(error, match=text):
+        asyncio.run(start())
+
+
+def test_a_conversation_has_one_session_of_its_own(world):
+    gate, script = world.open(), Script([("add", {"amount": 1})])
+    agent = Agent(scripted(script), tools=world.tools())
+    guard(agent, gate, specs=SPECS, session=lambda _: gate.session(user="u"))
+    for conversation in ("a", "b", "a"):
+        agent.run_sync("go", conversation_id=conversation)
+    first, second, third = (event["session"] for event in world.events.of("decision"))
+    assert first == third != second

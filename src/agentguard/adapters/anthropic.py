@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from agentguard.adapters.bridge import GuardOptions
 from agentguard.adapters.callables import Functions
-from agentguard.adapters.loops import Answered, Asked, Loop, check_loop, part
+from agentguard.adapters.loops import CallResult, Loop, ModelCall, part
 from agentguard.gate import Gate
 
 __all__ = ["Tools", "check", "guard"]
@@ -16,15 +16,17 @@ __all__ = ["Tools", "check", "guard"]
 class Tools(Loop):
     """`run` takes a message or its content, and returns one user message with all the results."""
 
-    def _calls(self, reply: Any) -> Iterator[Asked]:
+    def _calls(self, reply: Any) -> Iterator[ModelCall]:
         content = reply if isinstance(reply, list | tuple) else part(reply, "content")
         if not isinstance(content, list | tuple | str):
             raise TypeError(f"expected a message or its content, not a {type(reply).__name__}")
         for block in () if isinstance(content, str) else content:
             if part(block, "type") == "tool_use":
-                yield Asked(part(block, "id"), str(part(block, "name")), part(block, "input"), "")
+                yield ModelCall(
+                    part(block, "id"), str(part(block, "name")), part(block, "input"), ""
+                )
 
-    def _messages(self, answers: list[Answered]) -> list[dict[str, Any]]:
+    def _messages(self, answers: list[CallResult]) -> list[dict[str, Any]]:
         results = [
             {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": failed}
             for call, text, failed in answers
@@ -39,4 +41,4 @@ def guard(functions: Functions, gate: Gate, **options: Unpack[GuardOptions]) -> 
 
 def check(tools: Tools, gate: Gate) -> list[str]:
     """What does not fit between the functions and the policy."""
-    return check_loop(tools, gate)
+    return Tools.check(tools, gate)

@@ -18,7 +18,7 @@ from agentguard.core.text import quoted, suggestion
 from agentguard.gate import Gate
 
 
-class Asked(NamedTuple):
+class ModelCall(NamedTuple):
     """One call, as the model made it."""
 
     id: str
@@ -27,8 +27,8 @@ class Asked(NamedTuple):
     kind: str
 
 
-class Answered(NamedTuple):
-    call: Asked
+class CallResult(NamedTuple):
+    call: ModelCall
     text: str
     failed: bool
 
@@ -54,27 +54,37 @@ class Loop(ABC):
         """`run`, with the calls side by side. A sync function runs on a thread."""
         return self._messages(await asyncio.gather(*map(self._aone, self._calls(reply))))
 
-    @abstractmethod
-    def _calls(self, reply: Any) -> Iterator[Asked]: ...
+    def _warnings(self, gate: Gate) -> list[str]:
+        return policy_warnings(gate, [self._bridge], (f.tool for f in self._functions.values()))
+
+    @classmethod
+    def check(cls, tools: Loop, gate: Gate) -> list[str]:
+        """What the module's `check` returns."""
+        if not isinstance(tools, Loop):
+            raise TypeError(f"check() takes what guard() returned, not a {type(tools).__name__}")
+        return cls._warnings(tools, gate)
 
     @abstractmethod
-    def _messages(self, answers: list[Answered]) -> list[dict[str, Any]]: ...
+    def _calls(self, reply: Any) -> Iterator[ModelCall]: ...
 
-    def _one(self, call: Asked) -> Answered:
+    @abstractmethod
+    def _messages(self, answers: list[CallResult]) -> list[dict[str, Any]]: ...
+
+    def _one(self, call: ModelCall) -> CallResult:
         try:
             function, arguments = self._found(call)
             return _result(call, function.call(self._bridge, (), arguments, call.id))
         except Exception as error:
             return _failure(call, error)
 
-    async def _aone(self, call: Asked) -> Answered:
+    async def _aone(self, call: ModelCall) -> CallResult:
         try:
             function, arguments = self._found(call)
             return _result(call, await function.acall(self._bridge, (), arguments, call.id))
         except Exception as error:
             return _failure(call, error)
 
-    def _found(self, call: Asked) -> tuple[Function, Arguments]:
+    def _found(self, call: ModelCall) -> tuple[Function, Arguments]:
         try:
             if call.name not in self._functions:
                 hint = suggestion(call.name, self._functions)
@@ -86,22 +96,16 @@ class Loop(ABC):
             ) from None
 
 
-def check_loop(tools: Loop, gate: Gate) -> list[str]:
-    if not isinstance(tools, Loop):
-        raise TypeError(f"check() takes what guard() returned, not a {type(tools).__name__}")
-    return policy_warnings(gate, [tools._bridge], (each.tool for each in tools._functions.values()))
-
-
 def part(value: Any, name: str) -> Any:
     """A field of an SDK's object, or of the JSON that it stands for."""
     return value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
 
 
-def _result(call: Asked, result: Any) -> Answered:
+def _result(call: ModelCall, result: Any) -> CallResult:
     text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
-    return Answered(call, text, failed=False)
+    return CallResult(call, text, failed=False)
 
 
-def _failure(call: Asked, error: Exception) -> Answered:
+def _failure(call: ModelCall, error: Exception) -> CallResult:
     text = str(error) if isinstance(error, Blocked) else f"{type(error).__name__}: {error}"
-    return Answered(call, text, failed=True)
+    return CallResult(call, text, failed=True)

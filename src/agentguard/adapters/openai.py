@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from agentguard.adapters.bridge import GuardOptions
 from agentguard.adapters.callables import Functions
-from agentguard.adapters.loops import Answered, Asked, Loop, check_loop, part
+from agentguard.adapters.loops import CallResult, Loop, ModelCall, part
 from agentguard.gate import Gate
 
 __all__ = ["Tools", "check", "guard"]
@@ -16,7 +16,7 @@ __all__ = ["Tools", "check", "guard"]
 class Tools(Loop):
     """`run` takes a completion, its message or its tool calls; or a response or its output."""
 
-    def _calls(self, reply: Any) -> Iterator[Asked]:
+    def _calls(self, reply: Any) -> Iterator[ModelCall]:
         if choices := part(reply, "choices"):
             reply = part(choices[0], "message")
         if part(reply, "role") or part(reply, "tool_calls") is not None:
@@ -32,9 +32,9 @@ class Tools(Loop):
                 id, kind, function = part(item, "call_id"), "responses", item
             else:
                 continue
-            yield Asked(id, str(part(function, "name")), part(function, "arguments"), kind)
+            yield ModelCall(id, str(part(function, "name")), part(function, "arguments"), kind)
 
-    def _messages(self, answers: list[Answered]) -> list[dict[str, Any]]:
+    def _messages(self, answers: list[CallResult]) -> list[dict[str, Any]]:
         return [
             {"role": "tool", "tool_call_id": call.id, "content": text}
             if call.kind == "chat"
@@ -50,4 +50,4 @@ def guard(functions: Functions, gate: Gate, **options: Unpack[GuardOptions]) -> 
 
 def check(tools: Tools, gate: Gate) -> list[str]:
     """What does not fit between the functions and the policy."""
-    return check_loop(tools, gate)
+    return Tools.check(tools, gate)
