@@ -1,6 +1,7 @@
-"""`nox` runs the tests. `.ci/run` runs every session, and lets no test skip."""
+"""`nox` runs the tests, and `nox --list` shows the rest. `.ci/run` lets no test skip."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -10,14 +11,34 @@ nox.options.default_venv_backend = "uv|venv"
 nox.options.sessions = ["tests"]
 
 PROJECT = nox.project.load_toml("pyproject.toml")
-EVERY_EXTRA = ",".join(PROJECT["project"]["optional-dependencies"])
+EXTRAS = PROJECT["project"]["optional-dependencies"]
+EVERY_EXTRA = ",".join(EXTRAS)
 LIGHT_EXTRAS = "runner,mcp,channel,otel"
 # CrewAI cannot share an environment with the other frameworks.
 CREWAI_TESTS = "tests/adapters/crewai"
+FRAMEWORK_TESTS = ["tests/adapters", "tests/runner", "tests/mcp_proxy", f"--ignore={CREWAI_TESTS}"]
+CORE_TESTS = [f"tests/{name}" for name in ("core", "policy", "gate", "approval", "store")]
+WORKERS = ["--numprocesses=3", "--dist=loadfile"]
 
 
 def group(*names):
     return nox.project.dependency_groups(PROJECT, *names)
+
+
+def requirements(*extras):
+    return [
+        *PROJECT["project"]["dependencies"],
+        *(each for name in extras for each in EXTRAS[name]),
+    ]
+
+
+def pytest(session, *selection):
+    """What follows `--` on the command line replaces the workers, and any selection of tests."""
+    # Many tests start Python, which is several times slower if it may not cache bytecode.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+    ignored = [word for word in selection if word.startswith("--ignore")]
+    words = [*ignored, *session.posargs] if session.posargs else [*selection, *WORKERS]
+    session.run("pytest", "-q", "-rfEs", "--durations=10", *words)
 
 
 @nox.session
@@ -27,10 +48,14 @@ def tests(session):
         session.install("-e", f".[{EVERY_EXTRA}]", *group("test", "frameworks"))
     else:
         session.install("-e", f".[{LIGHT_EXTRAS}]", *group("test"))
-    # Many tests start Python, which is several times slower if it may not cache bytecode.
-    session.env["PYTHONDONTWRITEBYTECODE"] = None
-    workers = ["--numprocesses=3", "--dist=loadfile"]
-    session.run("pytest", "-q", "-rfEs", f"--ignore={CREWAI_TESTS}", *(session.posargs or workers))
+    pytest(session, f"--ignore={CREWAI_TESTS}")
+
+
+@nox.session
+def core(session):
+    """The core, store and confinement tests, for another Python: add --force-python PATH."""
+    session.install("-e", ".[postgres,otel]", *group("test"))
+    pytest(session, *CORE_TESTS, "tests/confine", "tests/cli/test_doctor.py")
 
 
 @nox.session
@@ -41,8 +66,34 @@ def crewai(session):
 
 
 @nox.session
+def latest(session):
+    """The adapter and runner tests on the newest releases, with every upper bound lifted."""
+    wanted = [*requirements(*EXTRAS), *group("test", "frameworks")]
+    session.install("--upgrade", *(re.sub(r",\s*<=?[\w.]+", "", each) for each in wanted))
+    session.install("--no-deps", "-e", ".")
+    pytest(session, *FRAMEWORK_TESTS)
+
+
+@nox.session(venv_backend="uv")
+@nox.parametrize("part", ["base", "frameworks"], ids=["base", "frameworks"])
+def oldest(session, part):
+    """The tests on the lowest bounds. The base has a run of its own, as frameworks raise them."""
+    if part == "base":
+        wanted = requirements("postgres", "otel", "keyring", "channel")
+        selection = [*CORE_TESTS, "tests/guards", "tests/audit", "tests/channel"]
+    else:
+        wanted, selection = [*requirements(*EXTRAS), *group("frameworks")], FRAMEWORK_TESTS
+    session.install("--resolution=lowest-direct", *wanted)
+    # The tools are the newest that go with what is installed by now.
+    frozen = Path(session.create_tmp(), "oldest.txt")
+    frozen.write_text(session.run("uv", "pip", "freeze", "-q", silent=True, external=True))
+    session.install("--constraint", str(frozen), "-e", ".", *group("test"))
+    pytest(session, *selection)
+
+
+@nox.session
 def lint(session):
-    """Style on everything, types on the source, and the order of the layers."""
+    """Style on everything, types on the source, the order of the layers, and import cycles."""
     session.install("-e", f".[{EVERY_EXTRA}]", *group("lint"))
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
@@ -52,14 +103,19 @@ def lint(session):
 
 @nox.session
 def demo(session):
-    """The demo from a built wheel, in a clean environment outside the checkout."""
+    """The demo from a wheel and from the last commit's git URL, each outside the checkout."""
     session.install("build", "uv")
     with tempfile.TemporaryDirectory() as folder:
         session.run("python", "-m", "build", "--installer=uv", "--outdir", folder, silent=True)
         (wheel,) = Path(folder).glob("*.whl")
-        clean = Path(folder, "clean")
-        session.run("python", "-m", "venv", "--without-pip", clean)
-        session.run("uv", "pip", "install", "-q", "--python", clean, f"{wheel}[runner]")
+        commit = session.run("git", "rev-parse", "HEAD", external=True, silent=True).strip()
+        sources = {"wheel": wheel.as_uri(), "git": f"git+{Path.cwd().as_uri()}@{commit}"}
         with session.chdir(folder):
-            program = clean / ("Scripts" if os.name == "nt" else "bin") / "agentguard"
-            session.run(program, "demo", external=True)
+            for name, url in sources.items():
+                session.run("python", "-m", "venv", "--without-pip", name)
+                clean = Path(folder, name)
+                session.run(
+                    "uv", "pip", "install", "-q", "-p", clean, f"agentguard[runner] @ {url}"
+                )
+                program = clean / ("Scripts" if os.name == "nt" else "bin") / "agentguard"
+                session.run(program, "demo", external=True)
