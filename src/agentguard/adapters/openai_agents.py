@@ -207,10 +207,10 @@ def _guarded_tool(bridge: Bridge, original: FunctionTool) -> FunctionTool:
     async def needs_approval(context: RunContextWrapper[Any], given: Arguments, id: str) -> bool:
         text = json.dumps(given)
         try:
-            call, _ = _validated_call(original, context, text, id)
+            call = _validated_call(original, context, text, id)[0] if bridge.pauses else None
         except Exception:
             call = None  # Invoking it tells the model what is wrong with the arguments.
-        held = bool(call and bridge.pauses and await bridge.must_pause(call))
+        held = bool(call and await bridge.must_pause(call))
         # As in the SDK: a tool's own function is not trusted with values that validation changes.
         prepared = callable(original.needs_approval) and _Private.prepared(original, text)
         changed = prepared and not prepared.unchanged
