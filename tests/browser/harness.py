@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from agentguard import Gate, Policy
 from agentguard.approval import Answer
-from agentguard.policy.presets import overlay
+from agentguard.policy.schema.presets import overlay
 from tests.browser.sites import Site, self_signed
 
 

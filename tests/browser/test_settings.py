@@ -7,7 +7,7 @@ import pytest
 
 from agentguard import Policy, PolicyError
 from agentguard.browser.urls import instructions_for, on_site
-from agentguard.policy.browser import SiteInstructions, SiteSettings
+from agentguard.policy.schema.browser import SiteInstructions, SiteSettings
 
 KEY = "AKIA" + "Q3EGRZ7X" + "TN4WVB2L"
 

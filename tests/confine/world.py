@@ -15,7 +15,7 @@ import pytest
 
 from agentguard import confine
 from agentguard.policy import Policy
-from agentguard.policy.confine import Gap
+from agentguard.policy.schema.confine import Gap
 
 NOBODY = 65534
 SYSTEM_PYTHON = "/usr/bin/python3"

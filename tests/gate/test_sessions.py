@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentguard import Blocked, ToolSpec
+from agentguard import Blocked, Gate, Policy, ToolSpec, guarded
 from agentguard.approval import Answer
+from agentguard.audit import MemorySink
 from tests.support import Person, blocked, echo, make_gate, never
 
 OPEN = {"mode": "allow_all", "network": {"unknown": "allow"}}
@@ -141,3 +142,24 @@ def test_neither_a_sub_session_nor_a_restart_washes_a_session_clean(tmp_path):
     gate.call("inbox", {}, echo, session=session)
     restarted = make_gate(tmp_path, store=tmp_path / "s.db", **OPEN)
     assert restarted.check("get", PAGE, session=restarted.session(id="run")).rule == "flow"
+
+
+def test_a_tool_is_blocked_in_a_session_of_another_gate():
+    log = MemorySink()
+    ours, theirs = Gate(Policy(allow=["refund"]), audit=log), Gate(Policy(allow=["outer"]))
+    refund = guarded(lambda: "refunded", gate=ours, name="refund")
+    with theirs.session(user="bob"):
+        with pytest.raises(Blocked, match="session of another"):
+            refund()
+        assert ours.check("refund").rule == "session.other_gate"
+        assert ours.check("refund", session=ours.current_session).rule == "session.other_gate"
+        assert ours.check("refund", session=ours.session()).allowed
+        with pytest.raises(Blocked, match="session of another"):
+            theirs.call("outer", {}, refund)
+    assert (log.events[0]["outcome"], log.events[0]["rule"]) == ("blocked", "session.other_gate")
+
+    # Nothing is lost where it has a session of its own, or where the other has no user either.
+    with ours.session(user="ann"), theirs.session(user="bob"):
+        assert refund() == "refunded"
+    assert log.events[-1]["user"] == "ann"
+    assert theirs.call("outer", {}, refund) == "refunded"

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from agentguard import Gate, Policy, PolicyError, ToolSpec
 from agentguard.gate.decorator import _SpecKeys
 from agentguard.policy.lint import against_tools, lint
-from agentguard.policy.sections import ToolSettings
+from agentguard.policy.schema.tables import ToolSettings
 
 VERSION_1 = Path(__file__).with_name("policy-v1.toml")
 TEXT = VERSION_1.read_text(encoding="utf-8")
@@ -177,7 +177,7 @@ def test_lint_leaves_a_good_policy_alone():
 
 
 def test_a_policy_against_real_tools():
-    tools = {"refund": (None, ["order", "amout"]), "send_email": (None, ["to"])}
+    tools = {"refund": (None, lambda _: ["order", "amout"]), "send_email": (None, lambda _: ["to"])}
     warnings = "\n".join(against_tools(Policy.load(VERSION_1), tools))
     assert "`refund` has no spec" in warnings and "`send_email` has no spec" not in warnings
     assert "No tool matches `delete_account`" in warnings

@@ -10,20 +10,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 
 from agentguard.adapters.results import unwrap_result, wrap_result
-from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, is_open
+from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, fields_at
 from agentguard.adapters.sessions import RunOf, RunSessions
 from agentguard.approval import Answer, Approver, Request, StoreApprover
 from agentguard.approval.refusals import unapproved
 from agentguard.approval.stored import PausedCall, paused_calls, refuse, was_asked
-from agentguard.core.calls import ARGUMENT_KEYS, SessionInfo, ToolSpec
+from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.gate import Gate, Session
-from agentguard.gate.asking import refused
-from agentguard.gate.permit import Permit
-from agentguard.gate.redaction import redact
-from agentguard.gate.tools import MARK, GuardedTool, guarded_tool
+from agentguard.gate import Gate, Permit, Session
+from agentguard.gate.api import state_of
+from agentguard.gate.asking import audit_fields, refused
+from agentguard.gate.signatures import MARK, GuardedTool, guarded_tool
+from agentguard.guards.redaction import redact
+from agentguard.policy.engine.arguments import verify_spec
 
 Arguments: TypeAlias = dict[str, Any]
 
@@ -60,10 +61,13 @@ class FrameworkTool:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Those that its schema does not give."""
 
-    @property
-    def arguments(self) -> list[str] | None:
-        """Their names, unless it takes any."""
-        return None if not self.schema or is_open(self.schema) else list(self.schema["properties"])
+    def names_at(self, path: list[str]) -> set[str] | None:
+        """Its arguments or, given the way to one, that one's fields. None if any name may be."""
+        names = fields_at(self.schema or {}, path)
+        if names is not None and not path and callable(self.function) and not self.raw:
+            # A schema shows a parameter's alias, and validated arguments have its own name.
+            return names | inspect.signature(self.function).parameters.keys()
+        return names
 
 
 @dataclass(frozen=True)
@@ -117,8 +121,8 @@ class Bridge:
         for name, spec in options.get("specs", {}).items():
             if not isinstance(spec, ToolSpec):
                 raise TypeError(f"specs[{name!r}] must be a ToolSpec, not {spec!r}")
-            gate.register(name, spec, defaults=gate._tool(name).defaults)
-            self.specs[name] = gate._tool(name).spec
+            gate.register(name, spec, defaults=state_of(gate).tool(name).defaults)
+            self.specs[name] = state_of(gate).tool(name).spec
 
     def __deepcopy__(self, memo: object) -> Bridge:
         # Frameworks copy their agents, and a copy of a gate would have budgets of its own.
@@ -154,7 +158,7 @@ class Bridge:
     def known(self, tool: FrameworkTool) -> GuardedTool:
         """The name that the policy knows a tool by, its spec and its defaults."""
         decorated = guarded_tool(tool.function)
-        known = decorated or self.gate._tool(tool.name)
+        known = decorated or state_of(self.gate).tool(tool.name)
         return replace(
             known,
             spec=self.specs.get(known.name) or known.spec or tool.spec,
@@ -256,15 +260,8 @@ class Bridge:
     def verify(self, tools: Iterable[FrameworkTool]) -> None:
         """Raise for a spec in `specs=` that names an argument which its tool does not have."""
         for tool in tools if self.specs else ():
-            spec, real = self.specs.get(self.known(tool).name), tool.arguments
-            for key in ARGUMENT_KEYS:
-                for declared in spec.names(key) if spec else ():
-                    name = declared.removesuffix("?").split(".")[0]
-                    if real is not None and name not in real and name not in _parameters(tool):
-                        raise PolicyError(
-                            f"{key}={declared!r}: {quoted(tool.name)} has no such argument. "
-                            f"{suggestion(name, real)}".rstrip()
-                        )
+            if spec := self.specs.get(self.known(tool).name):
+                verify_spec(tool.name, spec, tool.names_at)
 
     def _call_options(self, call: FrameworkCall) -> tuple[GuardedTool, dict[str, Any]]:
         try:
@@ -327,16 +324,16 @@ class Bridge:
             answer = given if given and not given.approves else Answer.DENY
             # Among several sessions' calls with this id, a note may be meant for another.
             blocked = refused(answer if whose == here or len(paused) == 1 else Answer.DENY)
-            self._audit_refusal(
-                blocked,
-                request.call.tool,
-                request.call.id,
-                session=(session or self.gate.current_session) if whose == here else whose.id,
-                user=whose.user,
-                agent=whose.agent,
+            state_of(self.gate).recorder.decision(
+                "decision",
+                {"session": whose.id}
+                | {k: v for k in ("agent", "user") if (v := getattr(whose, k))},
+                blocked.decision,
+                "blocked",
+                call_id=request.call.id,
+                tool=request.call.tool,
                 arguments=request.call.arguments,
-                answer=answer.choice,
-                answered_by=answer.who,
+                **audit_fields(answer),
             )
         return blocked
 
@@ -359,14 +356,8 @@ class Bridge:
     def refused(self, call: FrameworkCall, blocked: Blocked) -> Blocked:
         """Audit the refusal of a call that never reached the gate."""
         session = self.session(call.context) or self.gate.current_session
-        self._audit_refusal(blocked, call.tool.name, call.id, session=session)
+        state_of(session).record_own_decision(blocked.decision, call.tool.name, call.id)
         return blocked
-
-    def _audit_refusal(self, blocked: Blocked, tool: str, id: str | None, **more: Any) -> None:
-        more |= {"rule": blocked.decision.rule, "reason": blocked.decision.reason}
-        self.gate.record(
-            "decision", tool=tool, call_id=id, verdict="deny", outcome="blocked", **more
-        )
 
 
 def question(request: Request) -> dict[str, Any]:
@@ -384,12 +375,6 @@ def wording(question: Mapping[str, Any]) -> str:
     """A question as text, for a framework that shows nothing else."""
     tool, reason, preview = (question.get(key, "") for key in ("tool", "reason", "preview"))
     return f"Allow {quoted(tool)}? {reason}\n{preview}".rstrip()
-
-
-def _parameters(tool: FrameworkTool) -> Iterable[str]:
-    """A schema shows a parameter's alias, and validated arguments have its own name."""
-    function = tool.function
-    return inspect.signature(function).parameters if callable(function) and not tool.raw else ()
 
 
 def _typed(call: FrameworkCall) -> Mapping[str, Any]:

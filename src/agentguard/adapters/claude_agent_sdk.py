@@ -25,8 +25,7 @@ from agentguard.adapters.claude_tools import (
 )
 from agentguard.adapters.results import map_values, unwrap_result, wrap_result
 from agentguard.core.errors import Blocked, PolicyError
-from agentguard.gate import Gate
-from agentguard.gate.permit import Permit
+from agentguard.gate import Gate, Permit
 
 __all__ = ["acheck", "check", "guard"]
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 from agentguard.gate import Gate, Session
+from agentguard.gate.api import state_of
 
 RunOf: TypeAlias = Callable[[Any], object]
 """From a framework's context to its run: an id, an object that lasts as long, or None."""
@@ -57,7 +58,7 @@ class RunSessions:
 
 
 def _owner(session: Session) -> Hashable:
-    return session.user, session.agent
+    return state_of(session).opened_with
 
 
 class _Identity:

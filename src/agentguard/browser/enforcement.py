@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from agentguard.browser.guards import FOR_A_PERSON, denial
 from agentguard.browser.urls import HostPort, host_port_of, takes_payments
-from agentguard.core.actions import Action, Fetch, Submit, Use
+from agentguard.core.actions import Action, Fetch, Use
 from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked
 from agentguard.core.guard import Guard, judge
 from agentguard.gate import Session
-from agentguard.policy.browser import BrowserSettings
+from agentguard.gate.api import state_of
+from agentguard.policy.schema.browser import BrowserSettings
 
 PAGE_CALL = ToolCall("browser_page", {}, "page")
 """Stands for the call when a page acts, and no tool has touched its tab."""
@@ -112,24 +113,7 @@ class Enforcer:
     def record(
         self, decision: Decision, outcome: str, call: ToolCall, action: Action | None
     ) -> None:
-        self.gate.record(
-            "decision" if action is None else "action",
-            session=self.session,
-            call_id=call.id,
-            tool=call.tool,
-            arguments=dict(call.arguments) if action is None else None,
-            actions=None if action is None else [_described(action)],
-            verdict=decision.verdict.value,
-            rule=decision.rule,
-            reason=decision.reason,
-            layer=decision.layer,
-            outcome=outcome,
+        arguments = call.arguments if action is None else None
+        state_of(self.session).record_own_decision(
+            decision, call.tool, call.id, outcome=outcome, arguments=arguments, action=action
         )
-
-
-def _described(action: Action) -> dict[str, str]:
-    if isinstance(action, Fetch):
-        return {"type": "fetch", "target": f"{action.method} {action.url}"}
-    if isinstance(action, Submit):
-        return {"type": "submit", "target": f"{action.form.method} {action.form.action}"}
-    return {"type": "use", "target": getattr(action, "category", None) or ""}

@@ -11,7 +11,7 @@ from agentguard.core.calls import Context
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.guards.forms import Form
-from agentguard.policy.browser import SiteSettings
+from agentguard.policy.schema.browser import SiteSettings
 
 TabKind: TypeAlias = Literal["navigation", "site", "developer"]
 

@@ -17,7 +17,7 @@ from agentguard.core.actions import Fetch, Submit
 from agentguard.core.calls import ToolCall
 from agentguard.core.errors import Blocked
 from agentguard.core.guard import Guard
-from agentguard.policy.browser import SiteSettings
+from agentguard.policy.schema.browser import SiteSettings
 
 _BY_SCRIPT = ("XHR", "Fetch")
 

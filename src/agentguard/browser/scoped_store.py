@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentguard.core.errors import StoreError
 from agentguard.core.values import fingerprint
-from agentguard.policy.rules import HOST
+from agentguard.policy.engine.rules import HOST
 from agentguard.store import Store, grants, stops
 from agentguard.store.records import Record
 

@@ -12,7 +12,7 @@ from agentguard.guards.domains import DomainMatcher
 from agentguard.guards.domains.addresses import reach_of
 from agentguard.guards.domains.hostlist import HostList
 from agentguard.guards.domains.suffixes import site_of
-from agentguard.policy.browser import BrowserSettings, SiteInstructions, SiteSettings
+from agentguard.policy.schema.browser import BrowserSettings, SiteInstructions, SiteSettings
 
 _URLS = DomainMatcher()  # Only reads URLs here.
 _USUAL_PORTS = (80, 443)

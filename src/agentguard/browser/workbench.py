@@ -28,7 +28,7 @@ from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.gate import Gate, Session
-from agentguard.gate.tools import guarded_tool
+from agentguard.gate.signatures import guarded_tool
 
 _WATCH_SECONDS = 0.1
 

@@ -16,7 +16,7 @@ from agentguard.channel.tools import by_name
 from agentguard.channel.trace import Trace
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted, suggestion
-from agentguard.gate.redaction import redact
+from agentguard.guards.redaction import redact
 
 if TYPE_CHECKING:
     from agentguard.gate import Gate

@@ -14,7 +14,7 @@ from agentguard.channel import wire
 from agentguard.channel.errors import ChannelError, problems
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
-from agentguard.gate.tools import guarded_tool
+from agentguard.gate.signatures import guarded_tool
 
 
 class Tool:

@@ -9,7 +9,7 @@ from string import Template
 import click
 
 from agentguard.cli.common.options import Misuse
-from agentguard.policy.presets import PRESETS
+from agentguard.policy.schema.presets import PRESETS
 
 
 @click.command()

@@ -24,7 +24,7 @@ from agentguard.cli.common.options import (
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable, quoted
-from agentguard.gate.redaction import redact
+from agentguard.guards.redaction import redact
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

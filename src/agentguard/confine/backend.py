@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
-from agentguard.policy.confine import ConfineSettings, Gap
+from agentguard.policy.schema.confine import ConfineSettings, Gap
 
 if TYPE_CHECKING:
     from agentguard.confine.layout import Layout

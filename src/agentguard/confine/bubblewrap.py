@@ -24,7 +24,7 @@ from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
 from agentguard.guards.paths.resolve import within
-from agentguard.policy.confine import Gap
+from agentguard.policy.schema.confine import Gap
 
 MAX_MOUNTS = 2000  # bubblewrap takes 9,000 arguments
 PROXY_PORT = 61080  # above the ports that the kernel hands out

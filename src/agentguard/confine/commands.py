@@ -120,8 +120,7 @@ def check(*, policy: Policy | None = None, session: Session | None = None) -> De
 
 
 def _session_for(policy: Policy | None, session: Session | None) -> Session:
-    from agentguard.gate.frames import active_session
-    from agentguard.gate.gate import ImplicitGate
+    from agentguard.gate.api import ImplicitGate, active_session
 
     if policy is not None and session is not None:
         raise TypeError("give policy= or session=, not both: a session has its own policy")

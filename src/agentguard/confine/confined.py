@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -24,8 +23,7 @@ from agentguard.confine.system import TOOLCHAINS
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
-from agentguard.policy.categories import category_name
-from agentguard.policy.rules import names_tool
+from agentguard.gate.api import state_of
 
 if TYPE_CHECKING:
     import asyncio
@@ -45,7 +43,8 @@ class ProxyOptions(NamedTuple):
 
 
 def layout_builder(session: Session) -> LayoutBuilder:
-    paths, denials = session.gate.paths, _path_denials(session)
+    paths, state, call = session.gate.paths, state_of(session), session.current_call
+    denials = state.gate.policies.path_denials(state.snapshot(), call.tool if call else None)
     key = (paths, paths.protected_files, denials, *map(os.environ.get, ("HOME", *TOOLCHAINS)))
     with _lock:
         if (builder := _builders.pop(key, None)) is None:
@@ -54,26 +53,6 @@ def layout_builder(session: Session) -> LayoutBuilder:
         if len(_builders) > _KEPT:
             del _builders[next(iter(_builders))]
     return builder
-
-
-def _path_denials(session: Session) -> tuple[tuple[str, str], ...]:
-    """The kind and pattern of each denial of paths: the policy's, the agent's, the session's."""
-    compiled, standing = session.gate._regime.local, session._standing()
-    of_agents = (compiled.agents.get(a or "*") or compiled.agents.get("*") for a in standing.agents)
-    call = session.current_call
-    denials = [
-        (rule.kind, rule.subject)
-        for rules in (compiled.rules, *filter(None, of_agents), *standing.rules)
-        for rule in rules.rules
-        if rule.verdict == "deny" and rule.when is None
-        if rule.tool == "*" or (call and names_tool([rule.tool], call.tool))
-    ]
-    categories = {category_name(s) for kind, s in denials if kind == "category" and s != "*"}
-    if compiled.categories["file_write"] == "deny" or "file_write" in categories:
-        denials.append(("write", "*"))
-    if compiled.categories["read"] == "deny" or "read" in categories:
-        denials.append(("read", "*"))
-    return tuple(denial for denial in denials if denial[0] in ("read", "write"))
 
 
 def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> PathLimits:
@@ -88,16 +67,14 @@ def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> PathLimits:
 
 
 def uses_proxy(gate: Gate, backend: Backend) -> bool:
-    policy = gate.policy
+    policy, state = gate.policy, state_of(gate)
     if policy.confine.network != "auto":
         return policy.confine.network == "proxy"
     # A person who can allow a host must be asked, unless the proxy would itself open a gap.
-    asks = policy.network.unknown == "ask" and policy.approval.prompts and gate._approver
+    asks = policy.network.unknown == "ask" and policy.approval.prompts and state.approver
     if asks and backend.name == "bubblewrap":
         return True
-    allowing = [*policy.allow, *(r.action or "" for r in policy.rules if r.verdict == "allow")]
-    by_rule = any(re.match(r"(?i)\s*fetch\s*\(", rule) for rule in allowing)
-    return by_rule or bool(policy.listed_hosts("allow")) or policy.network.unknown == "allow"
+    return state.policies.allows_some_host()
 
 
 def require_enforceable(session: Session, backend: Backend, layout: Layout | None = None) -> None:

@@ -26,7 +26,7 @@ from agentguard.confine.home import home_files
 from agentguard.confine.layout import Layout
 from agentguard.confine.libc import checked, libc, syscall
 from agentguard.confine.supervise import Job, discard, release
-from agentguard.policy.confine import Gap
+from agentguard.policy.schema.confine import Gap
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ import sys
 from agentguard.confine.backend import Backend
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
-from agentguard.policy.confine import ConfineSettings
+from agentguard.policy.schema.confine import ConfineSettings
 
 
 def backends() -> list[Backend]:

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple, TypeAlias
 from agentguard.confine.streams import PolledStreams, Streams
 from agentguard.confine.system import acts_only_later, windows_program
 from agentguard.confine.tree import ProcessGroup, ProcessTree
-from agentguard.policy.confine import ConfineSettings
+from agentguard.policy.schema.confine import ConfineSettings
 
 Stream: TypeAlias = int | IO[Any] | None
 

@@ -107,3 +107,17 @@ class Use:
 
 
 Action: TypeAlias = Read | Write | Run | Fetch | Submit | Use
+
+
+def target_of(action: Action) -> str:
+    """What an action is about, as prompts and the audit name it."""
+    match action:
+        case Read() | Write():
+            return action.path
+        case Run():
+            return action.command
+        case Fetch():
+            return f"{action.method} {action.url}"
+        case Submit():
+            return f"{action.form.method} {action.form.action}"
+    return action.category or ""

@@ -1,8 +1,6 @@
-"""The way of a call: gates, sessions and `@guarded`."""
+"""Gates, sessions and `@guarded`. Each call that they take goes through `pipeline`."""
 
+from agentguard.gate.api import Gate, Permit, Session
 from agentguard.gate.decorator import guarded
-from agentguard.gate.gate import Gate
-from agentguard.gate.permit import Permit
-from agentguard.gate.session import Session
 
 __all__ = ["Gate", "Permit", "Session", "guarded"]

@@ -1,63 +1,104 @@
-"""The two drivers. They only wait: what comes before and after is written once, in a `Passage`."""
+"""Putting a question to a person, and waiting for the answer."""
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from agentguard.approval.answers import Answer, Approver, Request
+from agentguard.approval.answers import PLAN_TOOL, Answer, Approver, Request
 from agentguard.approval.refusals import unapproved
+from agentguard.approval.stored import StoreApprover, was_asked
+from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, settle
 from agentguard.core.errors import Blocked
-from agentguard.gate.redaction import redact
+from agentguard.core.values import fingerprint
+from agentguard.gate.context import CallState
+from agentguard.gate.preview import preview
+from agentguard.gate.state import SessionState
+from agentguard.guards.redaction import redact, redacted
+from agentguard.policy.engine import suggested_rules
 
 if TYPE_CHECKING:
     from agentguard.approval.waiting import Wait
-    from agentguard.gate.session import Session
-
-T_co = TypeVar("T_co", covariant=True)
 
 
-class Passage(Protocol[T_co]):
-    """Something that may need a person halfway."""
-
-    session: Session
-    approver: Approver | None
-
-    def begin(self) -> Request | None:
-        """Decide. Returns the question, if there is one."""
-
-    def end(self, outcome: Answer | Blocked | None) -> T_co:
-        """Go on from the answer, or from why there is none. Raises `Blocked` to refuse."""
-
-
-def drive(passage: Passage[T_co]) -> T_co:
-    if (request := passage.begin()) is None:
-        return passage.end(None)
-    with _waiting(passage, request) as wait:
+def ask(session: SessionState, approver: Approver | None, request: Request) -> Answer:
+    """A person's answer. Raises `Blocked`, with the cause, if there is none."""
+    with _waiting(session, approver, request) as wait:
         outcome = wait.block()
-    return passage.end(outcome)
+    return _answer(session, outcome)
 
 
-async def adrive(passage: Passage[T_co]) -> T_co:
-    if (request := passage.begin()) is None:
-        return passage.end(None)
-    with _waiting(passage, request) as wait:
+async def aask(session: SessionState, approver: Approver | None, request: Request) -> Answer:
+    with _waiting(session, approver, request) as wait:
         outcome = await wait.suspend()
-    return passage.end(outcome)
+    return _answer(session, outcome)
 
 
-def new_request(session: Session, decision: Decision, *, can_pause: bool, **parts: Any) -> Request:
+def request_id(call: CallState) -> str:
+    """Binds an approval to this session, this call, and what it was seen to do."""
+    input, evaluation = call.input, call.evaluation
+    targets = [checked.target for checked in evaluation.actions]
+    return fingerprint(call.session.info, input.id, input.tool, evaluation.arguments, targets)
+
+
+def resumes(call: CallState) -> bool:
+    """Whether this repeats a call that paused."""
+    approver, input = call.approver, call.input
+    if (
+        not isinstance(approver, StoreApprover)
+        or input.action is not None
+        or input.tool == PLAN_TOOL
+    ):
+        return False
+    if approver.answer is not None:
+        return True
+    # Its own answer may have been "always", which now allows it.
+    may_have_paused = call.evaluation.granted and not approver.wait
+    return may_have_paused and was_asked(call.session.gate.approvals, request_id(call))
+
+
+def approver_inside(running: CallState) -> Approver | None:
+    """Who is asked from a running body, which cannot take part in a framework's pause."""
+    pauses = isinstance(running.approver, StoreApprover)
+    return running.session.gate.approver if pauses else running.approver
+
+
+def request_for(call: CallState) -> Request:
+    input, evaluation, box = call.input, call.evaluation, call.policies.paths
+    allow = suggested_rules.would_allow(evaluation, input.tool, box)
+    deny = suggested_rules.would_deny(evaluation, input.tool, box)
+    # A rule that holds a secret is neither shown nor stored.
+    allow, deny = (rules if all(redact(r) == r for r in rules) else () for rules in (allow, deny))
+    remember = (Answer.SESSION, Answer.ALWAYS) if allow else ()
+    return new_request(
+        call.session,
+        evaluation.decision,
+        can_pause=input.action is None,
+        # A body may come upon one action twice, and each time is a question of its own.
+        id=call.shown if input.action is None else os.urandom(16).hex(),
+        call=ToolCall(input.tool, redacted(evaluation.arguments), input.id),
+        preview=preview(input, evaluation, box),
+        options=(Answer.ONCE, *remember, Answer.DENY, *((Answer.NEVER,) if deny else ())),
+        would_allow=allow,
+        would_deny=deny,
+    )
+
+
+def new_request(
+    session: SessionState, decision: Decision, *, can_pause: bool, **parts: Any
+) -> Request:
     gate, now = session.gate, datetime.fromtimestamp(time.time(), UTC)
-    settings = gate.policy.approval
-    session._memory.lines[session.id] = {each.id for each in session._line}
+    settings = gate.policies.policy.approval
+    session.memory.ancestors[session.info.id] = {each.info.id for each in session.lineage}
     findings = tuple(replace(each, reason=redact(each.reason)) for each in decision.findings)
     return Request(
-        session=session._info,
+        session=session.info,
         decision=replace(decision, reason=redact(decision.reason), findings=findings),
         deadline=now + timedelta(seconds=settings.timeout),
         _approvals=gate.approvals,
@@ -71,23 +112,30 @@ def refused(answer: Answer) -> Blocked:
     return unapproved("denied", note)
 
 
-@contextmanager
-def _waiting(passage: Passage[object], request: Request) -> Iterator[Wait]:
-    from agentguard.approval.waiting import Wait
+def audit_fields(answer: Answer, remembered: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {"answer": answer.choice, "answered_by": answer.who, "remembered": [*remembered] or None}
 
-    session = passage.session
-    wait = Wait(passage.approver or _nobody, request)
-    unwatch = session._watch(lambda finding: wait.settle(Blocked(settle([finding]))))
+
+@contextmanager
+def _waiting(session: SessionState, approver: Approver | None, request: Request) -> Iterator[Wait]:
+    from agentguard.approval.waiting import Wait  # It loads asyncio, which is slow.
+
+    wait = Wait(approver or _nobody, request)
+    unwatch = session.watch(lambda finding: wait.settle(Blocked(settle([finding]))))
     try:
-        with session.gate.span("approval_wait"):
+        with session.gate.tracing.span("approval_wait"):
             yield wait
-    except BaseException:
-        # Cancelled or interrupted: the audit still learns that the call did not run.
-        with suppress(Blocked):
-            passage.end(unapproved("withdrawn"))
-        raise
     finally:
         unwatch()
+
+
+def _answer(session: SessionState, outcome: Answer | Blocked) -> Answer:
+    if isinstance(outcome, Answer):
+        return outcome
+    # A stop from elsewhere withdraws the request before this process has seen the stop.
+    if outcome.decision.rule == "approval.withdrawn":
+        session.raise_if_closed(fresh=True)
+    raise outcome
 
 
 def _nobody(request: Request) -> Answer:

@@ -2,43 +2,58 @@
 
 from __future__ import annotations
 
+import base64
+import html
+import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
+from urllib.parse import quote, quote_plus
 
+from agentguard.core.actions import Action, Fetch, Submit
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.values import map_text
-from agentguard.policy.deciding import Assessment
-from agentguard.policy.model import Policy
-from agentguard.policy.references import REFERENCE
+from agentguard.policy.engine.inputs import Evaluation
+from agentguard.policy.engine.secrets import REFERENCE, referenced
+from agentguard.policy.policy import Policy
 
 _SHORTEST = 4
 """A shorter value is not scrubbed: it would be found in all ordinary text."""
 
 
-def filled(found: Assessment, policy: Policy, known: dict[str, str]) -> Mapping[str, Any]:
+def filled(evaluation: Evaluation, policy: Policy, known: dict[str, str]) -> dict[str, Any]:
     """The arguments with their references replaced. `known` learns each value that is used."""
-    from urllib.parse import quote
-
-    values = {name: _look_up(name, policy.secrets[name].source, known) for name in found.secrets}
+    values = {
+        name: _look_up(name, policy.secrets[name].source, known) for name in evaluation.secrets
+    }
     # Under its own value too, so that one which has since been replaced is still scrubbed.
     known.update({f"{name}\0{value}": value for name, value in values.items()})
-    urls = {getattr(effect.action, "url", None) for effect in found.effects}
+    urls = {getattr(checked.action, "url", None) for checked in evaluation.actions}
 
     def fill(text: str, _: object) -> str:
         spell = (lambda value: quote(value, safe="")) if text in urls else str
         return REFERENCE.sub(lambda m: spell(values[m[1]]) if m[1] in values else m[0], text)
 
-    arguments: Mapping[str, Any] = map_text(dict(found.arguments), fill)
+    arguments: dict[str, Any] = map_text(dict(evaluation.arguments), fill)
     return arguments
+
+
+def without_values(action: Action, scrubber: Scrubber | None) -> tuple[Action, frozenset[str]]:
+    """A body's action as it is judged, shown and audited, and the secrets that it would send."""
+    if scrubber is None:
+        return action, frozenset()
+    action = map_text(action, lambda text, _: scrubber.text(text))
+    sent = replace(action, details=()) if isinstance(action, Fetch | Submit) else action
+    return action, referenced(sent)
 
 
 def _look_up(name: str, source: str, known: Mapping[str, str]) -> str:
     kind, _, place = source.partition(":")
     try:
         if kind == "keyring":
-            import keyring
+            import keyring  # Optional.
 
             service, _, account = place.rpartition("/")
             value = keyring.get_password(service, account)
@@ -80,11 +95,6 @@ class Scrubber:
 
 
 def _spellings(value: str) -> set[str]:
-    import base64
-    import html
-    import json
-    from urllib.parse import quote, quote_plus
-
     data = value.encode(errors="replace")
     forms = {value, quote(data), quote(data, safe=""), quote_plus(data), html.escape(value)}
     forms |= {json.dumps(value)[1:-1], repr(value)[1:-1], data.hex(), data.decode("latin-1")}

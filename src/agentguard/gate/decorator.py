@@ -16,11 +16,13 @@ from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.core.values import fingerprint
-from agentguard.gate import frames, streams
-from agentguard.gate.asking import adrive, drive
-from agentguard.gate.gate import Gate, ImplicitGate
-from agentguard.gate.signatures import Signature
-from agentguard.gate.tools import MARK, GuardedTool, normalized
+from agentguard.gate import context, pipeline, streams
+from agentguard.gate.api import Gate, ImplicitGate, state_of
+from agentguard.gate.context import CallState
+from agentguard.gate.signatures import MARK, GuardedTool, Signature, normalized
+from agentguard.gate.state import GateState
+from agentguard.policy import Policy
+from agentguard.policy.engine.arguments import verify_spec
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -107,15 +109,15 @@ class _Guarded:
         returns_refusals: bool,
     ) -> None:
         self._function = function
-        self._gate = gate
+        self._gate = state_of(gate) if gate else None
         self._returns_refusals = returns_refusals
         self._signature = signature = Signature(function)
         name = name or getattr(function, "func", function).__name__
         spec = normalized(ToolSpec(**signature.with_optional(keys)))
-        signature.verify(name, spec)
+        verify_spec(name, spec, signature.names_at)
         self._tool = GuardedTool(name, spec, signature.defaults, signature.required)
-        if gate is not None:
-            gate._tools[name] = self._tool
+        if self._gate is not None:
+            self._gate.tools[name] = self._tool
 
     def wrapper(self) -> Callable[..., Any]:
         function, call, acall, refused = self._function, self._call, self._acall, self._refused
@@ -154,14 +156,8 @@ class _Guarded:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments, body = self._signature.bind(args, kwargs)
-        gate = self._gate or _ambient_gate()
-        if self._already_admitted(gate, arguments):
-            return body()
-        admission = gate._admission(self._tool, arguments)
-        with gate._tracing.call(admission.question):
-            permit = drive(admission)
-            permit._claimed = True
-            return permit._run(body)
+        call = self._bind(arguments)
+        return pipeline.run(call, body) if call else body()
 
     async def _acall(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments, body = self._signature.bind(args, kwargs)
@@ -170,29 +166,32 @@ class _Guarded:
             started = body(**checked)
             return await started if inspect.isawaitable(started) else started
 
+        call = self._bind(arguments)
+        return await (pipeline.arun(call, run) if call else run())
+
+    def _bind(self, arguments: dict[str, Any]) -> CallState | None:
+        """None for a call that is in the pipeline already."""
         gate = self._gate or _ambient_gate()
         if self._already_admitted(gate, arguments):
-            return await run()
-        admission = gate._admission(self._tool, arguments)
-        with gate._tracing.call(admission.question):
-            permit = await adrive(admission)
-            permit._claimed = True
-            return await permit._arun(run)
+            return None
+        call = pipeline.bind(gate, self._tool, arguments)
+        call.claimed = True
+        return call
 
-    def _already_admitted(self, gate: Gate, arguments: dict[str, Any]) -> bool:
+    def _already_admitted(self, gate: GateState, arguments: dict[str, Any]) -> bool:
         """Whether an adapter has just put this very call through the gate. True only once."""
-        frame = frames.innermost(gate)
-        permit = frame.permit if frame else None
-        if not permit or permit._claimed or permit._question.spec is not self._tool.spec:
+        frame = context.innermost(gate)
+        call = frame.call if frame else None
+        if not call or call.claimed or call.input.spec is not self._tool.spec:
             return False
         defaults = self._signature.defaults
-        admitted = {**defaults, **permit.arguments}
+        admitted = {**defaults, **call.arguments}
         # What a framework injects, such as its state, was never among the model's arguments.
         ours = {
             k: v for k, v in arguments.items() if k in admitted or k not in self._signature.injected
         }
-        permit._claimed = fingerprint(admitted) == fingerprint(ours)
-        return permit._claimed
+        call.claimed = fingerprint(admitted) == fingerprint(ours)
+        return call.claimed
 
     def _refused(self, blocked: Blocked) -> str:
         # A pause is the host's to handle, not the model's.
@@ -201,10 +200,10 @@ class _Guarded:
         raise blocked
 
 
-def _ambient_gate() -> Gate:
-    if session := frames.active_session():
-        return session.gate
-    if Gate._any_built:
+def _ambient_gate() -> GateState:
+    if frame := context.active.get():
+        return frame.session.gate
+    if GateState.any_built:
         reason = (
             "This tool has no gate=, and no session is active here, although the program has "
             "built a Gate. Pass gate= to @guarded, or call it inside `with gate.session():`."
@@ -214,7 +213,5 @@ def _ambient_gate() -> Gate:
 
 
 @functools.cache
-def _default_gate(folder: str) -> Gate:
-    from agentguard.policy.model import Policy
-
-    return ImplicitGate(Policy(workspace=folder), approver=TerminalApprover())
+def _default_gate(folder: str) -> GateState:
+    return state_of(ImplicitGate(Policy(workspace=folder), approver=TerminalApprover()))

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from agentguard.policy.deciding import Assessment
+from agentguard.policy.engine.inputs import Evaluation
 from agentguard.store import records
 from agentguard.store.protocol import Store
 from agentguard.store.records import Record
@@ -23,7 +23,7 @@ _EMPTY: Record = {
 }
 
 
-class Memory:
+class SessionMemory:
     """In the store if it has a key, so that a run which resumes elsewhere forgets nothing."""
 
     def __init__(self, store: Store, key: str | None) -> None:
@@ -32,7 +32,7 @@ class Memory:
         self._state = _EMPTY
         self._lock = threading.Lock()
         self.changes = 0
-        self.lines: dict[str, set[str]] = {}
+        self.ancestors: dict[str, set[str]] = {}
         """For each session that has asked, its id and those above it."""
         self.secrets: dict[str, str] = {}
         """Values by name, for filling in and scrubbing. Never stored."""
@@ -59,13 +59,13 @@ class Memory:
     def grant(self, session: str, rule: str, expires: float | None) -> None:
         self.change(lambda state: state | {"grants": [*state["grants"], [session, rule, expires]]})
 
-    def charge(self, found: Assessment, step: Record | None, call: str) -> bool:
+    def charge(self, evaluation: Evaluation, step: Record | None, call: str) -> bool:
         """Record a call that is about to run. False if another took its budget or step first."""
         charged = False
 
         def change(state: Record) -> Record:
             nonlocal charged
-            budgets, used, plan = found.budgets or {}, state["used"], list(state["plan"])
+            budgets, used, plan = evaluation.budgets, state["used"], list(state["plan"])
             charged = all(used.get(pattern, 0) < most for pattern, most in budgets.items())
             if step is not None and (charged := charged and step in plan):
                 plan[plan.index(step)] = step | {"times": step["times"] - 1}
@@ -74,8 +74,8 @@ class Memory:
             return state | {
                 "used": used | {pattern: used.get(pattern, 0) + 1 for pattern in budgets},
                 "plan": plan,
-                "untrusted": state["untrusted"] or (call if found.untrusted else None),
-                "private": state["private"] or (call if found.private else None),
+                "untrusted": state["untrusted"] or (call if evaluation.untrusted else None),
+                "private": state["private"] or (call if evaluation.private else None),
             }
 
         self.change(change)

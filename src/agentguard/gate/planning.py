@@ -2,135 +2,145 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
-from agentguard.approval.answers import PLAN_TOOL, Answer, Approver, Request
+from agentguard.approval.answers import PLAN_TOOL, Answer, Request
+from agentguard.approval.refusals import unapproved
 from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Verdict, refusal, settle
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.core.text import printable, quoted
 from agentguard.core.values import fingerprint, plain
-from agentguard.gate import recording
-from agentguard.gate.admission import unrecorded
-from agentguard.gate.asking import new_request, refused
+from agentguard.gate import asking, context, pipeline
 from agentguard.gate.preview import labelled
-from agentguard.gate.redaction import redact, redacted
-from agentguard.gate.regime import PLANNING
-from agentguard.gate.tools import MARK, GuardedTool
-from agentguard.policy.categories import SENSITIVE
-from agentguard.policy.deciding import Assessment
-from agentguard.policy.messages import explain
-from agentguard.policy.plans import Step
+from agentguard.gate.signatures import MARK, GuardedTool
+from agentguard.gate.state import GateState, SessionState
+from agentguard.guards.redaction import redact, redacted
+from agentguard.policy.active import PLANNING
+from agentguard.policy.engine.inputs import Evaluation
+from agentguard.policy.schema.categories import SENSITIVE
+from agentguard.policy.schema.errors import explain
+from agentguard.policy.schema.steps import Step
 
-if TYPE_CHECKING:
-    from agentguard.gate.gate import Gate
-    from agentguard.gate.session import Session
+Steps: TypeAlias = Iterable[Step | Mapping[str, Any]]
 
 MAX_STEPS = 200
 
 _ASKING = Decision(Verdict.ASK, "The agent proposes this plan.", "plan.propose")
 
 
-class Proposal:
+def propose(session: SessionState, steps: Steps, call_id: str | None = None) -> tuple[Step, ...]:
+    proposal = _Proposal(session, call_id)
+    with proposal.auditing():
+        proposal.hear(asking.ask(session, proposal.approver, proposal.request(steps)))
+    return proposal.adopt()
+
+
+async def apropose(
+    session: SessionState, steps: Steps, call_id: str | None = None
+) -> tuple[Step, ...]:
+    proposal = _Proposal(session, call_id)
+    with proposal.auditing():
+        proposal.hear(await asking.aask(session, proposal.approver, proposal.request(steps)))
+    return proposal.adopt()
+
+
+class _Proposal:
     """A plan on its way to becoming the session's."""
 
-    def __init__(
-        self,
-        session: Session,
-        steps: Iterable[Step | Mapping[str, Any]],
-        call_id: str,
-        approver: Approver | None,
-    ) -> None:
-        self.session = session
-        self.approver = approver
-        self._given = steps
-        self._call_id = call_id
+    def __init__(self, session: SessionState, call_id: str | None) -> None:
+        running = context.running_call(session)
+        self.approver = running.approver if running else session.gate.approver
+        self._session = session
+        self._call_id = call_id or (running.input.id if running else os.urandom(8).hex())
         self._steps: list[Step] = []
+        self._asked = False
+        self._answer: Answer | None = None
 
-    def begin(self) -> Request | None:
-        try:
-            found = self._vet(self._given)
-        except Blocked as blocked:
-            self._record(blocked.decision, "blocked", blocked.decision)
-            raise
+    def request(self, given: Steps) -> Request:
+        evaluations, self._asked = self._vet(given), True
         steps = [step.model_dump() for step in self._steps]
         lines = (
             printable(line, keep="\t")
-            for number, (step, each) in enumerate(zip(self._steps, found, strict=True), 1)
+            for number, (step, each) in enumerate(zip(self._steps, evaluations, strict=True), 1)
             for line in _shown(number, step, each)
         )
-        return new_request(
-            self.session,
+        return asking.new_request(
+            self._session,
             _ASKING,
             can_pause=True,
-            id=fingerprint(self.session._info, self._call_id, steps),
+            id=fingerprint(self._session.info, self._call_id, steps),
             call=ToolCall(PLAN_TOOL, {"steps": redacted(steps)}, self._call_id),
             preview="\n".join(lines),
             options=(Answer.ONCE, Answer.DENY),
         )
 
-    def end(self, outcome: Answer | Blocked | None) -> tuple[Step, ...]:
-        assert outcome is not None
-        answer = outcome if isinstance(outcome, Answer) else None
-        try:
-            if isinstance(outcome, Blocked):
-                raise outcome
-            if not outcome.approves:
-                raise refused(outcome)
-            self._vet(self._steps if outcome.steps is None else outcome.steps)
-        except Blocked as blocked:
-            state = "pending" if isinstance(blocked, ApprovalPending) else "blocked"
-            self._record(_ASKING, state, blocked.decision, answer)
-            raise
-        self._record(_ASKING, "approved", None, answer)
+    def hear(self, answer: Answer) -> None:
+        self._answer = answer
+        if not answer.approves:
+            raise asking.refused(answer)
+        self._vet(self._steps if answer.steps is None else answer.steps)
+
+    def adopt(self) -> tuple[Step, ...]:
         plan = [step.model_dump() for step in self._steps]
-        self.session._memory.change(lambda state: state | {"plan": plan})
+        self._session.memory.change(lambda record: record | {"plan": plan})
         return tuple(self._steps)
 
-    def _vet(self, steps: Iterable[Step | Mapping[str, Any]]) -> list[Assessment]:
+    @contextmanager
+    def auditing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            cause = error if isinstance(error, Blocked) else unapproved("withdrawn")
+            self._audit(
+                "pending" if isinstance(error, ApprovalPending) else "blocked", cause.decision
+            )
+            raise
+        self._audit("approved", None)
+
+    def _vet(self, steps: Steps) -> list[Evaluation]:
         """Take these as the plan's steps, if each stays within the boundaries."""
-        gate, standing = self.session.gate, self.session._standing(fresh=True)
-        if closed := gate._regime.closed(standing):
-            raise Blocked(settle([closed]))
+        session, gate = self._session, self._session.gate
+        session.raise_if_closed(fresh=True)
         self._steps = [_parsed(number, step) for number, step in enumerate(steps, 1)]
         if not 0 < len(self._steps) <= MAX_STEPS:
             raise Blocked(refusal(f"A plan has from 1 to {MAX_STEPS} steps.", "plan.invalid"))
-        assessed = []
+        evaluations = []
         for number, step in enumerate(self._steps, 1):
-            tool, example = gate._tool(step.tool), step.example()
+            tool, example = gate.tool(step.tool), step.example()
             if missing := [name for name in tool.required if name not in example]:
                 reason = f"Step {number} leaves out `{missing[0]}`. Give its value or a pattern."
                 raise Blocked(refusal(reason, "plan.invalid"))
-            question = gate._question(tool, example, self._call_id)
-            question.unsettled = step.patterns
-            assessed.append(found := gate._regime.assess(question, standing))
-            for finding in found.decision.findings:
+            input = pipeline.bind(gate, tool, example, self._call_id, session).input
+            input = input._replace(unsettled=step.patterns)
+            evaluations.append(evaluation := gate.policies.decide(input, session.snapshot()))
+            for finding in evaluation.decision.findings:
                 if finding.verdict is Verdict.DENY and finding.rule != "plan.required":
                     reason = f"Step {number} ({quoted(step.tool)}) can never run. {finding.reason}"
                     raise Blocked(
                         settle([replace(finding, reason=f"{reason} Propose another plan.")])
                     )
-        return assessed
+        return evaluations
 
-    def _record(
-        self, decision: Decision, outcome: str, cause: Decision | None, answer: Answer | None = None
-    ) -> None:
-        fields = {"call_id": self._call_id, "tool": PLAN_TOOL}
-        steps = plain({"steps": self._steps}, recording.clean)
-        fields |= {"arguments": steps, **recording.about_decision(decision, outcome, cause)}
-        if answer:
-            fields |= {"answer": answer.choice} | (
-                {"answered_by": answer.who} if answer.who else {}
-            )
-        recorder = self.session.gate._recorder
-        try:
-            (recorder.record if cause is None else recorder.note)("plan", self.session, fields)
-        except Exception as error:
-            raise unrecorded(error) from error
+    def _audit(self, outcome: str, cause: Decision | None) -> None:
+        self._session.gate.recorder.decision(
+            "plan",
+            self._session.audit_fields,
+            _ASKING if self._asked or cause is None else cause,
+            outcome,
+            cause=cause,
+            call_id=self._call_id,
+            tool=PLAN_TOOL,
+            arguments={"steps": self._steps},
+            **asking.audit_fields(self._answer) if self._answer else {},
+        )
 
 
 def _parsed(number: int, step: Step | Mapping[str, Any]) -> Step:
@@ -142,31 +152,31 @@ def _parsed(number: int, step: Step | Mapping[str, Any]) -> Step:
         raise Blocked(refusal(reason, "plan.invalid")) from None
 
 
-def _shown(number: int, step: Step, found: Assessment) -> Iterator[str]:
+def _shown(number: int, step: Step, evaluation: Evaluation) -> Iterator[str]:
     times = f", up to {step.times} times" if step.times > 1 else ""
     yield f"{number}. {step.tool}{times}" + (f": {redact(step.purpose)}" if step.purpose else "")
     for name, value in redacted(step.arguments).items():
         yield from (f"   {line}" for line in labelled(name, value))
     for name, pattern in redacted(step.patterns).items():
         yield f"   {name}: anything like {pattern}"
-    if all(effect.category is None for effect in found.effects):
+    if all(checked.category is None for checked in evaluation.actions):
         yield "   ! Nothing is known about this tool: it may not even exist."
-    for category in sorted(SENSITIVE & {effect.category for effect in found.effects}):
+    for category in sorted(SENSITIVE & {checked.category for checked in evaluation.actions}):
         yield f"   ! Sensitive: {category}"
-    for finding in (f for effect in found.effects for f in effect.findings):
+    for finding in (f for checked in evaluation.actions for f in checked.findings):
         yield f"   ! {redact(finding.reason)}"
 
 
-def plan_tool(gate: Gate, *, asynchronous: bool) -> Callable[..., Any]:
+def plan_tool(gate: GateState, *, asynchronous: bool) -> Callable[..., Any]:
     def propose_plan(steps: list[Step]) -> str:
         try:
-            return _approved(gate.current_session.propose(steps))
+            return _approved(propose(context.current_session(gate), steps))
         except Blocked as blocked:
             return _declined(blocked)
 
     async def apropose_plan(steps: list[Step]) -> str:
         try:
-            return _approved(await gate.current_session.apropose(steps))
+            return _approved(await apropose(context.current_session(gate), steps))
         except Blocked as blocked:
             return _declined(blocked)
 
@@ -178,14 +188,12 @@ def plan_tool(gate: Gate, *, asynchronous: bool) -> Callable[..., Any]:
         "run, each only as often as approved. A new plan replaces the old one.\n\n"
         "Args:\n    steps: The calls, each with all its arguments, given exactly or as patterns.\n"
     )
-    gate._tools[PLAN_TOOL] = GuardedTool(PLAN_TOOL, PLANNING)
-    setattr(function, MARK, gate._tools[PLAN_TOOL])
+    gate.tools[PLAN_TOOL] = GuardedTool(PLAN_TOOL, PLANNING)
+    setattr(function, MARK, gate.tools[PLAN_TOOL])
     return function
 
 
 def _approved(steps: tuple[Step, ...]) -> str:
-    import json
-
     listed = json.dumps(redacted([step.model_dump(exclude_defaults=True) for step in steps]))
     return f"Approved. These steps, and no others, may now run: {listed}"
 

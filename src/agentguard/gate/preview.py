@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from agentguard.core.text import printable
-from agentguard.gate.redaction import redact, redacted
 from agentguard.guards.paths import PathSandbox
-from agentguard.policy.deciding import Assessment, Question
-from agentguard.policy.effects import Effect, is_whole_command
+from agentguard.guards.redaction import redact, redacted
+from agentguard.policy.engine.actions import CheckedAction, is_whole_command
+from agentguard.policy.engine.inputs import DecisionInput, Evaluation
 
 _CONTENT = ("content", "contents", "text", "file_text", "new_content", "data")
 _EDITS = tuple((f"old{end}", f"new{end}") for end in ("", "_string", "_str", "_text", "Text"))
@@ -20,27 +20,27 @@ _MAX_LINES = 5_000
 """Past these a write is shown in full, since comparing can take quadratic time."""
 
 
-def preview(question: Question, found: Assessment, box: PathSandbox) -> str:
+def preview(call: DecisionInput, evaluation: Evaluation, box: PathSandbox) -> str:
     """The arguments in full, a write as a diff, then what is inferred from them."""
     lines: list[str] = []
-    if question.action is None:
-        replaced, diff = _diff(question.tool, found, box)
-        for name, value in redacted(found.arguments).items():
+    if call.action is None:
+        replaced, diff = _diff(call.tool, evaluation, box)
+        for name, value in redacted(evaluation.arguments).items():
             if not diff or name not in replaced:
                 lines += labelled(name, value)
         lines += diff
-    for name, value in getattr(question.action, "details", ()):
+    for name, value in getattr(call.action, "details", ()):
         lines += labelled(redact(name), redact(value, name))
     # Redacted one by one, so that what looks like the start of a secret hides no later command.
-    actions = [e for e in found.effects if e.target and not _shown_already(e, question)]
+    actions = [e for e in evaluation.actions if e.target and not _shown_already(e, call)]
     lines += dict.fromkeys(printable(f"-> {e.kind} {redact(e.target)}") for e in actions)
     return "\n".join(printable(line, keep="\t") for line in lines) or "(no arguments)"
 
 
-def _shown_already(effect: Effect, question: Question) -> bool:
+def _shown_already(checked: CheckedAction, call: DecisionInput) -> bool:
     """A declared path, URL or command line stands among the arguments."""
-    declared = question.action is None and not effect.action.inferred and effect.kind != "use"
-    return declared or is_whole_command(effect)
+    declared = call.action is None and not checked.action.inferred and checked.kind != "use"
+    return declared or is_whole_command(checked)
 
 
 def labelled(name: str, value: object) -> Iterator[str]:
@@ -52,15 +52,15 @@ def labelled(name: str, value: object) -> Iterator[str]:
         yield f"{name}: {text}"
 
 
-def _diff(tool: str, found: Assessment, box: PathSandbox) -> tuple[tuple[str, ...], list[str]]:
+def _diff(tool: str, evaluation: Evaluation, box: PathSandbox) -> tuple[tuple[str, ...], list[str]]:
     """The arguments that a diff would stand for, and its lines if there is one."""
-    writes = [e.paths[0] for e in found.effects if e.kind == "write" and len(e.paths) == 1]
-    texts = {name: value for name, value in found.arguments.items() if isinstance(value, str)}
-    if len(writes) != 1 or found.spec.runs or _appends(tool, found.arguments):
+    writes = [e.paths[0] for e in evaluation.actions if e.kind == "write" and len(e.paths) == 1]
+    texts = {name: value for name, value in evaluation.arguments.items() if isinstance(value, str)}
+    if len(writes) != 1 or evaluation.spec.runs or _appends(tool, evaluation.arguments):
         return (), []
     if edit := next((pair for pair in _EDITS if texts.keys() >= set(pair)), None):
         return edit, _compared(texts[edit[0]], texts[edit[1]], writes[0])
-    if isinstance(edits := found.arguments.get("edits"), list):
+    if isinstance(edits := evaluation.arguments.get("edits"), list):
         return ("edits",), _listed(edits, writes[0])
     if not (name := next((name for name in _CONTENT if name in texts), None)):
         return (), []

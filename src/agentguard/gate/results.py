@@ -7,36 +7,36 @@ from typing import TYPE_CHECKING, Any
 
 from agentguard.core.actions import Fetch
 from agentguard.core.values import SEQUENCES, fields_of, map_text
-from agentguard.gate.redaction import redact
-from agentguard.policy.deciding import Assessment
-from agentguard.policy.model import Policy
+from agentguard.gate.credentials import Scrubber
+from agentguard.guards.redaction import redact
+from agentguard.policy.engine.inputs import Evaluation
+from agentguard.policy.policy import Policy
 
 if TYPE_CHECKING:
-    from agentguard.gate.credentials import Scrubber
     from agentguard.guards.html import HtmlSanitizer
 
 _ERROR_TEXTS = ("args", "strerror", "filename", "filename2", "msg")
 
 
-def filtered(result: Any, found: Assessment, policy: Policy, scrubber: Scrubber | None) -> Any:
+def filtered(result: Any, evaluation: Evaluation, policy: Policy, scrubber: Scrubber | None) -> Any:
     """Raises if the result cannot be made safe, and the caller then withholds it."""
-    if found.spec.returns == "html":
-        result = _sanitized(result, found)
+    if evaluation.spec.returns == "html":
+        result = _sanitized(result, evaluation)
     if scrubber is not None:
         result = map_text(result, lambda text, _: scrubber.text(text))
         if not isinstance(result, str) and scrubber.shows(result):
             raise ValueError(f"a {type(result).__name__} holds a secret that cannot be taken out")
-    return map_text(result, redact) if _redacts(found, policy) else result
+    return map_text(result, redact) if _redacts(evaluation, policy) else result
 
 
 def filtered_error(
-    error: BaseException, found: Assessment, policy: Policy, scrubber: Scrubber | None
+    error: BaseException, evaluation: Evaluation, policy: Policy, scrubber: Scrubber | None
 ) -> BaseException:
     """The same error without its secrets or, if it cannot be had so, a stand-in."""
 
     def clean(text: str, _: object = None) -> str:
         text = scrubber.text(text) if scrubber else text
-        return redact(text) if _redacts(found, policy) else text
+        return redact(text) if _redacts(evaluation, policy) else text
 
     chain = [error]
     try:
@@ -54,19 +54,19 @@ def filtered_error(
         return RuntimeError(f"{type(error).__name__}, whose text could not be filtered")
 
 
-def _redacts(found: Assessment, policy: Policy) -> bool:
-    return policy.redaction.results and found.spec.returns != "raw" and not policy.observe
+def _redacts(evaluation: Evaluation, policy: Policy) -> bool:
+    return policy.redaction.results and evaluation.spec.returns != "raw" and not policy.observe
 
 
 @cache
 def _sanitizer() -> HtmlSanitizer:
-    from agentguard.guards.html import HtmlSanitizer
+    from agentguard.guards.html import HtmlSanitizer  # Slow to load.
 
     return HtmlSanitizer()
 
 
-def _sanitized(result: object, found: Assessment) -> object:
-    urls = [e.action.url for e in found.effects if isinstance(e.action, Fetch) and e.host]
+def _sanitized(result: object, evaluation: Evaluation) -> object:
+    urls = [e.action.url for e in evaluation.actions if isinstance(e.action, Fetch) and e.host]
 
     def sanitize(html: str | bytes) -> str:
         page = _sanitizer().sanitize(html, url=urls[0] if len(urls) == 1 else None)

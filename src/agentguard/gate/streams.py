@@ -1,86 +1,78 @@
-"""Generators as tools: each item is filtered, and a stop ends the stream."""
+"""Passing on the items of a generator, and whatever its reader sends or throws back."""
 
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, TypeAlias
 
 from agentguard.core.errors import Blocked
 
-if TYPE_CHECKING:
-    from agentguard.gate.permit import Permit
+Step: TypeAlias = Callable[[Callable[[], Any]], Any]
+"""Given the way to get the next item or the `End`, it returns what to pass on."""
 
 
-def relay(permit: Permit, source: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-    resume: Callable[[Any], Any] = source.send
-    given = None
-    try:
-        while True:
-            permit._check_stop()
-            try:
-                item = permit._inside(resume, given)
-            except StopIteration as end:
-                return permit.finish(end.value)
-            item = permit._release(item)
-            try:
-                resume, given = source.send, (yield item)
-            except Exception as thrown:
-                resume, given = source.throw, thrown
-    except BaseException as error:
-        if (shown := permit.fail(error)) is error:
-            raise
-        raise shown from None
-    finally:
-        permit._inside(source.close)
+class End(NamedTuple):
+    """The generator has returned."""
+
+    value: Any
 
 
-def arelay(permit: Permit, source: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
-    async def step(resume: Callable[[], Awaitable[Any]]) -> Any:
+def forward(
+    source: Generator[Any, Any, Any], step: Step, close: Callable[[], None]
+) -> Generator[Any, Any, Any]:
+    def advance(resume: Callable[[Any], Any], given: object) -> Any:
         try:
-            permit._check_stop()
-            return permit._release(await permit._stoppable(resume()))
-        except StopAsyncIteration:
-            permit.finish(None)
-            raise
-        except BaseException as error:
-            if (shown := permit.fail(error)) is error:
-                raise
-            raise shown from None
+            return resume(given)
+        except StopIteration as end:
+            return End(end.value)
 
+    try:
+        resume = partial(advance, source.send, None)
+        while not isinstance(item := step(resume), End):
+            try:
+                resume = partial(advance, source.send, (yield item))
+            except Exception as thrown:
+                resume = partial(advance, source.throw, thrown)
+        return item.value
+    finally:
+        close()
+
+
+def aforward(
+    source: AsyncGenerator[Any, Any], step: Step, on_close: Callable[[], None]
+) -> AsyncGenerator[Any, Any]:
     async def start() -> AsyncGenerator[Any, Any]:
         return source
 
-    return forwarding(start, step, on_close=lambda: permit._end("cancelled"))()
-
-
-async def _plainly(resume: Callable[[], Awaitable[Any]]) -> Any:
-    return await resume()
+    return forwarding(start, step, on_close=on_close)()
 
 
 def forwarding(
     start: Callable[..., Awaitable[AsyncGenerator[Any, Any]]],
-    step: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]] = _plainly,
+    step: Step = lambda resume: resume(),
     *,
     on_close: Callable[[], None] = lambda: None,
     on_blocked: Callable[[Blocked], Any] | None = None,
 ) -> Callable[..., AsyncGenerator[Any, Any]]:
     """The `yield from` that async generators lack, over the one that `start` gives."""
 
-    async def forward(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+    async def advance(resume: Callable[[Any], Awaitable[Any]], given: object) -> Any:
+        try:
+            return await resume(given)
+        except StopAsyncIteration:
+            return End(None)
+
+    async def generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         source = None
         try:
             source = await start(*args, **kwargs)
-            resume: Callable[[], Awaitable[Any]] = partial(source.asend, None)
-            while True:
+            resume = partial(advance, source.asend, None)
+            while not isinstance(item := await step(resume), End):
                 try:
-                    item = await step(resume)
-                except StopAsyncIteration:
-                    return
-                try:
-                    resume = partial(source.asend, (yield item))
+                    resume = partial(advance, source.asend, (yield item))
                 except Exception as thrown:
-                    resume = partial(source.athrow, thrown)
+                    resume = partial(advance, source.athrow, thrown)
         except Blocked as blocked:
             if on_blocked is None:
                 raise
@@ -90,4 +82,4 @@ def forwarding(
             if source is not None:
                 await source.aclose()
 
-    return forward
+    return generator

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
 from typing import Any
 
 from agentguard.adapters.approving import approve_command
@@ -12,11 +11,11 @@ from agentguard.approval.stored import StoreApprover
 from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.values import fingerprint
-from agentguard.gate import Gate, Session
-from agentguard.gate.permit import Permit
-from agentguard.gate.redaction import redact
+from agentguard.gate import Gate, Permit, Session, pipeline
+from agentguard.gate.api import state_of
+from agentguard.guards.redaction import redact
 from agentguard.hooks.protocol import Agent, BadPayload, Judged, Payload, agent_named
-from agentguard.policy import files
+from agentguard.policy.schema import files
 from agentguard.store import MemoryStore, records
 
 _KIND = "hook_call"
@@ -86,18 +85,9 @@ def _authorize(session: Session, call: Judged, id: str | None, **more: Any) -> P
 
 
 def _hand_over(session: Session, call: Judged, id: str | None) -> None:
-    """Audit a call that the agent will ask about, and count it as if it ran.
-
-    The hook never hears the answer, and a yes must not slip past the flow rule or a budget.
-    """
-    gate = session.gate
-    admission = gate._admission(gate._tool(call.tool, call.spec), call.arguments, id, session)
-    decision = admission._decide().decision
-    if decision.verdict is Verdict.DENY or not admission._charge():
-        admission._decide(fresh=True)
-        admission.end(None)
-    with suppress(ApprovalPending):
-        admission.end(ApprovalPending(decision, "", admission.question.id, session.id))
+    state = state_of(session)
+    tool = state.gate.tool(call.tool, call.spec)
+    pipeline.hand_over(pipeline.bind(state.gate, tool, call.arguments, id, state))
 
 
 def _through_store(session: Session, call: Judged, id: str | None) -> Permit:
@@ -134,16 +124,8 @@ def _nobody_to_ask(decision: Decision) -> Decision:
 
 
 def _refused(session: Session, payload: Payload, decision: Decision) -> Blocked:
-    session.gate.record(
-        "decision",
-        session=session,
-        tool=payload.tool,
-        call_id=payload.id,
-        arguments=payload.input,
-        verdict=decision.verdict,
-        outcome="blocked",
-        rule=decision.rule,
-        reason=decision.reason,
+    state_of(session).record_own_decision(
+        decision, payload.tool, payload.id, arguments=payload.input
     )
     return Blocked(decision)
 

@@ -19,7 +19,8 @@ from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
 from agentguard.core.values import map_text, texts
 from agentguard.gate import Session
-from agentguard.gate.redaction import redact
+from agentguard.gate.api import state_of
+from agentguard.guards.redaction import redact
 from agentguard.mcp_proxy import references
 from agentguard.mcp_proxy.content import Json, rewrite, rewrite_meta, said
 from agentguard.mcp_proxy.exchange import Exchange
@@ -100,15 +101,8 @@ class GuardedCalls:
     def refuse(self, method: str, params: Json, reason: str, rule: str) -> Json:
         """Audit and answer a call that does not get as far as the gate."""
         decision = refusal(redact(reason), rule)
-        self.session.gate.record(
-            "decision",
-            session=self.session,
-            tool=method if method in references.METHODS else params["name"],
-            verdict="deny",
-            outcome="blocked",
-            rule=rule,
-            reason=decision.reason,
-        )
+        tool = method if method in references.METHODS else params["name"]
+        state_of(self.session).record_own_decision(decision, tool)
         return _refusal(method, params, str(Blocked(decision)))
 
     def _spec(self, tool: Json) -> ToolSpec | None:

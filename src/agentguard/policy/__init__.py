@@ -1,7 +1,7 @@
-"""The policy: its model, its rules, and the order in which a call is decided."""
+"""The policy: what the operator wrote, in `schema`, and how calls are decided, in `engine`."""
 
 from agentguard.policy.grants import Grant, Grants
-from agentguard.policy.model import Policy
-from agentguard.policy.plans import Step
+from agentguard.policy.policy import Policy
+from agentguard.policy.schema.steps import Step
 
 __all__ = ["Grant", "Grants", "Policy", "Step"]

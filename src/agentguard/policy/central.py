@@ -1,63 +1,117 @@
-"""An administrator's policy, which lies under the local one.
+"""The local policy as a central one leaves it.
 
-Every call is decided under both and gets the stricter verdict, so nothing local can loosen it.
+`gate.paths`, the kernel and the browser enforce outside any decision, where there is no second
+verdict to fall back on. They go by the local policy, so that must hold the central limits too.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from agentguard.core.actions import Action
-from agentguard.core.calls import ARGUMENT_KEYS, Context, ToolSpec
-from agentguard.core.decision import STRICTNESS, Decision, Finding, settle
-from agentguard.guards.domains import DomainMatcher, Located
-from agentguard.policy.compiled import Compiled
-from agentguard.policy.deciding import Assessment, Question, assess
-from agentguard.policy.standing import Standing
+from agentguard.core.calls import Context
+from agentguard.core.decision import Decision, Finding, settle
+from agentguard.core.errors import PolicyError
+from agentguard.guards.domains.matcher import DomainMatcher, Located
+from agentguard.guards.paths.patterns import escape
+from agentguard.policy.engine.compiled import CompiledPolicy, path_denials
+from agentguard.policy.policy import Policy
+from agentguard.policy.schema.section import Section
+from agentguard.policy.schema.settings import written_keys
+
+_LOCKED_WHEN_SET = ("confine", "redaction", "mcp")
 
 
-def assess_both(
-    local: Compiled, central: Compiled, question: Question, standing: Standing
-) -> Assessment:
-    ours, theirs = assess(local, question, standing), assess(central, question, standing)
-    if ours.spec != theirs.spec:
-        # The local policy describes the tool too. That may show the central rules more than they
-        # saw, and it changes what the body gets, so they judge that as well.
-        seen = {key: getattr(ours.spec, key) for key in (*ARGUMENT_KEYS, "dialect", "recursive")}
-        spec = replace(question.spec or ToolSpec(), **seen)
-        closer = assess(central, replace(question, arguments=ours.arguments, spec=spec), standing)
-        theirs = replace(_stricter(closer, theirs), arguments=closer.arguments, spec=theirs.spec)
-    both = _stricter(ours, theirs)
-    layer = "central" if both.decision.verdict is theirs.decision.verdict else "local"
-    if both.decision.allowed:  # The central layer only did not object.
-        both.decision, layer = ours.decision, "local"
-    returns = theirs.spec.returns or (None if ours.spec.returns == "raw" else ours.spec.returns)
-    return replace(
-        both,
-        decision=replace(both.decision, layer=layer),
-        arguments=theirs.arguments,
-        spec=replace(ours.spec, returns=returns),
-    )
+def layered(
+    local: Policy, central: Policy, protect: Iterable[str]
+) -> tuple[Policy, CompiledPolicy]:
+    """Both policies as they are used together: the local one tightened, then the central one."""
+    if central.observe:
+        raise PolicyError("observe: a central policy always enforces. Try it with `audit replay`.")
+    for key in _locked(central):
+        local = _with_value(local, central, key)
+    home = central.workspace if "workspace" in written_keys(central) else local.workspace
+    if not _within(local.workspace, home):
+        raise PolicyError(
+            f"workspace: {local.workspace} is outside {home}, to which the central policy keeps it"
+        )
+    # The local layer checks all the secrets, since it is the one that fills them in.
+    local = local.model_copy(update={"secrets": local.secrets | central.secrets, "observe": False})
+    central = central.model_copy(update={"workspace": home, "secrets": {}})
+    compiled = CompiledPolicy(central, protect=protect, start=os.path.realpath(local.workspace))
+    return _tightened(local, compiled), compiled
 
 
-def _stricter(one: Assessment, other: Assessment) -> Assessment:
-    """One assessment from two. When their verdicts agree, the second gives the reason."""
-    lax, strict = sorted((one, other), key=lambda found: STRICTNESS[found.decision.verdict])
-    findings = tuple(dict.fromkeys(strict.decision.findings + lax.decision.findings))
-    budgets = dict(one.budgets or {})
-    for pattern, most in (other.budgets or {}).items():
-        budgets[pattern] = min(most, budgets.get(pattern, most))
-    return replace(
-        one,
-        decision=replace(strict.decision, findings=findings),
-        effects=max(one.effects, other.effects, key=len),
-        asking=[*one.asking, *other.asking],
-        budgets=budgets,
-        step=other.step if one.step is None else one.step,
-        untrusted=one.untrusted or other.untrusted,
-        private=one.private or other.private,
-        granted=one.granted or other.granted,
-    )
+def _locked(central: Policy) -> Iterator[str]:
+    yield from central.locked
+    yield from (key for key in _LOCKED_WHEN_SET if key in central.model_fields_set)
+    yield from _keys_set(central.browser, "browser")
+    if "confined_commands" in central.auto_approve:
+        yield "confine"
+
+
+def _tightened(local: Policy, central: CompiledPolicy) -> Policy:
+    ours, theirs, home = local.paths, central.policy.paths, central.policy.workspace
+
+    def as_meant(patterns: Iterable[str]) -> list[str]:
+        moved = home != local.workspace
+        return [each for p in patterns for each in (_from_folder(p, home) if moved else [p])]
+
+    paths = {
+        "deny": (*ours.deny, *as_meant([*theirs.deny, *path_denials(central.rules, "read")])),
+        "read_only": (
+            *ours.read_only,
+            *as_meant([*theirs.read_only, *path_denials(central.rules, "write")]),
+        ),
+        "exceptions": tuple(p for p in ours.exceptions if p in theirs.exceptions),
+        "unsafe_disable": ours.unsafe_disable and theirs.unsafe_disable,
+    }
+    if not theirs.unsafe_disable:
+        writable = (home, *theirs.roots)
+        readable = (*writable, *theirs.read_only_roots)
+        paths["roots"] = tuple(root for root in ours.roots if _within(root, *writable))
+        paths["read_only_roots"] = tuple(r for r in ours.read_only_roots if _within(r, *readable))
+    denied = (*local.network.deny, *central.policy.listed_hosts("deny"))
+    network = local.network.model_copy(update={"deny": denied})
+    return local.model_copy(update={"paths": ours.model_copy(update=paths), "network": network})
+
+
+def _from_folder(pattern: str, folder: str) -> list[str]:
+    """Patterns that mean, from any workspace, what `pattern` means from `folder`."""
+    text = pattern.strip().replace("\\", "/")
+    if "/" not in text.rstrip("/") or text.startswith(("//", "~")):
+        return [pattern]
+    under = f"/{escape(folder, os.sep).removeprefix('.')}/{text.lstrip('/')}"
+    return [under, f"/{text}"] if text.startswith("/") else [under]
+
+
+def _keys_set(value: object, key: str) -> Iterator[str]:
+    """The dotted key of each value that a table spells out."""
+    if isinstance(value, Section):
+        for name in value.model_fields_set:
+            yield from _keys_set(getattr(value, name), f"{key}.{name}")
+    else:
+        yield from (f"{key}.{name}" for name in value) if isinstance(value, dict) else [key]
+
+
+def _with_value(target: Any, source: Any, key: str) -> Any:
+    """`target`, with what `source` has under the dotted `key`."""
+    if not isinstance(source, Section):
+        return {k: v for k, v in target.items() if k != key} | {
+            k: source[k] for k in {key} & source.keys()
+        }
+    name, _, rest = key.partition(".")
+    value = getattr(source, name)
+    if rest:
+        value = _with_value(getattr(target, name), value, rest)
+    return target.model_copy(update={name: value})
+
+
+def _within(path: str, *folders: str) -> bool:
+    starts = tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
+    return os.path.join(os.path.realpath(path), "").startswith(starts)
 
 
 class BothMatchers(DomainMatcher):

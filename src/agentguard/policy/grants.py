@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError, StoreError
 from agentguard.guards.paths import PathSandbox
-from agentguard.policy.rules import RuleSet, parse
+from agentguard.policy.engine.rules import RuleSet, parse
 from agentguard.store import records
 from agentguard.store.grants import KIND, put
 from agentguard.store.protocol import Store

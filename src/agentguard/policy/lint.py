@@ -11,22 +11,25 @@ from agentguard.core.actions import Fetch, Read, Run, Write
 from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
 from agentguard.core.decision import Verdict
 from agentguard.core.text import quoted, suggestion
-from agentguard.policy.categories import DEFAULTS, SENSITIVE
-from agentguard.policy.compiled import Compiled, tool_lists
-from agentguard.policy.model import Policy
-from agentguard.policy.rules import Rule, names_tool
+from agentguard.policy.engine.arguments import NamesAt, misspelled
+from agentguard.policy.engine.compiled import CompiledPolicy
+from agentguard.policy.engine.rules import Rule, names_tool
+from agentguard.policy.engine.verify import tool_lists
+from agentguard.policy.policy import Policy
+from agentguard.policy.schema.categories import DEFAULTS, SENSITIVE
+from agentguard.policy.schema.settings import origin_of, written_keys
 
-Tools: TypeAlias = Mapping[str, tuple[ToolSpec | None, Collection[str] | None]]
-"""By name: the spec given in code, and the names of the arguments if they are known."""
+Tools: TypeAlias = Mapping[str, tuple[ToolSpec | None, NamesAt]]
+"""By name: the spec given in code, and the names that it really takes."""
 
 _PROGRAMS = ("curl", "docker", "git", "npm", "pip", "pytest", "python", "rm", "ssh", "sudo", "wget")
 _ANY_CODE = r"((bash|sh|zsh|python|node|perl|ruby|php|npx|uvx|pwsh)[\d.]* (-[ce] )?)?\*"
 
 
 def lint(policy: Policy, *, central: bool = False) -> list[str]:
-    compiled = Compiled(policy)
+    compiled = CompiledPolicy(policy)
     warnings = [*_settings(compiled, central), *_hosts(compiled)]
-    for rule in (rules := _all_rules(compiled)):
+    for rule in (rules := compiled.all_rules):
         warnings += (
             f"{rule.verdict} rule {quoted(rule.text)}: {w}" for w in _rule(rule, rules, compiled)
         )
@@ -35,44 +38,39 @@ def lint(policy: Policy, *, central: bool = False) -> list[str]:
 
 def against_tools(policy: Policy, tools: Tools) -> list[str]:
     """Tools that have no spec, and settings that name a tool or argument which does not exist."""
-    compiled, warnings = Compiled(policy), []
-    for name, (in_code, arguments) in tools.items():
+    compiled, warnings = CompiledPolicy(policy), []
+    for name, (in_code, names_at) in tools.items():
         spec = compiled.tool(name, in_code).spec
         if spec == ToolSpec():
             warnings.append(
                 f"The tool {quoted(name)} has no spec, so nothing it touches is checked."
             )
         declared = [argument for key in ARGUMENT_KEYS for argument in spec.names(key)]
-        warnings += _unknown_arguments(f"The spec of {quoted(name)}", declared, arguments)
-    rules = _all_rules(compiled)
+        warnings += _unknown_arguments(f"The spec of {quoted(name)}", declared, names_at)
+    rules = compiled.all_rules
     named = [(key, pattern) for key, patterns in tool_lists(policy) for pattern in patterns]
     for key, pattern in (*named, *((f"the rule {quoted(r.text)}", r.tool) for r in rules)):
         if pattern != "*" and not any(names_tool([pattern], name) for name in tools):
             hint = suggestion(pattern, tools)
             warnings.append(f"No tool matches {quoted(pattern)}, in {key}. {hint}")
     for rule in rules:
-        for name, (_, arguments) in tools.items():
+        for name, (_, names_at) in tools.items():
             if rule.when and names_tool([rule.tool], name):
                 where = f"The rule {quoted(rule.text)}, for {quoted(name)},"
-                warnings += _unknown_arguments(where, rule.when.tests, arguments)
+                warnings += _unknown_arguments(where, rule.when.tests, names_at)
     return list(dict.fromkeys(warnings))
 
 
-def _unknown_arguments(
-    where: str, names: Collection[str], real: Collection[str] | None
-) -> Iterator[str]:
+def _unknown_arguments(where: str, names: Collection[str], names_at: NamesAt) -> Iterator[str]:
     for name in names:
-        first = name.removesuffix("?").split(".")[0]
-        if real is not None and first not in real:
-            yield f"{where} names no real argument: {quoted(first)}. {suggestion(first, real)}"
+        if wrong := misspelled(name, names_at):
+            depth, hint = wrong
+            what = "field" if depth else "argument"
+            shown = name if depth else name.removesuffix("?").split(".")[0]
+            yield f"{where} names no real {what}: {quoted(shown)}. {hint}"
 
 
-def _all_rules(compiled: Compiled) -> list[Rule]:
-    sets = (compiled.rules, *compiled.agents.values())
-    return list(dict.fromkeys(rule for each in sets for rule in each.rules))
-
-
-def _settings(compiled: Compiled, central: bool) -> Iterator[str]:
+def _settings(compiled: CompiledPolicy, central: bool) -> Iterator[str]:
     policy = compiled.policy
     expired = compiled.expires is not None and compiled.expires <= time.time()
     for holds, warning in (
@@ -90,7 +88,7 @@ def _settings(compiled: Compiled, central: bool) -> Iterator[str]:
             policy.mode == "allow_all" and not central,
             "mode: `allow_all` runs any command without a prompt",
         ),
-        (policy._source and not policy.model_fields_set, "it sets nothing: the defaults apply"),
+        (origin_of(policy) and not written_keys(policy), "it sets nothing: the defaults apply"),
         (policy.observe, "observe: nothing is enforced"),
         (policy.paths.unsafe_disable, "paths.unsafe_disable: every file can be read and written"),
         (not policy.enabled, "enabled: every call is denied"),
@@ -106,9 +104,9 @@ def _settings(compiled: Compiled, central: bool) -> Iterator[str]:
             )
 
 
-def _hosts(compiled: Compiled) -> Iterator[str]:
+def _hosts(compiled: CompiledPolicy) -> Iterator[str]:
     for entry in compiled.policy.network.allow:
-        if (decision := compiled.examiner.hosts.check(_url(entry))).rule == "host.denied":
+        if (decision := compiled.resolver.hosts.check(_url(entry))).rule == "host.denied":
             yield f"network.allow: {quoted(entry)} never applies. {decision.reason}"
 
 
@@ -116,7 +114,7 @@ def _url(host: str) -> str:
     return host if "://" in host else f"https://{host.removeprefix('*.')}"
 
 
-def _rule(rule: Rule, rules: list[Rule], compiled: Compiled) -> Iterator[str]:
+def _rule(rule: Rule, rules: list[Rule], compiled: CompiledPolicy) -> Iterator[str]:
     if rule.kind == "tool" and rule.tool in DEFAULTS and rule.tool not in compiled.policy.tools:
         yield f"it names a tool. For the category, write `category({rule.tool})`"
     if rule.kind == "tool" and rule.tool in _PROGRAMS and rule.tool not in compiled.policy.tools:
@@ -135,23 +133,23 @@ def _rule(rule: Rule, rules: list[Rule], compiled: Compiled) -> Iterator[str]:
     yield from _crosses_boundary(rule, compiled)
 
 
-def _crosses_boundary(rule: Rule, compiled: Compiled) -> Iterator[str]:
+def _crosses_boundary(rule: Rule, compiled: CompiledPolicy) -> Iterator[str]:
     example = rule.subject.replace("**", "x").replace("*", "x")
-    actions: dict[str, Read | Write | Fetch | Run] = {
+    examples: dict[str, Read | Write | Fetch | Run] = {
         "read": Read(example, inferred=True),
         "write": Write(example, inferred=True),
         "fetch": Fetch(_url(rule.subject)),
         "shell": Run(example),
     }
-    if rule.kind in actions and rule.subject != "*":
-        for effect in compiled.examiner.action(actions[rule.kind]):
-            for finding in effect.findings:
-                if finding.verdict is Verdict.DENY and effect.kind == rule.kind:
+    if rule.kind in examples and rule.subject != "*":
+        for checked in compiled.resolver.action(examples[rule.kind]):
+            for finding in checked.findings:
+                if finding.verdict is Verdict.DENY and checked.kind == rule.kind:
                     yield f"no rule lifts a boundary. {finding.reason}"
-            named = any(other.subject == effect.category for other in _all_rules(compiled))
+            named = any(other.subject == checked.category for other in compiled.all_rules)
             if (
-                effect.category in SENSITIVE
+                checked.category in SENSITIVE
                 and not named
-                and effect.category not in compiled.policy.categories
+                and checked.category not in compiled.policy.categories
             ):
-                yield f"it still asks, unless `category({effect.category})` is allowed too"
+                yield f"it still asks, unless `category({checked.category})` is allowed too"

@@ -15,7 +15,7 @@ from agentguard.core.decision import Verdict
 from agentguard.core.text import quoted
 from agentguard.gate import Gate
 from agentguard.guards.domains.entries import normalize_entry
-from agentguard.policy.rules import HOST
+from agentguard.policy.engine.rules import HOST
 from agentguard.store import stops
 
 _TOO_LATE = (

@@ -9,8 +9,8 @@ from typing import Any
 from agentguard.approval.answers import PLAN_TOOL, Request
 from agentguard.core.text import printable
 from agentguard.policy import Policy
+from agentguard.policy.engine.rules import HOST
 from agentguard.policy.grants import Grant
-from agentguard.policy.rules import HOST
 
 _MAX_HOSTS = 500
 # A step's own lines are indented, and its line breaks are escaped, so it cannot forge a heading.

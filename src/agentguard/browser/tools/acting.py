@@ -16,7 +16,7 @@ from agentguard.browser.tab import Tab
 from agentguard.browser.tool_context import CONTROL, Result, TabId, ToolContext
 from agentguard.core.actions import Use
 from agentguard.core.calls import ToolCall
-from agentguard.policy.references import REFERENCE
+from agentguard.policy.engine.secrets import REFERENCE
 
 _USE = Use("browser_control")
 _DIRECTIONS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0)}

@@ -15,7 +15,7 @@ from agentguard.browser.urls import extent, host_port_of
 from agentguard.core.actions import Fetch
 from agentguard.core.calls import ToolCall
 from agentguard.core.text import printable, quoted
-from agentguard.policy.browser import SiteSettings
+from agentguard.policy.schema.browser import SiteSettings
 
 Url = Annotated[str, Field(description="A full URL, such as https://example.com/page.")]
 

@@ -1,0 +1,403 @@
+"""The way of every call, from the top of this file to the bottom.
+
+ 1. bind            6. charge
+ 2. actions         7. audit the decision
+ 3. decide          8. run
+ 4. ask             9. filter the result
+ 5. decide again   10. audit the result
+
+Whatever goes wrong before step 8 blocks the call. The functions whose names start with an extra
+`a` are the async forms, which differ only in how they wait.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from inspect import isawaitable, iscoroutinefunction
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any, NoReturn
+
+from agentguard.approval.answers import Answer, Approver, Request
+from agentguard.approval.refusals import unapproved
+from agentguard.core.actions import Action
+from agentguard.core.calls import ToolCall
+from agentguard.core.decision import Decision, Verdict, refusal
+from agentguard.core.errors import ApprovalPending, Blocked
+from agentguard.core.text import printable, quoted
+from agentguard.gate import asking, context, credentials, results, streams
+from agentguard.gate.context import CallState, Frame
+from agentguard.gate.signatures import GuardedTool
+from agentguard.gate.state import GateState, SessionState
+from agentguard.gate.stopping import until_stopped
+from agentguard.guards.redaction import redact
+from agentguard.policy.engine.inputs import DecisionInput
+
+
+def run(call: CallState, body: Callable[..., Any]) -> Any:
+    """Steps 2 to 10: the filtered result of `body(**checked_arguments)`."""
+    with call.session.gate.tracing.call(call.input.tool, call.input.id, call.input.arguments):
+        authorize(call)
+        return _run(call, body)
+
+
+async def arun(call: CallState, body: Callable[..., Any]) -> Any:
+    with call.session.gate.tracing.call(call.input.tool, call.input.id, call.input.arguments):
+        await aauthorize(call)
+        return await _arun(call, body)
+
+
+def authorize(call: CallState) -> None:
+    """Steps 2 to 7. Raises `Blocked` unless the call may run."""
+    try:
+        _decide(call)
+        if request := _request_for(call):
+            _decide_again(call, request, asking.ask(call.session, call.approver, request))
+        _charge(call)
+    except BaseException as error:
+        _block(call, error)
+    _admit(call)
+
+
+async def aauthorize(call: CallState) -> None:
+    try:
+        _decide(call)
+        if request := _request_for(call):
+            _decide_again(call, request, await asking.aask(call.session, call.approver, request))
+        _charge(call)
+    except BaseException as error:
+        _block(call, error)
+    _admit(call)
+
+
+def hand_over(call: CallState) -> None:
+    """Steps 2, 3, 6 and 7, for a host that asks by itself and never tells us the answer.
+
+    The call is charged as if it ran, so that a yes slips past neither a budget nor the flow rule.
+    """
+    try:
+        _decide(call)
+        _charge(call, asked_elsewhere=True)
+    except BaseException as error:
+        _block(call, error)
+    _audit_decision(call, "pending", call.decision)
+
+
+# 1. Bind: the call gets its session, its id, and the defaults of the arguments that it left out.
+
+
+def bind(
+    gate: GateState,
+    tool: GuardedTool,
+    arguments: Mapping[str, Any],
+    call_id: str | None = None,
+    session: SessionState | None = None,
+    approver: Approver | None = None,
+) -> CallState:
+    if session is not None and session.gate is not gate:
+        raise ValueError("that session belongs to another gate")
+    defaulted = [name for name in tool.defaults if name not in arguments]
+    if defaulted:
+        arguments = {**arguments, **{name: tool.defaults[name] for name in defaulted}}
+    id = call_id or os.urandom(8).hex()
+    input = DecisionInput(tool.name, arguments, id, tool.spec, tool.defaults, defaulted)
+    return CallState(session or context.current_session(gate), input, approver or gate.approver)
+
+
+def bind_action(session: SessionState, action: Action, under: ToolCall | None) -> CallState:
+    """For something that a body has come upon, such as a redirect."""
+    if running := context.running_call(session, under):
+        evaluation, approver = running.evaluation, asking.approver_inside(running)
+        input = running.input._replace(
+            arguments=evaluation.arguments, defaulted=(), secrets=evaluation.secrets, running=True
+        )
+    else:
+        under, approver = (
+            under or ToolCall("session", {}, os.urandom(8).hex()),
+            session.gate.approver,
+        )
+        input = DecisionInput(
+            under.tool, under.arguments, under.id, session.gate.tool(under.tool).spec
+        )
+    action, secrets = credentials.without_values(action, session.scrubber())
+    return CallState(
+        session, input._replace(action=action, secrets=input.secrets | secrets), approver
+    )
+
+
+# 2 and 3. Actions, and decide: both are the engine's, in policy/engine/decide.py.
+
+
+def check(call: CallState) -> Decision:
+    """Steps 2 and 3 alone, which change nothing."""
+    return call.session.gate.policies.decide(call.input, call.session.snapshot()).decision
+
+
+def _decide(call: CallState, *, again: bool = False) -> None:
+    gate = call.session.gate
+    with gate.tracing.span("authorization"):
+        call.policies, call.snapshot = gate.policies, call.session.snapshot(fresh=again)
+        call.evaluation = call.policies.decide(call.input, call.snapshot)
+    if not again or call.evaluation.decision.verdict is Verdict.DENY:
+        call.decision = call.evaluation.decision
+
+
+# 4. Ask.
+
+
+def _request_for(call: CallState) -> Request | None:
+    """What to put to a person, if anything."""
+    verdict = call.decision.verdict
+    if verdict is Verdict.DENY or call.policies.policy.observe:
+        return None
+    # A call that paused stays bound to its answer, even if the policy has come to allow it.
+    if verdict is Verdict.ASK or (call.approver is not None and asking.resumes(call)):
+        call.shown = asking.request_id(call)
+        return asking.request_for(call)
+    return None
+
+
+# 5. Decide again: the policy, the session or the files may have changed during the wait.
+
+
+def _decide_again(call: CallState, request: Request, answer: Answer) -> None:
+    call.answer = answer
+    if not answer.approves:
+        call.remembered = call.session.remember(answer, request.would_deny)
+        raise asking.refused(answer)
+    waivable = all(finding.waivable for finding in call.decision.findings)
+    _decide(call, again=True)
+    if call.decision.verdict is Verdict.DENY:
+        raise Blocked(call.decision)
+    if asking.request_id(call) != call.shown:
+        raise unapproved("changed")
+    if waivable:
+        call.remembered = call.session.remember(answer, request.would_allow)
+
+
+# 6. Charge: budgets, the plan's step and the flow rule's marks. Secrets are filled in.
+
+
+def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
+    approved = asked_elsewhere or call.answer is not None
+    while True:
+        evaluation, policy = call.evaluation, call.policies.policy
+        verdict = evaluation.decision.verdict
+        passes = verdict is Verdict.ALLOW or (approved and verdict is Verdict.ASK)
+        if not passes and (not policy.observe or call.snapshot.stop):
+            raise Blocked(evaluation.decision)
+        call.arguments = dict(evaluation.arguments)
+        if evaluation.secrets and verdict is not Verdict.DENY and not asked_elsewhere:
+            call.arguments = credentials.filled(evaluation, policy, call.session.memory.secrets)
+        if _spend(call) or policy.observe:
+            return
+        _decide(call, again=True)  # A parallel call took the last of a budget, or the same step.
+
+
+def _spend(call: CallState) -> bool:
+    evaluation, before = call.evaluation, call.snapshot
+    marks = (evaluation.untrusted and not before.untrusted) or (
+        evaluation.private and not before.private
+    )
+    if not (marks or evaluation.budgets or evaluation.step is not None):
+        return True
+    step = None if evaluation.step is None else before.plan[evaluation.step].model_dump()
+    targets = (checked.target for checked in evaluation.actions if checked.kind != "use")
+    name = quoted(redact(f"{call.input.tool} {next(targets, '')}".rstrip()), 100)
+    return call.session.memory.charge(evaluation, step, name)
+
+
+# 7. Audit the decision. A call that cannot be recorded does not run.
+
+
+def _block(call: CallState, error: BaseException) -> NoReturn:
+    if not isinstance(error, Exception):  # Cancelled or interrupted.
+        _audit_decision(call, "blocked", unapproved("withdrawn").decision)
+        raise error
+    if isinstance(error, Blocked):
+        pending = isinstance(error, ApprovalPending)
+        _audit_decision(call, "pending" if pending else "blocked", error.decision)
+        raise error from None
+    reason = redact(f"The call did not run: the gate failed ({type(error).__name__}: {error}).")
+    blocked = Blocked(refusal(f"{reason} Tell the operator.", "gate.error"))
+    _audit_decision(call, "blocked", blocked.decision)
+    raise blocked from error
+
+
+def _admit(call: CallState) -> None:
+    input, decision = call.input, call.decision
+    outcome = "approved" if call.answer else "allowed" if decision.allowed else "observed"
+    if outcome == "observed":
+        message = "OBSERVE MODE: %s runs, although the verdict is %s. %s"
+        shown = (printable(input.tool), decision.verdict, redact(decision.reason))
+        logging.getLogger("agentguard").warning(message, *shown)
+    try:
+        _audit_decision(call, outcome, None)
+    except Blocked as unrecorded:
+        _audit_decision(call, "blocked", unrecorded.decision)
+        raise
+    for name in input.defaulted:
+        if call.arguments[name] is input.defaults[name]:
+            del call.arguments[name]
+    call.started = time.perf_counter()
+
+
+def _audit_decision(call: CallState, outcome: str, cause: Decision | None) -> None:
+    input, gate, whole = call.input, call.session.gate, call.input.action is None
+    gate.tracing.decided(call.decision, outcome)
+    if gate.recorder.sinks:
+        gate.recorder.decision(
+            "decision" if whole else "action",
+            call.session.audit_fields,
+            call.decision,
+            outcome,
+            cause=cause,
+            call_id=input.id,
+            tool=input.tool,
+            arguments=call.evaluation.arguments if whole else None,
+            spec=input.spec if whole else None,
+            actions=[(checked.kind, checked.target) for checked in call.evaluation.actions],
+            workspace=call.policies.paths.root,
+            **asking.audit_fields(call.answer, call.remembered) if call.answer else {},
+        )
+
+
+# 8. Run.
+
+
+def _run(call: CallState, body: Callable[..., Any]) -> Any:
+    with _as_body(call):
+        result = body(**call.arguments)
+    return _arun(call, result) if type(result) is CoroutineType else _returned(call, result)
+
+
+async def _arun(call: CallState, body: Callable[..., Any] | Awaitable[Any]) -> Any:
+    if closed := call.session.closed():
+        if isinstance(body, CoroutineType):
+            body.close()
+        _audit_result(call, "cancelled")
+        raise Blocked(refusal(f"The call did not run. {closed.reason}", closed.rule))
+    started = _started(body, call.arguments) if callable(body) else body
+    return _returned(call, await _await_as_body(call, started))
+
+
+async def _started(body: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    import asyncio  # Slow to load, and sync programs do without it.
+
+    if iscoroutinefunction(body):
+        return await body(**arguments)
+    result = await asyncio.to_thread(body, **arguments)
+    return await result if isawaitable(result) else result
+
+
+async def _await_as_body(call: CallState, body: Awaitable[Any]) -> Any:
+    with _as_body(call):
+        return await until_stopped(
+            body, call.session.watch, partial(_audit_result, call, "cancelled")
+        )
+
+
+@contextmanager
+def _as_body(call: CallState) -> Iterator[None]:
+    """Whatever runs inside is this call's body. Its failure is handled here, and only here."""
+    token = context.active.set(Frame(call.session, call, context.active.get()))
+    try:
+        with call.session.gate.tracing.span("dispatch"):
+            yield
+    except BaseException as error:
+        if (shown := fail(call, error)) is error:
+            raise
+        raise shown from None
+    finally:
+        context.active.reset(token)
+
+
+def _returned(call: CallState, result: Any) -> Any:
+    """A generator has yet to run, so each of its items takes steps 8 and 9 in turn."""
+    if type(result) is GeneratorType:
+        return streams.forward(result, partial(_next_item, call), partial(_close, call, result))
+    if type(result) is AsyncGeneratorType:
+        closed = partial(_audit_result, call, "cancelled")
+        return streams.aforward(result, partial(_anext_item, call), closed)
+    return finish(call, result)
+
+
+def _next_item(call: CallState, resume: Callable[[], Any]) -> Any:
+    _withhold_if_stopped(call)
+    with _as_body(call):
+        item = resume()
+    return _filter_item(call, item)
+
+
+async def _anext_item(call: CallState, resume: Callable[[], Awaitable[Any]]) -> Any:
+    _withhold_if_stopped(call)
+    return _filter_item(call, await _await_as_body(call, resume()))
+
+
+def _close(call: CallState, source: GeneratorType[Any, Any, Any]) -> None:
+    _audit_result(call, "cancelled")
+    with _as_body(call):
+        source.close()
+
+
+# 9. Filter the result, or the error.
+
+
+def finish(call: CallState, result: Any) -> Any:
+    """Steps 9 and 10 for a result. Raises `Blocked` if it is withheld."""
+    result = _filter(call, result)
+    _audit_result(call, "ok")
+    return result
+
+
+def fail(call: CallState, error: BaseException) -> BaseException:
+    """Steps 9 and 10 for an error."""
+    if not isinstance(error, Exception):
+        _audit_result(call, "cancelled")
+        return error
+    policy, scrubber = call.session.gate.policies.policy, call.session.scrubber()
+    error = results.filtered_error(error, call.evaluation, policy, scrubber)
+    _audit_result(call, "error", f"{type(error).__name__}: {error}")
+    return error
+
+
+def _filter_item(call: CallState, item: Any) -> Any:
+    if isinstance(item, streams.End):
+        return streams.End(finish(call, item.value))
+    return _filter(call, item)
+
+
+def _filter(call: CallState, result: Any) -> Any:
+    _withhold_if_stopped(call)
+    gate = call.session.gate
+    try:
+        with gate.tracing.span("result_filtering"):
+            policy, scrubber = gate.policies.policy, call.session.scrubber()
+            return results.filtered(result, call.evaluation, policy, scrubber)
+    except Exception as error:
+        raise _withheld(call, f"It could not be filtered ({error}).", "result.withheld") from None
+
+
+def _withhold_if_stopped(call: CallState) -> None:
+    if closed := call.session.closed():
+        raise _withheld(call, closed.reason, closed.rule)
+
+
+def _withheld(call: CallState, why: str, rule: str) -> Blocked:
+    _audit_result(call, "withheld", why)
+    return Blocked(refusal(f"The call ran, and its result is withheld. {why}", rule))
+
+
+# 10. Audit the result, once.
+
+
+def _audit_result(call: CallState, outcome: str, error: str | None = None) -> None:
+    recorder, input = call.session.gate.recorder, call.input
+    if recorder.sinks and not call.ended:
+        seconds = time.perf_counter() - call.started
+        recorder.result(call.session.audit_fields, input.tool, input.id, outcome, seconds, error)
+    call.ended = True

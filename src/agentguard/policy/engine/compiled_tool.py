@@ -1,0 +1,62 @@
+"""What a policy says about one tool, worked out once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentguard.core.calls import ToolSpec, spec_settings
+from agentguard.core.decision import Decision, Verdict
+from agentguard.core.text import quoted
+from agentguard.policy.engine.arguments import DeclaredArguments
+from agentguard.policy.engine.rules import names_tool
+from agentguard.policy.schema.settings import PolicySettings
+
+_ADDED_UP = ("reads", "writes", "runs", "fetches", "no_secrets")
+_CODES_OWN = ("cwd", "method", "body")
+_ONCE_TRUE = ("untrusted", "private", "recursive")
+
+
+class CompiledTool:
+    """One tool, as the code and a policy together describe it."""
+
+    def __init__(self, policy: PolicySettings, name: str, in_code: ToolSpec | None) -> None:
+        self.name = name
+        self.spec = _merged(policy, name, in_code)
+        self.declared = DeclaredArguments(self.spec, in_code)
+        reason = f"The tool {quoted(name)} is set to allow."
+        self.allowance = Decision(Verdict.ALLOW, reason, "tool.allow")
+        """The decision for when the tool is set to allow."""
+        self.budgets = {glob: n for glob, n in policy.budgets.items() if names_tool([glob], name)}
+        groups = {
+            group: settings
+            for group, settings in policy.integrations.items()
+            if settings.read_only and names_tool(settings.tools, name)
+        }
+        self.read_only_in = next(iter(groups), None)
+        """The read-only integration that it belongs to."""
+        self.is_reader = all(names_tool(settings.readers, name) for settings in groups.values())
+
+
+def _merged(policy: PolicySettings, name: str, in_code: ToolSpec | None) -> ToolSpec:
+    """The code's spec, then the policy's globs, then its exact name.
+
+    A later one can add to what is checked, but cannot take an argument out of sight, nor lift a
+    denial.
+    """
+    keys: dict[str, Any] = spec_settings(in_code) if in_code else {}
+    for pattern in sorted(policy.tools, key=lambda pattern: pattern == name):
+        if not names_tool([pattern], name):
+            continue
+        so_far, settings = ToolSpec(**keys), policy.tools[pattern]
+        for key in settings.model_fields_set:
+            if (value := getattr(settings, key)) is None:
+                continue
+            if key in _ADDED_UP:
+                keys[key] = tuple(dict.fromkeys((*so_far.names(key), *value)))
+            elif key in _ONCE_TRUE:
+                keys[key] = value or getattr(so_far, key)
+            elif key in _CODES_OWN:
+                keys[key] = getattr(in_code, key, None) or value
+            elif key != "verdict" or so_far.verdict != "deny":
+                keys[key] = value
+    return ToolSpec(**keys)

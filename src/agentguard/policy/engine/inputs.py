@@ -1,0 +1,76 @@
+"""What goes into a decision, and what comes out."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from agentguard.core.actions import Action
+from agentguard.core.calls import SessionInfo, ToolSpec
+from agentguard.core.decision import Decision, Finding
+from agentguard.policy.engine.actions import CheckedAction
+from agentguard.policy.engine.rules import RuleSet
+from agentguard.policy.schema.steps import Step
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class DecisionInput(NamedTuple):
+    """A call to decide or, with `action`, something that its running body has come upon."""
+
+    tool: str
+    arguments: Mapping[str, Any]
+    id: str
+    spec: ToolSpec | None
+    defaults: Mapping[str, Any] = _NOTHING
+    defaulted: Sequence[str] = ()
+    """The arguments that the caller left out, and that stand here with their defaults."""
+    action: Action | None = None
+    secrets: frozenset[str] = frozenset()
+    """The secrets that the running body holds."""
+    running: bool = False
+    unsettled: Collection[str] = ()
+    """For a step of a plan: the arguments that are only patterns so far."""
+
+
+class SessionSnapshot(NamedTuple):
+    """A session as it stands at one moment."""
+
+    info: SessionInfo
+    chat: str | None = None
+    agents: tuple[str | None, ...] = (None,)
+    """Its agent and those of the sessions above it. A call must pass as each of them."""
+    scopes: tuple[tuple[str, ...], ...] = ()
+    """Lists of tools, each of which must name the tool."""
+    rules: tuple[RuleSet, ...] = ()
+    """Grants, and the deny rules that it was started with."""
+    stop: Finding | None = None
+    untrusted: str | None = None
+    """The call that first took in untrusted content."""
+    private: str | None = None
+    """The call that first read private data."""
+    used: Mapping[str, int] = _NOTHING
+    """Calls so far, by the budget's pattern."""
+    plan: tuple[Step, ...] = ()
+    """The approved steps, with `times` counting down."""
+
+
+class Evaluation(NamedTuple):
+    """A decision, with all that the gate needs to ask about the call and to run it."""
+
+    decision: Decision
+    arguments: Mapping[str, Any]
+    """As checked, which is how the body gets them."""
+    spec: ToolSpec = ToolSpec()
+    actions: Sequence[CheckedAction] = ()
+    asking: Sequence[CheckedAction] = ()
+    """The actions that need a person."""
+    budgets: Mapping[str, int] = _NOTHING
+    step: int | None = None
+    """The step of the plan that the call would use up."""
+    untrusted: bool = False
+    private: bool = False
+    granted: bool = False
+    """A remembered answer had a part in it."""
+    secrets: frozenset[str] = frozenset()

@@ -1,0 +1,97 @@
+"""Which rules apply to a call, and what they say about each of its actions."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from agentguard.core.decision import Finding, Verdict
+from agentguard.core.text import quoted
+from agentguard.policy.engine.actions import CheckedAction, describe
+from agentguard.policy.engine.arguments import BadArgument
+from agentguard.policy.engine.compiled import CompiledPolicy
+from agentguard.policy.engine.conditions import Result
+from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
+from agentguard.policy.engine.rules import HOST, Rule, RuleSet
+
+
+def rule_sets(compiled: CompiledPolicy, session: SessionSnapshot) -> list[tuple[RuleSet, ...]]:
+    """The rules that a session's calls meet, once for each agent that they must pass as."""
+    return [(compiled.rules_of(agent), *session.rules) for agent in session.agents]
+
+
+class RuleMatcher:
+    """Holds the actions of one call against rules."""
+
+    def __init__(
+        self,
+        call: DecisionInput,
+        arguments: Mapping[str, Any],
+        actions: list[CheckedAction],
+        root: str,
+    ) -> None:
+        self._call = call
+        self._arguments = arguments
+        self._actions = actions
+        self._root = root
+        self._held: dict[Rule, Result] = {}
+        self.granted = False
+        """Whether a remembered answer has allowed anything."""
+
+    def match(
+        self, checked: CheckedAction, sets: tuple[RuleSet, ...]
+    ) -> tuple[Rule | None, list[Finding]]:
+        """The first allow rule that covers an action, and the rules' and guards' objections."""
+        allowed_by, caught, findings = None, [], checked.findings
+        for rule in [rule for rules in sets for rule in rules.about(self._call.tool, checked)]:
+            allowing = rule.verdict is Verdict.ALLOW
+            if allowing and allowed_by and rule.kind != HOST:
+                continue
+            hit = rule.test(checked)
+            if hit is False or (rule.expires is not None and time.time() >= rule.expires):
+                continue
+            holds = self._condition_holds(rule)
+            if not allowing:
+                left_to_kernel = hit is None and rule.in_sandbox and checked.confined
+                if holds is not False and not left_to_kernel:
+                    caught.append(_objection(rule, checked, hit, holds))
+            elif hit and holds and rule.kind == HOST:
+                self.granted = True
+                findings = [f for f in findings if not (f.waivable and f.rule == "host.unknown")]
+            elif hit and holds:
+                allowed_by = rule
+                self.granted |= rule.remembered
+        return allowed_by, [*caught, *findings]
+
+    def _condition_holds(self, rule: Rule) -> Result:
+        if rule.when is None:
+            return True
+        if any(name.split(".")[0] in self._call.unsettled for name in rule.when.tests):
+            return False
+        if rule not in self._held:  # Once for the call, however many actions it has.
+            root = self._root.rstrip(os.sep) + os.sep
+            paths = (path for checked in self._actions for path in checked.paths)
+            relative = {path: path.removeprefix(root).replace(os.sep, "/") for path in paths}
+            try:
+                allowing = rule.verdict is Verdict.ALLOW
+                self._held[rule] = rule.when.hold(self._arguments, relative, allowing=allowing)
+            except BadArgument:
+                self._held[rule] = None
+        return self._held[rule]
+
+
+def _objection(rule: Rule, checked: CheckedAction, hit: Result, holds: Result) -> Finding:
+    source = f"{'a remembered answer' if rule.remembered else 'the rule'} {quoted(rule.text, 300)}"
+    if hit is None:
+        reason = f"{describe(checked)} is not spelled out, and may fall under {source}."
+        return Finding(Verdict.ASK, reason, rule.id)
+    verb = "is denied by" if rule.verdict is Verdict.DENY else "needs approval under"
+    subject = "This call" if rule.kind == "tool" else describe(checked)
+    reason = rule.reason or f"{subject} {verb} {source}."
+    if holds is None:
+        reason += (
+            " (Its condition could not be evaluated: an argument is missing or of another type.)"
+        )
+    return Finding(rule.verdict, reason, rule.id)

@@ -1,0 +1,230 @@
+"""Rules: how they are written, and what each one matches."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache, partial
+from typing import TypeAlias
+
+from agentguard.core.actions import PathAction, Run
+from agentguard.core.decision import Decision, Verdict
+from agentguard.core.errors import InputTooLarge, PolicyError
+from agentguard.core.text import printable, quoted, suggestion
+from agentguard.guards.domains.hostlist import HostList
+from agentguard.guards.paths import PathSandbox
+from agentguard.guards.paths.patterns import PathPatterns
+from agentguard.guards.paths.trees import Search
+from agentguard.guards.paths.wildcards import Glob
+from agentguard.policy.engine.actions import CheckedAction
+from agentguard.policy.engine.conditions import Conditions, Result
+from agentguard.policy.schema.categories import SENSITIVE, category_name
+
+Test: TypeAlias = Callable[[CheckedAction], Result]
+
+KINDS = ("read", "write", "shell", "fetch", "category")
+HOST = "host"
+"""`host(NAME)` is only ever remembered: it stands for an entry in the allow or deny list."""
+
+_SHORT = re.compile(r"(?P<kind>\w+)\s*\((?P<subject>.*)\)(?: in (?P<tool>\S+))?", re.DOTALL)
+_OTHER_PRODUCTS = {"bash": "shell", "run": "shell", "edit": "write", "webfetch": "fetch"}
+_ACTIONS_SEEN = {"category": ("read", "write", "shell", "fetch", "submit", "use")}
+_ACTIONS_SEEN["tool"] = _ACTIONS_SEEN["category"]
+
+
+@dataclass(eq=False)
+class Rule:
+    """One rule, from a policy or from a remembered answer."""
+
+    verdict: Verdict
+    text: str
+    kind: str
+    subject: str
+    tool: str
+    test: Test
+    id: str = ""
+    when: Conditions | None = None
+    reason: str | None = None
+    remembered: bool = False
+    expires: float | None = None
+    paths: PathPatterns | None = None
+    """What a `read` or `write` rule names."""
+    in_sandbox: bool = False
+    """The path sandbox holds this denial too, and so does the kernel for a confined command."""
+    allowance: Decision = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.id = self.id or f"{'grant:' if self.remembered else ''}{self.verdict}:{self.text}"
+        source = "a remembered answer" if self.remembered else "the rule"
+        reason = self.reason or f"Allowed by {source} {quoted(self.text)}."
+        self.allowance = Decision(Verdict.ALLOW, printable(reason), self.id)
+
+
+def parse(text: str, verdict: Verdict, box: PathSandbox, *, remembered: bool = False) -> Rule:
+    """A rule in its short form: `TOOL`, `KIND(SUBJECT)` or `KIND(SUBJECT) in TOOL`."""
+    text = text.strip()
+    if not (parts := _SHORT.fullmatch(text)):
+        test: Test = _ordinary if verdict is Verdict.ALLOW else _anything
+        return Rule(verdict, text, "tool", "", tool_pattern(text), test, remembered=remembered)
+    kind, subject = parts["kind"].lower(), parts["subject"].strip()
+    if kind not in KINDS and not (remembered and kind == HOST):
+        hint = suggestion(_OTHER_PRODUCTS.get(kind, kind), KINDS)
+        raise PolicyError(f"{quoted(text)} is of the unknown kind {quoted(kind)}. {hint}")
+    if not subject:
+        raise PolicyError(f"{quoted(text)} names nothing. For everything, write `{kind}(*)`.")
+    allowing, tool, paths = verdict is Verdict.ALLOW, parts["tool"] or "*", None
+    if kind in _TESTS:
+        test = _TESTS[kind](subject, allowing)
+    elif allowing:
+        paths = PathPatterns([subject], box.root, ignore_case=False, grants=True, roots=box.roots)
+        test = partial(_covers, paths)
+    else:
+        paths = PathPatterns(with_folders([subject]), box.root, roots=box.roots)
+        test = partial(_catches, paths)
+    return Rule(verdict, text, kind, subject, tool, test, remembered=remembered, paths=paths)
+
+
+def tool_pattern(text: str) -> str:
+    """A tool's name or a glob, refused if it looks like a rule of another kind."""
+    if "(" in text or ")" in text:
+        raise PolicyError(f"{quoted(text)} is not a whole rule, such as `shell(git push *)`.")
+    if not text or re.search(r"[\s,]", text):
+        raise PolicyError(
+            f"{quoted(text)} is not a tool's name. Give each tool its own entry, "
+            f"and write a command as {quoted(f'shell({text} *)')}."
+        )
+    if text.startswith((".", "/", "~", "*.")) or text.endswith(("/", "/**")) or "://" in text:
+        kind = "fetch" if "://" in text else "read"
+        raise PolicyError(f"{quoted(text)} is not a tool's name. Did you mean `{kind}({text})`?")
+    return text
+
+
+def names_tool(patterns: Iterable[str], tool: str) -> bool:
+    return any(pattern == tool or fnmatchcase(tool, pattern) for pattern in patterns)
+
+
+class RuleSet:
+    """Rules indexed by tool, kind of action and path, so that a call meets only those about it."""
+
+    def __init__(self, rules: Iterable[Rule]) -> None:
+        self.rules = tuple(rules)
+        self._for_tool = lru_cache(maxsize=4096)(self._select)
+
+    def about(self, tool: str, checked: CheckedAction) -> list[Rule]:
+        """The rules that may match an action of a tool, in the order that they were written."""
+        every, others = self._for_tool(tool, checked.kind)
+        if len(every) == len(others) or not checked.paths or _is_recursive(checked):
+            return every
+        near = {
+            rule
+            for patterns, by_glob in self._path_index
+            for path in checked.paths + checked.names
+            for glob in patterns.candidates(path)
+            if (rule := by_glob[glob]).kind == checked.kind and names_tool([rule.tool], tool)
+        }
+        return sorted([*others, *near], key=self._places.__getitem__) if near else others
+
+    def _select(self, tool: str, kind: str) -> tuple[list[Rule], list[Rule]]:
+        """All the rules about one tool and kind of action, and those of them that name no path."""
+        every = [r for r in self.rules if kind in _actions_seen(r) and names_tool([r.tool], tool)]
+        return every, [rule for rule in every if rule.paths is None]
+
+    @cached_property
+    def _places(self) -> dict[Rule, int]:
+        return {rule: place for place, rule in enumerate(self.rules)}
+
+    @cached_property
+    def _path_index(self) -> list[tuple[PathPatterns, dict[Glob, Rule]]]:
+        """One for the rules that allow and one for the rest, since only those ignore case."""
+        index = []
+        for allowing in (True, False):
+            own = {r: r.paths for r in self.rules if r.paths and (r.verdict == "allow") == allowing}
+            if own:
+                by_glob = {glob: rule for rule, paths in own.items() for glob in paths.globs}
+                index.append((PathPatterns.joined(list(own.values())), by_glob))
+        return index
+
+
+def _actions_seen(rule: Rule) -> tuple[str, ...]:
+    if rule.kind == HOST or (rule.kind == "fetch" and rule.verdict is not Verdict.ALLOW):
+        return ("fetch", "submit")
+    return _ACTIONS_SEEN.get(rule.kind, (rule.kind,))
+
+
+def _anything(checked: CheckedAction) -> bool:
+    return True
+
+
+def _ordinary(checked: CheckedAction) -> bool:
+    return checked.category not in SENSITIVE
+
+
+def _category(subject: str, allowing: bool) -> Test:
+    if subject == "*":
+        return _ordinary if allowing else _anything
+    name = category_name(subject)
+    return lambda checked: checked.category == name
+
+
+def _covers(patterns: PathPatterns, checked: CheckedAction) -> bool:
+    return bool(checked.paths) and all(map(patterns.matches, checked.paths))
+
+
+def _catches(patterns: PathPatterns, checked: CheckedAction) -> Result:
+    if not checked.paths:
+        return None
+    if any(map(patterns.matches, checked.paths + checked.names)):
+        return True
+    return _is_recursive(checked) and _in_trees(patterns, checked.paths)
+
+
+def _is_recursive(checked: CheckedAction) -> bool:
+    return isinstance(checked.action, PathAction) and checked.action.recursive
+
+
+def _in_trees(patterns: PathPatterns, tops: Iterable[str]) -> Result:
+    search, folders = (
+        Search(),
+        (top for top in tops if os.path.isdir(top) and patterns.reaches(top)),
+    )
+    try:
+        found = (
+            entry for top in folders for entry, _ in search.contents(top, False, patterns.reaches)
+        )
+        return any(patterns.matches(entry.path) for entry in found)
+    except (InputTooLarge, OSError):
+        return None
+
+
+def with_folders(patterns: Iterable[str]) -> list[str]:
+    """For patterns that forbid: `hr/**` takes in `hr` too, since a search of it reads them all."""
+    given = list(patterns)
+    folders = (
+        found[1] for pattern in given if (found := re.fullmatch(r"(.*[^/*.~])/\*\*", pattern))
+    )
+    return [*given, *(folder if "/" in folder else f"./{folder}" for folder in folders)]
+
+
+def _host(subject: str, allowing: bool) -> Test:
+    if subject == "*":
+        return _anything
+    hosts = HostList([subject], allowing=allowing)
+    return lambda checked: (
+        bool(hosts.covering(checked.host, checked.port)) if checked.host else None
+    )
+
+
+def _command(subject: str, allowing: bool) -> Test:
+    from agentguard.guards.shell.patterns import CommandPattern  # Slow to load.
+
+    # A rule that forbids `git push*` is surely meant for the words after it too.
+    glued = not allowing and re.search(r"[^\s:]\*$", subject)
+    pattern = CommandPattern(f"{subject} *" if glued else subject)
+    test = pattern.covers if allowing else pattern.catches
+    return lambda e: isinstance(e.action, Run) and e.action.inferred and test(e.action)
+
+
+_TESTS = {"shell": _command, "fetch": _host, HOST: _host, "category": _category}

@@ -1,0 +1,112 @@
+"""Where a secret may go: `{{secret:NAME}}` among the arguments, and `no_secrets`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from agentguard.core.decision import Finding, Verdict
+from agentguard.core.text import quoted
+from agentguard.core.values import texts
+from agentguard.policy.engine.actions import CheckedAction
+from agentguard.policy.engine.boundaries import denial
+from agentguard.policy.engine.compiled import CompiledPolicy
+from agentguard.policy.engine.compiled_tool import CompiledTool
+from agentguard.policy.engine.rules import names_tool
+
+# Normalising a URL escapes the braces in its path, and the colon in its password.
+REFERENCE = re.compile(r"(?:\{\{|%7B%7B)secret(?::|%3A)([\w.-]+)(?:\}\}|%7D%7D)")
+
+_WRITES_MARKER = Finding(
+    Verdict.ASK,
+    "This would write `[REDACTED:...]` to a file, where the real value would be lost. "
+    "Change only the lines that need it.",
+    "secret.marker",
+)
+
+
+def of_call(
+    compiled: CompiledPolicy,
+    tool: CompiledTool,
+    arguments: Mapping[str, Any],
+    actions: list[CheckedAction],
+) -> tuple[frozenset[str], list[Finding]]:
+    """The secrets to fill in for a call, and the objections to what it does with any."""
+    names, findings = frozenset[str](), list[Finding]()
+    if tool.declared.no_secrets:  # Text that is being stored keeps its references as they are.
+        findings += _in_plain_text(tool, arguments)
+    elif compiled.policy.secrets and (names := referenced(arguments)):
+        findings += [
+            *_misused(compiled, tool, actions, names),
+            *of_running(compiled, actions, names),
+        ]
+    if _writes_marker(actions, arguments):
+        findings.append(_WRITES_MARKER)
+    return names, findings
+
+
+def of_running(
+    compiled: CompiledPolicy, actions: list[CheckedAction], names: Collection[str]
+) -> list[Finding]:
+    """Objections to what a call does while it holds these secrets."""
+    return list(_misplaced(compiled, actions, names)) if names else []
+
+
+def referenced(value: object) -> frozenset[str]:
+    return frozenset(name for text in texts(value) for name in REFERENCE.findall(text))
+
+
+def _writes_marker(actions: list[CheckedAction], arguments: Mapping[str, Any]) -> bool:
+    """An agent that read a redacted file may write it back whole."""
+    for checked in actions:
+        if checked.kind == "write":
+            return any("[REDACTED:" in text for text in texts(arguments))
+    return False
+
+
+def _misused(
+    compiled: CompiledPolicy,
+    tool: CompiledTool,
+    actions: list[CheckedAction],
+    names: Collection[str],
+) -> Iterator[Finding]:
+    """Objections to giving these secrets to this call."""
+    for name in sorted(names):
+        secret, shown = compiled.policy.secrets.get(name), quoted(name)
+        if secret is None:
+            yield denial(f"The policy has no secret named {shown}.", "secret.unknown")
+        elif not names_tool(secret.tools, tool.name):
+            yield denial(
+                f"The secret {shown} is only for {', '.join(secret.tools)}.", "secret.tool"
+            )
+        elif secret.hosts and not any(checked.kind in ("fetch", "submit") for checked in actions):
+            reason = f"The secret {shown} is bound to hosts, and this call names no URL."
+            yield denial(reason, "secret.host")
+
+
+def _misplaced(
+    compiled: CompiledPolicy, actions: list[CheckedAction], names: Collection[str]
+) -> Iterator[Finding]:
+    for checked in actions:
+        if checked.kind in ("read", "write", "shell") and REFERENCE.search(checked.target):
+            reason = "A secret cannot stand in a path or a command, where it would be shown."
+            yield denial(reason, "secret.place")
+        if checked.kind not in ("fetch", "submit"):
+            continue
+        for name in sorted(compiled.secret_hosts.keys() & names):
+            if not checked.host or not compiled.secret_hosts[name].covering(
+                checked.host, checked.port
+            ):
+                hosts = ", ".join(compiled.policy.secrets[name].hosts) or "no host"
+                yield denial(f"The secret {quoted(name)} may be sent to {hosts}.", "secret.host")
+
+
+def _in_plain_text(tool: CompiledTool, arguments: Mapping[str, Any]) -> Iterator[Finding]:
+    from agentguard.guards.secrets import SecretScanner  # Slow to load.
+
+    for argument in tool.declared.no_secrets:
+        for text in texts(argument.values(arguments)):
+            if kinds := dict.fromkeys(secret.kind for secret in SecretScanner().find(text)):
+                reason = f"The argument `{argument.name}` holds a secret ({', '.join(kinds)})."
+                yield denial(f"{reason} Leave it out, and try again.", "secret.found")

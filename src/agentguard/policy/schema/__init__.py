@@ -1,0 +1,1 @@
+"""What the operator wrote: the tables of a policy, and the files that hold them."""

@@ -1,0 +1,58 @@
+"""The policy's `[confine]` table."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import AfterValidator, Field
+
+from agentguard.core.text import quoted
+from agentguard.policy.schema.section import Keyword, Listed, Section
+
+Gap: TypeAlias = Literal[
+    "protected_files",
+    "read_only_files",
+    "proxy_port",
+    "direct_tcp",
+    "signals",
+    "truncate",
+    "file_metadata",
+]
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*\*?", name := name.strip()):
+        raise ValueError(
+            f"{quoted(name)} is not the name of an environment variable. "
+            "Write the name alone, or the start of several followed by `*`."
+        )
+    return name
+
+
+def _folder(path: str) -> str:
+    if not path.strip() or not path.isprintable():
+        raise ValueError(f"{quoted(path)} is not a path")
+    return path.strip()
+
+
+class ConfineSettings(Section):
+    """How commands are confined."""
+
+    backend: Annotated[Literal["auto", "bubblewrap", "landlock"], Keyword] = "auto"
+    """`auto` takes bubblewrap where it works, and Landlock otherwise."""
+    accept_gaps: Annotated[tuple[Annotated[Gap, Keyword], ...], Listed] = ()
+    """What the back end may leave unenforced. `agentguard doctor` explains each."""
+    network: Annotated[Literal["auto", "proxy", "none"], Keyword] = "auto"
+    """`auto` starts the proxy when some host is allowed or, with bubblewrap, can be asked about."""
+    env: Annotated[tuple[Annotated[str, AfterValidator(_variable)], ...], Listed] = ()
+    """Further environment variables to pass on."""
+    readable: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
+    """Further folders and files that commands may read, such as a toolchain."""
+    timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False, strict=True)
+    """The most seconds that a command may take. If unset, the caller decides, or else 600."""
+    max_memory_mb: int = Field(default=4096, gt=0, strict=True)
+    """For all of a command's processes together."""
+    max_processes: int = Field(default=512, gt=0, le=1_000_000, strict=True)
+    max_output_mb: float = Field(default=16, gt=0, allow_inf_nan=False, strict=True)
+    """For the captured streams together."""

@@ -1,0 +1,116 @@
+"""The top-level keys of a policy."""
+
+from __future__ import annotations
+
+import os
+from datetime import date, datetime, time
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field, PrivateAttr, field_validator
+
+from agentguard.policy.schema import files, tables
+from agentguard.policy.schema.browser import BrowserSettings
+from agentguard.policy.schema.confine import ConfineSettings
+from agentguard.policy.schema.section import Keyword, Listed
+
+Mode = Literal["ask", "auto", "plan", "always_ask", "allow_all"]
+Automatic = Literal["read_only_commands", "workspace_writes", "confined_commands"]
+
+
+class Origin(NamedTuple):
+    """Where a policy was loaded from."""
+
+    file: str
+    changes: dict[str, Any]
+    """What the program laid over the file's keys."""
+    has_workspace: bool
+    """If not, the file's folder stands in."""
+
+
+class PolicySettings(tables.RuleLists):
+    """The keys of a `Policy`, each of the right type."""
+
+    version: Literal[1] = 1
+    extends: Annotated[Literal["coding", "research", "read_only"], Keyword] | None = Field(
+        None, description="A preset that the other keys add to."
+    )
+    mode: Annotated[Mode, Keyword] = "ask"
+    auto_approve: Annotated[tuple[Annotated[Automatic, Keyword], ...], Listed] = Field(
+        (), description="What needs no prompt in mode `auto`."
+    )
+    workspace: str = Field(".", validate_default=True, description="Relative to this file.")
+    enabled: bool = Field(True, description="If false, every call is denied.")
+    expires: datetime | None = Field(None, description="From then on, every call is denied.")
+    observe: bool = Field(False, description="Record what would happen, and enforce nothing.")
+
+    paths: tables.PathSettings = Field(default_factory=tables.PathSettings.model_construct)
+    network: tables.NetworkSettings = Field(default_factory=tables.NetworkSettings.model_construct)
+    approval: tables.ApprovalSettings = Field(
+        default_factory=tables.ApprovalSettings.model_construct
+    )
+    shell: tables.ShellSettings = Field(default_factory=tables.ShellSettings.model_construct)
+    categories: dict[tables.Category, tables.VerdictWord] = Field({})
+    tools: dict[str, tables.ToolSettings] = Field({}, description="By name or glob.")
+    agents: dict[str, tables.AgentSettings] = Field({}, description="`*` is any agent not listed.")
+    senders: tables.SenderSettings = Field(default_factory=tables.SenderSettings.model_construct)
+    integrations: dict[str, tables.IntegrationSettings] = Field({})
+    budgets: tables.Budgets = Field({}, description="Calls in a session, by tool name or glob.")
+    secrets: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], tables.SecretSettings] = Field({})
+    redaction: tables.RedactionSettings = Field(
+        default_factory=tables.RedactionSettings.model_construct
+    )
+    mcp: tables.McpSettings = Field(default_factory=tables.McpSettings.model_construct)
+    confine: ConfineSettings = Field(default_factory=ConfineSettings.model_construct)
+    browser: BrowserSettings = Field(default_factory=BrowserSettings.model_construct)
+    locked: tables.Texts = Field((), description="In a central policy: keys that it fixes.")
+
+    _origin: Origin | None = PrivateAttr(None)
+    _included: tuple[tables.HostLists, ...] = PrivateAttr(())
+
+    def listed_hosts(self, verdict: Literal["allow", "deny"]) -> tuple[str, ...]:
+        """The entries of one host list, with those of the included files."""
+        lists = (*self._included, self.network)
+        return tuple(host for each in lists for host in getattr(each, verdict))
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known_version(cls, value: object) -> object:
+        if str(value) not in ("1", "1.0"):
+            raise ValueError(f"this agentguard reads policies of version 1, not {value!r}")
+        return 1
+
+    @field_validator("workspace", mode="before")
+    @classmethod
+    def _existing_folder(cls, value: object) -> object:
+        folder = files.absolute(value, os.getcwd())
+        if isinstance(folder, str) and not os.path.isdir(folder):
+            raise ValueError(f"{folder!r} is not a folder")
+        return folder
+
+    @field_validator("paths", "network", mode="before")
+    @classmethod
+    def _from_here(cls, value: object, info: Any) -> object:
+        return files.anchored({info.field_name: value}, os.getcwd())[info.field_name]
+
+    @field_validator("expires", mode="before")
+    @classmethod
+    def _start_of_day(cls, value: object) -> object:
+        return datetime.combine(value, time()) if type(value) is date else value
+
+
+def origin_of(policy: PolicySettings) -> Origin | None:
+    return policy._origin
+
+
+def written_keys(policy: PolicySettings) -> set[str]:
+    """The top-level keys that its author set."""
+    origin = origin_of(policy)
+    return policy.model_fields_set - (
+        {"workspace"} if origin and not origin.has_workspace else set()
+    )
+
+
+def files_of(policy: PolicySettings) -> list[str]:
+    """The files that it was read from, which an agent must not write."""
+    origin = origin_of(policy)
+    return [*([origin.file] if origin else []), *policy.network.include]
