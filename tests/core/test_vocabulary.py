@@ -115,8 +115,9 @@ def test_every_export_exists_and_importing_loads_none_of_them():
 def test_nothing_that_windows_needs_imports_a_posix_module_at_the_top():
     code = """
 import asyncio, click, ctypes, filelock, getpass, pkgutil, pydantic, subprocess, sys, uuid, zoneinfo
-import agentguard, importlib.metadata, tempfile, urllib.request
+import agentguard, importlib.metadata, tempfile, urllib.request, unittest.mock
 sys.platform = "win32"
+sys.modules["msvcrt"] = unittest.mock.Mock()
 for name in ("fcntl", "termios", "resource", "pwd", "grp", "pty", "tty"):
     sys.modules[name] = None
 for name in agentguard.__all__:

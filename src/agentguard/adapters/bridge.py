@@ -14,7 +14,7 @@ from agentguard.adapters.schemas import BadArguments, Schema, conformed, default
 from agentguard.adapters.sessions import RunOf, RunSessions
 from agentguard.approval import Answer, Approver, Request, StoreApprover
 from agentguard.approval.refusals import unapproved
-from agentguard.approval.stored import PausedCall, paused_calls, refuse, was_asked
+from agentguard.approval.stored import PausedCall, paused_calls, refuse
 from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
@@ -206,7 +206,7 @@ class Bridge:
 
         def leave_open(request: Request) -> Answer:
             # An answer that is there already is for the call itself to spend.
-            if not was_asked(self.gate.approvals, request.id):
+            if not state_of(self.gate).approvals.was_asked(request.id):
                 StoreApprover(wait=False)(request)
             raise ApprovalPending(request.decision, request.id, request.call.id, request.session.id)
 
@@ -276,12 +276,7 @@ class Bridge:
         known, approver = self.known(call.tool), call.approver
         session = self.session(call.context, None if call.approved is None else call.id)
         if self.pauses and approver is None:
-            answer = self._answer(call, session)
-            if answer and answer.approves and not self._is_open_here(call, session):
-                where: dict[str, Any] = {"session": session, "spec": known.spec}
-                if self.gate.check(known.name, {**known.defaults, **arguments}, **where).allowed:
-                    raise self.refused(call, unapproved("changed"))
-            approver = StoreApprover(wait=False, answer=answer)
+            approver = StoreApprover(wait=False, answer=self._answer(call, session))
         return known, {
             "tool": known.name,
             "arguments": arguments,
@@ -289,10 +284,6 @@ class Bridge:
             "session": session,
             "approver": approver,
         }
-
-    def _is_open_here(self, call: FrameworkCall, session: Session | None) -> bool:
-        paused = self._paused(call.id, session)
-        return any(each.request and each.session == self._whose(session) for each in paused)
 
     def _answer(self, call: FrameworkCall, session: Session | None) -> Answer | None:
         """What a resume brings for the gate. Raises a refusal that the gate could not match."""

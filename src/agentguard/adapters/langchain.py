@@ -327,8 +327,8 @@ def _install(node: ToolNode, bridge: Bridge) -> None:
     # These run inside all middleware, so a reviewer's edit is what gets judged.
     kind, state = type(node), vars(node)
     bridge = state["_agentguard"] = bridge.over(state.get("_agentguard"))
-    parse_input = kind._parse_input
-    run, arun = kind._execute_tool_sync, kind._execute_tool_async
+    parse_input = kind._parse_input  # noqa: SLF001
+    run, arun = kind._execute_tool_sync, kind._execute_tool_async  # noqa: SLF001
 
     def parse(input: Any) -> Any:
         parsed = parse_input(node, input)
@@ -346,7 +346,7 @@ def _install(node: ToolNode, bridge: Bridge) -> None:
 
 def _bodies(tool: BaseTool) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The two methods that a tool's class overrides, as LangChain documents."""
-    return tool._run, tool._arun
+    return tool._run, tool._arun  # noqa: SLF001
 
 
 def _with_bodies(

@@ -7,13 +7,10 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias, get_args
+from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision
-
-if TYPE_CHECKING:
-    from agentguard.approval.stored import Approvals
 
 Choice: TypeAlias = Literal["once", "session", "always", "deny", "never"]
 
@@ -80,9 +77,8 @@ class Request:
     """The rules that `NEVER` would remember."""
     withdrawn: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
     """Set when the call no longer waits, so that a prompt can close."""
-    _approvals: Approvals | None = field(default=None, repr=False, compare=False)
-    _pause_until: datetime | None = field(default=None, repr=False, compare=False)
-    """None when the tool is already running, and so cannot pause."""
+    _ask_in_store: Callable[..., Answer] | None = field(default=None, repr=False, compare=False)
+    """How a `StoreApprover` reaches the store of the gate that asks."""
 
     @property
     def seconds_left(self) -> float:

@@ -33,7 +33,6 @@ class Approvals:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._opened_here: set[str] = set()
 
     def pending(self) -> list[Request]:
         """Those that can still be answered, the most urgent first."""
@@ -61,6 +60,53 @@ class Approvals:
                 user = asked["session"]["user"]
                 grants.put(self._store, rule, "deny", user, answer.seconds, answer.who)
         return moved
+
+
+class RequestTable(Approvals):
+    """The asking side, which only the library uses."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._opened_here: set[str] = set()
+
+    def ask(
+        self, request: Request, *, wait: bool, answer: Answer | None, pause_until: datetime | None
+    ) -> Answer:
+        """`pause_until` is None when the tool is already running, and so cannot pause."""
+        if pause_until is None or (wait and answer is None):
+            return self._wait(request)
+        if answer is None:
+            self._open(replace(request, deadline=pause_until))
+        elif not self.answer(request.id, answer) and not answer.approves:
+            # It outweighs an approval that was given in the store.
+            refuse(self._store, request.id, answer)
+        if taken := self._take(request.id):
+            return taken
+        reason = f"The call has not run: it waits for approval. {request.decision.reason}"
+        decision = replace(request.decision, reason=reason, rule="approval.pending")
+        raise ApprovalPending(decision, request.id, request.call.id, request.session.id)
+
+    def was_asked(self, id: str) -> bool:
+        return self._store.get(_KIND, id) is not None
+
+    def withdraw_all(
+        self, whose: Callable[[SessionInfo], bool], *, everywhere: bool = False
+    ) -> None:
+        """Close some sessions' requests, so that no answer from before a stop outlives it."""
+        for id in list(self._store.items(_KIND) if everywhere else self._opened_here):
+            self._withdraw(id, whose)
+
+    def _wait(self, request: Request) -> Answer:
+        self._open(request)
+        seen = None
+        while True:
+            if (revision := self._store.revision()) != seen:
+                seen = revision
+                if answer := self._take(request.id):
+                    return answer
+            if request.withdrawn.wait(_POLL_SECONDS):
+                self._withdraw(request.id)
+                raise unapproved("withdrawn")
 
     def _open(self, request: Request) -> None:
         _sweep(self._store)
@@ -144,18 +190,6 @@ def had_other_pause(store: Store, call_id: str | None) -> bool:
     return store.get(_KIND, f"other:{call_id}") is not None
 
 
-def was_asked(approvals: Approvals, id: str) -> bool:
-    return approvals._store.get(_KIND, id) is not None
-
-
-def withdraw(
-    approvals: Approvals, whose: Callable[[SessionInfo], bool], *, everywhere: bool = False
-) -> None:
-    """Close some sessions' requests, so that no answer from before a stop outlives it."""
-    for id in list(approvals._store.items(_KIND) if everywhere else approvals._opened_here):
-        approvals._withdraw(id, whose)
-
-
 @dataclass(frozen=True, kw_only=True)
 class StoreApprover:
     """Leaves each request in the gate's store, for `gate.approvals` or the command line.
@@ -169,34 +203,10 @@ class StoreApprover:
     answer: Answer | None = None
 
     def __call__(self, request: Request) -> Answer:
-        approvals = request._approvals
-        if approvals is None:
+        ask = request._ask_in_store  # noqa: SLF001
+        if ask is None:
             raise ValueError("a StoreApprover works only as a gate's approver")
-        if request._pause_until is None or (self.wait and self.answer is None):
-            return _wait(approvals, request)
-        if self.answer is None:
-            approvals._open(replace(request, deadline=request._pause_until))
-        elif not approvals.answer(request.id, self.answer) and not self.answer.approves:
-            # It outweighs an approval that was given in the store.
-            refuse(approvals._store, request.id, self.answer)
-        if answer := approvals._take(request.id):
-            return answer
-        reason = f"The call has not run: it waits for approval. {request.decision.reason}"
-        decision = replace(request.decision, reason=reason, rule="approval.pending")
-        raise ApprovalPending(decision, request.id, request.call.id, request.session.id)
-
-
-def _wait(approvals: Approvals, request: Request) -> Answer:
-    approvals._open(request)
-    seen = None
-    while True:
-        if (revision := approvals._store.revision()) != seen:
-            seen = revision
-            if answer := approvals._take(request.id):
-                return answer
-        if request.withdrawn.wait(_POLL_SECONDS):
-            approvals._withdraw(request.id)
-            raise unapproved("withdrawn")
+        return ask(request, wait=self.wait, answer=self.answer)
 
 
 def _sweep(store: Store) -> None:

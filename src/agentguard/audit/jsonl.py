@@ -213,7 +213,7 @@ _sinks: weakref.WeakSet[JsonlSink] = weakref.WeakSet()
 def _after_fork() -> None:
     # A child shares its parent's open files, and a lock on a shared file excludes neither.
     for sink in _sinks:
-        sink._reset()
+        sink._reset()  # noqa: SLF001
 
 
 if sys.platform != "win32":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from agentguard.approval.stored import Approvals, withdraw
+from agentguard.approval.stored import RequestTable
 from agentguard.cli.common.options import existing_store, store_option
 from agentguard.cli.common.stops import target, target_options
 from agentguard.core.text import printable
@@ -19,5 +19,5 @@ def command(store: str | None, reason: str | None, **only: str | None) -> None:
     """Stop every agent that uses a store, within a second, until `agentguard resume`."""
     key, shared = target(only), existing_store(store)
     stops.stop(shared, key, reason)
-    withdraw(Approvals(shared), lambda session: key in stops.targets(session), everywhere=True)
+    RequestTable(shared).withdraw_all(lambda session: key in stops.targets(session), everywhere=True)
     click.echo(printable(f"Stopped: {key}."))

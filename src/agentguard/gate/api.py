@@ -14,6 +14,7 @@ from inspect import iscoroutinefunction
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast, overload
 
 from agentguard.approval.answers import Approver
+from agentguard.approval.stored import Approvals
 from agentguard.audit.events import AuditSink
 from agentguard.audit.recorder import Recorder
 from agentguard.audit.tracing import OpenTelemetry, Tracing
@@ -86,7 +87,7 @@ class Gate:
         self._state = state = GateState(
             policies, self.store, Recorder(sinks, tracing), approver, implicit=self._implicit
         )
-        self.approvals = state.approvals
+        self.approvals: Approvals = state.approvals
         self.grants = Grants(self.store)
         for session in (state.default_session, state.misplaced_session):
             session.face = Session(self, session)
@@ -485,7 +486,7 @@ def state_of(face: Gate) -> GateState: ...
 def state_of(face: Session) -> SessionState: ...
 def state_of(face: Gate | Session) -> GateState | SessionState:
     """For the library's own adapters and enforcers."""
-    return face._state
+    return face._state  # noqa: SLF001
 
 
 def active_session() -> Session | None:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentguard.approval.answers import PLAN_TOOL, Answer, Approver, Request
 from agentguard.approval.refusals import unapproved
-from agentguard.approval.stored import StoreApprover, was_asked
+from agentguard.approval.stored import StoreApprover
 from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, settle
 from agentguard.core.errors import Blocked
@@ -60,7 +61,7 @@ def resumes(call: CallState) -> bool:
         return True
     # Its own answer may have been "always", which now allows it.
     may_have_paused = call.evaluation.granted and not approver.wait
-    return may_have_paused and was_asked(call.session.gate.approvals, request_id(call))
+    return may_have_paused and call.session.gate.approvals.was_asked(request_id(call))
 
 
 def approver_inside(running: CallState) -> Approver | None:
@@ -97,12 +98,12 @@ def new_request(
     settings = gate.policies.policy.approval
     session.memory.ancestors[session.info.id] = {each.info.id for each in session.lineage}
     findings = tuple(replace(each, reason=redact(each.reason)) for each in decision.findings)
+    pause_until = now + timedelta(seconds=settings.pause_timeout) if can_pause else None
     return Request(
         session=session.info,
         decision=replace(decision, reason=redact(decision.reason), findings=findings),
         deadline=now + timedelta(seconds=settings.timeout),
-        _approvals=gate.approvals,
-        _pause_until=now + timedelta(seconds=settings.pause_timeout) if can_pause else None,
+        _ask_in_store=partial(gate.approvals.ask, pause_until=pause_until),
         **parts,
     )
 

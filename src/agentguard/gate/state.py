@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from agentguard.approval.answers import Answer, Approver
-from agentguard.approval.stored import Approvals, withdraw
+from agentguard.approval.stored import RequestTable
 from agentguard.audit.recorder import Recorder
 from agentguard.core.actions import Action, target_of
 from agentguard.core.calls import SessionInfo, ToolSpec
@@ -57,7 +57,7 @@ class GateState:
         self.approver = approver
         self.implicit = implicit
         """The library made it for itself."""
-        self.approvals = Approvals(store)
+        self.approvals = RequestTable(store)
         self.cache = StoreCache(store, recorder)
         self.watcher = StopWatcher()
         self.tools: dict[str, GuardedTool] = {}
@@ -92,7 +92,7 @@ class GateState:
             )
 
         with suppress(StoreError):  # The stop itself holds without the store.
-            withdraw(self.approvals, is_under, everywhere=everywhere)
+            self.approvals.withdraw_all(is_under, everywhere=everywhere)
 
 
 class SessionState:

@@ -99,7 +99,7 @@ class PolicySettings(tables.RuleLists):
 
 
 def origin_of(policy: PolicySettings) -> Origin | None:
-    return policy._origin
+    return policy._origin  # noqa: SLF001
 
 
 def written_keys(policy: PolicySettings) -> set[str]:
