@@ -99,6 +99,7 @@ def lint(session):
     session.run("ruff", "format", "--check", ".")
     session.run("mypy", "--strict")
     session.run("lint-imports")
+    session.run("python", ".ci/import_cycles.py")
 
 
 @nox.session

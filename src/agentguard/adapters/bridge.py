@@ -13,7 +13,6 @@ from agentguard.adapters.results import unwrap_result, wrap_result
 from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, fields_at
 from agentguard.adapters.sessions import RunOf, RunSessions
 from agentguard.approval import Answer, Approver, Request, StoreApprover
-from agentguard.approval.refusals import unapproved
 from agentguard.approval.stored import PausedCall, paused_calls, refuse
 from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Verdict, refusal

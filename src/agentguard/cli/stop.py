@@ -19,5 +19,7 @@ def command(store: str | None, reason: str | None, **only: str | None) -> None:
     """Stop every agent that uses a store, within a second, until `agentguard resume`."""
     key, shared = target(only), existing_store(store)
     stops.stop(shared, key, reason)
-    RequestTable(shared).withdraw_all(lambda session: key in stops.targets(session), everywhere=True)
+    RequestTable(shared).withdraw_all(
+        lambda session: key in stops.targets(session), everywhere=True
+    )
     click.echo(printable(f"Stopped: {key}."))
