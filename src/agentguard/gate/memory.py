@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
+from agentguard.core.attributes import checked_attrs
 from agentguard.policy.engine.inputs import Evaluation
 from agentguard.store import records
 from agentguard.store.protocol import Store
@@ -20,6 +22,7 @@ _EMPTY: Record = {
     "grants": [],
     "plan": [],
     "stops": {},
+    "attrs": {},
 }
 
 
@@ -55,6 +58,11 @@ class SessionMemory:
         # One new session in sixteen may sweep up, since a hook is a new process each time.
         if old is None and self._key.startswith("0") and records.sweep_is_due(self._store, _KIND):
             records.prune(self._store, _KIND, lambda state: state["time"] < now - _KEEP_SECONDS)
+
+    def keep_attrs(self, attrs: Mapping[str, Any]) -> None:
+        """For whoever resumes the session without giving any."""
+        if self._key is not None and checked_attrs(self.read()["attrs"]) != attrs:
+            self.change(lambda state: state | {"attrs": dict(attrs)})
 
     def grant(self, session: str, rule: str, expires: float | None) -> None:
         self.change(lambda state: state | {"grants": [*state["grants"], [session, rule, expires]]})

@@ -54,6 +54,8 @@ class SessionSnapshot(NamedTuple):
     """Calls so far, by the budget's pattern."""
     plan: tuple[Step, ...] = ()
     """The approved steps, with `times` counting down."""
+    attrs: Mapping[str, Any] = _NOTHING
+    """What the host says about the user: text, numbers, booleans, None, and tuples of those."""
 
 
 class Evaluation(NamedTuple):
