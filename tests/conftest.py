@@ -30,6 +30,16 @@ os.environ.update(
 )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _temporary_state_folder(tmp_path_factory):
+    """Checkpoints and logs are kept by default, and a test's must not land among the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = str(tmp_path_factory.mktemp("state"))
+        patch.setenv("XDG_STATE_HOME", folder)
+        patch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", folder)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real commands, pages, forms and URLs, which is not part of the project."""
