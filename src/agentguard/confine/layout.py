@@ -23,7 +23,7 @@ from agentguard.guards.paths.patterns import PathPatterns
 from agentguard.guards.paths.resolve import absolute, resolve, within
 
 _PACKAGES = ("/node_modules/", "/site-packages/", "/dist-packages/")
-_ANY_NAME = "/~any name~"
+_ANY_NAME = "/" + "\ue000" * 8  # Only a wildcard matches it, and `*~` or `#*` does not.
 _STRICTER = ("write", "read", "none").index
 _ON_THE_WAY = [path.partition("/")[::2] for path in WRITE_PROTECTED_PATHS if "/" in path]
 _HOLDERS = frozenset(first for first, _ in _ON_THE_WAY)
@@ -95,6 +95,7 @@ class LayoutBuilder:
             read_only_roots=self._read_only,
             deny=limits.deny,
             exceptions=limits.exceptions,
+            ignore_files=paths.ignore_files,
         )
         every = (*self._roots, *self._read_only)
         if whole := sorted({"/", "/proc", "/dev", "/sys"}.intersection(every)):

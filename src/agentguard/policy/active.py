@@ -47,7 +47,7 @@ class ActivePolicies:
             protect = [*protect, *files_of(central)]
             policy, self._central = layered(policy, central, protect)
         self.policy = policy
-        self._local = CompiledPolicy(policy, guards=guards, protect=protect)
+        self._local = CompiledPolicy(policy, guards=guards, protect=protect, central=self._central)
         box = self._local.resolver.paths
         self.paths = PathSandbox(box.root, unsafe_disable=True) if policy.observe else box
         self.hosts = self._local.resolver.hosts

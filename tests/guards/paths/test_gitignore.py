@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from agentguard import Blocked, PathSandbox, PolicyError, Write
+from agentguard import Blocked, Gate, PathSandbox, Policy, PolicyError, ToolSpec, Write
 from agentguard.guards.paths.gitignore import GitIgnores
 from tests.guards.paths.conftest import plant
 
@@ -124,3 +124,25 @@ def test_gitignores_agree_with_git(tmp_path):
         ours = GitIgnores(str(tmp_path))
         left = {file for file in files if not ours.ignores(str(tmp_path / file))}
         assert left == set(kept.split("\0")) & set(files), texts
+
+
+def test_a_policy_names_its_ignore_files_from_the_workspace(ws, tmp_path_factory):
+    (ws / ".agentignore").write_text("data/*\n!data/README.md\n")
+    file = tmp_path_factory.mktemp("settings") / "policy.toml"
+    file.write_text(f"workspace = '{ws}'\n[paths]\nignore_files = ['.agentignore']\n")
+    gate = Gate(Policy.load(file))
+    assert gate.check("t", {"p": "data/a.csv"}, spec=ToolSpec(reads="p")).rule == "path.denied"
+    assert gate.check("t", {"p": "data/README.md"}, spec=ToolSpec(reads="p")).allowed
+    assert gate.check("t", {"c": "cat data/a.csv"}, spec=ToolSpec(runs="c")).rule == "path.denied"
+    assert gate.paths.check(".agentignore", "write").rule == "path.guard_file"
+    with pytest.raises(PolicyError, match=r"paths.*\.absent"):
+        Gate(Policy(workspace=ws, paths={"ignore_files": [".absent"]}))
+
+
+def test_a_central_ignore_file_keeps_its_meaning_in_a_workspace_below(ws):
+    (ws / "app").mkdir()
+    (ws / ".agentignore").write_text("/app/data/\n/notes\n")
+    central = Policy(workspace=ws, paths={"ignore_files": [".agentignore"]})
+    box = Gate(Policy(workspace=ws / "app", paths={"exceptions": ["data"]}), central=central).paths
+    assert box.check("data/a.csv").rule == "path.denied"
+    assert box.check("notes").allowed

@@ -51,7 +51,7 @@ class PathSandbox:
         deny: Iterable[str] = (),
         read_only: Iterable[str] = (),
         exceptions: Iterable[str] = (),
-        ignore_files: Iterable[StrPath] = (),
+        ignore_files: Iterable[StrPath | IgnoreFile] = (),
         protect: Iterable[StrPath] = (),
         outside: Literal["ask", "deny"] = "ask",
         unsafe_disable: bool = False,
@@ -70,7 +70,10 @@ class PathSandbox:
         self.read_only_roots = tuple(
             place.path for place in _places("The read-only root", read_only_roots, self.root)
         )
-        ignoring = _places("The ignore file", ignore_files, self.root)
+        if isinstance(ignore_files, str | os.PathLike):
+            ignore_files = [ignore_files]
+        self.ignore_files = tuple(map(self._ignore_file, ignore_files))
+        ignoring = _places("The ignore file", [file.path for file in self.ignore_files], self.root)
         protected = [*_places("The protected file", protect, self.root), *ignoring]
         self.protected_files = tuple(place.path for place in protected)
         self.disabled = unsafe_disable
@@ -84,7 +87,7 @@ class PathSandbox:
             read_only=read_only,
             exceptions=exceptions,
             protect=[name for place in protected for name in (place.path, *place.aliases)],
-            ignore_files=[self._ignore_file(place) for place in ignoring],
+            ignore_files=self.ignore_files,
         )
         named = (os.fspath(pattern).removesuffix("/**") for pattern in deny)
         denied = [os.path.expanduser(path) for path in named if path.startswith(("/", "~/"))]
@@ -95,15 +98,18 @@ class PathSandbox:
             self.root, self._rules, self._links, Verdict(outside), unsafe_disable
         )
 
-    def _ignore_file(self, place: Resolved) -> IgnoreFile:
+    def _ignore_file(self, file: StrPath | IgnoreFile) -> IgnoreFile:
         """One that is kept outside the roots speaks of the workspace, as git's global file does."""
         # Here, since pathspec and the regex engine would add to every start-up.
         from agentguard.guards.paths.gitignore import IgnoreFile
 
-        folder = os.path.dirname(place.link or place.path)
+        if isinstance(file, IgnoreFile):  # Another sandbox has read it.
+            return file
+        (place,) = _places("The ignore file", [file], self.root)
+        folder = os.path.dirname(path := place.link or place.path)
         governs = within(folder, (self.root, *self.roots, *self.read_only_roots))
         above = within(self.root, [folder]) and os.path.lexists(os.path.join(folder, ".git"))
-        return IgnoreFile(place.path, folder if governs or above else self.root)
+        return IgnoreFile(path, folder if governs or above else self.root)
 
     def __repr__(self) -> str:
         return f"PathSandbox({self.root!r}{', unsafe_disable=True' if self.disabled else ''})"

@@ -39,8 +39,12 @@ class CompiledPolicy:
         guards: Sequence[Guard] = (),
         protect: Iterable[str] = (),
         start: str | None = None,
+        central: CompiledPolicy | None = None,
     ) -> None:
-        """`start` is where relative paths in calls begin, if not at the policy's workspace."""
+        """`start` is where relative paths in calls begin, if not at the policy's workspace.
+
+        The ignore files of a `central` policy hold in this one's sandbox too.
+        """
         self.policy = policy
         self.has_guards = bool(guards)
         self.expires = policy.expires.timestamp() if policy.expires else None
@@ -52,14 +56,14 @@ class CompiledPolicy:
 
         protect = [*protect, *files_of(policy)]
         with at("paths"):
-            box = _sandbox(policy, protect, RuleSet(()))
+            box = _sandbox(policy, protect, RuleSet(()), central)
         self.rules = RuleSet(_rules(policy, "", box))
         self.agents = {
             name: RuleSet((*self.rules.rules, *_rules(lists, f"agents.{name}.", box)))
             for name, lists in policy.agents.items()
         }
         if any(map(_is_path_denial, self.rules.rules)):
-            box = _sandbox(policy, protect, self.rules)
+            box = _sandbox(policy, protect, self.rules, central)
         self.resolver = ActionResolver(
             box, _matcher(policy), partial(classifier_for, policy), guards, start
         )
@@ -114,11 +118,14 @@ def _is_path_denial(rule: Rule) -> bool:
     return always and rule.kind in ("read", "write")
 
 
-def _sandbox(policy: PolicySettings, protect: list[str], rules: RuleSet) -> PathSandbox:
+def _sandbox(
+    policy: PolicySettings, protect: list[str], rules: RuleSet, central: CompiledPolicy | None
+) -> PathSandbox:
     """With the deny rules built in, so that they hold for whole trees and in the kernel too."""
     settings = policy.paths
     for rule in filter(_is_path_denial, rules.rules):
         rule.in_sandbox = not settings.exceptions and not settings.unsafe_disable
+    inherited = central.resolver.paths.ignore_files if central else ()
     return PathSandbox(
         policy.workspace,
         roots=settings.roots,
@@ -126,6 +133,7 @@ def _sandbox(policy: PolicySettings, protect: list[str], rules: RuleSet) -> Path
         deny=with_folders([*settings.deny, *path_denials(rules, "read")]),
         read_only=[*settings.read_only, *path_denials(rules, "write")],
         exceptions=settings.exceptions,
+        ignore_files=[*settings.ignore_files, *inherited],
         protect=[os.path.abspath(path) for path in protect],
         outside=settings.outside,
         unsafe_disable=settings.unsafe_disable,

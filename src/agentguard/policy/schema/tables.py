@@ -27,7 +27,10 @@ class PathSettings(Section):
     """Where files may be read and written. Patterns are as in `.gitignore`."""
 
     deny: Texts = Field((), description="Neither read nor written, beside the built-in names.")
-    exceptions: Texts = Field((), description="Lifted out of `deny` and the built-in names.")
+    ignore_files: Texts = Field(
+        (), description="Files in gitignore syntax, from the workspace, whose matches are denied."
+    )
+    exceptions: Texts = Field((), description="Lifted out of those and the built-in names.")
     read_only: Texts = ()
     private: Texts = Field((), description="Reading these counts as private for the flow rule.")
     roots: Texts = Field((), description="More folders to read and write.")
