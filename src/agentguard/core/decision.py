@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from agentguard.core.text import printable
 
@@ -21,7 +21,7 @@ class Verdict(StrEnum):
 STRICTNESS = {Verdict.ALLOW: 0, Verdict.ASK: 1, Verdict.DENY: 2}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, init=False)
 class Finding:
     """A guard's objection to one action.
 
@@ -32,12 +32,26 @@ class Finding:
     verdict: Verdict
     reason: str
     rule: str
-    waivable: bool = False
+    waivable: bool
+    approvers: tuple[str, ...]
+    """If any, only someone with one of these roles may approve, and never the session's user."""
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "verdict", Verdict(self.verdict))
+    # Written out, since it takes a verdict as text and holds it as a `Verdict`.
+    def __init__(
+        self,
+        verdict: Verdict | Literal["allow", "ask", "deny"],
+        reason: str,
+        rule: str,
+        waivable: bool = False,
+        approvers: Iterable[str] = (),
+    ) -> None:
+        roles = (approvers,) if isinstance(approvers, str) else tuple(approvers)
+        object.__setattr__(self, "verdict", Verdict(verdict))
         # Reasons quote what an agent wrote, and end up in terminals and logs.
-        object.__setattr__(self, "reason", printable(self.reason))
+        object.__setattr__(self, "reason", printable(reason))
+        object.__setattr__(self, "rule", rule)
+        object.__setattr__(self, "waivable", waivable and not roles)
+        object.__setattr__(self, "approvers", roles)
 
 
 @dataclass(frozen=True, slots=True)

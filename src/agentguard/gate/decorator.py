@@ -5,9 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterator,
+    Mapping,
+)
 from dataclasses import fields
-from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
 from agentguard.approval.terminal import TerminalApprover
 from agentguard.core.actions import Dialect
@@ -25,6 +33,8 @@ from agentguard.policy import Policy
 from agentguard.policy.engine.arguments import verify_spec
 
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class _SpecKeys(TypedDict, total=False):
@@ -46,33 +56,65 @@ class _SpecKeys(TypedDict, total=False):
     private: bool
 
 
+class _Options(_SpecKeys, total=False):
+    gate: Gate | None
+    name: str | None
+
+
+class _AddsText(Protocol):
+    """A decorator after which a function may give a refusal's text in place of a result or item."""
+
+    @overload
+    def __call__(
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> Callable[P, Coroutine[Any, Any, R | str]]: ...
+    @overload
+    def __call__(
+        self, function: Callable[P, AsyncIterator[R]], /
+    ) -> Callable[P, AsyncIterator[R | str]]: ...
+    @overload
+    def __call__(self, function: Callable[P, Iterator[R]], /) -> Callable[P, Iterator[R | str]]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Callable[P, R | str]: ...
+
+
 @overload
 def guarded(
-    function: F,
-    /,
-    *,
-    gate: Gate | None = None,
-    name: str | None = None,
-    on_blocked: Literal["raise", "return"] = "raise",
-    **spec: Unpack[_SpecKeys],
+    function: F, /, *, on_blocked: Literal["raise"] = "raise", **options: Unpack[_Options]
 ) -> F: ...
 @overload
 def guarded(
-    *,
-    gate: Gate | None = None,
-    name: str | None = None,
-    on_blocked: Literal["raise", "return"] = "raise",
-    **spec: Unpack[_SpecKeys],
+    *, on_blocked: Literal["raise"] = "raise", **options: Unpack[_Options]
 ) -> Callable[[F], F]: ...
+@overload
 def guarded(
-    function: F | None = None,
+    *, on_blocked: Literal["raise", "return"], **options: Unpack[_Options]
+) -> _AddsText: ...
+@overload
+def guarded(
+    function: Callable[P, Coroutine[Any, Any, R]],
+    /,
+    *,
+    on_blocked: Literal["raise", "return"],
+    **options: Unpack[_Options],
+) -> Callable[P, Coroutine[Any, Any, R | str]]: ...
+@overload
+def guarded(
+    function: Callable[P, R],
+    /,
+    *,
+    on_blocked: Literal["raise", "return"],
+    **options: Unpack[_Options],
+) -> Callable[P, R | str]: ...
+def guarded(
+    function: Callable[..., Any] | None = None,
     /,
     *,
     gate: Gate | None = None,
     name: str | None = None,
     on_blocked: Literal["raise", "return"] = "raise",
     **spec: Unpack[_SpecKeys],
-) -> F | Callable[[F], F]:
+) -> Any:
     """Decide, approve and audit each call of a function, method, coroutine or generator.
 
     The other keywords are those of `ToolSpec`. With `on_blocked="return"` a refusal's reason is
@@ -96,7 +138,7 @@ def guarded(
             )
         return _Guarded(function, gate, name, spec, on_blocked == "return").wrapper()
 
-    return decorate if function is None else cast(F, decorate(function))
+    return decorate if function is None else decorate(function)
 
 
 class _Guarded:
