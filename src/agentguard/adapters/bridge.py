@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias, TypedDict
 
 from agentguard.adapters.results import unwrap_result, wrap_result
@@ -176,7 +177,7 @@ class Bridge:
             return unwrap_result(self.gate.call(function=run, **options))
 
     async def acall(self, call: FrameworkCall, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
-        known, options = self._call_options(call)
+        known, options = await self._acall_options(call)
 
         async def run(**checked: Any) -> Any:
             return wrap_result(await body(checked), html=self.returns_html(known))
@@ -187,7 +188,7 @@ class Bridge:
 
     async def authorize(self, call: FrameworkCall) -> Permit:
         """For a framework that runs the tool out of our reach."""
-        known, options = self._call_options(call)
+        known, options = await self._acall_options(call)
         return await self.gate.aauthorize(spec=known.spec, **options)
 
     async def must_pause(self, call: FrameworkCall) -> bool:
@@ -199,7 +200,8 @@ class Bridge:
         except (BadArguments, PolicyError):
             return False
         where: dict[str, Any] = {"session": self.session(call.context), "spec": known.spec}
-        decision = self.gate.check(known.name, arguments, **where)
+        check = partial(self.gate.check, known.name, arguments, **where)
+        decision = await state_of(self.gate).off_loop(check)
         if decision.verdict is not Verdict.ASK or self.gate.policy.observe:
             return False
 
@@ -261,6 +263,11 @@ class Bridge:
         for tool in tools if self.specs else ():
             if spec := self.specs.get(self.known(tool).name):
                 verify_spec(tool.name, spec, tool.names_at)
+
+    async def _acall_options(self, call: FrameworkCall) -> tuple[GuardedTool, dict[str, Any]]:
+        if call.approved is None:  # Only a resume is looked up in the store.
+            return self._call_options(call)
+        return await state_of(self.gate).off_loop(self._call_options, call)
 
     def _call_options(self, call: FrameworkCall) -> tuple[GuardedTool, dict[str, Any]]:
         try:

@@ -13,7 +13,7 @@ _CAUSES = {
     "denied": "A person refused this.",
     "spent": "The approval for this call has been used already. Make a new call.",
     "withdrawn": "The request for approval was withdrawn. Make a new call.",
-    "changed": "These are not the arguments that were put up for approval. Make a new call.",
+    "changed": "The arguments, or the file, are not as they were shown. Make a new call.",
 }
 
 

@@ -47,6 +47,8 @@ class Event(TypedDict, total=False):
     verdict: str
     """What the policy said, before anyone was asked."""
     rule: str
+    rules: list[str]
+    """Every rule that objected, if more than one did."""
     reason: str
     layer: str
     outcome: str

@@ -62,6 +62,7 @@ class Recorder:
         if not self.sinks:
             return
         refused = outcome in ("blocked", "pending")
+        rules = list(dict.fromkeys(finding.rule for finding in decision.findings))
         self._catch_up()
         try:
             fields = {
@@ -72,6 +73,7 @@ class Recorder:
                 "actions": None if actions is None else _listed(actions),
                 "verdict": decision.verdict.value,
                 "rule": decision.rule,
+                "rules": rules if len(rules) > 1 else None,
                 "reason": decision.reason if decision.allowed else clean(decision.reason),
                 "layer": decision.layer,
                 "error": _why(decision, cause)

@@ -33,6 +33,7 @@ from agentguard.guards.domains import DomainMatcher
 from agentguard.guards.paths import PathSandbox
 from agentguard.policy import Grants, Policy, Step
 from agentguard.policy.active import ActivePolicies
+from agentguard.policy.engine.inputs import SessionSnapshot
 from agentguard.policy.schema.settings import origin_of
 from agentguard.store import Store, open_store, stops
 
@@ -224,7 +225,9 @@ class Gate:
         state = SessionState(
             gate, info, stored=bool(id), chat=chat, parent=above, tools=tools, deny=deny
         )
-        if (closed := state.closed()) and closed.rule.startswith("sender."):
+        # Without the store, since async programs open their sessions on the event loop.
+        closed = gate.policies.closed(SessionSnapshot(info, state.chat))
+        if closed and closed.rule.startswith("sender."):
             decision = settle([closed])
             gate.recorder.decision("decision", state.audit_fields, decision, "blocked")
             raise Blocked(decision)
@@ -236,12 +239,19 @@ class Gate:
         return planning.plan_tool(self._state, asynchronous=asynchronous)
 
     def stop(self, reason: str | None = None, *, everywhere: bool = False) -> None:
-        """Stop all this gate's sessions or, `everywhere`, all that share its store."""
-        if everywhere:
-            stops.stop(self.store, reason=reason)
-        else:
-            self._state.stop = stopped_by("The gate", reason)
-        self._state.announce_stop(None, reason, everywhere=everywhere)
+        """Stop all this gate's sessions or, `everywhere`, all that share its store.
+
+        Raises:
+            StoreError: The others could not be told. This gate is stopped all the same.
+        """
+        state, before = self._state, self._state.stop
+        state.stop, state.epoch = stopped_by("The gate", reason), object()
+        try:
+            if everywhere:
+                stops.stop(self.store, reason=reason)
+                state.stop = before  # The store holds it now, and any process can lift it.
+        finally:
+            state.announce_stop(None, reason, everywhere=everywhere)
 
     def resume(self, *, everywhere: bool = False) -> None:
         """Undo `stop`. Sessions that were stopped one by one stay so."""
@@ -473,7 +483,7 @@ class Permit:
 
     def finish(self, result: Any) -> Any:
         """The result as the model may see it. Raises `Blocked` if it is withheld."""
-        return pipeline.finish(self._call, result)
+        return pipeline.finish(self._call, result, self._call.session.closed())
 
     def fail(self, error: BaseException) -> BaseException:
         """The error as the model may see it."""

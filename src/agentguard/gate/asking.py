@@ -19,7 +19,7 @@ from agentguard.core.decision import Decision, settle
 from agentguard.core.errors import Blocked
 from agentguard.core.values import fingerprint
 from agentguard.gate.context import CallState
-from agentguard.gate.preview import preview
+from agentguard.gate.preview import change_of, preview
 from agentguard.gate.state import SessionState
 from agentguard.guards.redaction import redact, redacted
 from agentguard.policy.engine import suggested_rules
@@ -38,14 +38,17 @@ def ask(session: SessionState, approver: Approver | None, request: Request) -> A
 async def aask(session: SessionState, approver: Approver | None, request: Request) -> Answer:
     with _waiting(session, approver, request) as wait:
         outcome = await wait.suspend()
-    return _answer(session, outcome)
+    return await session.gate.off_loop(_answer, session, outcome)
 
 
 def request_id(call: CallState) -> str:
-    """Binds an approval to this session, this call, and what it was seen to do."""
+    """Binds an approval to this session, this call, what it was seen to do, and a diff's file."""
     input, evaluation = call.input, call.evaluation
     targets = [checked.target for checked in evaluation.actions]
-    return fingerprint(call.session.info, input.id, input.tool, evaluation.arguments, targets)
+    change = change_of(input, evaluation, call.policies.paths)
+    shown = [] if change is None or change.current is None else [change.current]
+    parts = (call.session.info, input.id, input.tool, evaluation.arguments, targets, *shown)
+    return fingerprint(*parts)
 
 
 def resumes(call: CallState) -> bool:

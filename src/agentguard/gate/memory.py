@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from agentguard.core.attributes import checked_attrs
 from agentguard.policy.engine.inputs import Evaluation
 from agentguard.store import records
+from agentguard.store.locks import fork_safe_lock
 from agentguard.store.protocol import Store
 from agentguard.store.records import Record
 
@@ -21,6 +21,7 @@ _EMPTY: Record = {
     "used": {},
     "grants": [],
     "plan": [],
+    "dropped": [],
     "stops": {},
     "attrs": {},
 }
@@ -33,7 +34,7 @@ class SessionMemory:
         self._store = store
         self._key = key
         self._state = _EMPTY
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self.changes = 0
         self.ancestors: dict[str, set[str]] = {}
         """For each session that has asked, its id and those above it."""

@@ -26,7 +26,7 @@ from agentguard.approval.answers import Answer, Approver, Request
 from agentguard.approval.refusals import unapproved
 from agentguard.core.actions import Action
 from agentguard.core.calls import ToolCall
-from agentguard.core.decision import Decision, Verdict, refusal
+from agentguard.core.decision import Decision, Finding, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.core.text import printable, quoted
 from agentguard.gate import asking, context, credentials, results, streams
@@ -64,11 +64,13 @@ def authorize(call: CallState) -> None:
 
 
 async def aauthorize(call: CallState) -> None:
+    off_loop = call.session.gate.off_loop
     try:
-        _decide(call)
-        if request := _request_for(call):
-            _decide_again(call, request, await asking.aask(call.session, call.approver, request))
-        _charge(call)
+        await off_loop(_decide, call)
+        if request := await off_loop(_request_for, call):
+            answer = await asking.aask(call.session, call.approver, request)
+            await off_loop(_decide_again, call, request, answer)
+        await off_loop(_charge, call)
     except BaseException as error:
         _block(call, error)
     _admit(call)
@@ -272,17 +274,26 @@ def _audit_decision(call: CallState, outcome: str, cause: Decision | None) -> No
 def _run(call: CallState, body: Callable[..., Any]) -> Any:
     with _as_body(call):
         result = body(**call.arguments)
-    return _arun(call, result) if type(result) is CoroutineType else _returned(call, result)
+    if type(result) is CoroutineType:
+        return _arun(call, result)
+    return _returned(call, result, call.session.closed())
 
 
 async def _arun(call: CallState, body: Callable[..., Any] | Awaitable[Any]) -> Any:
-    if closed := call.session.closed():
+    if closed := await _aclosed(call):
         if isinstance(body, CoroutineType):
             body.close()
         _audit_result(call, "cancelled")
         raise Blocked(refusal(f"The call did not run. {closed.reason}", closed.rule))
     started = _started(body, call.arguments) if callable(body) else body
-    return _returned(call, await _await_as_body(call, started))
+    return _returned(call, await _await_as_body(call, started), await _aclosed(call))
+
+
+async def _aclosed(call: CallState) -> Finding | None:
+    try:
+        return await call.session.gate.off_loop(call.session.closed)
+    except BaseException as error:
+        raise fail(call, error) from None
 
 
 async def _started(body: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -316,26 +327,26 @@ def _as_body(call: CallState) -> Iterator[None]:
         context.active.reset(token)
 
 
-def _returned(call: CallState, result: Any) -> Any:
+def _returned(call: CallState, result: Any, closed: Finding | None) -> Any:
     """A generator has yet to run, so each of its items takes steps 8 and 9 in turn."""
     if type(result) is GeneratorType:
         return streams.forward(result, partial(_next_item, call), partial(_close, call, result))
     if type(result) is AsyncGeneratorType:
-        closed = partial(_audit_result, call, "cancelled")
-        return streams.aforward(result, partial(_anext_item, call), closed)
-    return finish(call, result)
+        on_close = partial(_audit_result, call, "cancelled")
+        return streams.aforward(result, partial(_anext_item, call), on_close)
+    return finish(call, result, closed)
 
 
 def _next_item(call: CallState, resume: Callable[[], Any]) -> Any:
-    _withhold_if_stopped(call)
+    _withhold_if(call, call.session.closed())
     with _as_body(call):
         item = resume()
-    return _filter_item(call, item)
+    return _filter_item(call, item, call.session.closed())
 
 
 async def _anext_item(call: CallState, resume: Callable[[], Awaitable[Any]]) -> Any:
-    _withhold_if_stopped(call)
-    return _filter_item(call, await _await_as_body(call, resume()))
+    _withhold_if(call, await _aclosed(call))
+    return _filter_item(call, await _await_as_body(call, resume()), await _aclosed(call))
 
 
 def _close(call: CallState, source: GeneratorType[Any, Any, Any]) -> None:
@@ -347,9 +358,9 @@ def _close(call: CallState, source: GeneratorType[Any, Any, Any]) -> None:
 # 9. Filter the result, or the error.
 
 
-def finish(call: CallState, result: Any) -> Any:
-    """Steps 9 and 10 for a result. Raises `Blocked` if it is withheld."""
-    result = _filter(call, result)
+def finish(call: CallState, result: Any, closed: Finding | None) -> Any:
+    """Steps 9 and 10 for a result. It is withheld, with `Blocked`, if the session has `closed`."""
+    result = _filter(call, result, closed)
     _audit_result(call, "ok")
     return result
 
@@ -365,14 +376,14 @@ def fail(call: CallState, error: BaseException) -> BaseException:
     return error
 
 
-def _filter_item(call: CallState, item: Any) -> Any:
+def _filter_item(call: CallState, item: Any, closed: Finding | None) -> Any:
     if isinstance(item, streams.End):
-        return streams.End(finish(call, item.value))
-    return _filter(call, item)
+        return streams.End(finish(call, item.value, closed))
+    return _filter(call, item, closed)
 
 
-def _filter(call: CallState, result: Any) -> Any:
-    _withhold_if_stopped(call)
+def _filter(call: CallState, result: Any, closed: Finding | None) -> Any:
+    _withhold_if(call, closed)
     gate = call.session.gate
     try:
         with gate.tracing.span("result_filtering"):
@@ -382,8 +393,8 @@ def _filter(call: CallState, result: Any) -> Any:
         raise _withheld(call, f"It could not be filtered ({error}).", "result.withheld") from None
 
 
-def _withhold_if_stopped(call: CallState) -> None:
-    if closed := call.session.closed():
+def _withhold_if(call: CallState, closed: Finding | None) -> None:
+    if closed:
         raise _withheld(call, closed.reason, closed.rule)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -47,9 +48,11 @@ async def apropose(
     session: SessionState, steps: Steps, call_id: str | None = None
 ) -> tuple[Step, ...]:
     proposal = _Proposal(session, call_id)
+    off_loop = session.gate.off_loop
     with proposal.auditing():
-        proposal.hear(await asking.aask(session, proposal.approver, proposal.request(steps)))
-    return proposal.adopt()
+        request = await off_loop(proposal.request, steps)
+        await off_loop(proposal.hear, await asking.aask(session, proposal.approver, request))
+    return await off_loop(proposal.adopt)
 
 
 class _Proposal:
@@ -61,6 +64,7 @@ class _Proposal:
         self._session = session
         self._call_id = call_id or (running.input.id if running else os.urandom(8).hex())
         self._steps: list[Step] = []
+        self._dropped: list[Step] = []
         self._asked = False
         self._answer: Answer | None = None
 
@@ -86,11 +90,24 @@ class _Proposal:
         self._answer = answer
         if not answer.approves:
             raise asking.refused(answer)
-        self._vet(self._steps if answer.steps is None else answer.steps)
+        proposed = self._steps
+        # A step that comes back as it was shown stands for the original, with its secrets.
+        shown: dict[str, list[Step]] = {}
+        for step in proposed:
+            shown.setdefault(fingerprint(redacted(step.model_dump())), []).append(step)
+        same = {key: steps[0] for key, steps in shown.items() if len({*map(_identity, steps)}) == 1}
+        kept = (_parsed(number, step) for number, step in enumerate(answer.steps or (), 1))
+        originals = [same.get(fingerprint(step.model_dump()), step) for step in kept]
+        self._vet(proposed if answer.steps is None else originals)
+        approved = Counter(map(_identity, self._steps))
+        for step in proposed:
+            approved[_identity(step)] -= 1
+            if approved[_identity(step)] < 0:
+                self._dropped.append(step)
 
     def adopt(self) -> tuple[Step, ...]:
-        plan = [step.model_dump() for step in self._steps]
-        self._session.memory.change(lambda record: record | {"plan": plan})
+        plan, dropped = ([step.model_dump() for step in s] for s in (self._steps, self._dropped))
+        self._session.memory.change(lambda record: record | {"plan": plan, "dropped": dropped})
         return tuple(self._steps)
 
     @contextmanager
@@ -122,7 +139,7 @@ class _Proposal:
             input = input._replace(unsettled=step.patterns)
             evaluations.append(evaluation := gate.policies.decide(input, session.snapshot()))
             for finding in evaluation.decision.findings:
-                if finding.verdict is Verdict.DENY and finding.rule != "plan.required":
+                if finding.verdict is Verdict.DENY and not finding.rule.startswith("plan."):
                     reason = f"Step {number} ({quoted(step.tool)}) can never run. {finding.reason}"
                     raise Blocked(
                         settle([replace(finding, reason=f"{reason} Propose another plan.")])
@@ -138,7 +155,8 @@ class _Proposal:
             cause=cause,
             call_id=self._call_id,
             tool=PLAN_TOOL,
-            arguments={"steps": self._steps},
+            arguments={"steps": self._steps}
+            | ({"dropped": self._dropped} if self._dropped else {}),
             **asking.audit_fields(self._answer) if self._answer else {},
         )
 
@@ -150,6 +168,10 @@ def _parsed(number: int, step: Step | Mapping[str, Any]) -> Step:
     except ValidationError as error:
         reason = f"Step {number} is not valid: {redact(explain(error, Step))}"
         raise Blocked(refusal(reason, "plan.invalid")) from None
+
+
+def _identity(step: Step) -> str:
+    return fingerprint(step.tool, step.arguments, step.patterns)
 
 
 def _shown(number: int, step: Step, evaluation: Evaluation) -> Iterator[str]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentguard.core.text import printable
+from agentguard.gate.diffs import diff
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.redaction import redact, redacted
 from agentguard.policy.engine.actions import CheckedAction, is_whole_command
@@ -16,19 +16,33 @@ from agentguard.policy.engine.inputs import DecisionInput, Evaluation
 _CONTENT = ("content", "contents", "text", "file_text", "new_content", "data")
 _EDITS = tuple((f"old{end}", f"new{end}") for end in ("", "_string", "_str", "_text", "Text"))
 _MAX_CHARACTERS = 200_000
-_MAX_LINES = 5_000
-"""Past these a write is shown in full, since comparing can take quadratic time."""
+"""Past this, a write is shown in full."""
+_MAX_EDITS = 200
+
+
+class Change(NamedTuple):
+    """What a call would do to the text of one file."""
+
+    path: str
+    argument_names: tuple[str, ...]
+    """The arguments that the diff stands for."""
+    current: str | None
+    """The file's text, or None if there is no such file."""
+    versions: list[tuple[str, str]]
+    """Old and new text: of the whole file or, if the edits have no clear place, of each edit."""
+    whole: bool
 
 
 def preview(call: DecisionInput, evaluation: Evaluation, box: PathSandbox) -> str:
     """The arguments in full, a write as a diff, then what is inferred from them."""
     lines: list[str] = []
     if call.action is None:
-        replaced, diff = _diff(call.tool, evaluation, box)
+        change = change_of(call, evaluation, box)
+        hunks = _hunks(change) if change else []
         for name, value in redacted(evaluation.arguments).items():
-            if not diff or name not in replaced:
+            if not (change and hunks and name in change.argument_names):
                 lines += labelled(name, value)
-        lines += diff
+        lines += hunks
     for name, value in getattr(call.action, "details", ()):
         lines += labelled(redact(name), redact(value, name))
     # Redacted one by one, so that what looks like the start of a secret hides no later command.
@@ -52,57 +66,67 @@ def labelled(name: str, value: object) -> Iterator[str]:
         yield f"{name}: {text}"
 
 
-def _diff(tool: str, evaluation: Evaluation, box: PathSandbox) -> tuple[tuple[str, ...], list[str]]:
-    """The arguments that a diff would stand for, and its lines if there is one."""
+def change_of(call: DecisionInput, evaluation: Evaluation, box: PathSandbox) -> Change | None:
+    """None unless the call writes text to one file, in a way that a diff would show truly."""
+    arguments = evaluation.arguments
     writes = [e.paths[0] for e in evaluation.actions if e.kind == "write" and len(e.paths) == 1]
-    texts = {name: value for name, value in evaluation.arguments.items() if isinstance(value, str)}
-    if len(writes) != 1 or evaluation.spec.runs or _appends(tool, evaluation.arguments):
-        return (), []
-    if edit := next((pair for pair in _EDITS if texts.keys() >= set(pair)), None):
-        return edit, _compared(texts[edit[0]], texts[edit[1]], writes[0])
-    if isinstance(edits := evaluation.arguments.get("edits"), list):
-        return ("edits",), _listed(edits, writes[0])
-    if not (name := next((name for name in _CONTENT if name in texts), None)):
-        return (), []
+    if len(writes) != 1 or call.action or evaluation.spec.runs or _appends(call.tool, arguments):
+        return None
+    names, edits = _edits(arguments)
+    content = next((name for name in _CONTENT if isinstance(arguments.get(name), str)), None)
     try:
         with box.open(writes[0], newline="") as file:
-            current = file.read(_MAX_CHARACTERS + 1)
+            current: str | None = file.read(_MAX_CHARACTERS + 1)
     except FileNotFoundError:
-        current = ""
+        current = None
     except (OSError, UnicodeError):
+        if not edits:
+            return None
+        current = None
+    if edits:
+        edited = _edited(current, edits, everywhere=arguments.get("replace_all") is True)
+        whole = current is not None and edited is not None
+        versions = [(current or "", edited or "")] if whole else edits
+    elif content and not names:
+        names, versions, whole = (content,), [(current or "", arguments[content])], True
+    else:
+        return None
+    if any(sum(map(len, side)) > _MAX_CHARACTERS for side in zip(*versions, strict=True)):
+        return None
+    return Change(writes[0], names, current, versions, whole)
+
+
+def _edits(arguments: Mapping[str, Any]) -> tuple[tuple[str, ...], list[tuple[str, str]]]:
+    """The arguments that hold edits, and the edits unless a diff would leave something out."""
+    for old, new in _EDITS:
+        if isinstance(arguments.get(old), str) and isinstance(arguments.get(new), str):
+            return (old, new), [(arguments[old], arguments[new])]
+    if not isinstance(listed := arguments.get("edits"), list):
         return (), []
-    return (name,), _compared(current, texts[name], writes[0])
+    each = [_edits(edit)[1] for edit in listed if isinstance(edit, dict) and len(edit) == 2]
+    complete = len(each) == len(listed) and all(len(edits) == 1 for edits in each)
+    return ("edits",), [edits[0] for edits in each] if complete else []
 
 
-def _listed(edits: list[Any], path: str) -> list[str]:
-    """A diff for each edit, unless one holds something that its diff would leave out."""
-    pairs: list[tuple[str, str]] = []
-    for edit in edits:
-        names = next((p for p in _EDITS if isinstance(edit, dict) and edit.keys() == set(p)), None)
-        if not names or not all(isinstance(edit[name], str) for name in names):
-            return []
-        pairs.append((edit[names[0]], edit[names[1]]))
-    if _too_long("\n".join(text for pair in pairs for text in pair)):
-        return []
-    diffs = [_compared(old, new, path) for old, new in pairs]
-    if not diffs or not all(diffs):
-        return []
-    return [*diffs[0][:2], *(line for diff in diffs for line in diff[2:])]
+def _edited(text: str | None, edits: list[tuple[str, str]], *, everywhere: bool) -> str | None:
+    """None unless each edit has one clear place, and the text stays short enough to show."""
+    if text is None or len(text) > _MAX_CHARACTERS or len(edits) > _MAX_EDITS:
+        return None
+    for old, new in edits:
+        count = text.count(old) if old else 0
+        size = len(text) + count * (len(new) - len(old))
+        if not (count == 1 or (count and everywhere)) or size > _MAX_CHARACTERS:
+            return None
+        text = text.replace(old, new)
+    return text
 
 
-def _too_long(text: str) -> bool:
-    return len(text) > _MAX_CHARACTERS or text.count("\n") > _MAX_LINES
+def _hunks(change: Change) -> list[str]:
+    diffs = [diff(old, new, numbered=change.whole) for old, new in change.versions]
+    header = [f"--- {change.path}", f"+++ {change.path}"]
+    return [*header, *(line for each in diffs for line in each)] if all(diffs) else []
 
 
 def _appends(tool: str, arguments: Mapping[str, Any]) -> bool:
     adding = any(word in tool.lower() for word in ("append", "insert"))
     return adding or bool(arguments.get("append")) or arguments.get("mode") in ("a", "append")
-
-
-def _compared(old: str, new: str, path: str) -> list[str]:
-    if _too_long(old) or _too_long(new):
-        return []
-    before, after = (redact(text).split("\n") if text else [] for text in (old, new))
-    if not any(before[-1:] + after[-1:]):  # Both end their last line, so that is no line more.
-        before, after = before[:-1], after[:-1]
-    return list(difflib.unified_diff(before, after, path, path, lineterm=""))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from agentguard.approval.answers import Answer, Approver
 from agentguard.approval.stored import RequestTable
@@ -27,7 +27,9 @@ from agentguard.policy.engine.inputs import SessionSnapshot
 from agentguard.policy.engine.rules import RuleSet, parse, tool_pattern
 from agentguard.policy.grants import Grants
 from agentguard.policy.schema.steps import Step
-from agentguard.store import Store, stops
+from agentguard.store import MemoryStore, Store, stops
+
+T = TypeVar("T")
 
 _OTHER_GATE = denial(
     "This tool belongs to one gate, and was called inside a session of another, whose user and "
@@ -77,6 +79,14 @@ class GateState:
             with suppress(ValueError, TypeError):  # Some built-in functions have no signature.
                 defaults = {**defaults, **Signature(function).defaults}
         return GuardedTool(name, normalized(spec) if spec else known.spec, defaults, known.required)
+
+    async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
+        """For whatever may wait for the store, which must not hold up the event loop."""
+        import asyncio  # Slow to load, and sync programs do without it.
+
+        if isinstance(self.store, MemoryStore):
+            return work(*arguments)
+        return await asyncio.to_thread(work, *arguments)
 
     def announce_stop(
         self, session: SessionState | None, reason: str | None, *, everywhere: bool = False
@@ -225,6 +235,7 @@ class SessionState:
             private=record["private"],
             used=record["used"],
             plan=tuple(Step.model_construct(**step) for step in record["plan"]),
+            dropped=tuple(Step.model_construct(**step) for step in record["dropped"]),
         )
 
 

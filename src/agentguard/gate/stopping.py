@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from agentguard.core.decision import Finding, Verdict, refusal
 from agentguard.core.errors import Blocked
+from agentguard.store.locks import fork_safe_lock
 
 _POLL_SECONDS = 0.1
 
@@ -61,7 +62,7 @@ class StopWatcher:
 
     def __init__(self) -> None:
         self._watched: dict[object, _Watched] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._thread: threading.Thread | None = None
 
     def add(

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from agentguard.audit.recorder import Recorder
-from agentguard.policy.grants import Grants
+from agentguard.policy.grants import Grants, Remembered
 from agentguard.store import grants, stops
 from agentguard.store.protocol import Store
-
-Remembered: TypeAlias = tuple[str, str, float | None]
-"""A rule, its verdict, and the time at which it expires."""
 
 
 class StoreSnapshot(NamedTuple):

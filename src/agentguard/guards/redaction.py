@@ -27,6 +27,18 @@ def redact(text: str, name: object = None) -> str:
     return scanner.redact(text)
 
 
+def redact_lines(text: str) -> list[str]:
+    """As many lines as `text` has, even where one secret takes several."""
+    parts, end = [], 0
+    for secret in _scanner().find(text):
+        count = text.count("\n", secret.start, secret.end) + 1
+        parts += [text[end : secret.start], "\n".join([f"[REDACTED:{secret.kind}]"] * count)]
+        end = secret.end
+    lines = "".join([*parts, text[end:]]).split("\n")
+    # Taking one secret out can lay bare another that was run together with it.
+    return [redact(line) if "[REDACTED:" in line else line for line in lines]
+
+
 def redacted(value: object, change: Callable[[str, object], str] = redact) -> Any:
     """`value` as JSON data, without secrets."""
     return plain(value, change)

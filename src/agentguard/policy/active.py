@@ -53,7 +53,7 @@ class ActivePolicies:
         self.hosts = self._local.resolver.hosts
         if self._central is not None:
             self.hosts = BothMatchers(self.hosts, self._central.resolver.hosts)
-        self.remembered = lru_cache(maxsize=1024)(partial(as_rules, box=box))
+        self.remembered = lru_cache(maxsize=1024)(partial(as_rules, parsed={}, box=box))
 
     def decide(self, call: DecisionInput, session: SessionSnapshot) -> Evaluation:
         if call.spec is PLANNING and call.action is None and not self.closed(session):

@@ -6,14 +6,20 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TypeAlias
 
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError, StoreError
 from agentguard.guards.paths import PathSandbox
-from agentguard.policy.engine.rules import RuleSet, parse
+from agentguard.policy.engine.rules import Rule, RuleSet, parse
 from agentguard.store import records
 from agentguard.store.grants import KIND, put
 from agentguard.store.protocol import Store
+
+Remembered: TypeAlias = tuple[str, str, float | None]
+"""A rule, its verdict, and the time at which it expires."""
+
+_MAX_PARSED = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,15 +82,22 @@ def checked_rule(rule: str, verdict: str) -> str:
     return parse(rule, Verdict(verdict), PathSandbox("."), remembered=True).text
 
 
-def as_rules(remembered: Iterable[tuple[str, str, float | None]], box: PathSandbox) -> RuleSet:
-    """From a rule, a verdict and the time at which it expires."""
+def as_rules(
+    remembered: Iterable[Remembered], parsed: dict[Remembered, Rule], box: PathSandbox
+) -> RuleSet:
+    """`parsed` keeps the rules from call to call, so that a new grant costs the parse of one."""
+    if len(parsed) > _MAX_PARSED:
+        parsed.clear()
     rules = []
-    for text, verdict, expires in remembered:
-        try:
-            rules.append(parse(text, Verdict(verdict), box, remembered=True))
-            rules[-1].expires = expires
-        except PolicyError as error:
-            # An allowance that cannot be read is safe to pass over. A denial is not.
-            if verdict != Verdict.ALLOW:
+    for grant in remembered:
+        text, verdict, expires = grant
+        if (rule := parsed.get(grant)) is None:
+            try:
+                rule = parse(text, Verdict(verdict), box, remembered=True)
+            except PolicyError as error:
+                if verdict == Verdict.ALLOW:  # Safe to pass over, as a denial is not.
+                    continue
                 raise StoreError(f"a stored denial cannot be read; revoke it: {error}") from error
+            rule.expires, parsed[grant] = expires, rule
+        rules.append(rule)
     return RuleSet(rules)

@@ -1,4 +1,4 @@
-"""The decision order. Deciding has no side actions, so it may be repeated at will.
+"""The decision order. Deciding has no side effects, so it may be repeated at will.
 
 1. May this session call this tool at all?
 2. Which actions would the call take, and what do the guards make of them?
@@ -119,7 +119,7 @@ class _Evaluator:
 
         # 6. Of equally strict objections the first leads, so the most telling come first.
         if objections or generic:
-            decision = self._settle(objections + generic)
+            decision = self._settle(objections, generic)
         else:
             decision = max(allowances, key=_weight, default=UNDECIDED)
         return Evaluation(
@@ -187,16 +187,14 @@ class _Evaluator:
         return findings
 
     def _by_plan(self, checked: CheckedAction, allowed_by: Rule | None) -> Decision | list[Finding]:
-        if allowed_by and not allowed_by.remembered and boundaries.only_reads(checked):
+        steps = plans.StepMatcher(self.compiled, self.tool, self.arguments, self.actions, self.call)
+        free = allowed_by and not allowed_by.remembered and boundaries.only_reads(checked)
+        if allowed_by and free and not steps.matching(self.session.dropped):
             return allowed_by.allowance
         if self.step is None:
-            steps = plans.StepMatcher(
-                self.compiled, self.tool, self.arguments, self.actions, self.call.defaults
-            )
-            plan = self.session.plan if self.call.action is None else ()
-            self.step = steps.first_open(plan)
+            self.step = steps.first_open(self.session)
             if self.step is None:
-                return [steps.objection(plan)]
+                return [steps.objection(self.session)]
         return _PLANNED
 
     def _automatic(self, checked: CheckedAction) -> str | None:
@@ -236,12 +234,19 @@ class _Evaluator:
             reason += " needs approval."
         return Finding(ASK, reason, f"category.{category}", waivable=True)
 
-    def _settle(self, objections: list[Finding]) -> Decision:
-        decision = settle(objections)
-        if decision.verdict is ASK and not self.compiled.policy.approval.prompts:
-            reason = f"{decision.reason} This policy asks nobody, so that is denied."
+    def _settle(self, objections: list[Finding], generic: list[Finding]) -> Decision:
+        decision = settle(objections + generic)
+        if decision.verdict is not ASK:
+            return decision
+        # A yes answers every rule that asked, so each gets its say, once.
+        reasons = {decision.rule: decision.reason}
+        for finding in objections:
+            reasons.setdefault(finding.rule, finding.reason)
+        reason = " ".join(dict.fromkeys(reasons.values()))
+        if not self.compiled.policy.approval.prompts:
+            reason += " This policy asks nobody, so that is denied."
             return replace(decision, verdict=DENY, reason=reason)
-        return decision
+        return replace(decision, reason=reason)
 
 
 def _discards(checked: CheckedAction) -> bool:

@@ -56,6 +56,8 @@ class SessionSnapshot(NamedTuple):
     """The approved steps, with `times` counting down."""
     attrs: Mapping[str, Any] = _NOTHING
     """What the host says about the user: text, numbers, booleans, None, and tuples of those."""
+    dropped: tuple[Step, ...] = ()
+    """The proposed steps that the person left out."""
 
 
 class Evaluation(NamedTuple):

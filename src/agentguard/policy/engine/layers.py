@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
-from agentguard.core.decision import STRICTNESS
+from agentguard.core.decision import STRICTNESS, Verdict
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.decide import decide
 from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
@@ -44,11 +44,15 @@ def _stricter(one: Evaluation, other: Evaluation) -> Evaluation:
         (one, other), key=lambda evaluation: STRICTNESS[evaluation.decision.verdict]
     )
     findings = tuple(dict.fromkeys(strict.decision.findings + lax.decision.findings))
+    reason = strict.decision.reason
+    if lax.decision.verdict is Verdict.ASK is strict.decision.verdict:
+        unsaid = {f.rule: f.reason for f in lax.decision.findings if f.reason not in reason}
+        reason = " ".join([reason, *(t for t in unsaid.values() if t in lax.decision.reason)])
     budgets = dict(one.budgets)
     for pattern, most in other.budgets.items():
         budgets[pattern] = min(most, budgets.get(pattern, most))
     return one._replace(
-        decision=replace(strict.decision, findings=findings),
+        decision=replace(strict.decision, reason=reason, findings=findings),
         actions=max(one.actions, other.actions, key=len),
         asking=(*one.asking, *other.asking),
         budgets=budgets,

@@ -9,11 +9,13 @@ from typing import Any
 from agentguard.core.actions import Run
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.errors import PolicyError
+from agentguard.core.text import quoted
 from agentguard.core.values import SEQUENCES, fingerprint
 from agentguard.policy.engine.actions import CheckedAction, is_whole_command
 from agentguard.policy.engine.arguments import BadArgument
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.compiled_tool import CompiledTool
+from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
 from agentguard.policy.engine.rules import parse
 from agentguard.policy.schema.categories import SENSITIVE
 from agentguard.policy.schema.steps import Step
@@ -28,43 +30,66 @@ class StepMatcher:
         tool: CompiledTool,
         arguments: Mapping[str, Any],
         actions: list[CheckedAction],
-        defaults: Mapping[str, Any],
+        call: DecisionInput,
     ) -> None:
         self._resolver = compiled.resolver
         self._tool = tool
         self._arguments = arguments
         self._actions = actions
-        self._defaults = defaults
+        self._call = call
 
-    def first_open(self, plan: Sequence[Step]) -> int | None:
+    def first_open(self, session: SessionSnapshot) -> int | None:
         """The place of the step that this call would use up."""
+        dropped = self.matching(session.dropped)
         # Exact steps first, so that a call does not use up a pattern that another one needs.
-        steps = sorted(enumerate(plan), key=lambda pair: len(pair[1].patterns))
-        return next((place for place, step in steps if step.times and self._fits(step)), None)
+        for place, step in sorted(enumerate(session.plan), key=lambda pair: len(pair[1].patterns)):
+            if step.times and self._fits(step) and all(_narrows(step, each) for each in dropped):
+                return place
+        return None
 
-    def objection(self, plan: Sequence[Step]) -> Finding:
+    def matching(self, steps: Sequence[Step]) -> list[Step]:
+        return [step for step in steps if self._fits(step)]
+
+    def objection(self, session: SessionSnapshot) -> Finding:
+        own = [step for step in session.plan if step.tool == self._tool.name]
+        fitting, dropped = self.matching(own), self.matching(session.dropped)
+        if dropped and (not fitting or any(step.times for step in fitting)):
+            reason = "The person left this step out of the plan. Go on without it."
+            return Finding(Verdict.DENY, reason, "plan.dropped")
         reason = "This is not a step of an approved plan."
-        if own := [step for step in plan if step.tool == self._tool.name]:
-            why = "is used up" if any(map(self._fits, own)) else "has other arguments"
+        if own and self._call.action is None:
+            why = "is used up" if fitting else f"has {self._difference(own)}"
             reason = f"The plan's step for this tool {why}."
         advice = "Propose a new plan that has it, with `propose_plan`."
         return Finding(Verdict.DENY, f"{reason} {advice}", "plan.required")
 
+    def _difference(self, steps: Sequence[Step]) -> str:
+        """What sets the nearest step apart from this call."""
+        names = min(map(self._differing, steps), key=len)
+        return f"other arguments ({', '.join(map(quoted, names))})"
+
     def _fits(self, step: Step) -> bool:
-        named = step.arguments.keys() | step.patterns.keys()
-        if step.tool != self._tool.name or not named <= self._arguments.keys():
-            return False
+        is_call = self._call.action is None and step.tool == self._tool.name
+        return is_call and not self._differing(step)
+
+    def _differing(self, step: Step) -> list[str]:
+        """The arguments in which this call is not the step."""
+        named = [*step.arguments, *step.patterns]
+        if missing := [name for name in named if name not in self._arguments]:
+            return missing
         patterned = {name: self._arguments[name] for name in step.patterns}
         try:
             # Through the same checks, so that `a.txt` equals the absolute path it became.
-            planned = {**self._defaults, **step.arguments, **patterned}
+            planned = {**self._call.defaults, **step.arguments, **patterned}
             expected, _ = self._resolver.call(self._tool.declared, planned)
-            return all(
-                fingerprint(expected.get(name)) == fingerprint(value)
+            return [
+                name
                 for name, value in self._arguments.items()
-            ) and all(self._fits_pattern(name, text) for name, text in step.patterns.items())
+                if fingerprint(expected.get(name)) != fingerprint(value)
+                or (name in step.patterns and not self._fits_pattern(name, step.patterns[name]))
+            ]
         except (BadArgument, PolicyError):
-            return False
+            return [*self._arguments] or ["*"]
 
     def _fits_pattern(self, name: str, pattern: str) -> bool:
         declared, value = self._tool.declared, self._arguments[name]
@@ -100,3 +125,11 @@ class StepMatcher:
 
     def _test(self, rule: str) -> Callable[[CheckedAction], bool | None]:
         return parse(rule, Verdict.ALLOW, self._resolver.paths).test
+
+
+def _narrows(approved: Step, dropped: Step) -> bool:
+    """Of two steps that fit one call, the narrower is the one that the person meant."""
+    return all(
+        name in dropped.patterns and fnmatchcase(pattern, dropped.patterns[name])
+        for name, pattern in approved.patterns.items()
+    )
