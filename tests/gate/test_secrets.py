@@ -201,3 +201,21 @@ def test_what_a_body_requires_is_shown_and_audited_without_the_value(gate):
 def test_the_keys_of_a_result_are_redacted_and_no_entry_is_lost(gate):
     result = gate.call("crm", {}, lambda: {GITHUB_TOKEN: 1, GITHUB_TOKEN[:-1] + "x": 2})
     assert GITHUB_TOKEN[:12] not in str(result) and list(result.values()) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "asks"),
+    [
+        ("jail", {"command": "python3 -c \"open('a', 'w').write('[REDACTED:password]')\""}, True),
+        ("jail", {"command": "git apply <<'E'\n+p=[REDACTED:password]\nE"}, True),
+        ("post", {"url": "https://a.example/", "data": {"token": "[REDACTED:secret]"}}, True),
+        ("post", {"url": "https://a.example/", "data": b"t=%5BREDACTED%3Asecret%5D"}, True),
+        ("other", {"rows": [{"note": "\\[REDACTED:jwt\\]"}]}, True),
+        ("jail", {"command": "grep -F '[REDACTED:' notes"}, False),
+        ("get", {"url": "https://a.example/?q=[REDACTED:jwt]"}, False),
+        ("write", {"path": "a", "text": "REDACTED: a novel. [REDACTED]"}, False),
+    ],
+)
+def test_only_a_call_that_reads_may_hold_a_marker_unasked(tmp_path, tool, arguments, asks):
+    decision = make_gate(tmp_path, mode="allow_all").check(tool, arguments)
+    assert decision.rule == ("secret.marker" if asks else "mode.allow_all")

@@ -33,6 +33,8 @@ class Located(NamedTuple):
     names: tuple[str, ...]
     """Other absolute spellings of them, which deny rules must see too."""
     finding: Finding | None
+    link: str | None = None
+    """Where the last name itself lies, if it is a link."""
 
 
 def malformed(path: object) -> Finding | None:
@@ -118,7 +120,10 @@ class Locator:
         if "\\" in path or ":" in path or ". " in path or "./" in path or path[-1] in ". ":
             finding = _strictest([finding, self._as_windows_reads(action, path)])
         others = self._links.other_names(found.path)[0] if _has_other_names(found) else ()
-        return Located((found.path,), (*found.aliases, *others), finding)
+        link = found.link
+        if link and not (finding or self._disabled) and self._rules.writable(link) is None:
+            link = None  # Only a way in from outside, as a linked workspace is.
+        return Located((found.path,), (*found.aliases, *others), finding, link)
 
     def objection(
         self, action: PathAction, found: Resolved, searches: _Searches | None = None

@@ -43,6 +43,10 @@ class CheckedAction:
     confined: bool = False
     remark: str = ""
     """Why the classifier does not find a command read-only."""
+    link: str | None = None
+    """The link that leads to `paths`, if the path ends in one."""
+    leads_to: str | None = None
+    """Set on the action that is about such a link itself."""
 
     @property
     def target(self) -> str:
@@ -77,8 +81,9 @@ class ActionResolver:
     ) -> tuple[dict[str, Any], list[CheckedAction]]:
         """The checked arguments, which are what the body gets, and the actions of the call."""
         arguments, actions = dict(given), list[CheckedAction]()
+        writes = any(kind is Write for _, kind in tool.paths)
         for argument, kind in tool.paths:
-            self._paths(argument, kind, tool.spec.recursive, arguments, actions)
+            self._paths(argument, kind, tool.spec.recursive, arguments, actions, keep_links=writes)
         if tool.fetches:
             self._urls(tool, arguments, actions)
         if tool.runs:
@@ -120,7 +125,11 @@ class ActionResolver:
         recursive: bool,
         arguments: dict[str, Any],
         actions: list[CheckedAction],
+        *,
+        keep_links: bool = False,
     ) -> None:
+        """A tool that writes may delete or move a link, so it gets the link and both are judged."""
+
         def check(value: object) -> object:
             text = os.fspath(value) if isinstance(value, os.PathLike) else value
             if not isinstance(text, str):
@@ -128,11 +137,14 @@ class ActionResolver:
             actions.append(checked := self._path(kind(text, recursive=recursive), False))
             if not checked.paths:
                 return value
-            if self._guards:
-                checked.action = kind(checked.paths[0], recursive=recursive)
-            return (
-                type(value)(checked.paths[0]) if isinstance(value, PurePath) else checked.paths[0]
-            )
+            path = checked.paths[0]
+            if self._guards or checked.link:
+                checked.action = kind(path, recursive=recursive)
+            if keep_links and (link := checked.link):
+                itself = replace(checked, action=kind(link), findings=[], paths=(link,), names=())
+                actions.append(replace(itself, link=None, leads_to=path))
+                path = link
+            return type(value)(path) if isinstance(value, PurePath) else path
 
         argument.replace(arguments, check)
 
@@ -174,9 +186,9 @@ class ActionResolver:
         place = self.paths.locate(action)
         kind, category = ("read", "read") if isinstance(action, Read) else ("write", "file_write")
         findings = [place.finding] if place.finding else []
-        return CheckedAction(
-            action, kind, category, findings, place.paths, place.names, confined=confined
-        )
+        checked = CheckedAction(action, kind, category, findings, place.paths, place.names)
+        checked.confined, checked.link = confined, place.link
+        return checked
 
     def _url(self, action: Fetch) -> CheckedAction:
         reads = action.method.upper() in ("GET", "HEAD") and not action.body

@@ -10,7 +10,7 @@ from typing import Any
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.policy.engine.actions import CheckedAction, describe
-from agentguard.policy.engine.arguments import BadArgument
+from agentguard.policy.engine.arguments import BadArgument, DeclaredArguments
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.conditions import Result
 from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
@@ -31,7 +31,9 @@ class RuleMatcher:
         arguments: Mapping[str, Any],
         actions: list[CheckedAction],
         root: str,
+        declared: DeclaredArguments,
     ) -> None:
+        self._declared = declared
         self._call = call
         self._arguments = arguments
         self._actions = actions
@@ -76,10 +78,22 @@ class RuleMatcher:
             relative = {path: path.removeprefix(root).replace(os.sep, "/") for path in paths}
             try:
                 allowing = rule.verdict is Verdict.ALLOW
-                self._held[rule] = rule.when.hold(self._arguments, relative, allowing=allowing)
+                held = {rule.when.hold(a, relative, allowing=allowing) for a in self._readings()}
+                order = (False, None, True) if allowing else (True, None, False)
+                self._held[rule] = next(result for result in order if result in held)
             except BadArgument:
                 self._held[rule] = None
         return self._held[rule]
+
+    def _readings(self) -> list[Mapping[str, Any]]:
+        """The arguments as they are and, if they name links, with what those lead to."""
+        targets = {each.target: each.leads_to for each in self._actions if each.leads_to}
+        if not targets:
+            return [self._arguments]
+        followed = dict(self._arguments)
+        for argument, _ in self._declared.paths:
+            argument.replace(followed, lambda path: targets.get(os.fspath(path), path))
+        return [self._arguments, followed]
 
 
 def _objection(rule: Rule, checked: CheckedAction, hit: Result, holds: Result) -> Finding:

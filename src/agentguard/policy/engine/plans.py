@@ -98,7 +98,8 @@ class StepMatcher:
             return self._fits_command(pattern)
         if any(argument.name == name for argument, _ in declared.paths):
             covers = self._test(f"read({pattern if '/' in pattern else f'./{pattern}'})")
-            return all(covers(e) for e in self._actions if e.target in map(str, values))
+            given = set(map(str, values))
+            return all(covers(e) for e in self._actions if e.target in given or e.link in given)
         if any(argument.name == name for argument in declared.fetches):
             # A wildcard must not reach from the host into the path, or the other way.
             origin = pattern.split("/")[:3]

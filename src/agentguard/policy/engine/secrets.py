@@ -9,8 +9,8 @@ from typing import Any
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.core.values import texts
-from agentguard.policy.engine.actions import CheckedAction
-from agentguard.policy.engine.boundaries import denial
+from agentguard.policy.engine.actions import CheckedAction, is_whole_command
+from agentguard.policy.engine.boundaries import denial, only_reads
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.compiled_tool import CompiledTool
 from agentguard.policy.engine.rules import names_tool
@@ -18,10 +18,12 @@ from agentguard.policy.engine.rules import names_tool
 # Normalising a URL escapes the braces in its path, and the colon in its password.
 REFERENCE = re.compile(r"(?:\{\{|%7B%7B)secret(?::|%3A)([\w.-]+)(?:\}\}|%7D%7D)")
 
+# As it is, in a form's encoding, and escaped for HTML, Markdown or a shell.
+_MARKER = re.compile(r"REDACTED(?:(?<=\[REDACTED)|(?<=%5[Bb]REDACTED)|(?<=;REDACTED))\\?(?::|%3[Aa])")
 _WRITES_MARKER = Finding(
     Verdict.ASK,
-    "This would write `[REDACTED:...]` to a file, where the real value would be lost. "
-    "Change only the lines that need it.",
+    "The call holds `[REDACTED:...]`. If that is written in place of the real value, the value "
+    "is lost. Change only the parts that need it.",
     "secret.marker",
 )
 
@@ -58,10 +60,10 @@ def referenced(value: object) -> frozenset[str]:
 
 
 def _writes_marker(actions: list[CheckedAction], arguments: Mapping[str, Any]) -> bool:
-    """An agent that read a redacted file may write it back whole."""
+    """An agent that read something redacted may write it back whole, by any road."""
     for checked in actions:
-        if checked.kind == "write":
-            return any("[REDACTED:" in text for text in texts(arguments))
+        if not only_reads(checked) and not is_whole_command(checked):
+            return any(map(_MARKER.search, texts(arguments)))
     return False
 
 
