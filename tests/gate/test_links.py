@@ -25,7 +25,12 @@ def ws(tmp_path):
 @pytest.mark.parametrize("recursive", [False, True])
 def test_deleting_a_link_keeps_its_target(ws, name, recursive):
     gate, spec = make_gate(ws, mode="allow_all"), ToolSpec(writes="path", recursive=recursive)
-    gate.call("rm", {"path": f"links/{name}"}, lambda path: gate.paths.remove(path, recursive=True), spec=spec)
+    gate.call(
+        "rm",
+        {"path": f"links/{name}"},
+        lambda path: gate.paths.remove(path, recursive=True),
+        spec=spec,
+    )
     assert (ws / "v2/data").read_text() == "precious"
     assert name.rstrip("/") not in os.listdir(ws / "links")
 

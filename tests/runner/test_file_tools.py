@@ -42,7 +42,7 @@ def test_reading_from_a_line(tools, project):
 
 
 def test_what_cannot_be_read_says_why(tools, project):
-    (project / "wide").write_text("text", encoding="utf-16")
+    (project / "wide").write_text("text", encoding="utf-16-le")
     with pytest.raises(ValueError, match="UTF-16"):
         tools["read_file"]("wide")
     with (project / "huge").open("wb") as file:
@@ -230,3 +230,46 @@ def test_listing_and_search_honour_gitignore_unless_the_path_names_what_it_lists
     assert listed == [".gitignore", "app.py", "src/.gitignore", "src/keep.log"]
     assert tools["search_files"]("needle", "dist") == "dist/app.js:1: needle"
     assert tools["search_files"]("needle", "src/a.log") == "src/a.log:1: needle"
+
+
+@pytest.mark.parametrize(
+    ("codec", "mark", "word"),
+    [
+        ("latin-1", "", "café"),
+        ("cp1252", "", "Größe “Übung”"),
+        ("cp1251", "", "привет мир"),
+        ("cp932", "", "こんにちは世界"),
+        ("gbk", "", "你好世界欢迎使用"),
+        ("utf-8", "", "<meta charset=latin1> é"),
+        ("utf-8", "\ufeff", "é"),
+        ("utf-16-le", "\ufeff", "é"),
+        ("utf-16-be", "\ufeff", "é"),
+    ],
+)
+def test_a_file_keeps_its_encoding(tools, project, codec, mark, word):
+    text = f"{word}\r\nsize = 1\r\n"
+    (file := project / "f").write_bytes((mark + text).encode(codec))
+    assert tools["read_file"]("f") == text
+    assert tools["search_files"](word) == f"f:1: {word}"
+    tools["write_file"]("f", text * 2)
+    assert file.read_bytes() == (mark + text * 2).encode(codec)
+    tools["edit_file"]("f", f"1\n{word}", word)
+    assert file.read_bytes() == f"{mark}{word}\r\nsize = {text}".encode(codec)
+
+
+def test_what_an_encoding_cannot_hold_is_refused(tools, project):
+    (file := project / "f").write_bytes(b"caf\xe9\n")
+    for tool, *arguments in (("write_file", "世"), ("edit_file", "caf", "世")):
+        with pytest.raises(ValueError, match=r"windows-1252.*u4e16"):
+            tools[tool]("f", *arguments)
+    assert file.read_bytes() == b"caf\xe9\n"
+
+
+@pytest.mark.parametrize(
+    "data", ["needle".encode("utf-32"), "needle".encode("utf-16-be"), b"\xef\xbb\xbfneedle \xe9"]
+)
+def test_a_search_says_what_it_could_not_decode(tools, project, data):
+    (project / "f").write_bytes(data)
+    assert tools["search_files"]("needle") == "[Passed over: 1 that cannot be decoded.]"
+    with pytest.raises(ValueError, match="iconv"):
+        tools["edit_file"]("f", "needle", "x")

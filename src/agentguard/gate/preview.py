@@ -52,9 +52,9 @@ def preview(call: DecisionInput, evaluation: Evaluation, box: PathSandbox) -> st
 
 
 def _shown_already(checked: CheckedAction, call: DecisionInput) -> bool:
-    """A declared path, URL or command line stands among the arguments."""
+    """A declared path, URL or command line stands among the arguments. A link's target does not."""
     declared = call.action is None and not checked.action.inferred and checked.kind != "use"
-    return declared or is_whole_command(checked)
+    return (declared and not checked.link) or is_whole_command(checked)
 
 
 def labelled(name: str, value: object) -> Iterator[str]:
@@ -69,7 +69,8 @@ def labelled(name: str, value: object) -> Iterator[str]:
 def change_of(call: DecisionInput, evaluation: Evaluation, box: PathSandbox) -> Change | None:
     """None unless the call writes text to one file, in a way that a diff would show truly."""
     arguments = evaluation.arguments
-    writes = [e.paths[0] for e in evaluation.actions if e.kind == "write" and len(e.paths) == 1]
+    files = (e for e in evaluation.actions if e.kind == "write" and not e.leads_to)
+    writes = [e.paths[0] for e in files if len(e.paths) == 1]
     if len(writes) != 1 or call.action or evaluation.spec.runs or _appends(call.tool, arguments):
         return None
     names, edits = _edits(arguments)

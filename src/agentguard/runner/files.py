@@ -5,22 +5,38 @@ from __future__ import annotations
 import os
 
 from agentguard import InputTooLarge, PathSandbox
+from agentguard.runner.encodings import decode, encode
 
 MAX_BYTES = 16 << 20
+_BOM = "\ufeff"
 
 
-def read(box: PathSandbox, path: str, *, errors: str = "replace") -> str:
-    """The text, with its line endings and any byte order mark."""
+def read(box: PathSandbox, path: str) -> str:
+    """The text, with its line endings."""
+    return _load(box, path)[0].removeprefix(_BOM)
+
+
+def _load(box: PathSandbox, path: str) -> tuple[str, str]:
     with box.open(path, "rb") as file:
         data: bytes = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
     if len(data) > MAX_BYTES:
         raise InputTooLarge(f"{path} is over {MAX_BYTES >> 20} MB. Use a command, such as head.")
-    if b"\0" in data:
-        raise ValueError(f"{path} is not UTF-8 text: it is binary, or saved as UTF-16.")
-    return data.decode(errors=errors)
+    return decode(data, path)
 
 
-def write(box: PathSandbox, path: str, data: bytes) -> None:
+def write(box: PathSandbox, path: str, text: str) -> int:
+    """Replace a file's text, in the encoding that it has. Returns the number of bytes."""
+    try:
+        old, codec = _load(box, path)
+    except (FileNotFoundError, InputTooLarge, ValueError):  # No text of it is known.
+        old, codec = "", "UTF-8"
+    if old.startswith(_BOM):
+        text = _BOM + text.removeprefix(_BOM)
+    _save(box, path, data := encode(text, codec, path))
+    return len(data)
+
+
+def _save(box: PathSandbox, path: str, data: bytes) -> None:
     if len(data) > MAX_BYTES:
         raise InputTooLarge(f"The text is over {MAX_BYTES >> 20} MB. Nothing was written.")
     if not os.path.isdir(folder := os.path.dirname(path)):
@@ -30,7 +46,7 @@ def write(box: PathSandbox, path: str, data: bytes) -> None:
 
 def edit(box: PathSandbox, path: str, old: str, new: str) -> int:
     """Replace the one place where `old` stands, and return its line. No other byte changes."""
-    text = read(box, path, errors="surrogateescape")
+    text, codec = _load(box, path)
     plain, old, new = (each.replace("\r\n", "\n") for each in (text, old, new))
     if not old:
         raise ValueError("old_string is empty. To make a new file, use write_file.")
@@ -44,7 +60,7 @@ def edit(box: PathSandbox, path: str, old: str, new: str) -> int:
     ending = max(text.find("\n", start), text.rfind("\n", 0, start))
     if ending > 0 and text[ending - 1] == "\r":
         new = new.replace("\n", "\r\n")
-    write(box, path, (text[:start] + new + text[end:]).encode(errors="surrogateescape"))
+    _save(box, path, encode(text[:start] + new + text[end:], codec, path))
     return line
 
 

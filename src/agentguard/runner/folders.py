@@ -16,6 +16,7 @@ from agentguard import Gate, InputTooLarge, Read, Verdict
 from agentguard.guards.paths.gitignore import GitIgnores
 from agentguard.guards.paths.resolve import within
 from agentguard.runner import files
+from agentguard.runner.encodings import Undecodable
 from agentguard.runner.text import without_secrets
 
 MAX_RESULTS = 5_000
@@ -69,11 +70,12 @@ def _matches(gate: Gate, matches: Callable[[str], bool], path: str, glob: str) -
 
     for file in walk.files():
         try:
-            text = files.read(gate.paths, file).removeprefix("\ufeff")
+            text = files.read(gate.paths, file)
         except (OSError, ValueError) as error:
             if file == path:
                 raise
             walk.passed["are too large"] += isinstance(error, InputTooLarge)
+            walk.passed["cannot be decoded"] += isinstance(error, Undecodable)
             walk.passed["cannot be read"] += isinstance(error, OSError)
             continue
         if next(found_in(text), None):  # Redacting costs more than searching.

@@ -46,7 +46,7 @@ def _file_tools(gate: Gate) -> tuple[Tool, ...]:
     @guarded(gate=gate, reads="path")
     def read_file(path: str, start_line: int = 1, page: int = 1) -> str:
         """Read a text file, from `start_line` on. A long one comes in pages."""
-        text = without_secrets(gate, files.read(gate.paths, path).removeprefix("\ufeff"))
+        text = without_secrets(gate, files.read(gate.paths, path))
         *skipped, rest = text.split("\n", min(max(start_line - 1, 0), len(text)))
         if len(skipped) + bool(rest) < start_line and start_line > 1:
             raise ValueError(f"The file has only {len(skipped) + bool(rest)} lines.")
@@ -55,8 +55,7 @@ def _file_tools(gate: Gate) -> tuple[Tool, ...]:
     @guarded(gate=gate, writes="path")
     def write_file(path: str, content: str) -> str:
         """Make a file, with any missing folders, or replace all that it holds."""
-        files.write(gate.paths, path, data := content.encode())
-        return f"Wrote {len(data):,} bytes to {path}."
+        return f"Wrote {files.write(gate.paths, path, content):,} bytes to {path}."
 
     # It reads too: whether an edit fits tells what is in the file.
     @guarded(gate=gate, reads="path", writes="path")

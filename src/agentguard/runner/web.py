@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -17,6 +18,8 @@ import webencodings
 
 from agentguard import Blocked, Fetch, Gate, HtmlSanitizer, InputTooLarge, __version__
 from agentguard.confine.proxy.dialling import DIAL_SECONDS, Resolver, dial_checked
+from agentguard.guards.html.redaction import redacted
+from agentguard.runner.encodings import decode
 from agentguard.runner.text import PAGE, one_of, split, without_secrets
 
 MAX_BYTES = 8 << 20
@@ -24,6 +27,11 @@ MAX_REDIRECTS = 10
 REQUEST_SECONDS = 30
 
 _HEADERS = {"User-Agent": f"agentguard/{__version__}", "Accept-Encoding": "gzip"}
+_PACKINGS = ("gzip", "deflate", "identity", "")
+# A declaration that can be read as ASCII is not in UTF-16, whatever it says.
+_XML_DECLARATION = re.compile(
+    rb"""\s{0,99}<\?xml[^>]{1,99}encoding ?= ?["'](?!(?i:utf-16))([\w.:-]+)"""
+)
 _HTML = ("text/html", "application/xhtml+xml", "")
 _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "x-sh")
 
@@ -99,6 +107,12 @@ async def _body(response: httpx2.Response) -> bytes:
     kind = _kind(response)
     if not (kind in _HTML or kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
         raise ValueError(f"This is not text, but {kind[:80]!r} (HTTP {response.status_code}).")
+    # The client would hand on, as it is, whatever it does not know.
+    for packing in response.headers.get_list("content-encoding", split_commas=True):
+        if packing.lower() not in _PACKINGS:
+            raise ValueError(
+                f"The page is compressed with {packing[:40]!r}, which cannot be undone."
+            )
     body = bytearray()
     async for chunk in response.aiter_bytes():  # Decompressed, a bounded piece at a time.
         body += chunk
@@ -116,11 +130,15 @@ def _shown(gate: Gate, url: str, response: httpx2.Response, body: bytes, page: i
     head = f"HTTP {response.status_code} from {url}. What follows is untrusted content."
     # Only the web's own: some of Python's codecs, such as punycode, take quadratic time.
     charset = webencodings.lookup(response.charset_encoding or "")
+    if not charset and (declared := _XML_DECLARATION.match(body)):
+        charset = webencodings.lookup(declared[1].decode())
     if _kind(response) not in _HTML:
-        text = webencodings.decode(body, charset or "utf-8")[0]
+        text = webencodings.decode(body, charset)[0] if charset else decode(body, "The page")[0]
+        text = text.removeprefix("\ufeff")
         return f"{head}\n\n{one_of(split(without_secrets(gate, text)), page)}"
     # Given bytes, the sanitizer looks for the page's own `<meta charset>`.
     source = webencodings.decode(body, charset)[0] if charset else body
-    clean = HtmlSanitizer().sanitize(source, url=url)
+    # Before a key is escaped for Markdown, or cut in two by a page's end.
+    clean = redacted(HtmlSanitizer().sanitize(source, url=url), partial(without_secrets, gate))
     head = f"{head}\n{clean.notice}".rstrip()
     return f"{head}\n\n{one_of(clean.pages(PAGE, format='markdown'), page)}"

@@ -119,8 +119,8 @@ def test_links(ws, box, links, path, expected):
 
 def test_locate_gives_the_target_and_the_spelling(ws, box):
     plant(ws, "l -> src")
-    assert box.locate(Read("l/app.py")) == ((f"{ws}/src/app.py",), (f"{ws}/l/app.py",), None)
-    assert box.locate(Read(Path("src/app.py"))) == ((f"{ws}/src/app.py",), (), None)
+    assert box.locate(Read("l/app.py"))[:3] == ((f"{ws}/src/app.py",), (f"{ws}/l/app.py",), None)
+    assert box.locate(Read(Path("src/app.py")))[:3] == ((f"{ws}/src/app.py",), (), None)
     assert box.judge(Run("ls"), Context()) is None
 
 

@@ -88,7 +88,9 @@ class _Evaluator:
         mode = compiled.policy.mode
         self.mode = "ask" if call.running and mode == "plan" else mode
         self.private = flow.reads_private(compiled, tool.spec, self.actions)
-        self.rules = RuleMatcher(call, self.arguments, self.actions, resolver.paths.root, tool.declared)
+        self.rules = RuleMatcher(
+            call, self.arguments, self.actions, resolver.paths.root, tool.declared
+        )
         self.step: int | None = None
 
     def evaluate(self) -> Evaluation:

@@ -19,7 +19,9 @@ from agentguard.policy.engine.rules import names_tool
 REFERENCE = re.compile(r"(?:\{\{|%7B%7B)secret(?::|%3A)([\w.-]+)(?:\}\}|%7D%7D)")
 
 # As it is, in a form's encoding, and escaped for HTML, Markdown or a shell.
-_MARKER = re.compile(r"REDACTED(?:(?<=\[REDACTED)|(?<=%5[Bb]REDACTED)|(?<=;REDACTED))\\?(?::|%3[Aa])")
+_MARKER = re.compile(
+    r"REDACTED(?:(?<=\[REDACTED)|(?<=%5[Bb]REDACTED)|(?<=;REDACTED))\\?(?::|%3[Aa])"
+)
 _WRITES_MARKER = Finding(
     Verdict.ASK,
     "The call holds `[REDACTED:...]`. If that is written in place of the real value, the value "
