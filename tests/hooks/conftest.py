@@ -1,4 +1,4 @@
-"""The payloads here are written to the agents' documented shapes. No agent is launched."""
+"""The payloads here have the shapes that the agents send. tests/clients runs the agents."""
 
 import gc
 import json
@@ -29,6 +29,11 @@ class Hook:
         self.policy.write_text(f'extends = "coding"\n{text}')
 
     def payload(self, agent, tool, tool_input, **fields):
+        transcripts = {
+            "claude": ".claude/projects/-project/one.jsonl",
+            "codex": ".codex/sessions/rollout-one.jsonl",
+            "gemini": ".gemini/tmp/project/chats/session-one.jsonl",
+        }
         own = {
             "claude": {"permission_mode": "default", "tool_use_id": "toolu_01"},
             "codex": {"permission_mode": "default", "tool_use_id": "call_1", "turn_id": "1"},
@@ -36,7 +41,7 @@ class Hook:
         }
         return {
             "session_id": "one",
-            "transcript_path": str(self.home / "transcript.jsonl"),
+            "transcript_path": str(self.home / transcripts[agent]),
             "cwd": str(self.project),
             "hook_event_name": EVENTS[agent],
             "tool_name": tool,
@@ -76,5 +81,8 @@ def hook(tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(hook.home))
     monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(hook.project))
-    monkeypatch.delenv("AGENTGUARD_STORE", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(hook.home / "state"))
+    monkeypatch.setenv("CLAUDE_CODE_TMPDIR", str(hook.home / "tmp"))
+    for name in ("AGENTGUARD_STORE", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_SESSION_ID"):
+        monkeypatch.delenv(name, raising=False)
     return hook

@@ -120,12 +120,29 @@ def test_a_stop_reaches_the_hook(stored):
     assert stored("claude", "Bash", {"command": "ls"}) == "deny"
 
 
-def test_a_call_that_nobody_can_be_asked_about_is_audited(hook):
-    hook.options += ["--audit", str(hook.audit)]
-    hook("codex", *TEST)
-    [event] = hook.events()
-    assert (event["verdict"], event["outcome"], event["agent"]) == ("ask", "blocked", "codex")
-    assert event["arguments"] == TEST[1]
+def test_without_a_store_of_its_own_the_hook_still_remembers(hook):
+    hook.write_policy("budgets.Read = 1")
+    read = ("claude", "Read", {"file_path": "README.md"})
+    assert [hook(*read), hook(*read), hook("codex", *TEST)] == ["allow", "deny", "deny"]
+    request = re.search(r"approve (\w+)", hook.reason)[1]
+    assert CliRunner().invoke(main, ["approvals", "approve", request]).exit_code == 0
+    assert hook("codex", *TEST) is None
+    assert "hooks.db" in CliRunner().invoke(main, ["stop"]).stderr
+    assert hook(*read, session_id="two") == "deny"
+
+
+def test_gemini_asks_by_itself_if_it_is_known_to(hook, monkeypatch):
+    test = ("gemini", "run_shell_command", {"command": "npm test", "dir_path": "src"})
+    monkeypatch.setenv("GEMINI_SESSION_ID", "of the Gemini that started this one")
+    assert hook(*test) == "deny"
+    monkeypatch.setenv("GEMINI_SESSION_ID", "one")
+    assert hook(*test) == "ask"
+    assert "npm test" in hook.output["systemMessage"]
+    checked = {"command": "npm test", "dir_path": str(hook.project / "src")}
+    assert hook.output["hookSpecificOutput"]["tool_input"] == checked
+    # This tool would run without the prompt.
+    hook.write_policy('ask = ["invoke_agent"]')
+    assert hook("gemini", "invoke_agent", {"agent_name": "a"}) == "deny"
 
 
 @pytest.mark.parametrize("policy", ["", 'mode = "allow_all"'])
@@ -136,10 +153,8 @@ def test_the_agent_cannot_run_the_command_that_approves(stored, policy):
     assert stored("codex", "Bash", {"command": command}) == "deny"
 
 
-def test_roots_open_claudes_plans_and_other_folders(hook):
-    plan = ("claude", "Write", {"file_path": str(hook.home / ".claude/plans/a.md")})
+def test_roots_open_other_folders(hook):
     picture = {"file_path": str(hook.home / "Pictures/a.png")}
-    assert hook(*plan, permission_mode="plan") == "deny" and "paths.roots" in hook.reason
-    hook.write_policy('paths = { roots = ["~/.claude/plans"], read_only_roots = ["~/Pictures"] }')
-    assert hook(*plan, permission_mode="plan") is None
+    assert hook("claude", "Read", picture) == "deny" and "roots" in hook.reason
+    hook.write_policy('paths.read_only_roots = ["~/Pictures"]')
     assert [hook("claude", tool, picture) for tool in ("Read", "Write")] == ["allow", "deny"]

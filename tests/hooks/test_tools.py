@@ -9,7 +9,7 @@ deny = ["shell(git push *)"]
 paths = { deny = ["secrets/"], read_only = ["vendor/"] }
 network = { allow = ["python.org"], deny = ["bad.example"] }
 """
-ASKS = "approval.no_approver"
+ASKS = "approval.pending"
 
 
 def patch(*lines):
@@ -148,7 +148,7 @@ def test_a_patch_inside_a_codex_command_is_read_too(hook, start, expected):
         ("web_fetch", {"prompt": "Read https://new.example/"}, ASKS),
         ("web_fetch", {"prompt": "Read bad.example"}, "no URL"),
         ("google_web_search", {"query": "x"}, None),
-        ("save_memory", {"fact": "x"}, ASKS),
+        ("save_memory", {"fact": "x"}, None),
         ("new_tool", {}, ASKS),
     ],
 )

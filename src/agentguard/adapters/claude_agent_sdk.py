@@ -21,6 +21,7 @@ from agentguard.adapters.claude_tools import (
     can_ask,
     is_left_to_claude,
     judged,
+    spec_for,
     updated_input,
 )
 from agentguard.adapters.results import map_values, unwrap_result, wrap_result
@@ -173,9 +174,8 @@ class _Hooks:
 def _call(data: Any) -> FrameworkCall:
     name = data["tool_name"]
     arguments = judged(name, data["tool_input"], data.get("cwd"))
-    return FrameworkCall(
-        FrameworkTool(name, spec=SPECS.get(name)), arguments, data["tool_use_id"], data
-    )
+    tool = FrameworkTool(name, spec=spec_for(name, data["tool_input"]))
+    return FrameworkCall(tool, arguments, data["tool_use_id"], data)
 
 
 def _reason(error: Exception) -> str:

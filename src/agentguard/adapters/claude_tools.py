@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from agentguard.core.calls import ToolSpec
@@ -16,13 +17,17 @@ from agentguard.core.calls import ToolSpec
 # They touch only the agent's own state. A sub-agent's calls reach the hook one by one.
 _BOOKKEEPING = (
     "Agent",
-    "AskUserQuestion",
     "BashOutput",
+    "CronDelete",
     "CronList",
     "EnterPlanMode",
-    "ExitPlanMode",
     "KillShell",
+    "ListAgents",
     "ListMcpResourcesTool",
+    "ReadNotifications",
+    "RefreshMcpTools",
+    "ReportFindings",
+    "ScheduleWakeup",
     "StructuredOutput",
     "Task",
     "TaskCreate",
@@ -33,6 +38,17 @@ _BOOKKEEPING = (
     "TaskUpdate",
     "TodoWrite",
     "ToolSearch",
+)
+# Bookkeeping too, but Claude has questions of its own about these, which an `allow` would skip.
+_LEFT_TO_CLAUDE = (
+    "AskUserQuestion",
+    "CronCreate",
+    "EnterWorktree",
+    "ExitPlanMode",
+    "ExitWorktree",
+    "ProposeGoal",
+    "SendMessage",
+    "Skill",
 )
 
 SPECS: Mapping[str, ToolSpec] = {
@@ -49,13 +65,26 @@ SPECS: Mapping[str, ToolSpec] = {
     "Grep": ToolSpec(reads=("path", "within?")),
     "WebFetch": ToolSpec(fetches="url", untrusted=True),
     "WebSearch": ToolSpec(category="search", untrusted=True),
-    "Artifact": ToolSpec(category="publishing"),
-    **dict.fromkeys(_BOOKKEEPING, ToolSpec(verdict="allow")),
+    "Artifact": ToolSpec(
+        reads=("file_path?", "file_paths?"), writes="out_dir?", category="publishing"
+    ),
+    **dict.fromkeys((*_BOOKKEEPING, *_LEFT_TO_CLAUDE), ToolSpec(verdict="allow")),
 }
 
-_INTERACTIVE = ("AskUserQuestion", "ExitPlanMode")
-_PATHS = ("file_path", "notebook_path", "filePath", "path")
+_ARTIFACT_READS = ("list", "list_assets", "list_types", "read", "read_asset", "status")
+_PATHS = ("file_path", "file_paths", "notebook_path", "filePath", "path", "out_dir")
 _ADDED = ("cwd", "url", "within")
+
+
+def spec_for(tool: str, tool_input: Mapping[str, Any]) -> ToolSpec | None:
+    """A tool's spec, for the few whose input changes what they do."""
+    if tool in ("Agent", "Task") and tool_input.get("isolation") == "remote":
+        return ToolSpec(category="remote_agent", untrusted=True)  # No hook sees its calls.
+    if tool == "Artifact" and tool_input.get("action") in _ARTIFACT_READS:
+        return replace(SPECS[tool], category="read", untrusted=True)
+    if tool == "ExitWorktree" and tool_input.get("discard_changes"):
+        return ToolSpec(category="file_write")
+    return SPECS.get(tool)
 
 
 def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[str, Any]:
@@ -72,8 +101,8 @@ def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[st
     if tool in ("Glob", "Grep"):
         arguments["path"] = arguments.get("path") or "."
     for name in _PATHS if spec.reads or spec.writes else ():
-        if cwd and isinstance(path := arguments.get(name), str) and path[:1] not in ("", "~"):
-            arguments[name] = os.path.join(cwd, path)
+        if cwd and name in arguments:
+            arguments[name] = _from_folder(cwd, arguments[name])
     if tool in ("Glob", "Grep"):
         arguments["within"] = _within(tool, arguments)
     if tool == "Monitor":
@@ -100,7 +129,7 @@ def is_left_to_claude(call: Mapping[str, Any]) -> bool:
     own sandbox and plan mode, of which the policy knows nothing.
     """
     return bool(
-        call["tool_name"] in _INTERACTIVE
+        call["tool_name"] in _LEFT_TO_CLAUDE
         or call["tool_input"].get("dangerouslyDisableSandbox")
         or call.get("permission_mode") == "plan"
     )
@@ -109,6 +138,12 @@ def is_left_to_claude(call: Mapping[str, Any]) -> bool:
 def can_ask(call: Mapping[str, Any]) -> bool:
     """Whether a hook's `ask` is sure to reach a person, given the hook's input."""
     return call.get("permission_mode") not in ("bypassPermissions", "dontAsk")
+
+
+def _from_folder(cwd: str, path: Any) -> Any:
+    if isinstance(path, list):
+        return [_from_folder(cwd, each) for each in path]
+    return os.path.join(cwd, path) if isinstance(path, str) and path[:1] not in ("", "~") else path
 
 
 def _within(tool: str, arguments: Mapping[str, Any]) -> str | None:

@@ -15,7 +15,13 @@ from typing import Any
 
 import click
 
-from agentguard.cli.common.options import audit_option, load_policy, open_gate, store_option
+from agentguard.cli.common.options import (
+    audit_option,
+    hook_store,
+    load_policy,
+    open_gate,
+    store_option,
+)
 from agentguard.core.text import printable
 from agentguard.hooks.protocol import MAX_BYTES, agent_named, read_payload
 
@@ -56,6 +62,7 @@ def command(agent: str, timeout: float, settings: bool, **given: str | None) -> 
 
 
 def _answer(name: str, given: dict[str, str | None]) -> dict[str, Any] | None:
+    from agentguard.hooks import own_files
     from agentguard.hooks.answering import answer, workspace_for
 
     agent = agent_named(name)
@@ -64,7 +71,8 @@ def _answer(name: str, given: dict[str, str | None]) -> dict[str, Any] | None:
     paths = _anchored(given, os.environ.get(agent.PROJECT_VARIABLE or "", "."))
     workspace = paths.get("workspace") or workspace_for(paths["policy"], agent, payload)
     policy = load_policy(paths["policy"], workspace)
-    gate = open_gate(policy, store=paths.get("store"), audit=paths.get("audit"))
+    policy = own_files.opened(policy, *own_files.folders_for(agent, payload))
+    gate = open_gate(policy, store=paths.get("store") or hook_store(), audit=paths.get("audit"))
     try:
         return answer(gate, name, payload)
     finally:
@@ -108,7 +116,7 @@ def _report(problem: str) -> None:
 
 def _print_settings(name: str, paths: dict[str, str], timeout: float) -> None:
     agent = agent_named(name)
-    policy = load_policy(paths["policy"], paths.get("workspace"))
+    load_policy(paths["policy"], paths.get("workspace"))
     # With -E and -P, no module in the project can stand in for ours.
     words = [sys.executable, "-E", "-P", "-m", "agentguard", "hook", name]
     for key, value in {**paths, "timeout": f"{timeout:g}"}.items():
@@ -117,5 +125,3 @@ def _print_settings(name: str, paths: dict[str, str], timeout: float) -> None:
     hooks = {agent.EVENT: [{"matcher": "*", "hooks": [handler]}]}
     click.echo(json.dumps({"hooks": hooks}, indent=2))
     click.echo(f"Merge this into {agent.SETTINGS_FILE}.", err=True)
-    if "store" not in paths and (policy.budgets or policy.paths.private):
-        click.echo("Add --store, or budgets and the flow rule forget each call.", err=True)

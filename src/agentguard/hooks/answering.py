@@ -14,9 +14,10 @@ from agentguard.core.values import fingerprint
 from agentguard.gate import Gate, Permit, Session, pipeline
 from agentguard.gate.api import state_of
 from agentguard.guards.redaction import redact
+from agentguard.hooks import own_files
 from agentguard.hooks.protocol import Agent, BadPayload, Judged, Payload, agent_named
 from agentguard.policy.schema import files
-from agentguard.store import MemoryStore, records
+from agentguard.store import records
 
 _KIND = "hook_call"
 _VERSION = 1
@@ -51,8 +52,6 @@ def answer(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
         elif output := agent.ask(payload, redact(f"agentguard: {decision.reason}")):
             _hand_over(session, call, payload.id)
             return output
-        elif isinstance(gate.store, MemoryStore):
-            raise _refused(session, payload, _nobody_to_ask(decision))
         else:
             permit = _through_store(session, call, payload.id)
     except ApprovalPending as pending:
@@ -68,7 +67,7 @@ def answer(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
 
 def _judged(agent: Agent, payload: Payload, session: Session) -> Judged:
     try:
-        call = agent.judged(payload)
+        call = own_files.with_consent(agent, payload, agent.judged(payload))
     except BadPayload as problem:
         decision = refusal(f"The call cannot be checked: {problem}.", "argument.invalid")
         raise _refused(session, payload, decision) from None
@@ -113,14 +112,6 @@ def _through_store(session: Session, call: Judged, id: str | None) -> Permit:
     finally:
         if not waits:
             records.update(store, _KIND, key, lambda old: None if old == first else old)
-
-
-def _nobody_to_ask(decision: Decision) -> Decision:
-    reason = (
-        f"{decision.reason} This agent cannot ask from a hook. Tell the user, who can allow it in "
-        "the policy, or give the hook a --store and approve it from a terminal."
-    )
-    return Decision(Verdict.ASK, reason, "approval.no_approver")
 
 
 def _refused(session: Session, payload: Payload, decision: Decision) -> Blocked:

@@ -2,20 +2,54 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from agentguard.adapters import claude_tools
-from agentguard.hooks.protocol import Judged, Payload, posix_command
+from agentguard.hooks import protocol
+from agentguard.hooks.protocol import Judged, OwnFolder, Payload, hook_command, is_plain_name
 
 EVENT = "PreToolUse"
 SETTINGS_FILE = "~/.claude/settings.json"
 PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"
+FILE_TOOLS = ("Read", "Write", "Edit", "MultiEdit")
 
 
 def judged(payload: Payload) -> Judged:
     arguments = claude_tools.judged(payload.tool, payload.input, payload.cwd)
-    return Judged(payload.tool, arguments, claude_tools.SPECS.get(payload.tool))
+    return Judged(payload.tool, arguments, claude_tools.spec_for(payload.tool, payload.input))
+
+
+def own_folders(payload: Payload) -> list[OwnFolder]:
+    home = os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
+    projects = os.path.join(home, "projects")
+    # The transcript is PROJECTS/PROJECT/SESSION.jsonl.
+    project = os.path.dirname(str(payload.fields.get("transcript_path")))
+    folders = [OwnFolder(os.path.join(home, "plans"), "plan")]
+    if os.path.basename(os.path.dirname(project)) == "projects" and is_plain_name(payload.session):
+        projects, name = os.path.split(project)
+        temporary = os.path.join(_temporary_folder(), name, payload.session)
+        folders += [
+            OwnFolder(os.path.join(project, payload.session), "output"),
+            OwnFolder(os.path.join(temporary, "tasks"), "output"),
+            OwnFolder(os.path.join(temporary, "scratchpad"), "scratch"),
+            *(
+                OwnFolder(os.path.join(projects, each, "memory"), "memory")
+                for each in dict.fromkeys([name, _repository_name() or name])
+            ),
+        ]
+    # A resumed or forked session still refers to the output of the earlier one.
+    path = os.path.normpath(os.path.expanduser(str(payload.input.get("file_path"))))
+    earlier = re.match(rf"({re.escape(projects)}[/\\][\w-]+)[/\\][\w-]+[/\\]tool-results", path)
+    if earlier and payload.tool == "Read":
+        folders.append(
+            OwnFolder(earlier[0], "output" if earlier[1] == project else "other_project")
+        )
+    return folders
 
 
 def allow(payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -36,9 +70,31 @@ def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:
-    # On Windows too, it runs hooks with bash.
-    command = posix_command(words)
-    return {"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}
+    # On Windows its shell is bash or PowerShell, by what is installed. With `args` it needs none.
+    windows = protocol.NATIVE_SHELL == "powershell"
+    start = (
+        {"command": words[0], "args": words[1:]} if windows else {"command": hook_command(words)}
+    )
+    return {"type": "command", **start, "timeout": seconds, "onFailure": "block"}
+
+
+def _temporary_folder() -> str:
+    names = ("CLAUDE_CODE_TMPDIR", "TEMP" if os.name == "nt" else "TMPDIR")
+    base = next(filter(None, map(os.environ.get, names)), "/tmp")
+    return os.path.join(base, "claude" if os.name == "nt" else f"claude-{os.getuid()}")
+
+
+def _repository_name() -> str | None:
+    """Claude's name for the project's main checkout, whose memory all its worktrees share."""
+    start = Path(os.environ.get(PROJECT_VARIABLE) or "/")
+    root = next((each for each in (start, *start.parents) if (each / ".git").exists()), None)
+    if root and (link := root / ".git").is_file():
+        target = root / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
+        # The link lies in the workspace, so it counts only if the main checkout points back.
+        with suppress(OSError, ValueError):
+            if link.samefile(target / os.fsdecode((target / "gitdir").read_bytes()).strip()):
+                root = target.resolve().parent.parent.parent
+    return root and re.sub("[^A-Za-z0-9]", "-", str(root))
 
 
 def _output(decision: str, **more: Any) -> dict[str, Any]:

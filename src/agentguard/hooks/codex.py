@@ -16,14 +16,38 @@ from agentguard.hooks.protocol import (
     NATIVE_SHELL,
     BadPayload,
     Judged,
+    OwnFolder,
     Payload,
     from_folder,
-    posix_command,
+    hook_command,
+    memory_spec,
 )
 
 EVENT, deny = claude.EVENT, claude.deny
 SETTINGS_FILE = "~/.codex/hooks.json"
 PROJECT_VARIABLE = None
+FILE_TOOLS = ()
+
+# By namespace, which Codex glues to a tool's name with nothing in between.
+_BOOKKEEPING = {
+    "": """
+        close_agent create_goal environment_info get_context_remaining get_goal list_agent_models
+        list_agents list_available_plugins_to_install list_mcp_resource_templates
+        list_mcp_resources new_context request_user_input request_user_input_async resume_agent
+        send_input send_message_to_user_async spawn_agent tool_search update_goal update_plan
+        wait_agent wait_for_environment
+    """,
+    "clock": "curr_time sleep",
+    "collaboration": """
+        followup_task interrupt_agent list_agent_models list_agents send_message spawn_agent
+        wait_agent
+    """,
+    "memories": "list read search",
+    "multi_agent_v1": "close_agent resume_agent send_input spawn_agent wait_agent",
+    "notes": "list_files_by_prefix read_file search_contents",
+    "skills": "list read",
+}
+_MEMORY = ("memoriesadd_ad_hoc_note", "notesappend_to_file", "noteswrite_file")
 
 _PATCH = ToolSpec(reads="updated", writes=("added", "updated", "deleted", "moved_to"))
 _SHELL = ToolSpec(runs="command", cwd="cwd", dialect=NATIVE_SHELL)
@@ -34,22 +58,11 @@ SPECS: Mapping[str, ToolSpec] = {
     "read_file": ToolSpec(reads="file_path"),
     "list_dir": ToolSpec(reads="dir_path"),
     "web_search": ToolSpec(category="search", untrusted=True),
-    **dict.fromkeys(
-        (
-            "close_agent",
-            "list_agents",
-            "list_mcp_resource_templates",
-            "list_mcp_resources",
-            "request_user_input",
-            "resume_agent",
-            "send_input",
-            "spawn_agent",
-            "tool_search",
-            "update_plan",
-            "wait_agent",
-        ),
-        BOOKKEEPING,
-    ),
+    **{
+        namespace + name: BOOKKEEPING
+        for namespace, names in _BOOKKEEPING.items()
+        for name in names.split()
+    },
 }
 
 _HEADERS = {
@@ -62,6 +75,8 @@ _HEADERS = {
 
 def judged(payload: Payload) -> Judged:
     arguments, spec = dict(payload.input), SPECS.get(payload.tool)
+    if payload.tool in _MEMORY:
+        return Judged(payload.tool, arguments, memory_spec(payload))
     if spec is _SHELL:
         return _command(payload, arguments)
     if spec is _PATCH:
@@ -76,6 +91,11 @@ def judged(payload: Payload) -> Judged:
             if isinstance(path, str) and ".." in path:
                 arguments[name] = [path, os.path.normpath(path)]
     return Judged(payload.tool, arguments, spec)
+
+
+def own_folders(payload: Payload) -> list[OwnFolder]:
+    home = os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex")
+    return [OwnFolder(os.path.join(home, "memories"), "memory")]
 
 
 def patched_files(patch: str, folder: str) -> dict[str, list[str]]:
@@ -104,11 +124,8 @@ def ask(payload: Payload, reason: str) -> None:
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:
-    if os.name == "nt":
-        command = " ".join(f'"{word}"' for word in words) + " || exit 2"
-    else:
-        command = posix_command(words)
-    return {"type": "command", "command": command, "timeout": seconds}
+    command = hook_command(words)
+    return {"type": "command", "command": command, "timeout": seconds, "onFailure": "block"}
 
 
 def _command(payload: Payload, arguments: dict[str, Any]) -> Judged:

@@ -14,14 +14,18 @@ from agentguard.hooks.protocol import (
     NATIVE_SHELL,
     BadPayload,
     Judged,
+    OwnFolder,
     Payload,
     from_folder,
-    posix_command,
+    hook_command,
+    is_plain_name,
+    memory_spec,
 )
 
 EVENT = "BeforeTool"
 SETTINGS_FILE = "~/.gemini/settings.json"
 PROJECT_VARIABLE = None
+FILE_TOOLS = ("read_file", "write_file", "replace")
 
 _FILE = ("file_path", "decoded?")
 _FOLDER = ("dir_path", "decoded?")
@@ -38,7 +42,6 @@ SPECS: Mapping[str, ToolSpec] = {
     "read_many_files": ToolSpec(reads="files"),
     "web_fetch": ToolSpec(fetches="urls", untrusted=True),
     "google_web_search": ToolSpec(category="search", untrusted=True),
-    "save_memory": ToolSpec(no_secrets="fact"),
     **dict.fromkeys(
         (
             "activate_skill",
@@ -47,6 +50,16 @@ SPECS: Mapping[str, ToolSpec] = {
             "enter_plan_mode",
             "exit_plan_mode",
             "get_internal_docs",
+            "invoke_agent",
+            "list_background_processes",
+            "list_mcp_resources",
+            "read_background_output",
+            "tracker_add_dependency",
+            "tracker_create_task",
+            "tracker_get_task",
+            "tracker_list_tasks",
+            "tracker_update_task",
+            "tracker_visualize",
             "update_topic",
             "write_todos",
         ),
@@ -64,7 +77,7 @@ def judged(payload: Payload) -> Judged:
         # Some versions leave a server's tool its bare name, which may be that of a built-in one.
         name = tool if tool.startswith("mcp_") else f"mcp_{server['server_name']}_{tool}"
         return Judged(name, arguments, None)
-    spec = SPECS.get(tool)
+    spec = memory_spec(payload) if tool == "save_memory" else SPECS.get(tool)
     if place := _place(spec):
         given = arguments.get(place) or ("." if place == "dir_path" else None)
         arguments[place] = path = from_folder(payload.cwd, given)
@@ -84,6 +97,22 @@ def judged(payload: Payload) -> Judged:
     return Judged(tool, arguments, spec)
 
 
+def own_folders(payload: Payload) -> list[OwnFolder]:
+    # The transcript lies under HOME/tmp/PROJECT/chats.
+    transcript = str(payload.fields.get("transcript_path"))
+    found = re.match(r"((.+)[/\\]tmp[/\\][^/\\]+)[/\\]chats[/\\]", transcript)
+    if not found or not is_plain_name(payload.session) or payload.fields.get("mcp_context"):
+        return []
+    project, home = found.groups()
+    return [
+        OwnFolder(os.path.join(project, "tool-outputs"), "output"),
+        OwnFolder(os.path.join(project, payload.session, "plans"), "plan"),
+        OwnFolder(os.path.join(project, "plans"), "plan"),
+        OwnFolder(os.path.join(project, "memory"), "memory"),
+        OwnFolder(os.path.join(home, "GEMINI.md"), "memory"),
+    ]
+
+
 def allow(payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any]:
     output: dict[str, Any] = {"decision": "allow"}
     # Gemini is inventive with a relative name: `replace` looks for any file that ends so.
@@ -99,16 +128,20 @@ def deny(reason: str) -> dict[str, Any]:
     return {"decision": "deny", "reason": reason}
 
 
-def ask(payload: Payload, reason: str) -> None:
-    """Only some versions know `ask`. The others run the call, and the input names no version."""
+def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
+    # A version that does not know `ask` runs the call, and the input names no version. But `ask`
+    # came with 0.36, and only later ones give a hook the session's id in this variable.
+    knows_ask = os.environ.get("GEMINI_SESSION_ID") == payload.session
+    # Some of its bookkeeping tools skip the prompt, whatever a hook says.
+    spec = SPECS.get(payload.tool)
+    prompts = spec not in (None, BOOKKEEPING) or payload.fields.get("mcp_context")
+    if not (knows_ask and prompts):
+        return None
+    return allow(payload, judged(payload).arguments) | {"decision": "ask", "systemMessage": reason}
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:
-    if os.name == "nt":
-        literals = " ".join("'" + word.replace("'", "''") + "'" for word in words)
-        command = f"& {literals}; if (-not $?) {{ exit 2 }}"
-    else:
-        command = posix_command(words)
+    command = hook_command(words)
     return {"name": "agentguard", "type": "command", "command": command, "timeout": seconds * 1000}
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from agentguard.core.actions import Dialect
 from agentguard.core.calls import ToolSpec
@@ -41,6 +44,13 @@ class Judged(NamedTuple):
     spec: ToolSpec | None
 
 
+class OwnFolder(NamedTuple):
+    """A place outside the workspace that the agent sends its model to."""
+
+    path: str
+    kind: Literal["output", "scratch", "plan", "memory", "other_project"]
+
+
 class Agent(Protocol):
     """What each agent's module holds."""
 
@@ -48,8 +58,11 @@ class Agent(Protocol):
     SETTINGS_FILE: str
     PROJECT_VARIABLE: str | None
     """Names the folder that the agent started in. None if `cwd` is that, and never moves."""
+    FILE_TOOLS: tuple[str, ...]
+    """Those that work on one `file_path`, and do nothing else."""
 
     def judged(self, payload: Payload) -> Judged: ...
+    def own_folders(self, payload: Payload) -> list[OwnFolder]: ...
     def allow(self, payload: Payload, checked: Mapping[str, Any]) -> dict[str, Any] | None: ...
     def deny(self, reason: str) -> dict[str, Any]: ...
 
@@ -93,8 +106,23 @@ def from_folder(folder: str, path: Any) -> Any:
     return os.path.join(folder, path) if relative else path
 
 
-def posix_command(words: list[str]) -> str:
-    import shlex
+def memory_spec(payload: Payload) -> ToolSpec:
+    """For a call that saves text for later sessions. It may take a secret out, but add none."""
+    names = (name for name in payload.input if name.isidentifier() and name != "old_string")
+    return replace(BOOKKEEPING, no_secrets=tuple(f"{name}?" for name in names))
 
-    # Only exit code 2 blocks, and a Python that is gone or has crashed gives another.
+
+def is_plain_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]+", text))
+
+
+def hook_command(words: list[str]) -> str:
+    """The line that starts the hook in the system's usual shell.
+
+    Only exit code 2 blocks, and a Python that is gone or has crashed gives another.
+    """
+    if NATIVE_SHELL == "powershell":
+        # PowerShell takes the curly quotes for straight ones.
+        literals = ("'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'" for word in words)
+        return f"& {' '.join(literals)}; if (-not $?) {{ exit 2 }}"
     return f"{shlex.join(words)} || exit 2"

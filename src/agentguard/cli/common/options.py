@@ -51,10 +51,20 @@ def load_policy(path: str | None, workspace: str | None = None) -> Policy:
     return Policy(**changes) if path is None else Policy.load(path, **changes)
 
 
+def hook_store() -> str:
+    """The store of a hook that is given no `--store`."""
+    from platformdirs import user_state_dir  # Most commands do without it.
+
+    return os.path.join(user_state_dir("agentguard", appauthor=False), "hooks.db")
+
+
 def existing_store(location: str | None) -> Store:
     """The store that `--store` names. A mistyped path must not become a new, empty one."""
     from agentguard.store import open_store
 
+    if not location and os.path.isfile(hook_store()):
+        location = hook_store()
+        click.echo(f"No --store is given, so this is about the hooks' store, {location}.", err=True)
     if not location:
         raise Misuse("Name the gate's store with --store, or in AGENTGUARD_STORE.")
     if "://" not in location and not os.path.isfile(os.path.expanduser(location)):
