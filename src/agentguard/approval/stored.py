@@ -17,9 +17,10 @@ from agentguard.approval.refusals import unapproved
 from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict
 from agentguard.core.errors import ApprovalPending
-from agentguard.store import grants, records
+from agentguard.store import grants, records, stops
 from agentguard.store.protocol import Store
 from agentguard.store.records import Record
+from agentguard.store.tenants import tenants_of
 
 _KIND = "approval"
 _OPEN = ("pending", "answered")
@@ -95,6 +96,13 @@ class RequestTable(Approvals):
         """Close some sessions' requests, so that no answer from before a stop outlives it."""
         for id in list(self._store.items(_KIND) if everywhere else self._opened_here):
             self._withdraw(id, whose)
+        for part in tenants_of(self._store).values() if everywhere else ():
+            RequestTable(part).withdraw_stopped()
+
+    def withdraw_stopped(self) -> None:
+        """Close the requests of all the sessions that a stop in the store is for."""
+        if stopped := stops.in_force(self._store).keys():
+            self.withdraw_all(lambda each: bool(stopped & stops.targets(each)), everywhere=True)
 
     def _wait(self, request: Request) -> Answer:
         self._open(request)

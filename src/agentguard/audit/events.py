@@ -24,6 +24,7 @@ class Event(TypedDict, total=False):
             "result",
             "action",
             "plan",
+            "answer",
             "stop",
             "resume",
             "policy",
@@ -32,6 +33,7 @@ class Event(TypedDict, total=False):
             "grant",
         ]
     ]
+    tenant: str
     session: str
     agent: str
     user: str
@@ -39,6 +41,8 @@ class Event(TypedDict, total=False):
     call_id: str
     tool: str
     arguments: dict[str, Any]
+    proposed: dict[str, Any]
+    """The model's own arguments, if an approver has edited them into `arguments`."""
     workspace: str
     spec: dict[str, Any]
     """The `ToolSpec` given in code, so that the call can be decided again."""
@@ -54,11 +58,12 @@ class Event(TypedDict, total=False):
     outcome: str
     """Of a decision, action or plan: allowed, approved, blocked, pending or observed.
     Of a result: ok, error, cancelled or withheld. Of a policy: loaded or rejected.
-    Of a grant: added or revoked."""
+    Of a grant: added or revoked. Of an answer: accepted or rejected."""
     target: str
     """Whom a stop or resume that was found in the store is for."""
     answer: str
     answered_by: str
+    roles: list[str]
     remembered: list[str]
     error: str
     """What the tool raised, or what blocked a call that the policy did not deny."""

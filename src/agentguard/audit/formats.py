@@ -36,7 +36,7 @@ _HOST = re.compile(r"(?:[\w+.-]+:)?//(?:[^/\\?#]*@)?(?:\[([\w:.]+)\]|([^/\\?#:\[
 _OWN = (
     *("session", "verdict", "outcome", "answer", "answered_by", "remembered"),
     *("actions", "arguments", "tokens", "fragment", "through"),
-    *("chat", "workspace", "target"),
+    *("chat", "workspace", "target", "tenant", "roles"),
 )
 # An ECS field, and the key of a record or of its `_facts` that fills it.
 _ECS = {

@@ -32,9 +32,12 @@ _spec_data = lru_cache(maxsize=4096)(spec_settings)
 class Recorder:
     """Each method takes `whose`, the fields that name the session."""
 
-    def __init__(self, sinks: tuple[AuditSink, ...], tracing: Tracing) -> None:
+    def __init__(
+        self, sinks: tuple[AuditSink, ...], tracing: Tracing, tenant: str | None = None
+    ) -> None:
         self.sinks = sinks
         self.tracing = tracing
+        self._tenant = {"tenant": tenant} if tenant else {}
         self.unaudited_stops: deque[tuple[str, str, str | None]] = deque(maxlen=100)
         """Stops and resumes that were seen while deciding, which must write nothing itself."""
         self._quiet_until = 0.0
@@ -132,6 +135,7 @@ class Recorder:
             "id": os.urandom(16).hex(),
             "time": datetime.now(UTC).isoformat("T", "microseconds"),
             "kind": kind,
+            **self._tenant,
             **whose,
             **{key: value for key, value in fields.items() if value is not None},
         }

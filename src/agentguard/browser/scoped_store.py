@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from agentguard.core.errors import StoreError
 from agentguard.core.values import fingerprint
 from agentguard.policy.engine.rules import HOST
-from agentguard.store import Store, grants, stops
+from agentguard.store import grants, stops
 from agentguard.store.records import Record
+from agentguard.store.tenants import TenantStore
 
 _OWNER = "workbench:"
 _REQUESTS = "approval"
@@ -21,23 +22,19 @@ def owner_of(name: str, connection: Path) -> str:
     return f"{_OWNER}{name}-{fingerprint(str(connection.expanduser().resolve()))[:8]}"
 
 
-class ScopedStore:
-    """A `Store` in which a workbench shares only learned hosts with the others.
+class ScopedStore(TenantStore):
+    """A tenant that shares its learned hosts, and whose operator is the whole store's.
 
-    Its other grants, its requests and its stop are stored as those of the user `owner`, so the
-    store's commands can list and change them. What the operator stores for no user reaches it too.
+    Its other grants, its requests and its stop are stored as those of the user `tenant`, so that
+    one panel shows every workbench's. What the operator stores for no user reaches it too.
     """
-
-    def __init__(self, store: Store, owner: str) -> None:
-        self._store, self._owner = store, owner
-        self.path = getattr(store, "path", None)
 
     def get(self, kind: str, key: str) -> str | None:
         return self._shown(kind, self._find(kind, key)[1])
 
     def items(self, kind: str) -> dict[str, str]:
         found = {}
-        for key, text in self._store.items(kind).items():
+        for key, text in self.shared.items(self._own(kind)).items():
             if (shown := self._shown(kind, text)) is None:
                 continue
             name = stops.EVERYONE if kind == stops.KIND else key.partition(".")[0]
@@ -55,33 +52,34 @@ class ScopedStore:
             if place != (own := self._own_key(kind, key)):
                 place, stored = own, None
             if place != key or kind == _REQUESTS:
-                new = _with_user(kind, new, lambda user: user or self._owner)
-        return self._store.swap(kind, place, stored, new)
+                new = _with_user(kind, new, lambda user: user or self.tenant)
+        return super().swap(kind, place, stored, new)
 
-    def revision(self) -> int:
-        return self._store.revision()
+    def discard(self, kind: str, stale: Mapping[str, str], /) -> None:
+        for key, text in stale.items():
+            self.swap(kind, key, text, None)
 
-    def close(self) -> None:
-        self._store.close()
+    def _own(self, kind: str) -> str:
+        return kind if kind in (grants.KIND, _REQUESTS, stops.KIND) else super()._own(kind)
 
     def _own_key(self, kind: str, key: str) -> str:
         if (kind, key) == (stops.KIND, stops.EVERYONE):
-            return f"user:{self._owner}"
-        return f"{key}.{self._owner[-8:]}" if kind == grants.KIND else key
+            return f"user:{self.tenant}"
+        return f"{key}.{self.tenant[-8:]}" if kind == grants.KIND else key
 
     def _find(self, kind: str, key: str) -> tuple[str, str | None]:
         """Where a record is stored, and its text there. Our own comes first."""
         own = self._own_key(kind, key)
-        if own != key and (text := self._store.get(kind, own)) is not None:
+        if own != key and (text := super().get(kind, own)) is not None:
             return own, text
-        return key, self._store.get(kind, key)
+        return key, super().get(kind, key)
 
     def _shown(self, kind: str, text: str | None) -> str | None:
         """A record as this workbench sees it: None if it is another's."""
         if text is None or kind not in (grants.KIND, _REQUESTS):
             return text
         user = _whose(kind, _parsed(text)).get("user")
-        if user == self._owner:
+        if user == self.tenant:
             return _with_user(kind, text, lambda _: None)
         return None if user and user.startswith(_OWNER) else text
 

@@ -7,8 +7,10 @@ from dataclasses import asdict
 
 import click
 
-from agentguard.cli.common.options import existing_store, json_option, store_option
+from agentguard.cli.common.options import json_option, store_option
+from agentguard.cli.common.tenants import store_parts, tenant_option
 from agentguard.core.text import printable, quoted
+from agentguard.store.tenants import tenant_of
 
 
 @click.group()
@@ -18,19 +20,26 @@ def command() -> None:
 
 @command.command("list")
 @store_option
+@tenant_option
 @click.option("--user", help="Only this user's.")
 @json_option
-def list_(store: str | None, user: str | None, as_json: bool) -> None:
+def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool) -> None:
     """Show each grant that has not expired."""
     from agentguard.policy import Grants
 
-    grants = [g for g in Grants(existing_store(store)).list() if user in (None, g.user)]
+    grants = [
+        (tenant_of(part), grant)
+        for part in store_parts(store, tenant)
+        for grant in Grants(part).list()
+        if user in (None, grant.user)
+    ]
     if as_json:
-        click.echo(json.dumps([asdict(grant) for grant in grants], default=lambda t: t.isoformat()))
+        rows = [asdict(grant) | {"tenant": whose} for whose, grant in grants]
+        click.echo(json.dumps(rows, default=lambda t: t.isoformat()))
         return
-    for grant in grants:
+    for whose, grant in grants:
         until = grant.expires and f"{grant.expires.astimezone():%Y-%m-%d %H:%M}"
-        about = {"for": grant.user, "by": grant.by, "until": until}
+        about = {"for": grant.user, "of tenant": whose, "by": grant.by, "until": until}
         details = "".join(f"  {word} {value}" for word, value in about.items() if value)
         click.echo(printable(f"{grant.id}  {grant.verdict:<5}  {grant.rule}{details}"))
     if not grants:
@@ -40,11 +49,14 @@ def list_(store: str | None, user: str | None, as_json: bool) -> None:
 @command.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @store_option
-def revoke(ids: tuple[str, ...], store: str | None) -> None:
+@click.option("--tenant", metavar="NAME", help="Whose grants they are, if a tenant's.")
+def revoke(ids: tuple[str, ...], store: str | None, tenant: str | None) -> None:
     """Forget grants. Running gates notice within a second."""
     from agentguard.policy import Grants
 
-    grants = Grants(existing_store(store))
+    # Never in all at once: two tenants' users of one name have grants with the same id.
+    named, *tenants = store_parts(store, tenant)
+    grants, hint = Grants(named), " For a tenant's, give --tenant." if tenants else ""
     if missing := [id for id in ids if not grants.revoke(id)]:
-        raise click.ClickException(f"There is no grant {', '.join(map(quoted, missing))}.")
+        raise click.ClickException(f"There is no grant {', '.join(map(quoted, missing))}.{hint}")
     click.echo("Revoked.")

@@ -27,7 +27,7 @@ from agentguard.core.text import printable
 from agentguard.gate import context, pipeline, planning
 from agentguard.gate.context import CallState, Frame, RunningCall
 from agentguard.gate.signatures import GuardedTool, normalized
-from agentguard.gate.state import GateState, SessionState
+from agentguard.gate.state import NO_SESSION, GateState, SessionState
 from agentguard.gate.stopping import stopped_by
 from agentguard.guards.domains import DomainMatcher
 from agentguard.guards.paths import PathSandbox
@@ -36,6 +36,7 @@ from agentguard.policy.active import ActivePolicies
 from agentguard.policy.engine.inputs import SessionSnapshot
 from agentguard.policy.schema.settings import origin_of
 from agentguard.store import Store, open_store, stops
+from agentguard.store.tenants import TenantStore, tenant_of
 
 StrPath: TypeAlias = str | os.PathLike[str]
 A = TypeVar("A", bound=Action)
@@ -52,6 +53,9 @@ class Gate:
     `central` is an administrator's policy, which `policy` can only tighten; by default, the file
     that AGENTGUARD_CENTRAL_POLICY names. `diagnostics` turns on OpenTelemetry, and
     `"arguments"` adds the redacted arguments to its spans.
+
+    With a `tenant`, its grants, requests, limits, sessions and stops are apart from all others in
+    the store. `require_session` blocks a call that is in no session.
     """
 
     _implicit: ClassVar[bool] = False
@@ -66,6 +70,8 @@ class Gate:
         guards: Iterable[Guard] = (),
         central: Policy | StrPath | None = None,
         diagnostics: bool | Literal["arguments"] = False,
+        tenant: str | None = None,
+        require_session: bool = False,
     ) -> None:
         # First, so that a program which survives a failure here does not get the default policy.
         GateState.any_built |= not self._implicit
@@ -81,13 +87,19 @@ class Gate:
             raise TypeError(f'diagnostics= is True, False or "arguments", not {diagnostics!r}')
         tracing = OpenTelemetry(arguments=diagnostics == "arguments") if diagnostics else Tracing()
         self.store = open_store(store)
+        if tenant is not None:
+            self.store = part = TenantStore(self.store, tenant)
+            part.register()
         self._files = [os.fspath(path) for sink in sinks for path in getattr(sink, "paths", ())]
         self._files += filter(None, [getattr(self.store, "path", None)])
         self._hidden: list[str] = []
         policies = self._compile(policy, central or os.environ.get(CENTRAL_VARIABLE))
+        recorder = Recorder(sinks, tracing, tenant_of(self.store))
         self._state = state = GateState(
-            policies, self.store, Recorder(sinks, tracing), approver, implicit=self._implicit
+            policies, self.store, recorder, approver, implicit=self._implicit
         )
+        if require_session:
+            state.default_session.stop = NO_SESSION
         self.approvals: Approvals = state.approvals
         self.grants = Grants(self.store)
         for session in (state.default_session, state.misplaced_session):

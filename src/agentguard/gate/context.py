@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentguard.approval.answers import Answer, Approver
 from agentguard.core.calls import ToolCall
+from agentguard.gate.spending import Reservation
 from agentguard.gate.state import GateState, SessionState
 from agentguard.policy.engine.decide import UNDECIDED
 from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
@@ -39,6 +40,7 @@ class CallState:
         """The one to audit: the first, which a person may have seen, or else a later denial."""
         self.answer: Answer | None = None
         self.remembered: tuple[str, ...] = ()
+        self.reservation = Reservation(session.accounts)
         self.claimed = False
         """Whether a `@guarded` function has taken it for its own, and so will not decide again."""
         self.ended = False

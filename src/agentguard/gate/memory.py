@@ -18,7 +18,7 @@ _KEEP_SECONDS = 30 * 24 * 3600
 _EMPTY: Record = {
     "untrusted": None,
     "private": None,
-    "used": {},
+    "spent": {},
     "grants": [],
     "plan": [],
     "dropped": [],
@@ -69,19 +69,17 @@ class SessionMemory:
         self.change(lambda state: state | {"grants": [*state["grants"], [session, rule, expires]]})
 
     def charge(self, evaluation: Evaluation, step: Record | None, call: str) -> bool:
-        """Record a call that is about to run. False if another took its budget or step first."""
+        """Record a call that is about to run. False if another took its step first."""
         charged = False
 
         def change(state: Record) -> Record:
             nonlocal charged
-            budgets, used, plan = evaluation.budgets, state["used"], list(state["plan"])
-            charged = all(used.get(pattern, 0) < most for pattern, most in budgets.items())
-            if step is not None and (charged := charged and step in plan):
+            plan, charged = list(state["plan"]), True
+            if step is not None and (charged := step in plan):
                 plan[plan.index(step)] = step | {"times": step["times"] - 1}
             if not charged:
                 return state
             return state | {
-                "used": used | {pattern: used.get(pattern, 0) + 1 for pattern in budgets},
                 "plan": plan,
                 "untrusted": state["untrusted"] or (call if evaluation.untrusted else None),
                 "private": state["private"] or (call if evaluation.private else None),

@@ -79,7 +79,7 @@ async def aauthorize(call: CallState) -> None:
 def hand_over(call: CallState) -> None:
     """Steps 2, 3, 6 and 7, for a host that asks by itself and never tells us the answer.
 
-    The call is charged as if it ran, so that a yes slips past neither a budget nor the flow rule.
+    The call is charged as if it ran, so that a yes slips past neither a limit nor the flow rule.
     """
     try:
         _decide(call)
@@ -181,7 +181,7 @@ def _decide_again(call: CallState, request: Request, answer: Answer) -> None:
         call.remembered = call.session.remember(answer, request.would_allow)
 
 
-# 6. Charge: budgets, the plan's step and the flow rule's marks. Secrets are filled in.
+# 6. Charge: limits, the plan's step and the flow rule's marks. Secrets are filled in.
 
 
 def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
@@ -195,9 +195,11 @@ def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
         call.arguments = dict(evaluation.arguments)
         if evaluation.secrets and verdict is not Verdict.DENY and not asked_elsewhere:
             call.arguments = credentials.filled(evaluation, policy, call.session.memory.secrets)
-        if _spend(call) or policy.observe:
+        fits = call.reservation.take(evaluation.charges)
+        if ((fits or policy.observe) and _spend(call)) or policy.observe:
             return
-        _decide(call, again=True)  # A parallel call took the last of a budget, or the same step.
+        call.reservation.give_back()
+        _decide(call, again=True)  # A parallel call took the last of a limit, or the same step.
 
 
 def _spend(call: CallState) -> bool:
@@ -205,7 +207,7 @@ def _spend(call: CallState) -> bool:
     marks = (evaluation.untrusted and not before.untrusted) or (
         evaluation.private and not before.private
     )
-    if not (marks or evaluation.budgets or evaluation.step is not None):
+    if not (marks or evaluation.step is not None):
         return True
     step = None if evaluation.step is None else before.plan[evaluation.step].model_dump()
     targets = (checked.target for checked in evaluation.actions if checked.kind != "use")
@@ -217,6 +219,7 @@ def _spend(call: CallState) -> bool:
 
 
 def _block(call: CallState, error: BaseException) -> NoReturn:
+    call.reservation.cancel()
     if not isinstance(error, Exception):  # Cancelled or interrupted.
         _audit_decision(call, "blocked", unapproved("withdrawn").decision)
         raise error
@@ -240,6 +243,7 @@ def _admit(call: CallState) -> None:
     try:
         _audit_decision(call, outcome, None)
     except Blocked as unrecorded:
+        call.reservation.cancel()
         _audit_decision(call, "blocked", unrecorded.decision)
         raise
     for name in input.defaulted:
@@ -280,11 +284,16 @@ def _run(call: CallState, body: Callable[..., Any]) -> Any:
 
 
 async def _arun(call: CallState, body: Callable[..., Any] | Awaitable[Any]) -> Any:
-    if closed := await _aclosed(call):
+    try:
+        if closed := await _aclosed(call):
+            _audit_result(call, "cancelled")
+            raise Blocked(refusal(f"The call did not run. {closed.reason}", closed.rule))
+    except BaseException:
         if isinstance(body, CoroutineType):
             body.close()
-        _audit_result(call, "cancelled")
-        raise Blocked(refusal(f"The call did not run. {closed.reason}", closed.rule))
+        else:
+            call.reservation.cancel()
+        raise
     started = _started(body, call.arguments) if callable(body) else body
     return _returned(call, await _await_as_body(call, started), await _aclosed(call))
 

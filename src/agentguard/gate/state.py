@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from agentguard.approval.answers import Answer, Approver
@@ -19,6 +20,7 @@ from agentguard.core.values import fingerprint
 from agentguard.gate.credentials import Scrubber
 from agentguard.gate.memory import SessionMemory
 from agentguard.gate.signatures import GuardedTool, Signature, guarded_tool, normalized
+from agentguard.gate.spending import Accounts
 from agentguard.gate.stopping import StopWatcher, stopped_by
 from agentguard.gate.store_cache import StoreCache
 from agentguard.policy.active import ActivePolicies
@@ -36,6 +38,11 @@ _OTHER_GATE = denial(
     "limits it cannot see. Tell the operator: open a session of the tool's own gate, or leave "
     "gate= out of @guarded so that the tool follows the active session.",
     "session.other_gate",
+)
+NO_SESSION = denial(
+    "This call is in no session, and the gate requires one. Tell the operator: make it inside "
+    "`with gate.session(...)`, or pass session= where a thread or a framework loses that.",
+    "session.required",
 )
 
 
@@ -84,7 +91,7 @@ class GateState:
         """For whatever may wait for the store, which must not hold up the event loop."""
         import asyncio  # Slow to load, and sync programs do without it.
 
-        if isinstance(self.store, MemoryStore):
+        if isinstance(getattr(self.store, "shared", self.store), MemoryStore):
             return work(*arguments)
         return await asyncio.to_thread(work, *arguments)
 
@@ -127,6 +134,7 @@ class SessionState:
         """The sessions above it, the outermost first, and then itself."""
         key = fingerprint(info.id, info.user) if stored else None
         self.memory: SessionMemory = parent.memory if parent else SessionMemory(gate.store, key)
+        self.accounts = Accounts(gate.store, self.memory)
         self.tools = None if tools is None else tuple(map(tool_pattern, _listed(tools)))
         denied = tuple(_listed(deny))
         self.denied = RuleSet(parse(rule, Verdict.DENY, gate.policies.paths) for rule in denied)
@@ -233,7 +241,7 @@ class SessionState:
             stop=next(filter(None, in_force), None),
             untrusted=record["untrusted"],
             private=record["private"],
-            used=record["used"],
+            ledger=cache(self.accounts.read),
             plan=tuple(Step.model_construct(**step) for step in record["plan"]),
             dropped=tuple(Step.model_construct(**step) for step in record["dropped"]),
         )

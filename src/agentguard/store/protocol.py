@@ -37,5 +37,5 @@ class Store(Protocol):
 class DeletesInBulk(Protocol):
     """What a store adds if each change costs it a commit. Pruning otherwise swaps one by one."""
 
-    def discard(self, kind: str, records: Mapping[str, str]) -> None:
+    def discard(self, kind: str, records: Mapping[str, str], /) -> None:
         """Delete, in one commit, each of these records that still has the given value."""

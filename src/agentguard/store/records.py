@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from agentguard.core.errors import StoreError
@@ -47,7 +47,13 @@ def sweep_is_due(store: Store, kind: str) -> bool:
 
 
 def prune(store: Store, kind: str, stale: Callable[[Record], bool]) -> None:
-    old = [(key, text) for key, text in store.items(kind).items() if stale(_parse(kind, text))]
+    found = store.items(kind).items()
+    discard(store, kind, {key: text for key, text in found if stale(_parse(kind, text))})
+
+
+def discard(store: Store, kind: str, stale: Mapping[str, str]) -> None:
+    """Delete each of these records that still has the given text."""
+    old = list(stale.items())
     if isinstance(store, DeletesInBulk):
         for start in range(0, len(old), _PRUNED_AT_ONCE):
             store.discard(kind, dict(old[start : start + _PRUNED_AT_ONCE]))

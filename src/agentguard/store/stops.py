@@ -18,6 +18,11 @@ def targets(session: SessionInfo) -> frozenset[str]:
     return frozenset({EVERYONE, *(f"{kind}:{name}" for kind, name in names.items() if name)})
 
 
+def crosses_tenants(target: str) -> bool:
+    """Whether a stop that names no tenant holds for all. Users and sessions are one tenant's."""
+    return target == EVERYONE or target.startswith("agent:")
+
+
 def stop(store: Store, target: str = EVERYONE, reason: str | None = None) -> None:
     records.update(store, KIND, target, lambda _: {"reason": reason, "time": time.time()})
 

@@ -20,12 +20,14 @@ from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 
 # Rules that answer from what a session or its store held at the time, which no log holds.
-_FROM_STATE = re.compile(r"(grant|budget|stopped|store|flow|plan\.step|sender\.chat)\b")
+_FROM_STATE = re.compile(
+    r"(grant|budget|limit|session\.required|stopped|store|flow|plan\.step|sender\.chat)\b"
+)
 _ALTERED = re.compile(r"\[(REDACTED|CUT):")
 _LEFT_OUT = (
     (
         "state",
-        "a grant, plan, stop, budget or the flow rule decided them, and a log does not hold that"
+        "a grant, plan, stop, limit or the flow rule decided them, and a log does not hold that"
         " state",
     ),
     ("refused early", "an adapter or the browser refused them on grounds of its own"),
@@ -97,7 +99,9 @@ def _decide(gate: Gate, record: Record) -> Decision:
         session = gate.session(agent=record.get("agent"), user=record.get("user"), chat=chat)
     except Blocked as blocked:
         return blocked.decision
-    return gate.check(record["tool"], record.get("arguments", {}), spec=spec, session=session)
+    # The recorded verdict is on what the model sent, not on an approver's edit of that.
+    arguments = record.get("proposed") or record.get("arguments", {})
+    return gate.check(record["tool"], arguments, spec=spec, session=session)
 
 
 def _rests_on_state(record: Record, decision: Decision) -> bool:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from agentguard.store import stops
+from agentguard.store import Store, stops
+from agentguard.store.tenants import tenant_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,6 +17,10 @@ def target_options(function: F) -> F:
     for name in ("user", "agent", "session"):
         function = click.option(f"--{name}", help=f"Only this {name}.")(function)
     return function
+
+
+def described(key: str, part: Store) -> str:
+    return f"{key} of the tenant {tenant}" if (tenant := tenant_of(part)) else key
 
 
 def target(only: dict[str, str | None]) -> str:

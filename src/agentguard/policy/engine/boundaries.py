@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 
 from agentguard.core.actions import Run
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
+from agentguard.policy.engine import limits
 from agentguard.policy.engine.actions import CheckedAction, describe, is_whole_command
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.compiled_tool import CompiledTool
-from agentguard.policy.engine.inputs import SessionSnapshot
+from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
 from agentguard.policy.engine.rules import names_tool
 from agentguard.policy.schema.categories import READING
 
@@ -54,12 +54,17 @@ def of_tool(
     return None
 
 
-def of_budgets(tool: CompiledTool, session: SessionSnapshot) -> Iterator[Finding]:
-    for pattern, most in tool.budgets.items():
-        if session.used.get(pattern, 0) >= most:
-            tools = "" if pattern == "*" else f" to {quoted(pattern)}"
-            reason = f"This session has used its budget of {most} calls{tools}."
-            yield denial(reason, f"budget:{pattern}")
+def of_limits(
+    tool: CompiledTool, call: DecisionInput, session: SessionSnapshot
+) -> tuple[list[limits.Charge], list[Finding]]:
+    """What a call would spend, and the limits that have no room for it."""
+    charges = [
+        charge
+        for limit in tool.limits
+        if (limit.settings.sum or "").split(".")[0] not in call.unsettled
+        for charge in limits.charges(limit, call.arguments, session.info.user, session.agents)
+    ]
+    return charges, list(limits.objections(charges, session.ledger, time.time()))
 
 
 def of_action(

@@ -8,6 +8,7 @@ from agentguard.core.calls import ToolSpec, spec_settings
 from agentguard.core.decision import Decision, Verdict
 from agentguard.core.text import quoted
 from agentguard.policy.engine.arguments import DeclaredArguments
+from agentguard.policy.engine.limits import limits_of
 from agentguard.policy.engine.rules import names_tool
 from agentguard.policy.schema.settings import PolicySettings
 
@@ -26,7 +27,7 @@ class CompiledTool:
         reason = f"The tool {quoted(name)} is set to allow."
         self.allowance = Decision(Verdict.ALLOW, reason, "tool.allow")
         """The decision for when the tool is set to allow."""
-        self.budgets = {glob: n for glob, n in policy.budgets.items() if names_tool([glob], name)}
+        self.limits = [each for each in limits_of(policy) if names_tool([each.settings.tool], name)]
         groups = {
             group: settings
             for group, settings in policy.integrations.items()

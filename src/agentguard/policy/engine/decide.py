@@ -2,7 +2,7 @@
 
 1. May this session call this tool at all?
 2. Which actions would the call take, and what do the guards make of them?
-3. Does the call as a whole overspend a budget or misplace a secret?
+3. Does the call as a whole pass a limit or misplace a secret?
 4. For each action: does it cross a boundary?
 5. If not, does it have consent?
 6. The strictest objection decides. With none, the call is allowed.
@@ -25,6 +25,7 @@ from agentguard.policy.engine.arguments import BadArgument
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.compiled_tool import CompiledTool
 from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
+from agentguard.policy.engine.limits import Charge
 from agentguard.policy.engine.matching import RuleMatcher, rule_sets
 from agentguard.policy.engine.rules import Rule, RuleSet
 from agentguard.policy.schema.categories import SENSITIVE
@@ -92,6 +93,7 @@ class _Evaluator:
             call, self.arguments, self.actions, resolver.paths.root, tool.declared
         )
         self.step: int | None = None
+        self.charges: list[Charge] = []
 
     def evaluate(self) -> Evaluation:
         call, tool, compiled = self.call, self.tool, self.compiled
@@ -99,7 +101,8 @@ class _Evaluator:
         # 3. The call as a whole.
         if call.action is None:
             names, objections = secrets.of_call(compiled, tool, self.arguments, self.actions)
-            objections[:0] = boundaries.of_budgets(tool, self.session)
+            if tool.limits:
+                self.charges, objections[:0] = boundaries.of_limits(tool, call, self.session)
         else:
             names, objections = (
                 frozenset(),
@@ -130,7 +133,7 @@ class _Evaluator:
             tool.spec,
             self.actions,
             asking,
-            budgets=tool.budgets if call.action is None else {},
+            charges=self.charges,
             step=self.step,
             untrusted=flow.takes_in_untrusted(tool.spec, self.actions),
             private=self.private,

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from agentguard.core.actions import Action
 from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Decision, Finding
+from agentguard.core.ledger import Ledger
 from agentguard.policy.engine.actions import CheckedAction
+from agentguard.policy.engine.limits import Account, Charge
 from agentguard.policy.engine.rules import RuleSet
 from agentguard.policy.schema.steps import Step
 
@@ -50,8 +52,8 @@ class SessionSnapshot(NamedTuple):
     """The call that first took in untrusted content."""
     private: str | None = None
     """The call that first read private data."""
-    used: Mapping[str, int] = _NOTHING
-    """Calls so far, by the budget's pattern."""
+    ledger: Callable[[Account], Ledger] = lambda _: Ledger()
+    """What has been spent. Each is read at most once, and only if a call needs it."""
     plan: tuple[Step, ...] = ()
     """The approved steps, with `times` counting down."""
     attrs: Mapping[str, Any] = _NOTHING
@@ -70,7 +72,7 @@ class Evaluation(NamedTuple):
     actions: Sequence[CheckedAction] = ()
     asking: Sequence[CheckedAction] = ()
     """The actions that need a person."""
-    budgets: Mapping[str, int] = _NOTHING
+    charges: Sequence[Charge] = ()
     step: int | None = None
     """The step of the plan that the call would use up."""
     untrusted: bool = False

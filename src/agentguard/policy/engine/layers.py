@@ -48,14 +48,11 @@ def _stricter(one: Evaluation, other: Evaluation) -> Evaluation:
     if lax.decision.verdict is Verdict.ASK is strict.decision.verdict:
         unsaid = {f.rule: f.reason for f in lax.decision.findings if f.reason not in reason}
         reason = " ".join([reason, *(t for t in unsaid.values() if t in lax.decision.reason)])
-    budgets = dict(one.budgets)
-    for pattern, most in other.budgets.items():
-        budgets[pattern] = min(most, budgets.get(pattern, most))
     return one._replace(
         decision=replace(strict.decision, reason=reason, findings=findings),
         actions=max(one.actions, other.actions, key=len),
         asking=(*one.asking, *other.asking),
-        budgets=budgets,
+        charges=(*one.charges, *other.charges),
         step=other.step if one.step is None else one.step,
         untrusted=one.untrusted or other.untrusted,
         private=one.private or other.private,

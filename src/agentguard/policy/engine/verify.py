@@ -49,6 +49,7 @@ def tool_lists(policy: PolicySettings) -> Iterator[tuple[str, Iterable[str]]]:
     """Each key, other than rules, that holds names or globs of tools."""
     yield "tools", policy.tools
     yield "budgets", policy.budgets
+    yield "limits", [limit.tool for limit in policy.limits]
     for name, agent in policy.agents.items():
         yield f"agents.{name}.tools", agent.tools or ()
     for name, group in policy.integrations.items():

@@ -11,6 +11,7 @@ from pydantic import Field, PrivateAttr, field_validator
 from agentguard.policy.schema import files, tables
 from agentguard.policy.schema.browser import BrowserSettings
 from agentguard.policy.schema.confine import ConfineSettings
+from agentguard.policy.schema.limits import LimitSettings
 from agentguard.policy.schema.section import Keyword, Listed
 
 Mode = Literal["ask", "auto", "plan", "always_ask", "allow_all"]
@@ -55,6 +56,7 @@ class PolicySettings(tables.RuleLists):
     senders: tables.SenderSettings = Field(default_factory=tables.SenderSettings.model_construct)
     integrations: dict[str, tables.IntegrationSettings] = Field({})
     budgets: tables.Budgets = Field({}, description="Calls in a session, by tool name or glob.")
+    limits: tuple[LimitSettings, ...] = Field((), description="On calls or sums, over time.")
     secrets: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], tables.SecretSettings] = Field({})
     redaction: tables.RedactionSettings = Field(
         default_factory=tables.RedactionSettings.model_construct
