@@ -48,7 +48,7 @@ _SPARE_SECONDS = 10
 def command(agent: str, timeout: float, settings: bool, **given: str | None) -> None:
     """Guard Claude Code, Codex CLI or Gemini CLI.
 
-    The agent runs this before each tool call, and gives it the call on standard input.
+    The agent runs this before and after each tool call, and gives it the call on standard input.
     """
     if settings:
         _print_settings(agent, _anchored(given, "."), timeout)
@@ -62,11 +62,11 @@ def command(agent: str, timeout: float, settings: bool, **given: str | None) -> 
 
 
 def _answer(name: str, given: dict[str, str | None]) -> dict[str, Any] | None:
-    from agentguard.hooks import own_files
+    from agentguard.hooks import own_files, results
     from agentguard.hooks.answering import answer, workspace_for
 
     agent = agent_named(name)
-    payload = read_payload(sys.stdin.buffer.read(MAX_BYTES + 1), agent.EVENT)
+    payload = read_payload(sys.stdin.buffer.read(MAX_BYTES + 1), agent)
     # Hooks start wherever the agent has gone with `cd`, and another policy may lie there.
     paths = _anchored(given, os.environ.get(agent.PROJECT_VARIABLE or "", "."))
     workspace = paths.get("workspace") or workspace_for(paths["policy"], agent, payload)
@@ -74,6 +74,8 @@ def _answer(name: str, given: dict[str, str | None]) -> dict[str, Any] | None:
     policy = own_files.opened(policy, *own_files.folders_for(agent, payload))
     gate = open_gate(policy, store=paths.get("store") or hook_store(), audit=paths.get("audit"))
     try:
+        if payload.fields["hook_event_name"] == agent.AFTER_EVENT:
+            return results.after(gate, name, payload)
         return answer(gate, name, payload)
     finally:
         gate.store.close()
@@ -122,6 +124,7 @@ def _print_settings(name: str, paths: dict[str, str], timeout: float) -> None:
     for key, value in {**paths, "timeout": f"{timeout:g}"}.items():
         words += [f"--{key}", value]
     handler = agent.handler(words, math.ceil(timeout) + _SPARE_SECONDS)
-    hooks = {agent.EVENT: [{"matcher": "*", "hooks": [handler]}]}
+    events = (agent.EVENT, agent.AFTER_EVENT)
+    hooks = {event: [{"matcher": "*", "hooks": [handler]}] for event in events}
     click.echo(json.dumps({"hooks": hooks}, indent=2))
     click.echo(f"Merge this into {agent.SETTINGS_FILE}.", err=True)

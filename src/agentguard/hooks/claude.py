@@ -13,7 +13,7 @@ from agentguard.adapters import claude_tools
 from agentguard.hooks import protocol
 from agentguard.hooks.protocol import Judged, OwnFolder, Payload, hook_command, is_plain_name
 
-EVENT = "PreToolUse"
+EVENT, AFTER_EVENT = "PreToolUse", "PostToolUse"
 SETTINGS_FILE = "~/.claude/settings.json"
 PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"
 FILE_TOOLS = ("Read", "Write", "Edit", "MultiEdit")
@@ -67,6 +67,16 @@ def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
     if not claude_tools.can_ask(payload.fields):
         return None
     return _output("ask", permissionDecisionReason=reason)
+
+
+def result(payload: Payload) -> Any:
+    response = payload.fields.get("tool_response")
+    is_picture = isinstance(response, dict) and response.get("type") in ("image", "pdf")
+    return None if is_picture and payload.tool == "Read" else response
+
+
+def replace_result(shown: Any) -> dict[str, Any]:
+    return {"hookSpecificOutput": {"hookEventName": AFTER_EVENT, "updatedToolOutput": shown}}
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:

@@ -18,12 +18,13 @@ from agentguard.hooks.protocol import (
     Judged,
     OwnFolder,
     Payload,
+    as_reason,
     from_folder,
     hook_command,
     memory_spec,
 )
 
-EVENT, deny = claude.EVENT, claude.deny
+EVENT, AFTER_EVENT, deny = claude.EVENT, claude.AFTER_EVENT, claude.deny
 SETTINGS_FILE = "~/.codex/hooks.json"
 PROJECT_VARIABLE = None
 FILE_TOOLS = ()
@@ -121,6 +122,14 @@ def allow(payload: Payload, checked: Mapping[str, Any]) -> None:
 
 def ask(payload: Payload, reason: str) -> None:
     """Codex runs a call that a hook asks about."""
+
+
+def result(payload: Payload) -> Any:
+    return None if payload.tool == "view_image" else payload.fields.get("tool_response")
+
+
+def replace_result(shown: Any) -> dict[str, Any]:
+    return {"decision": "block", "reason": as_reason(shown)}
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:

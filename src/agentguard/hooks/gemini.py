@@ -16,13 +16,14 @@ from agentguard.hooks.protocol import (
     Judged,
     OwnFolder,
     Payload,
+    as_reason,
     from_folder,
     hook_command,
     is_plain_name,
     memory_spec,
 )
 
-EVENT = "BeforeTool"
+EVENT, AFTER_EVENT = "BeforeTool", "AfterTool"
 SETTINGS_FILE = "~/.gemini/settings.json"
 PROJECT_VARIABLE = None
 FILE_TOOLS = ("read_file", "write_file", "replace")
@@ -138,6 +139,17 @@ def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
     if not (knows_ask and prompts):
         return None
     return allow(payload, judged(payload).arguments) | {"decision": "ask", "systemMessage": reason}
+
+
+def result(payload: Payload) -> str:
+    content = (payload.fields.get("tool_response") or {}).get("llmContent")
+    parts = content if isinstance(content, list) else [content]
+    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def replace_result(shown: Any) -> dict[str, Any]:
+    return deny(as_reason(shown))
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:

@@ -55,6 +55,7 @@ class Agent(Protocol):
     """What each agent's module holds."""
 
     EVENT: str
+    AFTER_EVENT: str
     SETTINGS_FILE: str
     PROJECT_VARIABLE: str | None
     """Names the folder that the agent started in. None if `cwd` is that, and never moves."""
@@ -69,6 +70,11 @@ class Agent(Protocol):
     def ask(self, payload: Payload, reason: str) -> dict[str, Any] | None:
         """None unless the agent is sure to put the question to a person."""
 
+    def result(self, payload: Payload) -> Any:
+        """After a call: what its model would be shown, leaving pictures and sound aside."""
+
+    def replace_result(self, shown: Any) -> dict[str, Any]: ...
+
     def handler(self, words: list[str], seconds: int) -> dict[str, Any]:
         """The entry in its settings that runs a command."""
 
@@ -77,7 +83,7 @@ def agent_named(name: str) -> Agent:
     return cast(Agent, import_module(f"{__package__}.{name}"))
 
 
-def read_payload(data: bytes, event: str) -> Payload:
+def read_payload(data: bytes, agent: Agent) -> Payload:
     if len(data) > MAX_BYTES:
         raise BadPayload(f"the input is larger than the limit of {MAX_BYTES // 2**20} MB")
     try:
@@ -86,8 +92,9 @@ def read_payload(data: bytes, event: str) -> Payload:
         raise BadPayload(f"the input is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise BadPayload("the input is not a JSON object")
-    if (given := fields.get("hook_event_name", event)) != event:
-        raise BadPayload(f"this hook answers `{event}`, and was run for {quoted(str(given))}")
+    events = (agent.EVENT, agent.AFTER_EVENT)
+    if (given := fields.setdefault("hook_event_name", agent.EVENT)) not in events:
+        raise BadPayload(f"this hook answers {' and '.join(events)}, not {quoted(str(given))}")
     for key in ("tool_name", "cwd", "session_id"):
         if not (isinstance(fields.get(key), str) and fields[key]):
             raise BadPayload(f"the input has no text under `{key}`")
@@ -104,6 +111,12 @@ def from_folder(folder: str, path: Any) -> Any:
     """A path as the agent will read it. Anything else is left for the gate to refuse."""
     relative = isinstance(path, str) and path not in ("", "~") and not path.startswith("~/")
     return os.path.join(folder, path) if relative else path
+
+
+def as_reason(shown: Any) -> str:
+    """A filtered result, for an agent that takes another one only as the reason for a refusal."""
+    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+    return f"The call has run, so do not repeat it. agentguard has filtered its result:\n{text}"
 
 
 def memory_spec(payload: Payload) -> ToolSpec:

@@ -1,0 +1,29 @@
+"""The hook that runs after a call, which filters and audits its result."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from agentguard.adapters.results import map_values
+from agentguard.core.errors import Blocked
+from agentguard.gate import Gate, pipeline
+from agentguard.gate.api import state_of
+from agentguard.hooks.protocol import Payload, agent_named
+
+
+def after(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
+    """What the hook prints. None leaves the result as it is."""
+    agent = agent_named(name)
+    result = agent.result(payload)
+    try:
+        session = state_of(gate.session(agent=name, id=payload.session))
+        call = pipeline.bind(session.gate, session.gate.tool(payload.tool), {}, payload.id, session)
+        call.evaluation = call.evaluation._replace(spec=gate.spec(payload.tool))
+        call.started = time.perf_counter() - payload.fields.get("duration_ms", 0) / 1000
+        shown = pipeline.finish(call, result)
+    except Blocked as blocked:
+        # Claude keeps the original if what replaces it has another shape.
+        reason = str(blocked)
+        shown = map_values(result, lambda text, key: text if key == "type" else reason)
+    return None if shown == result else agent.replace_result(shown)

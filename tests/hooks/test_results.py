@@ -1,0 +1,43 @@
+"""The hook that runs after a call."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from agentguard.cli import main
+from tests.support import GITHUB_TOKEN
+
+RESPONSES = {
+    "claude": lambda text: {"type": "text", "file": {"content": text, "numLines": 1}},
+    "codex": lambda text: text,
+    "gemini": lambda text: {"llmContent": [{"text": text}, {"inlineData": {"data": "AAAA"}}]},
+}
+
+
+def after(hook, agent, text):
+    event = "AfterTool" if agent == "gemini" else "PostToolUse"
+    payload = hook.payload(
+        agent, "Tool", {}, hook_event_name=event, tool_response=RESPONSES[agent](text)
+    )
+    done = hook.run(agent, json.dumps(payload), "--audit", str(hook.audit))
+    assert done.exit_code == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("agent", RESPONSES)
+def test_a_result_is_audited_and_replaced_only_if_it_holds_a_secret(hook, agent):
+    assert after(hook, agent, "clean") == ""
+    shown = after(hook, agent, f"before {GITHUB_TOKEN} after")
+    assert "before [REDACTED:" in shown and GITHUB_TOKEN not in shown
+    assert [event["outcome"] for event in hook.events()] == ["ok", "ok"]
+    hook.write_policy("redaction.results = false")
+    assert after(hook, agent, GITHUB_TOKEN) == ""
+
+
+def test_a_stop_withholds_a_result_in_the_shape_that_claude_takes(hook):
+    after(hook, "claude", "clean")
+    CliRunner().invoke(main, ["stop"])
+    output = json.loads(after(hook, "claude", "clean"))["hookSpecificOutput"]["updatedToolOutput"]
+    assert output == RESPONSES["claude"](output["file"]["content"])
+    assert "withheld" in output["file"]["content"]
