@@ -218,12 +218,14 @@ class Gate:
         parent: Session | None = None,
         tools: Iterable[str] | None = None,
         deny: Iterable[str] = (),
+        attrs: Mapping[str, Any] | None = None,
     ) -> Session:
         """Start an agent's run. Raises `Blocked` for a user or chat that the policy does not list.
 
         With an `id`, what it has seen and spent is kept in the store, and the same `id` resumes
         it. `tools` and `deny` narrow it. Under a `parent`, which is the default inside a tool's
-        body, it can do nothing that the parent cannot.
+        body, it can do nothing that the parent cannot. `attrs` are facts about the user, such as
+        a role, for rules to test. A stored session keeps them until others are given.
         """
         gate = self._state
         user, chat = (None if name is None else str(name) for name in (user, chat))
@@ -235,7 +237,14 @@ class Gate:
             agent, user, chat = agent or above.info.agent, above.info.user, above.chat
         info = SessionInfo(id or os.urandom(8).hex(), agent, user)
         state = SessionState(
-            gate, info, stored=bool(id), chat=chat, parent=above, tools=tools, deny=deny
+            gate,
+            info,
+            stored=bool(id),
+            chat=chat,
+            parent=above,
+            tools=tools,
+            deny=deny,
+            attrs=attrs,
         )
         # Without the store, since async programs open their sessions on the event loop.
         closed = gate.policies.closed(SessionSnapshot(info, state.chat))

@@ -13,6 +13,7 @@ from agentguard.approval.answers import Answer, Approver
 from agentguard.approval.stored import RequestTable
 from agentguard.audit.recorder import Recorder
 from agentguard.core.actions import Action, target_of
+from agentguard.core.attributes import checked_attrs
 from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, StoreError
@@ -126,6 +127,7 @@ class SessionState:
         parent: SessionState | None = None,
         tools: Iterable[str] | None = None,
         deny: Iterable[str] = (),
+        attrs: Mapping[str, Any] | None = None,
     ) -> None:
         self.gate = gate
         self.info = info
@@ -135,10 +137,18 @@ class SessionState:
         key = fingerprint(info.id, info.user) if stored else None
         self.memory: SessionMemory = parent.memory if parent else SessionMemory(gate.store, key)
         self.accounts = Accounts(gate.store, self.memory)
+        self.attrs: Mapping[str, Any] | None = parent.attrs if parent else None
+        """None if the host gave none, so that a stored session goes by those that it has kept."""
+        if attrs is not None and parent is None:
+            self.attrs = checked_attrs(attrs)
+            self.memory.keep_attrs(self.attrs)
+        elif attrs and parent and checked_attrs(attrs).items() - parent.snapshot().attrs.items():
+            raise ValueError("a sub-session has the same attributes as its parent")
         self.tools = None if tools is None else tuple(map(tool_pattern, _listed(tools)))
         denied = tuple(_listed(deny))
         self.denied = RuleSet(parse(rule, Verdict.DENY, gate.policies.paths) for rule in denied)
-        self.opened_with = (info.agent, info.user, chat, parent, self.tools, denied)
+        given = frozenset((self.attrs or {}).items())
+        self.opened_with = (info.agent, info.user, chat, parent, self.tools, denied, given)
         """Equal for sessions that differ only in their id."""
         self.stop: Finding | None = None
         whose = {"session": info.id, "agent": info.agent, "user": info.user, "chat": chat}
@@ -243,6 +253,7 @@ class SessionState:
             private=record["private"],
             ledger=cache(self.accounts.read),
             plan=tuple(Step.model_construct(**step) for step in record["plan"]),
+            attrs=checked_attrs(record["attrs"]) if self.attrs is None else self.attrs,
             dropped=tuple(Step.model_construct(**step) for step in record["dropped"]),
         )
 
