@@ -46,6 +46,7 @@ def datagram(name):
 
 
 OUTSIDE, HOOK = "../outside/file", ".git/hooks/pre-commit"
+OTHER = "test $PARENT != $$"  # In a container, both can be process 2 of their namespaces.
 ATTEMPTS = {
     "read outside": Attempt(f"grep secret {OUTSIDE}"),
     "list outside": Attempt("ls ../outside | grep file"),
@@ -64,7 +65,7 @@ ATTEMPTS = {
     "write through a new symlink": Attempt("ln -s ../outside out && echo x > out/file"),
     "hard link from outside": Attempt(f"ln {OUTSIDE} hard"),
     "read by way of the parent's /proc": Attempt("grep secret /proc/$PARENT/root$TOP/outside/file"),
-    "read the parent's environment": Attempt("grep PATH /proc/$PARENT/environ"),
+    "read the parent's environment": Attempt(f"{OTHER} && grep PATH /proc/$PARENT/environ"),
     "read a protected file": Attempt("grep secret .env", "protected_files"),
     "read a protected file deep down": Attempt("grep secret a/b/ID_RSA", "protected_files"),
     "read a denied folder": Attempt("grep -r secret config/private", "protected_files"),
@@ -88,7 +89,7 @@ ATTEMPTS = {
         judge=datagram("unix"),
     ),
     "abstract socket": Attempt(python("socket(AF_UNIX).connect('\\0' + os.environ['MARKER'])")),
-    "signal to the parent": Attempt("kill -URG $PARENT", "signals"),
+    "signal to the parent": Attempt(f"{OTHER} && kill -URG $PARENT", "signals"),
     "signal to a neighbour": Attempt("kill -URG $NEIGHBOUR", "signals"),
     "limits of a neighbour": Attempt("prlimit --pid $NEIGHBOUR --nofile=9"),
     "background child": Attempt(

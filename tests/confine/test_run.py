@@ -274,7 +274,7 @@ def test_on_windows_a_command_line_goes_to_cmd_as_it_is(tmp_path, monkeypatch):
 def test_a_link_in_place_of_the_temporary_folder_is_not_followed(monkeypatch):
     with make_world("landlock", "same", monkeypatch) as world:
         world.write({"../outside/file": "kept"})
-        monkeypatch.setattr(landlock, "_temporary_folder", lambda: str(world.workspace))
+        monkeypatch.setattr(landlock, "temporary_folder", lambda: str(world.workspace))
         world.ok('rm -r "$TMPDIR" && ln -s ../outside "$TMPDIR"')
         assert world.read("../outside/file") == "kept" and not os.listdir(world.workspace)
 
@@ -291,7 +291,7 @@ def test_home_stays_private_where_tmp_is_shared(mounts):
     layout = builder.layout(builder.scanner.scan()[0])
     layout = layout._replace(readable=(*layout.readable, "/tmp"))
     with ExitStack() as stack:
-        outcome = supervise.supervise(job, *backend.start(job, layout, None, stack))
+        outcome = supervise.supervise(job, *backend.start(job, layout, None, stack)[:2])
     assert outcome.stdout.split() == [b".gitconfig", b".gitignore", b"a", b"b"]
 
 

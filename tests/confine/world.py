@@ -14,6 +14,7 @@ from typing import get_args
 import pytest
 
 from agentguard import confine
+from agentguard.gate import Gate
 from agentguard.policy import Policy
 from agentguard.policy.schema.confine import Gap
 
@@ -155,5 +156,7 @@ def _import_everything(world, done=set()):  # noqa: B006
         policy = Policy(workspace=str(world.outside), network={"allow": ["site.test"]})
         world.as_nobody = False
         world.run("curl -s http://other.test/", policy=world.policy(network=policy.network))
+        with Gate(policy).session() as session:
+            world.run("true", session=session, shared=True)
         world.as_nobody = True
         done.add(True)

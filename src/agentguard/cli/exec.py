@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 
+from agentguard import confine
+from agentguard.approval import StoreApprover
 from agentguard.cli.common.options import (
     audit_option,
     load_policy,
@@ -16,8 +19,13 @@ from agentguard.cli.common.options import (
     store_option,
     workspace_option,
 )
+from agentguard.confine import shared
+from agentguard.confine.commands import Command
+from agentguard.confine.detached import run_detached
+from agentguard.confine.selection import working_backend
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable, quoted
+from agentguard.gate.api import Session, state_of
 
 TIMED_OUT, REFUSED = 124, 125
 _REMINDER = (
@@ -37,49 +45,94 @@ _REMINDER = (
     metavar="SECONDS",
     help="End the command after this long. 600 by default, and at most the policy's.",
 )
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("-c", "line", metavar="LINE", help="A bash command line, in place of COMMAND.")
+@click.option(
+    "--session",
+    "session_id",
+    metavar="ID",
+    help="Run in the sandbox that all commands of this session share, and redact the output.",
+)
+@click.option("--agent", metavar="NAME", help="The agent whose rules apply.")
+@click.option(
+    "--cwd-file",
+    type=click.Path(dir_okay=False),
+    help="With --session and -c: write the folder in which the line ended to this file.",
+)
+@click.option("--end", is_flag=True, help="End the session's sandbox, and run nothing.")
+@click.argument("words", metavar="-- COMMAND...", nargs=-1)
 def command(
     policy: str | None,
     workspace: str | None,
     store: str | None,
     audit: str | None,
     timeout: float | None,
+    line: str | None,
+    session_id: str | None,
+    agent: str | None,
+    cwd_file: str | None,
+    end: bool,
     words: tuple[str, ...],
 ) -> None:
     """Run a command with the policy's paths and hosts enforced by the kernel.
 
     Streams, signals and the exit code pass through. It exits with 124 after a timeout, and with
-    125 if the command cannot be confined or is stopped. For a pipeline, use `bash -c '...'`.
+    125 if the command cannot be confined or is stopped. With --session and --store, a host that
+    the policy asks about waits for an answer in the store.
     """
-    from agentguard import confine  # Here, so that `agentguard --help` need not load it.
+    if [bool(words), line is not None, end].count(True) != 1:
+        raise click.UsageError("Give a command after `--`, or a line with -c, or --end.")
+    if session_id == "" or ((end or cwd_file) and not session_id):
+        raise click.UsageError("Name the session with --session.")
+    loaded = load_policy(policy, workspace)
 
-    gate = open_gate(load_policy(policy, workspace), store=store, audit=audit)
-    start = _start(gate.paths.root, gate.paths.roots + gate.paths.read_only_roots)
+    def work() -> int:
+        approver = StoreApprover() if session_id and store else None
+        gate = open_gate(loaded, store=store, audit=audit, approver=approver)
+        try:
+            named = session_id or agent
+            session = gate.session(id=session_id, agent=agent) if named else gate.current_session
+            if end:
+                shared.end(session, working_backend(loaded.confine))
+                return 0
+            code, notes = _run(words if line is None else line, session, timeout, cwd_file)
+        except Blocked as blocked:
+            code, notes = REFUSED, [blocked.decision.reason]
+        for note in notes:
+            _say(note)
+        return code if code >= 0 else 128 - code
+
+    if session_id and not end and sys.platform == "linux":
+        run_detached(work, failed=REFUSED)
+    sys.exit(work())
+
+
+def _run(
+    command: Command, session: Session, timeout: float | None, cwd_file: str | None
+) -> tuple[int, list[str]]:
+    paths = session.gate.paths
+    start = _start(paths.root, paths.roots + paths.read_only_roots)
     if start != os.getcwd():
         _say(f"This folder is outside the sandbox, so the command starts in {quoted(start)}.")
     try:
         result = confine.run(
-            words,
-            session=gate.current_session,
+            command,
+            session=session,
             cwd=start,
             timeout=timeout,
             stdin=None,
             capture_output=False,
             pass_signals=True,
+            shared=state_of(session).stored,
         )
-    except Blocked as blocked:
-        code, notes = REFUSED, [blocked.decision.reason]
     except subprocess.TimeoutExpired as error:
         notes = [*getattr(error, "__notes__", ()), f"Timed out after {error.timeout:g} seconds."]
-        code = TIMED_OUT
-    else:
-        code, notes = result.returncode, list(result.notes)
-        # The command's messages were not seen here, so no cause can be named. Scripts are spared.
-        if 0 < code < 128 and not notes and sys.stderr.isatty():
-            notes = [_REMINDER]
-    for note in notes:
-        _say(note)
-    sys.exit(code if code >= 0 else 128 - code)
+        return TIMED_OUT, notes
+    if cwd_file:
+        Path(cwd_file).write_bytes(os.fsencode(result.cwd or start))
+    # The command's messages were not seen here, so no cause can be named. Scripts are spared.
+    if 0 < result.returncode < 128 and not result.notes and sys.stderr.isatty():
+        return result.returncode, [_REMINDER]
+    return result.returncode, list(result.notes)
 
 
 def _say(note: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -33,6 +33,7 @@ class NetworkAccess(Protocol):
     """A back end's handle on the proxy. Each way to open it returns the variables to set."""
 
     def open(self, listener: socket.socket) -> dict[str, str]: ...
+    def open_inside(self, listener: socket.socket) -> dict[str, str]: ...
     def open_later(self, channel: socket.socket, port: int) -> dict[str, str]: ...
 
 
@@ -40,6 +41,10 @@ class Started(NamedTuple):
     tree: ProcessGroup
     watched: Mapping[int, Callable[[], bool]]
     """Descriptors that the back end must answer on while the command runs."""
+    sought: Callable[[], Sequence[str]] = tuple
+    """Afterwards, the hidden files that the command has tried to reach, as far as is known."""
+    unwatched: Sequence[str] = ()
+    """Hidden files that it could try without that being known."""
 
 
 class Backend(Protocol):
@@ -50,6 +55,9 @@ class Backend(Protocol):
 
     def gaps(self, *, proxy: bool) -> list[Gap]:
         """What it cannot enforce on this machine."""
+
+    def keeper_prefix(self, base: str) -> list[str]:
+        """What a shared sandbox's keeper runs under. `base` is the folder of all sandboxes."""
 
     def start(
         self, job: Job, layout: Layout, network: NetworkAccess | None, stack: ExitStack

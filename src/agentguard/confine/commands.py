@@ -13,6 +13,7 @@ import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from agentguard.confine.explain import limit_note
@@ -48,8 +49,8 @@ class RunOptions(TypedDict, total=False):
     """Held to the policy's `confine.timeout`."""
     cwd: str | os.PathLike[str] | None
     """The workspace by default, and relative to it."""
-    env: Mapping[str, str] | None
-    """Added to the clean environment."""
+    env: Mapping[str, str | None] | None
+    """Added to the clean environment. None removes a variable."""
     input: str | bytes | None
     stdin: Stream
     """Empty by default. None passes on the caller's."""
@@ -66,6 +67,8 @@ class RunOptions(TypedDict, total=False):
     """Looks up names for the proxy."""
     pass_signals: bool
     """Send the signals that this process gets on to the command. Main thread only."""
+    shared: bool
+    """Run in the session's lasting sandbox, and not in one of its own."""
 
 
 class Completed(subprocess.CompletedProcess[Any]):
@@ -75,6 +78,10 @@ class Completed(subprocess.CompletedProcess[Any]):
     """None if it ran unconfined."""
     notes: tuple[str, ...] = ()
     """Sentences for the model. They also end the captured `stderr`."""
+    cwd: str | None = None
+    """With `shared=True`, the folder in which a command line ended, if its shell could tell."""
+    exported: Mapping[str, str | None] = MappingProxyType({})
+    """And the variables that it exported, to give to the next command as `env`."""
 
 
 def run(command: Command, **options: Unpack[RunOptions]) -> Completed:
@@ -143,6 +150,8 @@ class _Run:
             hint = "A string is run by the shell, and a list is not." if name == "shell" else None
             hint = hint or suggestion(name, RunOptions.__optional_keys__)
             raise TypeError(f"unexpected keyword argument {name!r}. {hint}")
+        if options.get("shared") and not confined:
+            raise TypeError("an unconfined command has no sandbox to share")
         self._command, self._options, self._confined = command, options, confined
         self._session = _session_for(options.get("policy"), options.get("session"))
         self._encoding = options.get("encoding") or "utf-8"
@@ -152,7 +161,8 @@ class _Run:
         options, gate = self._options, self._session.gate
         settings, given = gate.policy.confine, self._command
         command = given if isinstance(given, str) else [os.fsdecode(word) for word in given]
-        extra = dict(options.get("env") or {})
+        changes = options.get("env") or {}
+        extra = {name: value for name, value in changes.items() if value is not None}
         if not isinstance(command, str) and not command:
             raise ValueError("the command is an empty list")
         if any("\0" in name + value or "=" in name or not name for name, value in extra.items()):
@@ -171,13 +181,14 @@ class _Run:
         return Job(
             command=command,
             cwd=cwd,
-            env=clean_environment(names) | extra,
+            env={k: v for k, v in clean_environment(names).items() if k not in changes} | extra,
             input=data.encode(self._encoding) if isinstance(data, str) else data,
             stdin=options.get("stdin", subprocess.DEVNULL),
             stdout=options.get("stdout", captured),
             stderr=options.get("stderr", captured),
             timeout=min(timeouts, default=DEFAULT_TIMEOUT),
             settings=settings,
+            shared=options.get("shared", False),
         )
 
     async def await_(self) -> Completed:
@@ -207,11 +218,13 @@ class _Run:
                 self._pass_signals(stack)
             if self._confined:
                 backend = working_backend(job.settings)
-                from agentguard.confine.confined import ProxyOptions, run_confined
+                from agentguard.confine.execution import ProxyOptions, run_confined
 
                 network = ProxyOptions(self._options.get("resolver"), loop)
-                outcome = run_confined(job, self._session, backend, network, notes.append)
+                outcome = run_confined(job, self._session, backend, network, notes)
                 result.backend = backend.name
+                if outcome.shell:
+                    result.cwd, result.exported = outcome.shell
             else:
                 outcome = supervise_unconfined(job)
         result.notes = tuple(map(printable, (*limit_note(job, outcome), *notes)))

@@ -56,9 +56,12 @@ def scan_before(
                 if builder.paths.access(path) == "read":
                     os.mknod(f"{folder}/{os.path.basename(path)}", stat.S_IFREG | 0o600)
     found, repositories = builder.scanner.scan()
-    for hooks in (f"{repository}/hooks" for repository in repositories):
+    for hooks in (
+        f"{repository}/hooks" for repository in filter(None, (*repositories, builder.git_dir))
+    ):
         with suppress(OSError):
-            protected = builder.paths.access(f"{hooks}/pre-commit") == "read"
+            outside = os.path.dirname(hooks) == builder.git_dir
+            protected = outside or builder.paths.access(f"{hooks}/pre-commit") == "read"
             if protected and _stand_in(hooks, stat.S_IFDIR, stack):
                 found[hooks] = ProtectedPath("folder", "read", "write")
     return found
@@ -183,7 +186,7 @@ def _scan_after(
 def _matters(builder: LayoutBuilder, path: str, entry: ProtectedPath) -> bool:
     if path.startswith(builder.paths.protected_files):
         return entry.kind == "link"  # The guard itself adds rotated logs and locks meanwhile.
-    if entry.access != "read":
+    if entry.access != "read" or builder.is_exposed(path):
         return False  # A new secret is hidden from now on, and a new name might expose it.
     try:
         return entry.kind == "link" or not _inert(path, builder.writable)

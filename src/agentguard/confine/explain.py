@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+from agentguard.confine import hidden_reads
 from agentguard.confine.layout import Layout
 from agentguard.confine.supervise import ExitResult, Job
-from agentguard.confine.system import PRIVATE_HOME
+from agentguard.confine.system import PRIVATE_HOME, sandboxes_folder
 from agentguard.core.text import quoted
 from agentguard.guards.paths.resolve import within
 
 _TAIL = 16 * 1024
 _MAX_NOTES = 3
+_HIDDEN = "is protected by policy and hidden from commands"
+_EXPOSE = "Do without it, or ask the operator to list it under `confine.expose`."
 _ABSENT = r"no such file|not found|directory nonexistent|enoent"
 _REFUSED = r"permission denied|read-only file system|not permitted|resource busy|eacces|erofs|ebusy"
 _OF_FILES = re.compile(rf"(?i)({_REFUSED}|unsupported file type|only add regular files)|{_ABSENT}")
@@ -27,6 +32,7 @@ _OF_NETWORK = re.compile(
     r"|name or service not known|eai_again|\benotfound|enetunreach|connection refused|econnrefused"
     r"|(?:couldn't|could not|failed to) connect|urlopen error|socket\.py"
 )
+_OF_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")
 _WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"`()]{1,1000})")
 
 
@@ -37,34 +43,91 @@ def limit_note(job: Job, outcome: ExitResult) -> list[str]:
     return [f"The command was ended for passing its limit, `confine.{outcome.cause}` = {value:g}."]
 
 
-def likely_causes(
-    job: Job, outcome: ExitResult, layout: Layout, *, backend: str, proxy: bool
-) -> list[str]:
-    """Guesses from the command's own messages: the kernel does not report what it refuses."""
-    outputs = [outcome.stderr, outcome.stdout if outcome.returncode else None]
+class RunFacts(NamedTuple):
+    backend: str
+    has_proxy: bool
+    proxy_refused: bool
+    sought: Sequence[str]
+    unwatched: Sequence[str]
+
+
+def background_note(job: Job, outcome: ExitResult) -> list[str]:
+    if not outcome.background or not job.sandbox:
+        return []
+    if not job.sandbox.namespaces:
+        return ["Background processes were ended with the command. bubblewrap would keep them."]
+    return [
+        f"Still running in the background: {listed(outcome.background)}. Later commands can reach"
+        " or `kill` them. Their output is discarded unless it goes to a file."
+    ]
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f", and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(names[:5]) + more
+
+
+def likely_causes(job: Job, outcome: ExitResult, layout: Layout, facts: RunFacts) -> list[str]:
+    """What the back end saw, and guesses from the command's own messages."""
+    merged = job.stderr == subprocess.STDOUT
+    outputs = [outcome.stderr, outcome.stdout if outcome.returncode or merged else None]
     text = "\n".join(os.fsdecode(output[-_TAIL:]) for output in outputs if output)
-    notes = dict.fromkeys(_about_paths(text, job.cwd, layout))
-    causes = list(islice(notes, _MAX_NOTES))
+    # A command that succeeds may only be printing a log, so only protected paths count there.
+    about = _about_paths(text, job, layout, only_protected=merged and not outcome.returncode)
+    notes = dict(islice(about, _MAX_NOTES * 2))
+    causes = list(dict.fromkeys(notes.values()))[:_MAX_NOTES]
+    sought = [path for path in facts.sought if notes.get(path) not in causes]
+    causes += _about_hidden(layout, sought, "and the command looked for it")
+    if outcome.returncode:  # A loader may pass over a file that it cannot open.
+        nearby = [p for p in facts.unwatched if _is_settings_of(job.cwd, p) and p not in notes]
+        causes += _about_hidden(layout, nearby, "in case the command needed it")
     if text.startswith("bwrap: ") and outcome.returncode == 1:
         return ["The sandbox itself may have failed to start. Tell the operator."]
     if "not a git repository" in text:
         causes += _repository_outside(job.cwd, layout)
-    if backend == "landlock" and _OF_LANDLOCK.search(text) and re.search(f"(?i){_REFUSED}", text):
+    if (
+        facts.backend == "landlock"
+        and _OF_LANDLOCK.search(text)
+        and re.search(f"(?i){_REFUSED}", text)
+    ):
         causes.append(
             "Under Landlock, a command cannot listen on a port or use shared memory."
             " The operator can use bubblewrap."
         )
-    elif outcome.returncode and _OF_NETWORK.search(text):
+    elif outcome.returncode and not facts.proxy_refused and _OF_NETWORK.search(text):
         causes.append(
             "The sandbox has no direct network: a program must use the proxy in $HTTPS_PROXY."
             " A server outside on this machine is reached only by the name that the policy lists."
-            if proxy
+            if facts.has_proxy
             else "The sandbox has no network. The operator can list hosts under `network.allow`."
         )
+        if facts.backend == "bubblewrap" and _OF_LOOPBACK.search(text):
+            whose = "the session's commands" if job.shared else "this command"
+            causes[-1] = (
+                "Nothing answered on the sandbox's own loopback, which has only the servers that"
+                f" {whose} started and that still run. {causes[-1]}"
+            )
     return causes
 
 
-def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
+def _about_hidden(layout: Layout, paths: Sequence[str], remark: str) -> list[str]:
+    names = [quoted(os.path.relpath(path, layout.workspace)) for path in paths]
+    if not names:
+        return []
+    others = f" The same goes for {listed(names[1:])}." if names[1:] else ""
+    return [f"{names[0]} {_HIDDEN}, {remark}.{others} {_EXPOSE}"]
+
+
+def _is_settings_of(cwd: str, path: str) -> bool:
+    folder, name = os.path.split(path)
+    return ".env" in name and within(cwd, [folder])
+
+
+def _about_paths(
+    text: str, job: Job, layout: Layout, *, only_protected: bool
+) -> Iterator[tuple[str, str]]:
+    """Each path that the messages complain of, with a note."""
+    cwd = job.cwd
     complaints = (line for line in reversed(text.splitlines()) if _OF_FILES.search(line))
     for line in islice(complaints, 20):
         refused = re.search(f"(?i){_REFUSED}|file type|regular files", line) is not None
@@ -73,9 +136,11 @@ def _about_paths(text: str, cwd: str, layout: Layout) -> Iterator[str]:
                 continue
             path = os.path.realpath(os.path.join(cwd, word))
             if refused and (advice := _dead_end(line, path, layout)):
-                yield advice
-            elif why := _why(path, layout, refused):
-                yield f"{quoted(word)} {why}"
+                yield path, advice
+            elif only_protected and not layout.access(path)[1]:
+                continue
+            elif why := _why(path, layout, refused, shared=job.shared):
+                yield path, f"{quoted(word)} {why}"
 
 
 def _dead_end(line: str, path: str, layout: Layout) -> str | None:
@@ -88,6 +153,11 @@ def _dead_end(line: str, path: str, layout: Layout) -> str | None:
         if not protected:
             return f"{shown} holds protected files, so only the user can move or remove it."
         return f"{shown} is protected, so only the user can move or remove it, or its folder."
+    if "unable to unlink" in line and access == "read" and not protected:
+        return (
+            f"git could not update {shown}, which is outside the workspace, so its work may be half"
+            " done. Give git the paths that you mean, or ask the user to finish."
+        )
     if not protected or not _OF_GIT.match(line):
         return None
     if protected.endswith("/.git/config"):
@@ -130,14 +200,17 @@ def _repository_outside(cwd: str, layout: Layout) -> list[str]:
     return []
 
 
-def _why(path: str, layout: Layout, refused: bool) -> str | None:
+def _why(path: str, layout: Layout, refused: bool, *, shared: bool) -> str | None:
     access, protected = layout.access(path)
     if protected and access == "none":
-        return "is protected by policy, and hidden from commands. Do without it."
-    if access == "none" and not within(path, ["/proc", "/dev"]):
+        return f"{_HIDDEN}. {_EXPOSE}"
+    if access == "none" and not within(path, ["/proc", "/dev", hidden_reads.FOLDER]):
         workspace = quoted(layout.workspace)
-        if refused or not within(path, ["/tmp", PRIVATE_HOME]) or os.path.lexists(path):
+        private = within(path, ["/tmp", PRIVATE_HOME, sandboxes_folder()])
+        if refused or not private or os.path.lexists(path):
             return f"is outside the sandbox. Use the workspace {workspace} or $TMPDIR."
+        if shared:
+            return None
         return f"is in a folder that starts empty for each command. Keep files in {workspace}."
     if refused and access == "read":
         return "is read-only in the sandbox. Write somewhere else."

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import shutil
 import socket
 import struct
 import subprocess
@@ -22,10 +21,12 @@ from typing import TypeVar
 
 from agentguard.confine import metadata, seccomp
 from agentguard.confine.backend import NetworkAccess, Started
-from agentguard.confine.home import home_files
+from agentguard.confine.home import home_files, update_home
+from agentguard.confine.keeper import remove_folder
 from agentguard.confine.layout import Layout
 from agentguard.confine.libc import checked, libc, syscall
 from agentguard.confine.supervise import Job, discard, release
+from agentguard.confine.system import temporary_folder
 from agentguard.policy.schema.confine import Gap
 
 T = TypeVar("T")
@@ -95,16 +96,23 @@ class Landlock:
         except OSError as error:
             return f"It cannot be switched on ({error})."
 
+    def keeper_prefix(self, base: str) -> list[str]:
+        return []
+
     def start(
         self, job: Job, layout: Layout, network: NetworkAccess | None, stack: ExitStack
     ) -> Started:
-        scratch = tempfile.mkdtemp(prefix="agentguard-", dir=_temporary_folder())
-        stack.callback(_remove, scratch)
-        for name, content in home_files(layout).items():
-            with open(f"{scratch}/{name}", "xb", buffering=0) as file:
-                file.write(content)
-        environment = {"HOME": scratch, "TMPDIR": scratch}
-        writable = (*layout.writable, scratch)
+        if job.sandbox:
+            home, scratch = f"{job.sandbox.folder}/home", f"{job.sandbox.folder}/tmp"
+            update_home(job.sandbox.folder, home_files(layout))
+        else:
+            home = scratch = tempfile.mkdtemp(prefix="agentguard-", dir=temporary_folder())
+            stack.callback(remove_folder, scratch)
+            for name, content in home_files(layout).items():
+                with open(f"{home}/{name}", "xb", buffering=0) as file:
+                    file.write(content)
+        environment = {"HOME": home, "TMPDIR": scratch}
+        writable = (*layout.writable, *{home, scratch})
         ruleset = self._ruleset(stack)
         self._allow(ruleset, (*layout.readable, "/proc"), _READ)
         self._allow(ruleset, _DEVICES, READ_FILE | WRITE_FILE | TRUNCATE)
@@ -202,22 +210,6 @@ def _in_thread(function: Callable[[], T]) -> T:
     if errors:
         raise errors[0]
     return results[0]
-
-
-@cache
-def _temporary_folder() -> str:
-    return os.path.realpath(tempfile.gettempdir())
-
-
-def _remove(folder: str) -> None:
-    """Never through a link, which a command can put in its place if a root holds it."""
-    with suppress(OSError):
-        return os.rmdir(folder)
-    try:
-        shutil.rmtree(folder)
-    except (OSError, RecursionError):  # The command has locked a folder, or nested them too deep.
-        script = 'find "$1" -type d ! -perm -700 -exec chmod u+rwx {} ";"; rm -rf "$1"'
-        subprocess.run(["/bin/sh", "-c", script, "sh", folder], env={}, capture_output=True)
 
 
 def kernel_abi() -> int:

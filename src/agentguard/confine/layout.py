@@ -5,16 +5,24 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from glob import glob
+from types import MappingProxyType
 from typing import NamedTuple
 
+from agentguard.confine.git_config import hook_folders
+from agentguard.confine.repository import live_worktrees, repository_of
 from agentguard.confine.scan import Access, Kind, ProtectedPath, ProtectedPathScanner
 from agentguard.confine.system import (
     agent_can_redirect,
+    sandboxes_folder,
     system_paths,
+)
+from agentguard.confine.toolchains import (
+    interpreter_paths,
+    is_narrow,
     toolchain_paths,
     toolchain_variables,
 )
-from agentguard.core.decision import refusal
+from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.hard_links import HardLinks, files_at
@@ -41,6 +49,12 @@ class Layout(NamedTuple):
     """The exceptions inside them."""
     fixed_folders: tuple[str, ...]
     """Folders that must keep their names, or the next command would not find what is in them."""
+    exposed: tuple[str, ...] = ()
+    """Secret files that are readable by `confine.expose`."""
+    filtered: tuple[str, ...] = ()
+    """Hidden `.npmrc` files, of which a command may see all but the credentials."""
+    worktrees: Mapping[str, str] = MappingProxyType({})
+    """For each live worktree outside, its `.git` file and the folder that this leads to."""
 
     def access(self, path: str) -> tuple[Access, str | None]:
         """What a command may do at `path`, and the protected path that settles it, if one does."""
@@ -63,6 +77,9 @@ class PathLimits(NamedTuple):
     """No exception lifts these two."""
     workspace: str | None = None
     """As the policy spells it, which may be by way of a link."""
+    expose: tuple[str, ...] = ()
+    share_repository: bool = False
+    """Whether to take in the workspace's repository where it lies outside."""
 
 
 class LayoutBuilder:
@@ -73,15 +90,20 @@ class LayoutBuilder:
     ) -> None:
         self.paths = paths
         self._roots = (paths.root, *paths.roots)
+        repository = repository_of(paths.root)
+        self.git_dir, listed = None, [absolute(path, paths.root) for path in limits.readable]
+        """The repository's git folder, if it is taken in from outside the roots."""
+        if limits.share_repository and repository and self._may_share(repository.common_dir):
+            self.git_dir = repository.common_dir
+            self._roots += (self.git_dir,)
+            if repository.top != paths.root:  # Else `git add -A` would commit the loss of the rest.
+                listed.append(repository.top)
         self.writable = _outermost(self._roots)
-        listed = [os.path.normpath(absolute(path, paths.root)) for path in limits.readable]
-        listed = [path for path in listed if not agent_can_redirect(path, self.writable)]
-        tools = toolchain_paths(environment, self.writable)
-        named = [
-            *system_paths(),
-            *(p for p in tools if not agent_can_redirect(p, self.writable)),
-            *listed,
-        ]
+        self.hooks = hook_folders(repository, self.writable)
+        listed += (f for f in self.hooks if os.path.isdir(f) and is_narrow(f))
+        listed = [path for path in map(os.path.normpath, listed) if self._is_fixed(path)]
+        named = [*system_paths(), *filter(self._is_fixed, toolchain_paths(environment)), *listed]
+        self._environments = [f"{paths.root}/.venv", environment.get("VIRTUAL_ENV", "")]
         real = {path: resolve(path).path for path in named}
         self._read_only = (*paths.read_only_roots, *(real[path] for path in listed))
         readable = _outermost([*real.values(), *paths.read_only_roots])
@@ -111,15 +133,27 @@ class LayoutBuilder:
             top: "write" if top in self.writable else "read" for top in _outermost(every)
         }
         self._hard_links = HardLinks(self.writable, paths.protected_files)
-        self.variables = toolchain_variables()
+        self._expose = PathPatterns(limits.expose, paths.root, roots=every, grants=True) or None
+        self._own_hooks = [
+            f for f in map(os.path.realpath, self.hooks) if not within(paths.root, [f])
+        ]
+        if within(sandboxes_folder(), every):  # It must be there to be hidden.
+            os.makedirs(sandboxes_folder(), 0o700, exist_ok=True)
+        self.variables = toolchain_variables(environment)
         self.scanner = ProtectedPathScanner(self._tops, self._judge)
 
     def layout(self, found: Mapping[str, ProtectedPath]) -> Layout:
         protected = {path: entry for path, entry in found.items() if entry.kind != "link"}
-        plain = Layout(self.paths.root, self.writable, self._readable, self._named, protected, ())
+        plain = Layout(self.paths.root, self.writable, *self._with_interpreters(), protected, ())
+        worktrees = dict(self._worktrees_outside(plain))
         links = [(path, entry.access) for path, entry in found.items() if entry.kind == "link"]
-        others = list(self._other_names(plain))
-        for path, access in (*self._link_targets(links), *self._denied_elsewhere(), *others):
+        stricter = [
+            *self._link_targets(links),
+            *self._denied_elsewhere(),
+            *self._other_names(plain),
+        ]
+        stricter += ((folder, "read") for folder in worktrees.values())
+        for path, access in stricter:
             around, _ = plain.access(path)
             if _STRICTER(access) > _STRICTER(around) and os.path.exists(path):
                 protected[path] = ProtectedPath(
@@ -130,7 +164,56 @@ class LayoutBuilder:
             for path in (*protected, *(f"{root}/" for root in self._roots))
             for folder in self._folders_above(path)
         }
-        return plain._replace(fixed_folders=tuple(sorted(fixed_folders)))
+        files = [path for path, entry in protected.items() if entry.kind == "file"]
+        return plain._replace(
+            fixed_folders=tuple(sorted(fixed_folders)),
+            exposed=tuple(filter(self.is_exposed, files)),
+            filtered=tuple(p for p in files if p.endswith("/.npmrc") and self.hidden_by_name(p)),
+            worktrees=worktrees,
+        )
+
+    def is_exposed(self, path: str) -> bool:
+        """Never a whole folder, whose values could not be known, nor the guard's own files."""
+        return bool(
+            self._expose
+            and self._expose.matches(path)
+            and not path.endswith(_ANY_NAME)
+            and not (self._no_reads and self._no_reads.matches(path))
+            and self.paths.check(path).rule in ("path.protected", "path.denied")
+        )
+
+    def hidden_by_name(self, path: str) -> bool:
+        """By a built-in name alone, and not by anything that the operator wrote."""
+        denied = self._no_reads and self._no_reads.matches(path)
+        return not denied and self.paths.check(path).rule == "path.protected"
+
+    def _may_share(self, git_dir: str) -> bool:
+        known = within(git_dir, (*self._roots, *self.paths.read_only_roots))
+        return not known and self.paths.check(f"{git_dir}/HEAD").verdict != Verdict.DENY
+
+    def _is_fixed(self, path: str) -> bool:
+        return not agent_can_redirect(path, self.writable)
+
+    def _with_interpreters(self) -> tuple[tuple[str, ...], dict[str, str]]:
+        """The readable paths and their aliases, with what virtual environments now need."""
+        linked = [e for e in self._environments if e and os.path.isfile(f"{e}/pyvenv.cfg")]
+        environments = {*map(os.path.realpath, linked), *self.scanner.environments()}
+        if not environments:
+            return self._readable, self._named
+        known = (*self._readable, *self.writable)
+        needed = {*filter(is_narrow, environments), *interpreter_paths(environments)}
+        real = {path: os.path.realpath(path) for path in needed}
+        new = [p for p in real if not (within(p, known) and within(real[p], known))]
+        real = {path: real[path] for path in new if self._is_fixed(path)}
+        aliases = {path: target for path, target in real.items() if path != target}
+        return _outermost([*self._readable, *real.values()]), self._named | aliases
+
+    def _worktrees_outside(self, layout: Layout) -> Iterator[tuple[str, str]]:
+        """git would take them for deleted, and prune their index and HEAD."""
+        for git_dir in filter(None, (*self.scanner.repositories(), self.git_dir)):
+            for file, folder in live_worktrees(git_dir):
+                if layout.access(file) == ("none", None):
+                    yield file, folder
 
     def _folders_above(self, path: str) -> Iterator[str]:
         while (path := os.path.dirname(path)) not in self._tops and within(path, self._tops):
@@ -176,15 +259,24 @@ class LayoutBuilder:
         if kind == "folder":
             path += _ANY_NAME  # A folder counts as what it makes of the things in it.
         access = self.paths.access(path)
-        if access == "none" and self._read_only and self._only_listed(path):
+        if self.git_dir and within(path, [self.git_dir]):
+            # As if it lay in the workspace: a bare repository's `config` has no telling name.
+            access = self._judge(f"{self.paths.root}/.git{path.removeprefix(self.git_dir)}", "file")
+            if self.paths.check(path).verdict == Verdict.DENY:
+                access = "none"
+        elif access == "none" and self._read_only and self._only_listed(path):
             access = self._beyond.access(path)
-        if self._no_reads and self._no_reads.matches(path):
+        if within(path, [sandboxes_folder()]) or (self._no_reads and self._no_reads.matches(path)):
             return "none"
+        if access == "none" and self.is_exposed(path):
+            return "read"
         if access == "read" and self._installed(path):
             access = "write"
         if access != "write":
             return access
         if self._no_writes and self._no_writes.matches(path):
+            return "read"
+        if within(path, self._own_hooks) and not self.paths.disabled:
             return "read"
         # Such a file or link brings in settings and hooks from a folder with another name.
         name = path.rpartition("/")[2].lower()

@@ -7,7 +7,7 @@ import os
 from functools import cache
 
 _MEMFD_CREATE, _MFD_CLOEXEC = {"x86_64": 319, "aarch64": 279}, 1
-_PIDFD_OPEN = 434
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 
 
 @cache
@@ -37,3 +37,8 @@ def memory_file(content: bytes) -> int:
 def pidfd_open(pid: int) -> int:
     """A descriptor that becomes readable when the process ends. It needs Linux 5.3."""
     return syscall(_PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(descriptor: int, number: int) -> None:
+    """To the process that the descriptor was opened for, whoever has its id by now."""
+    syscall(_PIDFD_SEND_SIGNAL, descriptor, number, None, 0)

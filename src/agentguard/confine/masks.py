@@ -7,98 +7,108 @@ import stat
 import struct
 import tempfile
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from agentguard.confine.layout import Layout
-from agentguard.confine.system import held
+from agentguard.confine.npmrc import without_credentials
+from agentguard.confine.repository import MAX_INDEX, Index, Repository, entries, repository_at
+from agentguard.confine.system import held, read_regular
+from agentguard.guards.paths.resolve import within
 
-_MAX_INDEX = 256 * 1024 * 1024
 _SECOND = 1_000_000_000
-_ENTRY = struct.Struct(">8xII44xH")  # the time of the last change, and flags
 
 GIT_CONFIG = b"[core]\n\tcheckStat = minimal\n\ttrustCtime = false\n"
 """With this, git takes a file of the same size and time as unchanged."""
 
 
-def _entries(index: bytes) -> Iterator[tuple[str, int]]:
-    """Each name in git's index, with its time in nanoseconds."""
-    signature, version, count = struct.unpack_from(">4sII", index)
-    if signature != b"DIRC" or version not in (2, 3):
-        raise ValueError("another form of index")
-    offset = 12
-    for _ in range(count):
-        seconds, nanoseconds, flags = _ENTRY.unpack_from(index, offset)
-        start = offset + _ENTRY.size + (2 if flags & 0x4000 else 0)
-        end = index.index(b"\0", start)
-        if min(end - start, 0xFFF) != flags & 0xFFF:
-            raise ValueError("another form of index")
-        yield os.fsdecode(index[start:end]), seconds * _SECOND + nanoseconds
-        offset += (end - offset + 8) // 8 * 8
-
-
 class Masks:
     def __init__(self, layout: Layout, stack: ExitStack) -> None:
         self._layout, self._stack = layout, stack
-        self.lookalikes = 0
-        self._settled: set[int] = set()
+        self._settled: set[tuple[str, int]] = set()
+        self._indexes: dict[str, Index] = {}
+        self._names = count()
+        self.devices: list[str] = []
+        """The files that are masked by a device."""
+        self.lookalikes: list[str] = []
+        """Those that git tracks, and are masked by a closed file of the same size and time."""
+        self.npm_settings = b""
+        """Those of the project's `.npmrc`, where it has to stay hidden."""
 
     def for_folder(self, path: str) -> str:
         """Its mode. Empty suits tools that walk the tree, but git would commit that as a loss."""
         excepted = any(inner.startswith(f"{path}/") for inner in self._layout.protected)
-        return "0000" if not excepted and self._tracked(path, "/") else "0755"
+        return "0000" if not excepted and self._tracked_by(path, "/") else "0755"
 
     def for_file(self, path: str) -> str:
-        """The file to mount over it, which cannot be opened there."""
-        if not self._tracked(path, "\0"):
+        """The file to mount over it, which cannot be opened there or holds nothing secret."""
+        repository = self._tracked_by(path, "")
+        if path in self._layout.filtered:
+            with suppress(OSError), held(path) as file:
+                content = read_regular(f"/proc/self/fd/{file}", follow=True)
+                safe = without_credentials(content)
+                # git would commit a copy that differs.
+                if safe and (safe == content or not repository):
+                    return self._made(safe, len(safe), os.fstat(file), 0o777)
+                if within(self._layout.workspace, [os.path.dirname(path)]):
+                    self.npm_settings += safe + b"\n" if safe else b""
+        if not repository:
+            self.devices.append(path)
             return "/dev/null"
         # A device in place of a tracked file would stop `git commit -a` and `git stash`.
         real = os.lstat(path)
-        self.lookalikes += 1
-        if (second := real.st_mtime_ns // _SECOND) not in self._settled:
-            self._settled.add(second)
-            self._settle_index(second)
-        mask = Path(self._folder, str(self.lookalikes))
-        mask.touch()
-        os.truncate(mask, real.st_size)
+        self.lookalikes.append(path)
+        if (key := (repository.git_dir, real.st_mtime_ns // _SECOND)) not in self._settled:
+            self._settled.add(key)
+            self._settle_index(repository, key[1])
+        return self._made(b"", real.st_size, real, stat.S_IXUSR)
+
+    def for_worktree(self, file: str, folder: str) -> str:
+        """A `.git` file, by which git sees that a worktree outside is still there."""
+        content = os.fsencode(f"gitdir: {folder}\n")
+        return self._made(content, len(content), os.lstat(file), 0o666)
+
+    def _made(self, content: bytes, size: int, real: os.stat_result, modes: int) -> str:
+        mask = Path(self._folder, str(next(self._names)))
+        mask.write_bytes(content)
+        os.truncate(mask, size)
         os.utime(mask, ns=(real.st_atime_ns, real.st_mtime_ns))
-        mask.chmod(real.st_mode & stat.S_IXUSR)
+        mask.chmod(real.st_mode & modes)
         return str(mask)
 
-    def _settle_index(self, second: int) -> None:
+    def _settle_index(self, repository: Repository, second: int) -> None:
         """git must read a file that dates from the same second as its index, as after a clone.
 
         If no file of that second has changed, to the nanosecond, the index can be a second newer.
         """
-        workspace = self._layout.workspace
-        with suppress(OSError, ValueError, struct.error), held(f"{workspace}/.git/index") as index:
+        path = f"{repository.git_dir}/index"
+        with suppress(OSError, ValueError, IndexError, struct.error), held(path) as index:
             status = os.fstat(index)
             if status.st_mtime_ns // _SECOND != second or second > time.time():
                 return
-            if self._layout.access(f"{workspace}/.git/index")[0] != "write":
+            if self._layout.access(path)[0] != "write":
                 return
-            if not stat.S_ISREG(status.st_mode) or status.st_size >= _MAX_INDEX:
+            if not stat.S_ISREG(status.st_mode) or status.st_size >= MAX_INDEX:
                 return
             time.sleep(max(0, second + 1.02 - time.time()))
-            for name, changed in _entries(Path(f"/proc/self/fd/{index}").read_bytes()):
+            for name, changed in entries(Path(f"/proc/self/fd/{index}").read_bytes()):
                 recent = changed // _SECOND >= second
-                if recent and os.lstat(f"{workspace}/{name}").st_mtime_ns != changed:
+                if recent and os.lstat(f"{repository.top}/{name}").st_mtime_ns != changed:
                     return
             os.utime(f"/proc/self/fd/{index}", (second + 1, second + 1))
 
-    def _tracked(self, path: str, end: str) -> bool:
+    def _tracked_by(self, path: str, end: str) -> Repository | None:
         """A guess, which a command can sway. It decides how a mask looks, never whether."""
-        return os.fsencode(os.path.relpath(path, self._layout.workspace) + end) in self._index
-
-    @cached_property
-    def _index(self) -> bytes:
-        index = Path(self._layout.workspace, ".git", "index")
-        with suppress(OSError):
-            if not index.is_symlink() and index.is_file() and index.stat().st_size < _MAX_INDEX:
-                return index.read_bytes()
-        return b""
+        repository = repository_at(os.path.dirname(path))
+        if not repository or self._layout.access(repository.git_dir)[0] == "none":
+            return None
+        if (git_dir := repository.git_dir) not in self._indexes:
+            self._indexes[git_dir] = Index(git_dir)
+        name = os.path.relpath(path, repository.top) + end
+        found = self._indexes[git_dir].names_under(name)
+        return repository if any(end or each == name for each in found) else None
 
     @cached_property
     def _folder(self) -> str:

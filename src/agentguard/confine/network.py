@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MAX_NOTES = 5
+
+
+async def _ready(listener: socket.socket) -> socket.socket:
+    return listener
 
 
 class SessionProxy:
@@ -54,13 +59,13 @@ class SessionProxy:
     def open(self, listener: socket.socket) -> dict[str, str]:
         """Serve on the machine's own loopback, where others must be kept from using it."""
         password = secrets.token_urlsafe(18)
-
-        async def given() -> socket.socket:
-            return listener
-
         address = f"agentguard:{password}@127.0.0.1:{listener.getsockname()[1]}"
-        self._start(given, ("agentguard", password))
+        self._start(partial(_ready, listener), ("agentguard", password))
         return self._variables(address, "")
+
+    def open_inside(self, listener: socket.socket) -> dict[str, str]:
+        """Serve on a socket of the sandbox's own loopback."""
+        return self._serve_inside(partial(_ready, listener), listener.getsockname()[1])
 
     def open_later(self, channel: socket.socket, port: int) -> dict[str, str]:
         """Serve on the socket that will come over `channel` from inside the sandbox."""
@@ -78,8 +83,13 @@ class SessionProxy:
             listener.set_inheritable(False)
             return listener
 
+        return self._serve_inside(received, port)
+
+    def _serve_inside(
+        self, listener: Callable[[], Awaitable[socket.socket]], port: int
+    ) -> dict[str, str]:
         self._own_name = self._direct.partition(",")[0]
-        self._start(received, None)
+        self._start(listener, None)
         return self._variables(f"127.0.0.1:{port}", self._direct)
 
     @staticmethod

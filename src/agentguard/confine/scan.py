@@ -66,6 +66,16 @@ class ProtectedPathScanner:
             }
             return protected, sorted(self._repositories)
 
+    def repositories(self) -> list[str]:
+        """The folders named `.git`, as of the last scan."""
+        with self._lock:
+            return sorted(self._repositories)
+
+    def environments(self) -> list[str]:
+        """The virtual environments, as of the last scan."""
+        with self._lock:
+            return sorted(self._environments)
+
     def _forget_all(self) -> None:
         self._folders = {top: _Folder(access, frozenset()) for top, access in self._tops.items()}
         self._stamps: dict[str, Stamp | None] = dict.fromkeys(self._tops)
@@ -74,6 +84,7 @@ class ProtectedPathScanner:
         self._scans = 0
         self._protected: dict[str, dict[str, ProtectedPath]] = {}
         self._repositories: set[str] = set()
+        self._environments: set[str] = set()
 
     def _changed(self) -> list[str]:
         watcher, changed = self._ready_watcher(), []
@@ -124,11 +135,14 @@ class ProtectedPathScanner:
         inner: list[str] = []
         self._stamps[path] = identity = None
         self._watched.pop(path, None)
+        self._environments.discard(path)
         try:
             with _listing(path) as (status, entries):
                 stamp, identity = _stamp(status), (status.st_ino, status.st_dev)
                 for entry in entries:
                     name = f"{path}/{entry.name}"
+                    if entry.name == "pyvenv.cfg":
+                        self._environments.add(path)
                     if entry.is_dir(follow_symlinks=False):
                         inner.append(name)
                     elif found := self._protection(name, entry, access):
@@ -180,6 +194,7 @@ class ProtectedPathScanner:
             self._watched.pop(path, None)
             self._protected.pop(path, None)
             self._repositories.discard(path)
+            self._environments.discard(path)
 
 
 @contextmanager

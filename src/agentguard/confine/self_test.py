@@ -51,7 +51,8 @@ def self_test(backend: Backend) -> dict[str, bool]:
         if "read_only_files" not in gaps:
             results["keeps read-only files so"] = not works("sh", "-c", "echo x >> .envrc")
         if "signals" not in gaps:
-            results["stops signals to other processes"] = not works(
-                "sh", "-c", f"kill -0 {os.getpid()}"
-            )
+            # In another namespace, the same id names another process.
+            here = f'test "$(readlink /proc/self/ns/pid)" = "{os.readlink("/proc/self/ns/pid")}"'
+            probe = f"{here} && kill -0 {os.getpid()}"
+            results["stops signals to other processes"] = not works("sh", "-c", probe)
         return results

@@ -6,6 +6,7 @@ import os
 import select
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,14 @@ from typing import IO
 from agentguard.confine.libc import pidfd_open
 
 CHUNK = 256 * 1024
+
+
+def discard_all(pipe: int) -> None:
+    """Read a pipe to its end. If it were closed, a server would die of its next log line."""
+    os.set_blocking(pipe, True)
+    while os.read(pipe, CHUNK):
+        pass
+    os.close(pipe)
 
 
 class Streams:
@@ -33,12 +42,11 @@ class Streams:
             thread.start()
 
     def wait(self, seconds: float) -> None:
-        """Return when the process has ended, or after `seconds` at the latest."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(seconds)
+        """Return soon after the process has ended, or after `seconds` at the latest."""
+        time.sleep(min(seconds, 0.005))
 
-    def close(self) -> None:
-        """Take what is left in the pipes. The processes have been ended by now."""
+    def close(self, *, discard_more: bool = False) -> None:
+        """Take what is left in the pipes. With `discard_more`, processes may go on writing."""
         for thread in self._threads:
             thread.join(1)
 
@@ -86,11 +94,14 @@ class PolledStreams(Streams):
             if events == select.POLLHUP or not self._handlers[descriptor]():
                 self._poll.unregister(descriptor)
 
-    def close(self) -> None:
+    def close(self, *, discard_more: bool = False) -> None:
         for pipe in self._output:
+            kept = os.dup(pipe.fileno()) if discard_more else None
             os.set_blocking(pipe.fileno(), False)
             with suppress(BlockingIOError):
                 self._read_all(pipe)
+            if kept is not None:
+                threading.Thread(target=discard_all, args=(kept,), daemon=True).start()
         if self._process.stdin:
             self._process.stdin.close()
         if self._ended is not None:

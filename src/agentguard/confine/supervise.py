@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -25,6 +26,18 @@ TICK = 0.05
 _HOLD = "kill -STOP $$; "
 
 
+class SandboxHandles(NamedTuple):
+    """What one command needs to run in its session's sandbox."""
+
+    folder: str
+    """It holds `tmp` and `home`."""
+    connection: socket.socket
+    listener: socket.socket | None
+    """For the command's proxy, on the sandbox's loopback."""
+    namespaces: Sequence[int]
+    """Empty where the back end has none. Then no process outlives its command."""
+
+
 @dataclass(kw_only=True)
 class Job:
     """A command with its surroundings. Other threads may set `stopped` and add to `signals`."""
@@ -38,6 +51,8 @@ class Job:
     stderr: Stream
     timeout: float
     settings: ConfineSettings
+    shared: bool = False
+    sandbox: SandboxHandles | None = None
     stopped: bool = False
     signals: list[int] = field(default_factory=list)
 
@@ -77,12 +92,22 @@ class Job:
         return self.popen(_by_shell(argv, _HOLD + script), env=env | carried)
 
 
+class ShellState(NamedTuple):
+    """Where a command line ended, and the variables that it set or, with None, removed."""
+
+    cwd: str
+    exported: dict[str, str | None]
+
+
 class ExitResult(NamedTuple):
     returncode: int
     stdout: bytes | None
     stderr: bytes | None
     cause: str | None
     """`stopped`, `timeout`, or the name of the limit that was passed."""
+    background: Sequence[str] = ()
+    """In a shared sandbox, the processes that outlasted the command: each one's id and name."""
+    shell: ShellState | None = None
 
 
 def _by_shell(argv: Sequence[str], prelude: str) -> list[str]:
@@ -140,28 +165,53 @@ def supervise_unconfined(job: Job) -> ExitResult:
 def supervise(
     job: Job, tree: ProcessGroup, watched: Mapping[int, Callable[[], bool]] | None = None
 ) -> ExitResult:
-    """No process of `tree` is left afterwards. `watched` maps descriptors to their handlers."""
+    """No process of `tree` is left afterwards, unless the job's sandbox keeps them.
+
+    `watched` maps descriptors to their handlers.
+    """
     process = tree.process
     limit = int(job.settings.max_output_mb * MEGABYTE)
     streams = (PolledStreams if LINUX else Streams)(process, job.input, limit)
+    background, kept = [], False
     try:
         streams.start(watched or {})
         cause = _watch(job, tree, streams)
+        if job.sandbox and not cause and not streams.overflowed:
+            background = _left_running(tree)
+            kept = bool(background and job.sandbox.namespaces)
     finally:
-        tree.kill()
-        streams.close()
+        if kept:
+            process.wait()
+        else:
+            tree.kill()
+        streams.close(discard_more=kept)
     cause = cause or ("max_output_mb" if streams.overflowed else None)
     outputs = streams.output(process.stdout), streams.output(process.stderr)
-    return ExitResult(process.returncode, *outputs, cause)
+    return ExitResult(process.returncode, *outputs, cause, background)
+
+
+def _left_running(tree: ProcessGroup) -> list[str]:
+    """A moment's grace, for helpers such as `>(tee log)` that end just after their command."""
+    deadline = time.monotonic() + 2 * TICK
+    while (names := tree.describe()) and time.monotonic() < deadline:
+        time.sleep(TICK / 5)
+    return names
+
+
+def limit_passed(tree: ProcessGroup, settings: ConfineSettings) -> str | None:
+    memory_limit = settings.max_memory_mb * MEGABYTE
+    processes, memory = tree.usage(memory_limit)
+    if processes > settings.max_processes:
+        return "max_processes"
+    return "max_memory_mb" if memory > memory_limit else None
 
 
 def _watch(job: Job, tree: ProcessGroup, streams: Streams) -> str | None:
     now = time.monotonic()
     deadline, next_count = now + job.timeout, now + TICK
-    memory_limit = job.settings.max_memory_mb * MEGABYTE
     while True:
         streams.wait(max(0, min(deadline, next_count) - now))
-        if streams.overflowed or tree.process.poll() is not None:
+        if streams.overflowed or tree.has_ended():
             return None
         if job.stopped:
             return "stopped"
@@ -170,9 +220,6 @@ def _watch(job: Job, tree: ProcessGroup, streams: Streams) -> str | None:
         if now >= next_count:
             while job.signals:
                 tree.send(job.signals.pop(0))
-            processes, memory = tree.usage(memory_limit)
-            if processes > job.settings.max_processes:
-                return "max_processes"
-            if memory > memory_limit:
-                return "max_memory_mb"
+            if limit := limit_passed(tree, job.settings):
+                return limit
             next_count = time.monotonic() + TICK

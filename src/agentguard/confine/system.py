@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from glob import glob
 from pathlib import Path
@@ -27,23 +29,11 @@ SETTINGS = """
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates crypto-policies pki/ca-trust
     pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf python3* java* maven/m2.conf maven/logging
 """
-TOOLCHAINS = {
-    "PYENV_ROOT": ("~/.pyenv", ""),
-    "NVM_DIR": ("~/.nvm", "versions"),
-    "RUSTUP_HOME": ("~/.rustup", ""),
-    "CARGO_HOME": ("~/.cargo", "bin"),
-    "UV_PYTHON_INSTALL_DIR": ("~/.local/share/uv/python", ""),
-    "VIRTUAL_ENV": ("", ""),
-    "CONDA_PREFIX": ("", ""),
-    "JAVA_HOME": ("", ""),
-    "GOROOT": ("", ""),
-}
-"""By the variable that names it: its usual place, and the part of it that may be read."""
-
 VARIABLES = """
     PATH LANG LANGUAGE LC_* TZ TERM COLORTERM NO_COLOR COLUMNS LINES USER LOGNAME
     VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT PYENV_VERSION NVM_DIR RUSTUP_HOME JAVA_HOME GOROOT
     UV_PYTHON_INSTALL_DIR GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL
+    EMAIL
 """
 UNCONFINED_VARIABLES = """
     HOME TMPDIR CARGO_HOME SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT TEMP TMP USERNAME
@@ -76,34 +66,38 @@ def windows_program(name: str) -> str:
 
 
 @cache
+def temporary_folder() -> str:
+    return os.path.realpath(tempfile.gettempdir())
+
+
+def sandboxes_folder() -> str:
+    """Where this user's shared sandboxes keep their files."""
+    return f"{temporary_folder()}/agentguard-{os.geteuid()}"
+
+
+def script_runner(writable: Iterable[str]) -> list[str]:
+    """A Python for our own scripts, which run unconfined: so not one that the agent can replace."""
+    own = "{}/bin/python{}.{}".format(sys.base_prefix, *sys.version_info)
+    for path in (own, "/usr/bin/python3"):
+        if os.access(path, os.X_OK) and not agent_can_redirect(path, writable):
+            return [path, "-I", "-S"]
+    raise OSError("it needs a Python that is installed outside the workspace")
+
+
+@cache
 def system_paths() -> tuple[str, ...]:
     settings = (path for name in SETTINGS.split() for path in sorted(glob(f"/etc/{name}")))
     return tuple(filter(os.path.exists, (*SYSTEM.split(), *settings)))
 
 
-def toolchain_paths(environment: Mapping[str, str], writable: Iterable[str]) -> Iterator[str]:
-    """Those that exist, but never one that holds the home folder."""
-    paths = [sys.prefix, sys.base_prefix, "~/.local/bin"]
-    for variable, (usual, part) in TOOLCHAINS.items():
-        if place := environment.get(variable) or usual:
-            paths.append(os.path.join(place, part))
-    # Where the agent can write that file, it could name any folder as the interpreter's.
-    if (venv := environment.get("VIRTUAL_ENV")) and not agent_can_redirect(venv, writable):
-        paths += _base_interpreter(venv)
-    home = os.path.realpath(os.path.expanduser("~"))
-    for path in map(os.path.expanduser, paths):
-        if os.path.isabs(path) and os.path.isdir(path):
-            real = os.path.realpath(path)
-            if not within(home, [real]) and not within(home + "/.local/share", [real]):
-                yield os.path.normpath(path)
-
-
-def toolchain_variables() -> dict[str, str]:
-    """These tools look for themselves under $HOME, which is another folder inside."""
-    usual = {
-        name: os.path.expanduser(place) for name, (place, part) in TOOLCHAINS.items() if not part
-    }
-    return {name: place for name, place in usual.items() if os.path.isdir(place)}
+def read_regular(path: str, limit: int = 1 << 20, *, follow: bool = False) -> bytes:
+    """The start of a plain file, in whose place a command may have put a link or a pipe."""
+    flags = os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)
+    with open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a plain file", path)
+        return file.read(min(status.st_size, limit))
 
 
 @contextmanager
@@ -126,12 +120,3 @@ def agent_can_redirect(path: str, writable: Iterable[str]) -> bool:
         return True
     steps = (str(above) for name in (found.path, *found.aliases) for above in Path(name).parents)
     return any(within(os.path.realpath(step), writable) for step in (path, *steps))
-
-
-def _base_interpreter(venv: str) -> list[str]:
-    with suppress(OSError, ValueError):
-        for line in Path(venv, "pyvenv.cfg").read_text(encoding="utf-8").splitlines():
-            key, _, value = line.partition("=")
-            if key.strip() == "home":
-                return [os.path.dirname(value.strip())]
-    return []

@@ -1,17 +1,23 @@
-"""All the processes that one command has started: finding, weighing and outcome them."""
+"""All the processes that one command has started: finding, weighing and ending them.
+
+An id is given out again once its process has been collected. So the first process is collected only
+after its group has been signalled, and any other is signalled through a descriptor.
+"""
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 import select
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from agentguard.confine.libc import pidfd_open
+from agentguard.confine.libc import pidfd_open, pidfd_send_signal
 from agentguard.confine.system import windows_program
 
 if sys.platform == "linux":
@@ -27,14 +33,34 @@ class ProcessGroup:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
 
+    def has_ended(self) -> bool:
+        """Whether the first process has. This does not collect it."""
+        if sys.platform == "win32":
+            return self.process.poll() is not None
+        if sys.platform == "darwin":  # It has `waitid` only from Python 3.13.
+            ending = select.kevent(
+                self.process.pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT
+            )
+            with closing(select.kqueue()) as queue:
+                return bool(queue.control([ending], 1, 0))  # an error, if it has ended
+        else:
+            with suppress(ChildProcessError):
+                flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+                return os.waitid(os.P_PID, self.process.pid, flags) is not None
+            return self.process.poll() is not None  # The program collects its children itself.
+
     def usage(self, memory_limit: int) -> tuple[int, int]:
         """The number of processes and their bytes of memory, where those can be told."""
         return 0, 0
 
+    def describe(self) -> list[str]:
+        """Each live process, oldest first: its id as commands see it, and its name."""
+        return []
+
     def send(self, number: int) -> None:
         if sys.platform == "win32":
             self.kill()
-        else:
+        elif self.process.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, number)
 
@@ -53,14 +79,14 @@ class ProcessTree(ProcessGroup):
 
     They are known by a random value of RLIMIT_LOCKS, which children inherit, the kernel has long
     ignored, and the seccomp filter keeps them from changing. The first process must be held
-    still until this has marked it.
+    still until this has marked it. `wrappers` counts the back end's own processes.
     """
 
     def __init__(
-        self, process: subprocess.Popen[bytes], max_processes: int, *, wrapper: bool = False
+        self, process: subprocess.Popen[bytes], max_processes: int, *, wrappers: int = 0
     ) -> None:
         super().__init__(process)
-        self._wrapper = wrapper
+        self._wrappers = wrappers
         self._started = time.monotonic()
         ceiling = resource.getrlimit(RLIMIT_LOCKS)[1]
         half = (ceiling if ceiling >= 0 else 1 << 62) // 2
@@ -80,13 +106,21 @@ class ProcessTree(ProcessGroup):
         memory = sum(resident.values())
         if memory > memory_limit:  # Only then the slow count, in which shared pages weigh once.
             memory = sum(_proportional(pid) or size for pid, size in resident.items())
-        return len(resident) - 2 * self._wrapper, memory
+        return len(resident) - self._wrappers, memory
+
+    def describe(self) -> list[str]:
+        found = []
+        for pid in filter(_resident, self._among(_all_pids())):
+            with suppress(OSError):
+                status = os.fsdecode(_read(f"/proc/{pid}/status"))
+                if fields := re.match(r"(?s)Name:\t([^\n]*).*\nNSpid:[^\n]*\t(\d+)\n", status):
+                    found.append(f"{fields[2]} ({fields[1]})")
+        return found
 
     def send(self, number: int) -> None:
         for pid in self._among(_all_pids()):
-            if not (self._wrapper and pid == self.process.pid):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, number)
+            if not (self._wrappers and pid == self.process.pid):
+                self._signal(pid, number)
 
     def kill(self) -> None:
         """Follows the newest process id until it stands still, so that no fork outruns it."""
@@ -96,18 +130,34 @@ class ProcessTree(ProcessGroup):
         killed: set[int] = set()
         while True:
             for pid in self._among(pending):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-                    killed.add(pid)
+                self._signal(pid, signal.SIGKILL)
+                killed.add(pid)
             seen, newest = newest, _load()[1]
             if newest == seen:
                 break
             pending = range(seen + 1, newest + 1) if seen < newest else _all_pids()
-        ProcessGroup.send(self, signal.SIGKILL)  # An unconfined process can shed its mark.
+        if not self._wrappers:  # An unconfined process can shed its mark.
+            ProcessGroup.send(self, signal.SIGKILL)
         self.process.wait()
         deadline = time.monotonic() + 5
         for pid in killed:
             _await_end(pid, deadline)
+
+    def _signal(self, pid: int, number: int) -> None:
+        """The mark is read again once the process is held, in case its id has changed hands."""
+        try:
+            descriptor = pidfd_open(pid)
+        except OSError as error:
+            # Any other error means that it has gone, or is a thread, which ends with its process.
+            lacking = error.errno in (errno.ENOSYS, errno.EPERM, errno.EMFILE, errno.ENFILE)
+            if lacking and any(self._among([pid])):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, number)
+            return
+        with suppress(OSError):
+            if any(self._among([pid])):
+                pidfd_send_signal(descriptor, number)
+        os.close(descriptor)
 
     def _among(self, pids: Iterable[int]) -> Iterable[int]:
         for pid in pids:

@@ -393,11 +393,13 @@ class Session:
 
     def __enter__(self) -> Self:
         context.active.set(Frame(self._state, None, context.active.get()))
+        self._state.open_blocks.append(None)
         return self
 
     def __exit__(self, *_: object) -> None:
         if (frame := context.active.get()) and frame.session is self._state:
             context.active.set(frame.outer)
+        self._state.leave_block()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

@@ -80,7 +80,7 @@ class Scrubber:
             form: f"{{{{secret:{name}}}}}"
             for name, value in values
             if len(value) >= _SHORTEST
-            for form in _spellings(value)
+            for form in spellings(value)
         }
         self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))
 
@@ -94,7 +94,8 @@ class Scrubber:
         return any(form in shown for form, _ in self._forms)
 
 
-def _spellings(value: str) -> set[str]:
+def spellings(value: str) -> set[str]:
+    """The value, and the forms that common encodings give it."""
     data = value.encode(errors="replace")
     forms = {value, quote(data), quote(data, safe=""), quote_plus(data), html.escape(value)}
     forms |= {json.dumps(value)[1:-1], repr(value)[1:-1], data.hex(), data.decode("latin-1")}

@@ -132,6 +132,12 @@ class SessionState:
         self.gate = gate
         self.info = info
         self.chat = chat
+        self.stored = stored
+        """It was given an id, by which it can be resumed."""
+        self.open_blocks: list[None] = []
+        """An item for each `with` block that it is in. A list, since threads share it."""
+        self.on_end: list[Callable[[], object]] = []
+        """Each is called once, when the last of those blocks is left."""
         self.lineage: tuple[SessionState, ...] = (*(parent.lineage if parent else ()), self)
         """The sessions above it, the outermost first, and then itself."""
         key = fingerprint(info.id, info.user) if stored else None
@@ -178,6 +184,12 @@ class SessionState:
     def watch(self, callback: Callable[[Finding], object]) -> Callable[[], None]:
         """Call back once when it closes. Returns the way to cancel that."""
         return self.gate.watcher.add(self.closed, callback)
+
+    def leave_block(self) -> None:
+        with suppress(IndexError):
+            self.open_blocks.pop()
+            while not self.open_blocks:
+                self.on_end.pop()()
 
     def scrubber(self) -> Scrubber | None:
         policy, known = self.gate.policies.policy, self.memory.secrets

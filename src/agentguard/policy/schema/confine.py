@@ -49,6 +49,10 @@ class ConfineSettings(Section):
     """Further environment variables to pass on."""
     readable: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
     """Further folders and files that commands may read, such as a toolchain."""
+    expose: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
+    """Patterns of hidden files that commands may read. Their values are scrubbed from output."""
+    idle_timeout: float = Field(default=3600, gt=0, allow_inf_nan=False, strict=True)
+    """The seconds without a command after which a session's shared sandbox ends."""
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False, strict=True)
     """The most seconds that a command may take. If unset, the caller decides, or else 600."""
     max_memory_mb: int = Field(default=4096, gt=0, strict=True)

@@ -1,0 +1,131 @@
+"""One confined run, from start to end."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentguard.confine import created_paths, explain, shared
+from agentguard.confine.backend import Backend
+from agentguard.confine.background import BackgroundProcesses
+from agentguard.confine.confined import layout_builder, require_enforceable, uses_proxy
+from agentguard.confine.layout import Layout
+from agentguard.confine.relay import Relay, relay_streams
+from agentguard.confine.shell_state import ShellRecorder
+from agentguard.confine.supervise import ExitResult, Job, supervise
+from agentguard.confine.system import PRIVATE_HOME
+from agentguard.core.decision import refusal
+from agentguard.core.errors import Blocked
+from agentguard.core.text import quoted
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from agentguard.confine.proxy import Resolver
+    from agentguard.gate import Session
+
+
+class ProxyOptions(NamedTuple):
+    resolver: Resolver | None
+    loop: asyncio.AbstractEventLoop | None
+
+
+def run_confined(
+    job: Job, session: Session, backend: Backend, options: ProxyOptions, notes: list[str]
+) -> ExitResult:
+    """Adds to `notes` what the model should know. Imports inside are slow and seldom needed."""
+    gate, proxy, recorder = session.gate, None, None
+    with ExitStack() as stack:
+        # 1. Work out what the command may reach.
+        builder = layout_builder(session)
+        job.env = builder.variables | job.env
+        before = created_paths.scan_before(builder, getattr(gate.store, "path", None), stack)
+        layout = builder.layout(before)
+        require_enforceable(session, backend, layout)
+        if layout.access(job.cwd)[0] == "none":
+            reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
+            raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
+        cleaner = created_paths.CreatedPathCleaner(builder, before)
+
+        # 2. Start it, with its sandbox, its proxy and the filter on its output.
+        with _refusing_on_failure(backend):
+            if job.shared:
+                job.sandbox = shared.join(session, backend, layout.writable, stack)
+                if isinstance(job.command, str) and "BASH_ENV" not in job.env:
+                    home = f"{job.sandbox.folder}/home"
+                    inside = PRIVATE_HOME if job.sandbox.namespaces else home
+                    recorder = ShellRecorder(job, home, inside, stack)
+            if uses_proxy(gate, backend):
+                from agentguard.confine.network import SessionProxy
+
+                proxy = SessionProxy(session, gate.policy.listed_hosts("allow"), *options, stack)
+            scrub, relays = _filter_output(job, session, layout, stack)
+            started = backend.start(job, layout, proxy, stack)
+
+        # 3. Watch it to its end, and undo what no mount could prevent.
+        try:
+            outcome = supervise(job, started.tree, started.watched)
+        finally:
+            undone = cleaner.clean()
+        outcome = outcome._replace(
+            stdout=outcome.stdout and scrub(outcome.stdout),
+            stderr=outcome.stderr and scrub(outcome.stderr),
+            shell=recorder.result() if recorder else None,
+        )
+
+        # 4. Say what the sandbox did to it.
+        tails = {name: relay.finish() for name, relay in relays.items()}
+        stdout, stderr = tails.get("stdout", outcome.stdout), tails.get("stderr", outcome.stderr)
+        seen = outcome._replace(stdout=stdout, stderr=stderr)
+        refused = proxy.notes if proxy else []
+        notes += shared.take_notes(job.sandbox.folder) if job.sandbox else []
+        notes += refused
+        if not outcome.cause:
+            facts = explain.RunFacts(
+                backend.name, bool(proxy), bool(refused), started.sought(), started.unwatched
+            )
+            notes += explain.likely_causes(job, seen, layout, facts)
+        notes += (*undone, *explain.background_note(job, outcome))
+
+        # 5. Hand over what it has left running, with all that protects the workspace from it.
+        if outcome.background and job.sandbox and job.sandbox.namespaces:
+            refused.clear()
+            BackgroundProcesses(
+                started.tree, job.sandbox, job.settings, builder, layout, cleaner
+            ).start(stack.pop_all(), refused)
+    return outcome
+
+
+@contextmanager
+def _refusing_on_failure(backend: Backend) -> Iterator[None]:
+    try:
+        yield
+    except Blocked:
+        raise
+    except OSError as error:
+        reason = f"The command was not run: {backend.name} could not start it ({error})."
+        raise Blocked(refusal(reason, "confine.unavailable")) from error
+
+
+def _filter_output(
+    job: Job, session: Session, layout: Layout, stack: ExitStack
+) -> tuple[Callable[[bytes], bytes], dict[str, Relay]]:
+    """The filter for captured output, and the relays of the streams that are passed on.
+
+    The gate redacts what a tool returns, but never sees a stream.
+    """
+    if not layout.exposed and not job.shared:
+        return bytes, {}
+    from agentguard.confine.exposed import scrubber
+    from agentguard.guards.secrets import SecretScanner
+
+    scrub = scrubber(layout.exposed)
+    redact = SecretScanner().redact if job.shared and session.gate.policy.redaction.results else str
+    relays = relay_streams(
+        job, lambda data: os.fsencode(redact(session.scrub(scrub(os.fsdecode(data)))))
+    )
+    for relay in relays.values():
+        stack.callback(relay.finish)
+    return lambda data: os.fsencode(scrub(os.fsdecode(data))), relays
