@@ -21,7 +21,7 @@ def after(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
         call = pipeline.bind(session.gate, session.gate.tool(payload.tool), {}, payload.id, session)
         call.evaluation = call.evaluation._replace(spec=gate.spec(payload.tool))
         call.started = time.perf_counter() - payload.fields.get("duration_ms", 0) / 1000
-        shown = pipeline.finish(call, result)
+        shown = pipeline.finish(call, result, session.closed())
     except Blocked as blocked:
         # Claude keeps the original if what replaces it has another shape.
         reason = str(blocked)
