@@ -25,6 +25,8 @@ class PathAction:
     """All that lies under `path` is copied, moved, changed or deleted with it."""
     unknown: bool = False
     """The path could not be worked out, and `path` is how the command spells it."""
+    handed: bool = False
+    """A program loads it as its settings, as with `--env-file`, and has no cause to print it."""
 
     def __post_init__(self) -> None:
         if type(self.path) is not str and isinstance(self.path, os.PathLike):

@@ -101,7 +101,22 @@ class Locator:
             located = self._many(action)
         else:
             located = self._one(action, path)
+        if action.handed and located.finding and located.finding.rule == "path.protected":
+            located = located._replace(finding=self._handed(action, located))
         return located._replace(finding=None) if self._disabled else located
+
+    def _handed(self, action: PathAction, located: Located) -> Finding | None:
+        """A program may be given the file of secrets that was written for it, with consent."""
+        found = [
+            self._rules.objection(os.path.dirname(path), False, folder=True)
+            or (self._beyond(action, path) if self._rules.writable(path) is None else None)
+            for path in located.paths
+        ]
+        # A link of that name may lead to a key, which no program needs as its settings.
+        if not all(re.search(r"(?i)[./\\]env|\.dev\.vars", p[-80:]) for p in located.paths):
+            return located.finding
+        reason = f"{quoted(action.path)} may hold secrets, and the program would be given them."
+        return _strictest([Finding(Verdict.ASK, reason, "path.handed", waivable=True), *found])
 
     def _foreign(self, path: str) -> bool:
         if WINDOWS:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 from agentguard.core.actions import Risk
 from agentguard.core.text import quoted
-from agentguard.guards.shell.arguments import Arguments, pair
+from agentguard.guards.shell.arguments import ENV_FILE_FLAGS, Arguments, pair
+from agentguard.guards.shell.databases import resets_database
+from agentguard.guards.shell.harm import telling_words
 from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.programs import Program, items
 from agentguard.guards.shell.report import RANK, CommandShape
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import (
     DOWNLOAD,
+    ENVIRONMENT,
     PROCESSES,
     SCRIPT,
     ShellPath,
     Value,
     joined,
+    origin_of,
     unknown,
 )
 
@@ -42,6 +47,7 @@ def apply_program(call: Invocation) -> None:
         return
     if len(call.words) == 2 and call.spelled[1] in items(program.table.get("version", "")):
         program = Program({"risk": "read_only", "style": "word", "flags": call.spelled[1]})
+    as_a_file = call.risk
     arguments = call.arguments = Arguments(program, call.words[1:])
     keys = call.keys = _keys(call, arguments)
     call.shape = _shape(call, program)
@@ -58,8 +64,20 @@ def apply_program(call: Invocation) -> None:
         call.raise_to("unknown", "may take part of the script that its shell is reading")
     if keys.get("here") or RANK[call.risk] >= RANK["executes"]:
         _works_here(call)
+    if RANK[keys["risk"]] >= RANK["executes"] and resets_database(call.words):
+        call.use("database_delete")
+    if call.risk != "read_only":
+        call.telling = telling_words(call, as_a_file)
+    if keys.get("handler") != "test" and _is_given_secret(call):
+        call.shows_environment = True
     if not keys.get("same_shell") or not call.frame.shell.is_builtin(call):
         call.frame.state = state
+
+
+def _is_given_secret(call: Invocation) -> bool:
+    """A command that only reads has no use for a secret but to print it."""
+    given = call.frame.stdin.origin | origin_of(call.words)
+    return bool(given & ENVIRONMENT) and call.risk == "read_only" and call.name != "wc"
 
 
 def _find(call: Invocation) -> Program:
@@ -144,8 +162,14 @@ def apply_roles(call: Invocation) -> None:
         operands, inner = operands[: len(roles) - 1], operands[len(roles) - 1 :]
         if any(operand.many or operand.pattern for operand in operands):
             call.raise_to("unknown", "has a word that could turn out to be the command to run")
+    # After a script's name, flags are the script's own and have not been sorted out.
+    handed = {id(value) for flag, value in pairwise(operands) if flag.text in ENV_FILE_FLAGS}
     for found, operand in pair(roles, operands):
-        if found:
+        if found in ("url", "host") and arguments.may_be_value(operand):
+            call.fetch(operand.guessed())
+        elif found == "argument" and id(operand) in handed:
+            ROLES["settings"](call, operand)
+        elif found:
             ROLES[found](call, operand)
         elif keys["risk"] == "executes":
             ROLES["argument"](call, operand)
@@ -242,6 +266,8 @@ def _works_here(call: Invocation) -> None:
     if call.frame.state.folders == ("",) or call.keys.get("builtin"):
         return
     places = tuple(place for place in call.frame.state.places() if place.path != ".")
+    if not places:
+        return
     here = Value(".", False, places=places)
     if call.keys["risk"] == "writes":
         call.write(here)

@@ -11,6 +11,8 @@ from agentguard.guards.shell.state import Value
 
 # From an operand with one of these roles on, the words belong to something else.
 _FINAL_ROLES = ("command", "script", "shell...")
+# These mean the same to every program that has them.
+ENV_FILE_FLAGS = ("--env-file", "--env_file", "--envfile", "--dotenv", "--dotenv-path")
 
 
 class Arguments:
@@ -32,6 +34,11 @@ class Arguments:
         self.unsure: set[int] = set()
         """The operands that may really be the value of an unlisted flag."""
         self.parents: list[Program] = []
+        self.spans: list[tuple[tuple[str, ...], range]] = []
+        """Each flag's names, and which of the command's words it and its values are."""
+        self.path_at: list[int] = []
+        """Which of the command's words each subcommand is."""
+        self._size = len(words)
         self._levels = [self.flags]
         self._rest = deque(words)
         if program.table.get("dashless") and words and words[0].exact and words[0].text.isalpha():
@@ -50,6 +57,11 @@ class Arguments:
                 self._take(flag, None)
             else:
                 self.unlisted.append(f"-{letter}")
+
+    def may_be_value(self, operand: Value) -> bool:
+        """Whether a word in the place of an address is more likely an unlisted flag's value."""
+        unsure = any(self.operands[at] is operand for at in self.unsure if at < len(self.operands))
+        return unsure and "://" not in operand.text and len(self.operands) > 1
 
     def has(self, *names: str) -> bool:
         return any(name in self.flags for name in names)
@@ -131,11 +143,16 @@ class Arguments:
         if not word.exact or name not in program.commands:
             return False
         self.path.append(program.commands[name][0])
+        self.path_at.append(self._at())
         self.parents.append(program)
         self.program, self.operands, self.unsure = program.command(name), [], set()
         self.flags = {}
         self._levels.append(self.flags)
         return True
+
+    def _at(self) -> int:
+        """The position of the last word taken, where the program's name is 0."""
+        return self._size - len(self._rest)
 
     def _is_flag(self, word: Value) -> bool:
         text, style = word.text if word.known else word.prefix, self.program.style
@@ -165,7 +182,8 @@ class Arguments:
             self._take(flag, value)
         else:
             self.unlisted.append(name)
-            self._take(Flag((name,), ("argument",), optional=True), value)
+            known = name in ENV_FILE_FLAGS
+            self._take(Flag((name,), ("settings" if known else "argument",), not known), value)
 
     def _abbreviated(self, name: str) -> Flag | None:
         powershell = self.program.style == "powershell"
@@ -185,7 +203,7 @@ class Arguments:
             if flag is None:
                 if not (letter.isdecimal() and "-NUM" in self.program.flags):
                     self.unlisted.append(f"-{letter}")
-                self.flags.setdefault(f"-{letter}", [])
+                self._take(Flag((f"-{letter}",)), None)
             elif flag.roles and not self.program.table.get("detached"):
                 self._take(flag, word.after(at) if at < len(word.text) else None)
                 return
@@ -193,7 +211,7 @@ class Arguments:
                 self._take(flag, None)
 
     def _take(self, flag: Flag, attached: Value | None) -> None:
-        values = [attached] if attached else []
+        values, start = [attached] if attached else [], self._at()
         while not flag.optional and len(values) < len(flag.roles) and self._rest:
             values.append(value := self._rest.popleft())
             # If this version of the program takes no value here, the word is a flag after all.
@@ -207,6 +225,7 @@ class Arguments:
                     self.vague = self.vague or value
         for name in flag.names:
             self.flags.setdefault(name, []).extend(values)
+        self.spans.append((flag.names, range(start, self._at() + 1)))
         self.values += zip(flag.roles, values, strict=False)
         if flag.roles == ("module",):
             self.operands += self._rest

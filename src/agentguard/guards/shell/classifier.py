@@ -82,6 +82,12 @@ class CommandClassifier:
         if run.hazard:
             verdict = Verdict.ASK if run.hazard in self._asked else Verdict.DENY
             return Finding(verdict, f"{run.reason} {_alternative(run.hazard)}", run.hazard)
+        if run.shows_environment and not run.confined:
+            reason = (
+                f"{quoted(run.command, 80)} prints environment variables, which may hold secrets. "
+                "Name an ordinary one, as in `printenv PATH`, or test one without printing it."
+            )
+            return Finding(Verdict.ASK, reason, "shell.environment", waivable=True)
         if run.risk in ("executes", "unknown"):
             return Finding(Verdict.ASK, run.reason, f"shell.{run.risk}", waivable=True)
         return None
@@ -162,6 +168,8 @@ def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
             shadowed=call.shadowed,
             moves=tuple(call.moves),
             discards_if_exists=tuple(call.discards_if_exists),
+            telling=call.telling,
+            shows_environment=call.shows_environment,
         )
         for call in calls
     ]

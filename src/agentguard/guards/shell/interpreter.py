@@ -101,6 +101,7 @@ class Interpreter(ShellFrame):
     def _command(self, node: tree.Command) -> State:
         inner = self.nested(levels=0)
         words = self.shell.words(node.words, inner)
+        other = self.shell.other_words(node.words, inner)
         before = inner.state
         targets = [self.shell.target(redirect, inner) for redirect in node.redirects]
         for assignment in node.assignments:
@@ -110,10 +111,10 @@ class Interpreter(ShellFrame):
             call = Invocation(inner, words or [Value(":")], node.source)
             redirect_input(call, node.redirects, targets)
             start = inner.state
-            if words:
+            if other and " " not in other[0].text.partition("/")[0]:
+                inner.also(call, other)
+            elif words:
                 inner.dispatch(call)
-            elif node.redirects[0].operator != "<":
-                call.output = NOTHING
             end, inner.state = inner.state, start
             redirect_output(call, node.redirects, targets)
             inner.state = _without(node.assignments, before, start, end) if words else end
@@ -124,6 +125,15 @@ class Interpreter(ShellFrame):
         failed = call.failed if call and call.failed and not node.assignments else self.state
         # When a redirect fails, the command does not run at all.
         return merge(failed, before) if targets or (words and node.assignments) else failed
+
+    def also(self, call: Invocation, words: list[Value]) -> None:
+        """Examine a command, and the other words that a kindred shell would make of it."""
+        twin = self.nested(levels=0)
+        self.dispatch(call)
+        twin.dispatch(other := Invocation(twin, words, call.source))
+        self.state = merge(self.state, twin.state)
+        if other.output != call.output:
+            call.output = call.output.guessed()
 
     def dispatch(self, call: Invocation) -> None:
         name = call.spelled[0]
@@ -250,6 +260,9 @@ class Interpreter(ShellFrame):
         inner = self.nested()
         inner.forks += _GUARDED if node.variable else 0
         found = self.shell.words(node.items, inner)
+        other = self.shell.other_words(node.items, inner)
+        # Numbers that stay together name no file and no flag.
+        found += (item for item in other if item.text.strip("0123456789 "))
         items = list(dict.fromkeys(i if i.known else i._replace(many=False) for i in found))
         if len(items) > (MAX_UNROLLED if len(self.walk.exits) < 3 else 1) or not items:
             number = bool(items) and all(item.exact and item.text.isdecimal() for item in items)

@@ -76,10 +76,14 @@ class Shell(ABC):
     def inspect(self, call: Invocation, place: ShellPath, change: str) -> None:
         """Note what is destructive or sensitive in a `write`, `delete` or `permissions` change."""
 
+    def other_words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
+        """The arguments as a kindred shell makes them, if that differs. Otherwise none."""
+        return []
+
     def target(self, redirect: Redirect, frame: ShellFrame) -> list[Value]:
         if redirect.operator == "<<":
             return [self.value(redirect.target, frame)]
-        return self.words([redirect.target], frame)
+        return self.words([redirect.target], frame) + self.other_words([redirect.target], frame)
 
     def assign(self, assignment: Assignment, frame: ShellFrame, exported: bool) -> None:
         """Record a variable in `frame.state`. `exported` ones are set for a single command."""
@@ -169,6 +173,8 @@ class Invocation:
         self.discards = False
         self.discards_if_exists: list[str] = []
         self.moves: list[str] = []
+        self.telling: frozenset[int] = frozenset()
+        self.shows_environment = False
         self.shadowed = False
         self.files = 0
         """How many files it reads."""
@@ -203,14 +209,14 @@ class Invocation:
         found = (self.frame.shell.locate(value, folder) for folder in self.frame.state.folders)
         return [place for place in found if place]
 
-    def read(self, value: Value, *, recursive: bool = False) -> None:
+    def read(self, value: Value, *, recursive: bool = False, handed: bool = False) -> None:
         for place in self.places(value):
             if self.frame.walk.downloads and _plain(place) in self.frame.walk.downloads:
                 self.output = unknown(origin=self.output.origin | DOWNLOAD)
             if self.frame.walk.listings and _plain(place) in self.frame.walk.listings:
                 self.output = unknown(origin=self.output.origin | PROCESSES)
             self.files += 1
-            self._touch(Read, place, recursive and place.names is None)
+            self._touch(Read, place, recursive and place.names is None, handed)
             for name in place.names or ():
                 if recursive or looks_secret(name):
                     for below in _below(place, name):
@@ -242,7 +248,9 @@ class Invocation:
             else:
                 walk.redirected("writes", f"A redirect {why}.")
 
-    def _touch(self, kind: type[Read | Write], place: ShellPath, recursive: bool) -> None:
+    def _touch(
+        self, kind: type[Read | Write], place: ShellPath, recursive: bool, handed: bool = False
+    ) -> None:
         if not self.frame.remote:
             action = kind(
                 place.path,
@@ -250,6 +258,7 @@ class Invocation:
                 glob=place.glob,
                 recursive=recursive,
                 unknown=place.unknown,
+                handed=handed,
             )
             self.frame.walk.actions[action] = None
 

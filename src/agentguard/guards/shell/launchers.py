@@ -37,6 +37,14 @@ def _command_line(words: list[Value]) -> Value:
     return joined([word._replace(pattern=None) for word in words])
 
 
+def without_outer_quotes(text: str) -> str:
+    """`cmd /c` drops the first quote and the last, unless they are around a program's path."""
+    if not text.startswith('"') or re.fullmatch(r'(?i)"[a-z]:\\[^"&<>@^|]*\.exe"[^"]*', text):
+        return text
+    before, quote, after = text[1:].rpartition('"')
+    return before + after if quote else after
+
+
 def _from_stdin(call: Invocation, dialect: str) -> None:
     call.open(call.frame.stdin, dialect=dialect)
 
@@ -46,7 +54,10 @@ def cmd(call: Invocation) -> None:
     for at, word in enumerate(words):
         if found := re.match(_CMD_SWITCHES + r"/+[ckr]", word.text):
             attached = [word.after(found.end())] if found.end() < len(word.text) else []
-            call.open(_command_line(attached + words[at + 1 :]), dialect="cmd")
+            line = _command_line(given := attached + words[at + 1 :])
+            if len(given) > 1:
+                line = line._replace(text=without_outer_quotes(line.text))
+            call.open(line, dialect="cmd")
             if found[0][-1] in "kK":  # It stays open, and runs its input.
                 _from_stdin(call, "cmd")
             return

@@ -63,8 +63,11 @@ class CommandPattern:
     def __repr__(self) -> str:
         return f"CommandPattern({self.text!r})"
 
-    def covers(self, run: Run) -> bool:
-        """Whether an allow rule with this pattern speaks for `run`: only as it is written."""
+    def covers(self, run: Run, *, remembered: bool = False) -> bool:
+        """Whether an allow rule with this pattern speaks for `run`: only as it is written.
+
+        A `remembered` one was given for one command, so its wildcards stand for nothing worse.
+        """
         if not run.words or run.words[0] is None:
             return False
         if not isinstance(run, SimpleCommand):
@@ -78,6 +81,8 @@ class CommandPattern:
             if (not layer.transparent or names_inner) and self._spells(
                 layer.words, layer.settings, run
             ):
+                if remembered and not self._shows_harm(layer.words, run):
+                    return False
                 later = layers[at + 1 :]
                 if not later or not layer.transparent or all(w.transparent for w in later[:-1]):
                     return all(w.words for w in later) and (
@@ -87,6 +92,15 @@ class CommandPattern:
             if not layer.transparent and layer.words:
                 break
         return not self._words and not self._settings
+
+    def _shows_harm(self, words: _Words, run: SimpleCommand) -> bool:
+        """Whether the pattern spells out each word of `run` that makes it harmful."""
+        own, start = self._words, len(words) - len(run.words)
+        if not own or not (run.telling or run.discards):
+            return True
+        if not run.telling or start < 0 or tuple(words[start:]) != run.words:
+            return len(own) == len(words) and not any(word.glob for word in own)
+        return all(start + at < len(own) and not own[start + at].glob for at in run.telling)
 
     def _spells(self, words: _Words, settings: tuple[str, ...], run: Run) -> bool:
         own, fold = self._words, run.dialect != "bash"
@@ -259,15 +273,17 @@ def suggest(run: Run) -> str | None:
         return None
     whole = next((w.words for w in run.wrappers if w.launcher), run.words)
     words = whole[: len(whole) - len(run.words) + run.shape.prefix]
-    if run.shape.open_ended or None in words or not all(str(w).isprintable() for w in words):
+    if run.shape.open_ended:
         return None
     # What throws work away is remembered only word for word.
     if run.discards:
         words = whole
-    if None in words or any(word in run.shape.globs for word in words):
+    elif run.telling:
+        words = whole[: max(len(words), len(whole) - len(run.words) + max(run.telling) + 1)]
+    if any(word is None or not word.isprintable() or word in run.shape.globs for word in words):
         return None
     text = shlex.join(map(str, words)) + ("" if run.discards else " *")
     try:
-        return text if CommandPattern(text).covers(run) else None
+        return text if CommandPattern(text).covers(run, remembered=True) else None
     except PolicyError:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agentguard.guards.shell.invocation import Invocation
-from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, Value, unknown
+from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, UNKNOWN, Value, unknown
 from agentguard.guards.shell.tree import Redirect, Text
 
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
@@ -26,6 +26,11 @@ def redirect_input(
                 if redirect.operator == "<&" or values[0].text.startswith("/dev/"):
                     value = unknown(origin=value.origin | call.frame.stdin.origin)
             if redirect.descriptor in ("", "0"):
+                # zsh joins this to a pipe or an earlier redirect, where bash replaces them.
+                earlier = call.frame.stdin
+                if earlier is not UNKNOWN:
+                    text = earlier.text if earlier.known else ""
+                    value = unknown(text + value.text, earlier.origin | value.origin)
                 call.frame.stdin = value
             call.output = unknown(origin=call.output.origin | value.origin)
     call.files = 0

@@ -64,6 +64,10 @@ class SimpleCommand(Run):
     """The paths that it moves elsewhere: absolute, or relative to where the line starts."""
     discards_if_exists: tuple[str, ...] = ()
     """It `discards` if one of these paths exists, as `git checkout NAME` does if NAME is a file."""
+    telling: frozenset[int] = frozenset()
+    """The positions of the words that make it more harmful than its program's plain form."""
+    shows_environment: bool = False
+    """It prints variables that it inherits, which may hold secrets."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,22 @@ import re
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from agentguard.guards.shell.arguments import ENV_FILE_FLAGS
 from agentguard.guards.shell.invocation import Invocation, looks_secret
-from agentguard.guards.shell.state import DOWNLOAD, Value, escape
+from agentguard.guards.shell.state import DOWNLOAD, ShellPath, Value, escape
 
 # These are compiled on first use: most commands need none of them.
 _URL = r"(?i)[a-z][a-z0-9+.-]*://"
 _REMOTE = r"(?:[^/@:]+@)?(\[[0-9a-fA-F:]+\]|[^/:]{2,}):"
 _PATH_LIKE = r"[\w.@+~*?\[\]/\\: -]{1,255}"
 _SECRET_FILE = r"\.env(?:\.\w+|\.?\*)?|[\w*-]+\.(?:pem|key|p12|pfx)"
+_ENV_FILE = r"(?i)(?:^|[/\\])(?:\.env[^/\\]*|[^/\\]+\.env|\.dev\.vars[^/\\]*|\.envs?[/\\].+)$"
+_ORDINARY_VARIABLES = (
+    r"(?i)\w*(?:PATH|_HOME|_DIR|ROOT|_PREFIX|_VERSION|_ENV)|HOME|PWD|OLDPWD|USER(?:NAME|PROFILE)?"
+    r"|LOGNAME|HOSTNAME|SHELL|SHLVL|TERM\w*|LANG(?:UAGE)?|LC_[A-Z]+|TZ|EDITOR|VISUAL|PAGER|DISPLAY"
+    r"|TMPDIR|TE?MP|CI|CC|CXX|COLUMNS|LINES|NO_COLOR|OS|PATHEXT|COMSPEC|(?:LOCAL)?APPDATA"
+    r"|COMPUTERNAME|PROCESSOR_\w+"
+)
 _OPENED = (
     r"""\b(?:open|Path|readFile(?:Sync)?|read|file_get_contents)\(\s*['"]([^'"\n]{1,255})['"]"""
 )
@@ -119,7 +127,9 @@ def _argument(call: Invocation, value: Value) -> None:
     A path outside the workspace counts only if it looks secret: a guess must not cost a prompt.
     """
     text = value.text.removeprefix("@")
-    if not value.known:
+    if text.startswith("--") and text.partition("=")[0] in ENV_FILE_FLAGS:
+        _settings(call, value.after(text.find("=") + 1 or len(text)))
+    elif not value.known:
         if looks_secret(text) and re.fullmatch(r"\S*/\S*", text):
             call.read(value)
     elif re.fullmatch(_PATH_LIKE, text) and not re.match(_URL, text):
@@ -127,6 +137,17 @@ def _argument(call: Invocation, value: Value) -> None:
         is_path = "/" in text or text.startswith(".")
         if " " not in text and ((inside and is_path) or looks_secret(text)):
             call.read(value if text == value.text else Value(text))
+
+
+def _settings(call: Invocation, value: Value) -> None:
+    """A file of variables that the program loads, as with `--env-file`."""
+    call.read(value, handed=bool(re.search(_ENV_FILE, value.text)))
+
+
+def _variable(call: Invocation, value: Value) -> None:
+    """The name of an environment variable that is printed. `*` is all of them."""
+    if not (value.exact and re.fullmatch(_ORDINARY_VARIABLES, value.text)):
+        call.shows_environment = True
 
 
 def _revision(call: Invocation, value: Value) -> None:
@@ -272,8 +293,8 @@ def _volume(call: Invocation, value: Value) -> None:
     mount = re.search(r"(?:^|,)(?:source|src)=([^,]*)", value.text)
     path = mount[1] if mount else value.text.partition(":")[0]
     if value.places:
-        places = tuple(p._replace(path=p.path.partition(":")[0]) for p in value.places)
-        local = value._replace(places=places)
+        paths = [place.path.partition(":")[0] for place in value.places]
+        local = value._replace(places=tuple(ShellPath(p, unknown="$" in p) for p in paths))
     elif not value.known or (path.startswith((".", "/")) and (mount or ":" in value.text)):
         local = Value(path, value.known)
     else:
@@ -293,6 +314,8 @@ ROLES: dict[str, Callable[[Invocation, Value], None]] = {
     "destination": _destination,
     "folder": _folder,
     "argument": _argument,
+    "settings": _settings,
+    "variable": _variable,
     "revision": _revision,
     "script": _script,
     "code": _code,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,13 @@ DOWNLOAD = 1
 PROCESSES = 2
 # The rest of a script that a shell is reading from its input.
 SCRIPT = 4
+# An inherited variable that is named like a secret.
+ENVIRONMENT = 8
+
+_SECRET_NAME = (
+    r"^(?=[A-Z\d_]+$).*(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIALS?|(?:_|API)KEY|_PASS|_PAT"
+    r"|SALT|_DSN|_AUTH|(?:DATABASE|DB|REDIS|MONGO(?:DB)?|AMQP|WEBHOOK)_UR[LI])(?:_BASE|_\d+)?$"
+)
 
 # Past these, a script's state is "not worked out", which keeps each step's cost constant.
 MAX_VARIABLES = 128
@@ -167,6 +175,11 @@ def origin_of(values: Iterable[Value]) -> int:
     for value in values:
         origin |= value.origin
     return origin
+
+
+def inherited(name: str) -> int:
+    """The origin of a variable that the command line has not set."""
+    return ENVIRONMENT if re.search(_SECRET_NAME, name) else 0
 
 
 def escape(text: str) -> str:

@@ -35,6 +35,7 @@ _CASE = _EFFECTS | {
     "min_operands": int,
     "max_operands": int,
     "joined": bool,
+    "forceful": bool,
     "matches": str,
 }
 _PROGRAM = _EFFECTS | {

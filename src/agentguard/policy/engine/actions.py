@@ -214,7 +214,7 @@ class ActionResolver:
                 checked.action = replace(run, discards=True)
             finding = self.shell.judge(run, Context())
             # Running a program is the `shell` category's question. Not knowing which one is not.
-            if finding and finding.waivable and run.words and run.words[0]:
+            if finding and finding.rule == f"shell.{run.risk}" and run.words and run.words[0]:
                 checked.remark = finding.reason
             elif finding:
                 checked.findings.append(finding)

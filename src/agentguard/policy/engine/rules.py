@@ -76,7 +76,9 @@ def parse(text: str, verdict: Verdict, box: PathSandbox, *, remembered: bool = F
     if not subject:
         raise PolicyError(f"{quoted(text)} names nothing. For everything, write `{kind}(*)`.")
     allowing, tool, paths = verdict is Verdict.ALLOW, parts["tool"] or "*", None
-    if kind in _TESTS:
+    if kind == "shell":
+        test = _command(subject, allowing, remembered)
+    elif kind in _TESTS:
         test = _TESTS[kind](subject, allowing)
     elif allowing:
         paths = PathPatterns([subject], box.root, ignore_case=False, grants=True, roots=box.roots)
@@ -217,14 +219,14 @@ def _host(subject: str, allowing: bool) -> Test:
     )
 
 
-def _command(subject: str, allowing: bool) -> Test:
+def _command(subject: str, allowing: bool, remembered: bool) -> Test:
     from agentguard.guards.shell.patterns import CommandPattern  # Slow to load.
 
     # A rule that forbids `git push*` is surely meant for the words after it too.
     glued = not allowing and re.search(r"[^\s:]\*$", subject)
     pattern = CommandPattern(f"{subject} *" if glued else subject)
-    test = pattern.covers if allowing else pattern.catches
+    test = partial(pattern.covers, remembered=remembered) if allowing else pattern.catches
     return lambda e: isinstance(e.action, Run) and e.action.inferred and test(e.action)
 
 
-_TESTS = {"shell": _command, "fetch": _host, HOST: _host, "category": _category}
+_TESTS = {"fetch": _host, HOST: _host, "category": _category}

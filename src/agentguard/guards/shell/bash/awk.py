@@ -80,6 +80,10 @@ def _skip_regex(text: str, at: int) -> int:
 
 
 def _examine(call: Invocation, tokens: list[str]) -> None:
+    for at in (at for at, token in enumerate(tokens) if token == "ENVIRON"):
+        name = "".join(tokens[at + 1 : at + 4]).removeprefix('["').removesuffix('"]')
+        if not any(setting.startswith(f"{name}=") for setting in call.settings):
+            ROLES["variable"](call, Value(name))
     depth = 0
     printing: int | None = None
     reading: int | None = None

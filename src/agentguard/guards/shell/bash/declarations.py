@@ -8,6 +8,7 @@ from agentguard.guards.shell.bash import variables
 from agentguard.guards.shell.bash.expand import calculate, lookup
 from agentguard.guards.shell.bash.tokens import ARRAY
 from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, either, unknown
 
 _NOT_PLAIN = "sets a variable whose name is not plain"
@@ -16,7 +17,11 @@ _NOT_PLAIN = "sets a variable whose name is not plain"
 def handle_declare(call: Invocation) -> None:
     """`declare`, `local`, `export`, `readonly` and `typeset`."""
     call.spelled = tuple(None if word and ARRAY in word else word for word in call.spelled)
+    if not call.arguments.operands and call.name != "local" and not call.arguments.has("-F"):
+        call.shows_environment = True
     for operand in call.arguments.operands:
+        if call.arguments.has("-p") and operand.text not in call.frame.state.variables:
+            ROLES["variable"](call, operand)
         start = operand.text if operand.exact else operand.prefix
         found = re.match(r"([A-Za-z_]\w*)(\+?=|$)", start, re.ASCII)
         if not found or operand.many or not (found[2] or operand.exact):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from agentguard.guards.shell.bash import zsh
 from agentguard.guards.shell.bash.braces import expand_braces
 from agentguard.guards.shell.bash.tokens import DECLARERS
 from agentguard.guards.shell.bash.variables import is_keyed
@@ -20,6 +21,7 @@ from agentguard.guards.shell.state import (
     Value,
     either,
     escape,
+    inherited,
     is_number,
     merge,
     origin_of,
@@ -27,7 +29,7 @@ from agentguard.guards.shell.state import (
 )
 from agentguard.guards.shell.tree import Command, Computed, Part, Substitution, Text, Variable, Word
 
-_ACTIVE = re.compile(r"[*?\[{~]")
+_ACTIVE = re.compile(r"[*?\[{~]|^=")
 _SOME_NUMBER = "\0"
 _NAMES = r"(?<![\w#])([A-Za-z_][\w\0]*)(\s*=(?!=))?"
 _CHANGES = r"\+\+|--|<<=|>>=|(?<![=!<>])=(?!=)"
@@ -39,7 +41,8 @@ class Piece(NamedTuple):
     splits: bool = False
 
 
-def expand_words(words: Sequence[Word], frame: ShellFrame) -> list[Value]:
+def expand_words(words: Sequence[Word], frame: ShellFrame, *, split: bool = True) -> list[Value]:
+    """Without `split`, as zsh does it: a variable's value stays one word."""
     values: list[Value] = []
     declares = bool(words) and words[0].source in DECLARERS
     for word in words:
@@ -52,7 +55,11 @@ def expand_words(words: Sequence[Word], frame: ShellFrame) -> list[Value]:
             values.append(expand_value(word, frame))
         else:
             for parts in _braces(word, frame, values):
-                values += _fields(_pieces(parts, frame))
+                pieces = _pieces(parts, frame)
+                fields = _fields(pieces) if split else _unsplit(pieces)
+                if any(zsh.expands_further(word, field.text) for field in fields):
+                    frame.unreadable(word.source, "zsh expands it differently from bash. Quote it")
+                values += fields
     return values
 
 
@@ -124,7 +131,7 @@ def lookup(name: str, frame: ShellFrame) -> Value:
     if name == "PWD":
         return current_folder(frame)
     number = name in ("#", "?", "$", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID")
-    return Value(f"${name}", False, many=name == "@", number=number)
+    return Value(f"${name}", False, many=name == "@", number=number, origin=inherited(name))
 
 
 def current_folder(frame: ShellFrame) -> Value:
@@ -180,6 +187,24 @@ def _fields(pieces: list[Piece]) -> list[Value]:
             if text:
                 fields[-1].append(Piece(Value(text, origin=value.origin), True))
     return [_join(field) for field in fields if field]
+
+
+def _unsplit(pieces: list[Piece]) -> list[Value]:
+    return _fields([Piece(p.value) if p.splits and _has_gap(p.value) else p for p in pieces])
+
+
+def _has_gap(value: Value) -> bool:
+    return value.exact and re.search(r"[ \t\n]", value.text) is not None
+
+
+def splits_variable(words: Sequence[Word], frame: ShellFrame) -> bool:
+    """Whether bash splits a variable in these words, which zsh leaves whole."""
+    variables = frame.state.variables
+    return bool(variables) and any(
+        type(part) is Variable and not part.quoted and _has_gap(variables.get(part.name, NUMBER))
+        for word in words
+        for part in word.parts
+    )
 
 
 def _join(pieces: list[Piece]) -> Value:
@@ -238,11 +263,12 @@ def _places(pieces: list[Piece]) -> tuple[ShellPath, ...]:
         return ()
     if any(place.glob or place.whole or place.names is not None for place in first.value.places):
         return ()
+    # `$PWD:x` lies beside it. Only a container's mount, which cuts it at the colon, can use that.
     return tuple(
         ShellPath(
             escape(p.path) + pattern if pattern else p.path + suffix,
             bool(pattern),
-            unknown=p.unknown,
+            unknown=p.unknown or suffix[0] == ":",
         )
         for p in first.value.places
     )
@@ -338,4 +364,4 @@ def _operate(operator: str, value: Value, operand: Value) -> Value:
             return value
         number = is_number(value) and is_number(operand)
         return Value("...", False, number=number, origin=value.origin | operand.origin)
-    return unknown(origin=value.origin | operand.origin)
+    return unknown(origin=operand.origin if "+" in operator else value.origin | operand.origin)

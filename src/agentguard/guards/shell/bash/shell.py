@@ -27,9 +27,11 @@ from agentguard.guards.shell.bash.expand import (
     expand_value,
     expand_words,
     lookup,
+    splits_variable,
     subscript,
 )
 from agentguard.guards.shell.bash.reader import read
+from agentguard.guards.shell.bash.tokens import DECLARERS
 from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame, by_name
 from agentguard.guards.shell.programs import Catalog
 from agentguard.guards.shell.state import ShellPath, Value, either, escape, unknown
@@ -49,8 +51,9 @@ _HANDLERS = by_name(
     declarations.handle_let, find.handle_find, sed.handle_sed, utilities.handle_dd,
     utilities.handle_decode, utilities.handle_tr, utilities.handle_jq, utilities.handle_kill,
     utilities.handle_nft, utilities.handle_git, utilities.handle_tar, utilities.handle_unzip,
-    utilities.handle_lookup, web.handle_curl, web.handle_wget, wrappers.handle_shell,
-    wrappers.handle_env, wrappers.handle_xargs, launchers.cmd, launchers.powershell, launchers.wsl,
+    utilities.handle_lookup, utilities.handle_kubectl, web.handle_curl, web.handle_wget,
+    wrappers.handle_shell, wrappers.handle_env, wrappers.handle_xargs, launchers.cmd,
+    launchers.powershell, launchers.wsl,
 )  # fmt: skip
 
 
@@ -67,6 +70,11 @@ class Bash(Shell):
         if words and words[0].source == "[[":
             return [expand_value(word, frame) for word in words]
         return expand_words(words, frame)
+
+    def other_words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
+        if not splits_variable(words, frame) or words[0].source in ("[[", *DECLARERS):
+            return []
+        return expand_words(words, frame.nested(levels=0), split=False)
 
     def value(self, word: Word, frame: ShellFrame) -> Value:
         return expand_value(word, frame)

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agentguard.guards.shell.bash.words import WordScanner
+from agentguard.guards.shell.bash import zsh
+from agentguard.guards.shell.bash.words import WordScanner, doubt
 from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.tree import (
     Assignment,
@@ -281,6 +282,8 @@ class Lexer(WordScanner):
         target = literal("-") if closes else self.word()
         if not target.parts:
             raise LexError("a redirect has no target")
+        if why := zsh.in_redirect(self.text, found.end(), operator, descriptor):
+            target = Word((*target.parts, doubt(found[0] + target.source, why)), target.source)
         redirect = Redirect(_REDIRECTS.get(operator, operator), target, descriptor)
         masked = "".join(self.masked)
         self._add(

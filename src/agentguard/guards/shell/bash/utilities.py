@@ -12,6 +12,7 @@ from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import PROCESSES, Value, unknown
 
 _DD_SETTINGS = "bs ibs obs cbs count skip seek iseek oseek conv iflag oflag status"
+_JQ_ENVIRONMENT = r"""\$ENV\b|(?<![\w.$"/-])(?:str)?env\b(?![":/-]|\.(?:json|ya?ml)$)"""
 _GIT_HELPER = (
     r"(?i)(?:alias\.[^=]+|credential\.helper)=!"
     r"|(?:core\.(?:pager|editor|sshcommand|fsmonitor)|pager\.\w+|diff\.external|sequence\.editor)="
@@ -60,6 +61,8 @@ def handle_jq(call: Invocation) -> None:
                 ROLES["edit" if arguments.has("-i") else "read"](call, first)
             if not first.exact or re.search(r"\b(?:load\w*|strload|eval|system)\b", first.text):
                 call.raise_to("unknown", "has an expression that can open other files")
+    if any(re.search(_JQ_ENVIRONMENT, program.text) for program in arguments.operands[:1]):
+        call.shows_environment = True
     if any(re.search(r'\b(?:import|include)\s*"', o.text) for o in arguments.operands[:1]):
         call.read(unknown("the filter's modules"))
     apply_roles(call)
@@ -94,6 +97,16 @@ def handle_git(call: Invocation) -> None:
     if call.arguments.path == [("checkout",)] and not call.arguments.has("-b", "-B"):
         places = (place for operand in call.arguments.operands for place in call.places(operand))
         call.discards_if_exists += (place.path for place in places if not place.unknown)
+    apply_roles(call)
+
+
+def handle_kubectl(call: Invocation) -> None:
+    """An output format may name a file, which is then printed as the template."""
+    for layout in call.arguments.flags.get("-o", ()):
+        if not layout.exact or "file" in layout.text.partition("=")[0]:
+            call.raise_to("unknown", "has an output format that may read a file")
+        if found := re.match(r"[\w-]*file=", layout.text):
+            call.read(layout.after(found.end()))
     apply_roles(call)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from agentguard.guards.shell.invocation import Invocation, ShellFrame
-from agentguard.guards.shell.state import MAX_VARIABLES, State, Value, unknown
+from agentguard.guards.shell.state import MAX_VARIABLES, State, Value, is_number, unknown
 
 # What may be put in a program's environment: any other name is not known to be harmless.
 _HARMLESS = (
@@ -24,9 +24,15 @@ _LIVE = (
     r"|TMPDIR|VISUAL|BROWSER|POSIXLY_CORRECT|LANG|TERM|TERMINFO|TZ|TAPE|GZIP|BZIP2?|XZ_.*|MANOPT"
     r"|GO(?:FLAGS|ROOT|PROXY|ENV|TOOLCHAIN)|VIRTUAL_ENV|CC|CXX|MAKEFLAGS|MAIL|INPUTRC|TMOUT"
     r"|(?:READ)?NULLCMD|path|cdpath|fpath|histchars|auto_resume"
+    # zsh's.
+    r"|(?:man|mail|module_)path|argv|(?:dis_)?(?:commands|functions|[gs]?aliases|builtins)|options"
+    r"|nameddirs|dirstack|prompt|psvar|watch|\w+_functions|TMPPREFIX|USERNAME|E?GID|STTY|ARGV0"
 )
-# Bash treats what is assigned to these as arithmetic.
-_INTEGERS = ("RANDOM", "SRANDOM", "OPTIND", "HISTCMD", "SECONDS", "LINENO", "MAILCHECK")
+# Bash or zsh treats what is assigned to these as arithmetic.
+_INTEGERS = (
+    r"S?RANDOM|OPTIND|HISTCMD|SECONDS|LINENO|MAILCHECK|COLUMNS|LINES|SHLVL|SAVEHIST|ERRNO|E?UID"
+    r"|FUNCNEST|KEYTIMEOUT|LISTMAX|TRY_BLOCK_\w+|ZLE_RPROMPT_INDENT"
+)
 # Bash sets these by itself, or refuses to have them set.
 _AUTOMATIC = ("_", "REPLY", "OPTARG", "PIPESTATUS", "FUNCNAME", "DIRSTACK", "GROUPS", "UID", "EUID")
 
@@ -39,7 +45,7 @@ def bind(name: str, value: Value, frame: ShellFrame, *, exported: bool = False) 
     setting = f"{name}={value.text if value.exact else '$?'}"
     matters = exported or re.fullmatch(_LIVE, name) is not None
     matters = matters and not re.fullmatch(_HARMLESS, setting)
-    matters = matters or (name in _INTEGERS and not (value.exact and value.text.isdecimal()))
+    matters = matters or (bool(re.fullmatch(_INTEGERS, name)) and not is_number(value))
     if matters and setting not in state.settings and len(state.settings) < MAX_VARIABLES:
         state = state._replace(settings=(*state.settings, setting))
     frame.state = state

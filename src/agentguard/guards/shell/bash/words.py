@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 
+from agentguard.guards.shell.bash import zsh
 from agentguard.guards.shell.cursor import LexError, TextCursor
 from agentguard.guards.shell.tree import (
     Computed,
@@ -15,12 +16,14 @@ from agentguard.guards.shell.tree import (
     Part,
     Substitution,
     Text,
+    Unreadable,
     Variable,
     Word,
     check_depth,
 )
 
 MASK = "${_}"
+_ANYTHING = Word((Variable("_", True),), "$_")
 
 _BARE = re.compile(r"[^ \t\n;&|()<>'\"\\$`]+")
 _IN_QUOTES = re.compile(r'[^"\\$`]+')
@@ -129,8 +132,9 @@ class WordScanner(TextCursor):
         following = self.text[self.at + 1 : self.at + 2]
         if self.text[self.at] == "$" and following == '"' and not quoted:
             self.at += 1
+            parts.append(doubt('$"', "zsh keeps the `$`, which bash drops"))
             return
-        outer, self.masked = self.masked, []
+        outer, self.masked, start = self.masked, [], self.at
         self.depth += 1
         check_depth(self.depth)
         try:
@@ -138,8 +142,19 @@ class WordScanner(TextCursor):
         finally:
             self.masked, self.depth = outer, self.depth - 1
         parts.append(part)
+        if self.text[start] == "$" and following not in ("{", "(", "'"):
+            parts += self._as_zsh_reads(part, start)
         self.masked.append("_" if isinstance(part, Text) else MASK)
         self.expands = self.expands or not isinstance(part, Text)
+
+    def _as_zsh_reads(self, part: Part, start: int) -> list[Part]:
+        """What to add to a `$name`, or to a lone `$`, so that it holds in zsh too."""
+        name = part.name if isinstance(part, Variable) else None
+        differs = zsh.after_dollar(self.text, self.at, name)
+        if differs == "effect":
+            why = "zsh reads it differently from bash. Write `${name}`, or quote the `$`"
+            return [doubt(self.text[start : self.at + 2], why)]
+        return [Computed((_ANYTHING,), True)] if differs else []
 
     def _expansion_part(self, following: str, quoted: bool, closer: str) -> Part:
         if self.text[self.at] == "`":
@@ -150,8 +165,10 @@ class WordScanner(TextCursor):
         if following == "'" and not quoted:
             if not (found := self.take(_ANSI)):
                 raise LexError("a single quote is not closed")
-            decoded = unescape(found[1])
-            return Computed((), True) if decoded is None else Text(decoded, True)
+            # zsh drops the backslash of an escape that it does not know, and has more of them.
+            unsure = re.search(r"\\[^abeEfnrtvxuU0-7'\"?]", found[1].replace("\\\\", ""))
+            decoded = None if unsure else unescape(found[1])
+            return Computed((_ANYTHING,), True) if decoded is None else Text(decoded, True)
         self.at += 1
         if following == "(":
             if expression := self.arithmetic():
@@ -187,6 +204,8 @@ class WordScanner(TextCursor):
         subscript = self.until("]", opener="[", quoted=True) if self.take(r"\[") else None
         if not (operator := self.take(_OPERATOR)):
             raise LexError("a `${...}` has an operator that is not known")
+        if operator[0] == ":" and self.text.startswith(":=", self.at):
+            raise LexError("zsh takes `::=` for an assignment")
         operand = self.until("}", quoted=quoted)
         return Variable(head[2], quoted, subscript, (head[1] or "") + " " + operator[0], operand)
 
@@ -214,6 +233,11 @@ class WordScanner(TextCursor):
                 found = self.take(r"(?s)[\w ]+|.")
                 parts.append(Text(found[0] if found else char, quoted))
         raise LexError(f"a closing `{closer}` is missing")
+
+
+def doubt(source: str, why: str) -> Part:
+    """A part that adds no text to its word, but keeps the command from being approved."""
+    return Substitution(Unreadable(source, why), True)
 
 
 def _add(parts: list[Part], text: str) -> None:

@@ -68,6 +68,8 @@ def handle_env(call: Invocation) -> None:
     if arguments.operands and arguments.operands[0].text == "-":
         del arguments.operands[0]
         call.raise_to("executes", "changes the environment")
+    elif not arguments.has("-i") and all("=" in word.text for word in arguments.operands):
+        call.shows_environment = True
     apply_roles(call)
 
 

@@ -13,6 +13,7 @@ from agentguard.guards.shell.bash.shell import BASH
 from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame
 from agentguard.guards.shell.programs import Catalog, Program, items
 from agentguard.guards.shell.report import CommandShape
+from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import DOWNLOAD, ShellPath, Value, unknown
 from agentguard.guards.shell.tree import Redirect
 from agentguard.guards.shell.windows import places
@@ -64,6 +65,7 @@ class WindowsShell(Shell):
     def run(self, call: Invocation) -> None:
         before = len(call.frame.walk.actions)
         self.examine(call)
+        _note_environment(call)
         _follow_paths(call, len(call.frame.walk.actions) - before)
 
     def examine(self, call: Invocation) -> None:
@@ -160,6 +162,16 @@ def _switches(word: Value, program: Program, dashes: bool) -> list[Value]:
 def _server(path: str) -> str | None:
     found = places.SHARE.match(path.replace("/", "\\"))
     return f"https://{found[1]}/" if found and found[1] not in (".", "?") else None
+
+
+def _note_environment(call: Invocation) -> None:
+    """PowerShell lists variables with their values, as a drive or through .NET."""
+    if call.name.startswith("[environment]::getenvironmentvariable"):
+        ROLES["variable"](call, call.words[1] if call.words[1:] else Value("*"))
+    elif call.name.startswith("get-") or call.name == "select-string":
+        for text in [word.text for word in call.words[1:]] or [call.folder or ""]:
+            if text.lower().startswith("env:"):
+                ROLES["variable"](call, Value(text[len("env:") :].lstrip("\\/")))
 
 
 def _follow_paths(call: Invocation, count: int) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from agentguard.guards.shell.invocation import Invocation, ShellFrame
-from agentguard.guards.shell.state import State, Value, origin_of, unknown
+from agentguard.guards.shell.state import State, Value, inherited, origin_of, unknown
 
 HERE = Value(".")
 """The current folder, as `%CD%` and `$PWD` give it."""
@@ -44,7 +44,7 @@ def environment(name: str, spelled: str, state: State) -> Value:
     if name in state.variables:
         value = state.variables[name]
         return value if value.known else value._replace(text=spelled)
-    return usual(name) if name in _FOLDERS else unknown(spelled)
+    return usual(name) if name in _FOLDERS else unknown(spelled, inherited(name))
 
 
 def usual(name: str) -> Value:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from agentguard.guards.shell.invocation import Invocation, ShellFrame, by_name
 from agentguard.guards.shell.programs import Catalog
+from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, origin_of, unknown
 from agentguard.guards.shell.tree import Computed, Node, Part, Substitution, Text, Variable, Word
 from agentguard.guards.shell.windows import values
@@ -91,6 +92,8 @@ def change_folder(call: Invocation) -> None:
 
 
 def set_variable(call: Invocation) -> None:
+    if not any("=" in word.text or word.text.startswith("/") for word in call.words):
+        ROLES["variable"](call, call.words[-1])
     for word in call.words[1:]:
         switch, text = "", word.text
         if found := re.match(r"(?i)/([ap])\s*", text):

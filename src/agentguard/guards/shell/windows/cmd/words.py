@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from agentguard.guards.shell.launchers import without_outer_quotes
 from agentguard.guards.shell.tree import Part, Text, Variable, Word
 
 HOLE = "\0"
@@ -50,7 +51,7 @@ class Splitter:
         is_cmd = re.search(r"(?:^|[\\/])cmd(?:\.exe)?$", name) or name == HOLE
         if is_cmd and (switch := _COMMAND_SWITCH.match(rest)):
             words += [self.word(text) for text in (*switch[1].split(), switch[2])]
-            return [*words, self._whole(_without_outer_quotes(rest[switch.end() :]))]
+            return [*words, self._whole(without_outer_quotes(rest[switch.end() :]))]
         if name in ("start", "call"):
             return [*words, self._whole(rest.strip())]
         if name in BUILT_IN:
@@ -109,11 +110,3 @@ class Splitter:
             if isinstance(part, Text | Variable)
         )
         return Word(tuple(parts), source)
-
-
-def _without_outer_quotes(text: str) -> str:
-    """`cmd /c` drops the first quote and the last, unless they are around a program's path."""
-    if not text.startswith('"') or re.fullmatch(r'(?i)"[a-z]:\\[^"&<>@^|]*\.exe"[^"]*', text):
-        return text
-    before, quote, after = text[1:].rpartition('"')
-    return before + after if quote else after
