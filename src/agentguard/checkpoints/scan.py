@@ -1,0 +1,376 @@
+"""Reading the workspace into trees, and only what has changed since the last time.
+
+A file's change time moves with every write, and no program can set it back. So one `lstat` of each
+name shows which folders still hold. That first pass also gives the size, so that a workspace
+which cannot fit is refused before anything is copied. The second pass copies.
+
+Every step is by descriptor and follows no link, since a command may be running meanwhile.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import marshal
+import os
+import stat
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import NamedTuple
+
+from agentguard.checkpoints.database import CheckpointError
+from agentguard.checkpoints.rebuildable import FOLDERS, is_rebuildable
+from agentguard.checkpoints.trees import Entry, Trees, join, repository_of
+from agentguard.core.errors import Blocked
+from agentguard.guards.paths import descend
+
+MAX_NAMES = 500_000
+DRAFT = ".agentguard-undo.tmp"
+"""The name under which an undo writes a file, until it is whole."""
+
+_MAX_DEPTH = 200
+_PIECE = 4 << 20
+_SECOND = 1_000_000_000
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
+_FOLDER = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0) | _NO_FOLLOW
+_FILE = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_COMPANIONS = (".", "-wal", "-shm", "-journal")
+_stamp = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino")
+
+
+class Limits(NamedTuple):
+    max_bytes: int
+    max_file_bytes: int
+    own_files: tuple[str, ...] = ()
+    """The guard's log and store, which an undo must not turn back."""
+
+
+class _Known(NamedTuple):
+    """A folder as the last scan left it."""
+
+    signature: bytes | None
+    tree: str
+    size: int
+    subfolders: int
+    """So many of the names, which come first."""
+    names: bytes
+
+
+@dataclass
+class _Changed:
+    status: os.stat_result
+    listing: dict[str, os.stat_result] | None = None
+    """None if the change is further down."""
+    subfolders: list[str] = field(default_factory=list)
+    inner: dict[str, _Changed | Entry] = field(default_factory=dict)
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def scan(
+    trees: Trees,
+    root: str,
+    limits: Limits,
+    *,
+    whole: bool,
+    only: Collection[str] | None = None,
+    seconds: float | None = None,
+) -> Entry | None:
+    """The workspace as it is now, or None if it is gone.
+
+    With `whole`, one that is past the limits is an error. Otherwise what does not fit is left out.
+    With `only`, other folders are taken to be as they were. After `seconds` it is an error too,
+    and the next scan goes on from there.
+    """
+    with ExitStack() as stack:
+        return _Scan(trees, root, limits, whole, only, seconds, stack).run()
+
+
+def let_owner_in(name: str, folder: int | None, status: os.stat_result, rights: int) -> bool:
+    """Add rights that the owner lacks, if that is us. The caller puts the mode back."""
+    if status.st_mode & rights == rights or sys.platform == "win32":
+        return False
+    if os.geteuid() == 0 or os.geteuid() != status.st_uid:
+        return False
+    with suppress(OSError, NotImplementedError, ValueError):
+        mode = stat.S_IMODE(status.st_mode) | rights
+        os.chmod(name, mode, dir_fd=folder, follow_symlinks=False)
+        return True
+    return False
+
+
+class _Scan:
+    def __init__(
+        self,
+        trees: Trees,
+        root: str,
+        limits: Limits,
+        whole: bool,
+        only: Collection[str] | None,
+        seconds: float | None,
+        stack: ExitStack,
+    ) -> None:
+        self._trees, self._database, self._root = trees, trees.database, root
+        self._limits, self._whole, self._only, self._stack = limits, whole, only, stack
+        self._started = time.time_ns()
+        self._deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        rows = self._database.execute("SELECT * FROM folders")
+        self._known = {os.fsdecode(row[0]): _Known._make(row[1:]) for row in rows}
+        self._unvisited = set(self._known)
+        self._unsaved: set[str] = set()
+        self._size = self._names = self._copied = 0
+        self._own_files = frozenset(limits.own_files)
+        self._companions = tuple(file + end for file in limits.own_files for end in _COMPANIONS)
+
+    def run(self) -> Entry | None:
+        try:
+            status = os.lstat(self._root)
+        except FileNotFoundError:
+            return None
+        if not _is_folder(status):
+            raise CheckpointError(f"{self._root} is no longer a folder")
+        try:
+            changed = self._visit(None, self._root, "", status)
+            if self._whole and self._size > self._limits.max_bytes:
+                raise CheckpointError(
+                    f"the workspace holds {self._size >> 20:,} MB, and `undo.max_mb` is "
+                    f"{self._limits.max_bytes >> 20:,}"
+                )
+            entry = self._folder("", status, changed)
+        except _OutOfTime:
+            for path in self._unsaved:  # Their trees lack what has just been copied below them.
+                forget = "UPDATE folders SET signature = NULL WHERE path = ?"
+                self._database.execute(forget, (os.fsencode(path),))
+            self._database.commit()
+            raise CheckpointError("copying takes too long. The next call goes on with it") from None
+        if entry.kind != "folder":
+            raise CheckpointError(f"{self._root} cannot be read")
+        for path in self._unvisited if self._only is None else ():
+            for table in ("folders", "stamps"):
+                self._database.execute(f"DELETE FROM {table} WHERE path = ?", (os.fsencode(path),))
+        return entry
+
+    # The first pass.
+
+    def _visit(
+        self, above: int | None, name: str, path: str, status: os.stat_result
+    ) -> _Changed | Entry | None:
+        """None if a folder and all under it are as known, and an entry if it is left out."""
+        known = self._known.get(path)
+        if self._only is not None and path not in self._only and known and known.signature:
+            return None
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+        if path.count("/") >= _MAX_DEPTH:
+            return Entry("unreadable")
+        here = None
+        try:
+            if descend.BY_DESCRIPTOR:
+                opened_up = let_owner_in(name, above, status, 0o500)
+                here = os.open(name, _FOLDER, dir_fd=above)
+                if opened_up:
+                    self._stack.callback(os.close, kept := os.dup(here))
+                    self._stack.callback(os.chmod, kept, stat.S_IMODE(status.st_mode))
+            return self._compare(here, path, status, known)
+        except (PermissionError, FileNotFoundError, NotADirectoryError):
+            return Entry("unreadable")
+        finally:
+            if here is not None:
+                os.close(here)
+
+    def _compare(
+        self, here: int | None, path: str, status: os.stat_result, known: _Known | None
+    ) -> _Changed | None:
+        changed = None
+        if known and (found := _if_unchanged(here, status, known)):
+            names, statuses = found
+            subfolders = zip(names[: known.subfolders], statuses, strict=False)
+            self._size += known.size
+            self._names += len(names)
+        else:
+            listing = self._list(here, path)
+            entered = [name for name, each in listing.items() if self._enters(path, name, each)]
+            changed = _Changed(status, listing, entered)
+            subfolders = zip(entered, [listing[name] for name in entered], strict=True)
+            self._size += self._size_of(path, listing)
+            self._names += len(listing)
+        if self._whole and self._names > MAX_NAMES:
+            raise CheckpointError(f"the workspace has over {MAX_NAMES:,} files")
+        self._unvisited.discard(path)
+        for name, each in subfolders:
+            if inner := self._visit(here, name, join(path, name), each):
+                changed = changed or _Changed(status)
+                changed.inner[name] = inner
+        if changed:
+            self._unsaved.add(path)
+        return changed
+
+    def _list(self, here: int | None, path: str) -> dict[str, os.stat_result]:
+        listing, folder = {}, os.path.join(self._root, os.path.normpath(path) if path else "", "")
+        for name in os.listdir(folder if here is None else here):
+            full = folder + name
+            if name == DRAFT or full in self._own_files or full.startswith(self._companions):
+                continue
+            try:
+                listing[name] = os.lstat(full if here is None else name, dir_fd=here)
+            except FileNotFoundError:
+                continue
+        return listing
+
+    def _enters(self, path: str, name: str, status: os.stat_result) -> bool:
+        return _is_folder(status) and not (
+            name in FOLDERS and is_rebuildable(self._root, join(path, name))
+        )
+
+    def _size_of(self, path: str, listing: dict[str, os.stat_result]) -> int:
+        sizes = (each.st_size for each in listing.values() if stat.S_ISREG(each.st_mode))
+        most = self._largest_in(path)
+        return sum(size for size in sizes if size <= most)
+
+    def _largest_in(self, path: str) -> float:
+        # A repository's whole history may lie in one pack.
+        return float("inf") if repository_of(path) else self._limits.max_file_bytes
+
+    # The second pass.
+
+    def _folder(self, path: str, status: os.stat_result, found: _Changed | Entry | None) -> Entry:
+        if isinstance(found, Entry):
+            return found
+        tree = self._save(path, found) if found else self._known[path].tree
+        return Entry("folder", stat.S_IMODE(status.st_mode), tree, 0, status.st_uid, status.st_gid)
+
+    def _save(self, path: str, changed: _Changed) -> str:
+        key, known = os.fsencode(path), self._known.get(path)
+        entries = dict(self._trees.get(known.tree)) if known else {}
+        if changed.listing is not None:
+            tree = self._save_listing(path, changed, changed.listing, entries)
+        else:
+            for name, inner in changed.inner.items():
+                if isinstance(inner, Entry):  # It was replaced while we looked.
+                    raise CheckpointError(f"{join(path, name)} changed while it was being read")
+                entries[name] = entries[name]._replace(content=self._save(join(path, name), inner))
+            tree = self._trees.put(entries)
+            self._database.execute("UPDATE folders SET tree = ? WHERE path = ?", (tree, key))
+        self._unsaved.discard(path)
+        return tree
+
+    def _save_listing(
+        self,
+        path: str,
+        changed: _Changed,
+        listing: dict[str, os.stat_result],
+        old: dict[str, Entry],
+    ) -> str:
+        key, execute = os.fsencode(path), self._database.execute
+        row = execute("SELECT stamps FROM stamps WHERE path = ?", (key,)).fetchone()
+        old_stamps, stamps = json.loads(row[0]) if row else {}, {}
+        entries = {
+            name: self._folder(join(path, name), listing[name], changed.inner.get(name))
+            for name in changed.subfolders
+        }
+        lasting = all(entry.kind == "folder" for entry in entries.values())
+        others = [name for name in listing if name not in entries]
+        largest = self._largest_in(path)
+        with self._entered(path) as (here, prefix):
+            for name in others:
+                status, entry = listing[name], old.get(name)
+                held = entry and entry[:2] == ("file", stat.S_IMODE(status.st_mode))
+                if not held or old_stamps.get(name) != list(_stamp(status)):
+                    entry = self._read(here, prefix + name, status, largest)
+                if entry:
+                    entries[name] = entry
+                    stamps[name] = _stamp(status) if self._is_settled(status) else None
+                    fits = status.st_size <= largest
+                    lasting &= entry.kind != "unreadable" and not (entry.kind == "large" and fits)
+        names = [*changed.subfolders, *others]
+        statuses = [changed.status, *(listing[name] for name in names)]
+        lasting &= all(map(self._is_settled, statuses))
+        known = _Known(
+            _signature(statuses) if lasting else b"unsettled",
+            self._trees.put(entries),
+            self._size_of(path, listing),
+            len(changed.subfolders),
+            os.fsencode("\0".join(names)),
+        )
+        execute("REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)", (key, *known))
+        execute("REPLACE INTO stamps VALUES (?, ?)", (key, json.dumps(stamps)))
+        return known.tree
+
+    @contextmanager
+    def _entered(self, path: str) -> Iterator[tuple[int | None, str]]:
+        """The open folder, and what to put before a name in it. One that has gone is empty."""
+        folder = os.path.join(self._root, path, "")
+        with ExitStack() as stack:
+            try:
+                here, _ = stack.enter_context(descend.parent(folder))
+            except (FileNotFoundError, NotADirectoryError, Blocked):
+                yield None, os.path.join(os.devnull, "")
+            else:
+                yield here, folder if here is None else ""
+
+    def _read(
+        self, here: int | None, name: str, status: os.stat_result, largest: float
+    ) -> Entry | None:
+        """None for what has gone, and for a socket or a device, which hold nothing."""
+        mode, owner = stat.S_IMODE(status.st_mode), (status.st_uid, status.st_gid)
+        try:
+            if _is_folder(status):
+                return Entry("rebuildable", 0, str(status.st_ino))
+            if stat.S_ISLNK(status.st_mode) or stat.S_ISDIR(status.st_mode):
+                return Entry("link", 0, os.readlink(name, dir_fd=here), 0, *owner)
+            if not stat.S_ISREG(status.st_mode):
+                return Entry("pipe", mode, "", 0, *owner) if stat.S_ISFIFO(status.st_mode) else None
+            room = float("inf") if self._whole else self._limits.max_bytes - self._copied
+            if status.st_size > min(largest, room):
+                return Entry("large", 0, f"{status.st_ino} {status.st_mtime_ns}", status.st_size)
+            opened_up = let_owner_in(name, here, status, 0o400)
+            with open(os.open(name, _FILE, dir_fd=here), "rb") as file:
+                if opened_up:
+                    os.chmod(file.fileno(), mode)
+                ids, size = [], 0
+                while piece := file.read(min(_PIECE, status.st_size - size)):
+                    if time.monotonic() > self._deadline:
+                        raise _OutOfTime
+                    ids.append(self._database.put(piece))
+                    size += len(piece)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except PermissionError:
+            return Entry("unreadable")
+        self._copied += size
+        return Entry("file", mode, "".join(ids), size, *owner)
+
+    def _is_settled(self, status: os.stat_result) -> bool:
+        """False while another change could still fall in the same tick of the file's clock."""
+        changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+        return self._started - changed > (_SECOND // 40 if changed % _SECOND else 2 * _SECOND)
+
+
+def _if_unchanged(
+    here: int | None, status: os.stat_result, known: _Known
+) -> tuple[list[str], list[os.stat_result]] | None:
+    """Nearly all of a scan's time goes here. The folder's own times vouch for its names."""
+    if here is None:
+        return None
+    names, lstat = os.fsdecode(known.names).split("\0") if known.names else [], os.lstat
+    try:
+        statuses = [lstat(name, dir_fd=here) for name in names]
+    except FileNotFoundError:
+        return None
+    return (names, statuses) if _signature([status, *statuses]) == known.signature else None
+
+
+def _signature(statuses: list[os.stat_result]) -> bytes:
+    # Version 2 writes equal values alike, whichever objects hold them.
+    return hashlib.blake2b(marshal.dumps([*map(_stamp, statuses)], 2), digest_size=16).digest()
+
+
+def _is_folder(status: os.stat_result) -> bool:
+    # A Windows junction is a link that calls itself a folder.
+    return stat.S_ISDIR(status.st_mode) and getattr(status, "st_reparse_tag", 0) != 0xA0000003
