@@ -31,6 +31,7 @@ class Event(TypedDict, total=False):
             "usage",
             "channel",
             "grant",
+            "checkpoint",
         ]
     ]
     tenant: str
@@ -65,6 +66,8 @@ class Event(TypedDict, total=False):
     answered_by: str
     roles: list[str]
     remembered: list[str]
+    checkpoint: str
+    """The id for `agentguard undo --to`. A command that no call covers has an event of its own."""
     error: str
     """What the tool raised, or what blocked a call that the policy did not deny."""
     trace_id: str

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from agentguard.core.actions import Use
+from agentguard.core.actions import Action, Use
 from agentguard.core.calls import ToolSpec
 from agentguard.core.decision import Decision, Finding, Verdict
 from agentguard.core.guard import Guard
 from agentguard.guards.paths import PathSandbox
 from agentguard.policy.central import BothMatchers, layered
 from agentguard.policy.engine import boundaries
+from agentguard.policy.engine.actions import CheckedAction
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.decide import decide
 from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
@@ -72,6 +73,10 @@ class ActivePolicies:
     def spec(self, tool: str, in_code: ToolSpec | None) -> ToolSpec:
         """What the code and the policy together say about a tool."""
         return self._local.tool(tool, in_code).spec
+
+    def actions(self, action: Action) -> list[CheckedAction]:
+        """An action and all that can be inferred from it, without a decision."""
+        return self._local.resolver.action(action)
 
     def allows_some_host(self) -> bool:
         """Whether any request could go out unasked."""

@@ -21,7 +21,7 @@ from agentguard.policy.policy import Policy
 from agentguard.policy.schema.section import Section
 from agentguard.policy.schema.settings import written_keys
 
-_LOCKED_WHEN_SET = ("confine", "redaction", "mcp")
+_LOCKED_WHEN_SET = ("confine", "redaction", "mcp", "undo")
 
 
 def layered(
@@ -49,7 +49,7 @@ def _locked(central: Policy) -> Iterator[str]:
     yield from (key for key in _LOCKED_WHEN_SET if key in central.model_fields_set)
     yield from _keys_set(central.browser, "browser")
     if "confined_commands" in central.auto_approve:
-        yield "confine"
+        yield from ("confine", "undo")
 
 
 def _tightened(local: Policy, central: CompiledPolicy) -> Policy:

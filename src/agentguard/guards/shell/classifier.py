@@ -167,6 +167,7 @@ def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
             settings=call.settings,
             shadowed=call.shadowed,
             moves=tuple(call.moves),
+            deletes=tuple(call.deletes) if call.deletes and not call.keys.get("discards") else (),
             discards_if_exists=tuple(call.discards_if_exists),
             telling=call.telling,
             shows_environment=call.shows_environment,

@@ -173,6 +173,7 @@ class Invocation:
         self.discards = False
         self.discards_if_exists: list[str] = []
         self.moves: list[str] = []
+        self.deletes: list[ShellPath] = []
         self.telling: frozenset[int] = frozenset()
         self.shows_environment = False
         self.shadowed = False

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agentguard.core.actions import Action, Risk, Run
+from agentguard.guards.shell.state import ShellPath
 
 RANK: dict[Risk, int] = {
     "read_only": 0,
@@ -62,6 +63,8 @@ class SimpleCommand(Run):
     """A function of this name runs in the program's place."""
     moves: tuple[str, ...] = ()
     """The paths that it moves elsewhere: absolute, or relative to where the line starts."""
+    deletes: tuple[ShellPath, ...] = ()
+    """What it deletes, unless it discards something else too."""
     discards_if_exists: tuple[str, ...] = ()
     """It `discards` if one of these paths exists, as `git checkout NAME` does if NAME is a file."""
     telling: frozenset[int] = frozenset()

@@ -77,6 +77,7 @@ def _edit(call: Invocation, value: Value) -> None:
 
 def _delete(call: Invocation, value: Value) -> None:
     call.write(value, recursive=_recursive(call), change="delete")
+    call.deletes += call.places(value)
     # Deleting what a search finds is as much a recursive deletion as `rm -r`.
     call.discards = (
         call.discards or _recursive(call) or any(p.whole or p.names for p in value.places)

@@ -19,7 +19,7 @@ from agentguard.core.actions import Run, Write
 from agentguard.core.calls import Context, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, refusal, settle
 from agentguard.core.text import quoted
-from agentguard.policy.engine import boundaries, confined_paths, flow, plans, secrets
+from agentguard.policy.engine import boundaries, confined_paths, deletions, flow, plans, secrets
 from agentguard.policy.engine.actions import CheckedAction, describe, is_whole_command
 from agentguard.policy.engine.arguments import BadArgument
 from agentguard.policy.engine.compiled import CompiledPolicy
@@ -41,6 +41,7 @@ _AUTOMATIC = {
     for name, reason in {
         "read_only_commands": "The command only reads.",
         "workspace_writes": "The write stays inside the workspace.",
+        "rebuildable": "The command deletes only what a tool makes again.",
         "confined_commands": "The command runs confined by the kernel.",
     }.items()
 }
@@ -61,6 +62,14 @@ def decide(compiled: CompiledPolicy, call: DecisionInput, session: SessionSnapsh
         reason = f"The call could not be checked ({type(error).__name__}: {error})."
         decision = refusal(reason, "guard.error")
     return Evaluation(decision, call.arguments)
+
+
+def without_checkpoint(why: str) -> Finding:
+    reason = (
+        f"This could not be undone, since no checkpoint can be taken: {why}. For a workspace that "
+        "is thrown away, the operator can set `undo.enabled = false`."
+    )
+    return Finding(ASK, reason, "undo.unavailable")
 
 
 class _Evaluator:
@@ -108,6 +117,9 @@ class _Evaluator:
                 frozenset(),
                 secrets.of_running(compiled, self.actions, call.secrets),
             )
+
+        if call.no_checkpoint:
+            objections.append(without_checkpoint(call.no_checkpoint))
 
         # 4 and 5. Each action, as each agent that the session must pass as.
         allowances, asking, generic = [], [], list[Finding]()
@@ -207,6 +219,9 @@ class _Evaluator:
         if isinstance(action, Run):
             if action.risk == "read_only" and "read_only_commands" in chosen:
                 return "read_only_commands"
+            confined = checked.confined and "confined_commands" in chosen
+            if ("workspace_writes" in chosen or confined) and self._rebuilds(action, checked):
+                return "rebuildable"
             if action.discards:
                 return None
         elif isinstance(action, Write):
@@ -216,6 +231,10 @@ class _Evaluator:
         else:
             return None
         return "confined_commands" if checked.confined and "confined_commands" in chosen else None
+
+    def _rebuilds(self, run: Run, checked: CheckedAction) -> bool:
+        held = self.compiled.policy.undo.enabled and (checked.confined or self.call.undoable)
+        return deletions.only_rebuildable(run, self.compiled.resolver, checkpointed=held)
 
     def _in_workspace(self, checked: CheckedAction) -> bool:
         box = self.compiled.resolver.paths

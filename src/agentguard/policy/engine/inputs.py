@@ -34,6 +34,10 @@ class DecisionInput(NamedTuple):
     running: bool = False
     unsettled: Collection[str] = ()
     """For a step of a plan: the arguments that are only patterns so far."""
+    undoable: bool = False
+    """The gate takes checkpoints for this tool, even where it is not confined."""
+    no_checkpoint: str | None = None
+    """Why the checkpoint that the call needs cannot be taken."""
 
 
 class SessionSnapshot(NamedTuple):

@@ -13,6 +13,7 @@ from agentguard.policy.schema.browser import BrowserSettings
 from agentguard.policy.schema.confine import ConfineSettings
 from agentguard.policy.schema.limits import LimitSettings
 from agentguard.policy.schema.section import Keyword, Listed
+from agentguard.policy.schema.undo import UndoSettings
 
 Mode = Literal["ask", "auto", "plan", "always_ask", "allow_all"]
 Automatic = Literal["read_only_commands", "workspace_writes", "confined_commands"]
@@ -63,6 +64,7 @@ class PolicySettings(tables.RuleLists):
     )
     mcp: tables.McpSettings = Field(default_factory=tables.McpSettings.model_construct)
     confine: ConfineSettings = Field(default_factory=ConfineSettings.model_construct)
+    undo: UndoSettings = Field(default_factory=UndoSettings.model_construct)
     browser: BrowserSettings = Field(default_factory=BrowserSettings.model_construct)
     locked: tables.Texts = Field((), description="In a central policy: keys that it fixes.")
 

@@ -115,7 +115,8 @@ def _found(call: Invocation, roots: list[Value], terms: list[_Term]) -> tuple[Sh
     names, also, broad = [], [], True
     for at, (name, values) in enumerate(terms):
         negated = at > 0 and terms[at - 1][0] in ("!", "-not")
-        pruned = any(later == "-prune" for later, _ in terms[at + 1 : at + 2])
+        # With nothing between `-prune` and the action, what is pruned is what is acted on.
+        pruned = at + 2 < len(terms) and terms[at + 1][0] == "-prune"
         if name in ("-name", "-iname", "-path", "-ipath", "-wholename") and values:
             pattern = values[0].text.rpartition("/")[2]
             if not negated and values[0].text.strip("*"):
@@ -129,6 +130,7 @@ def _found(call: Invocation, roots: list[Value], terms: list[_Term]) -> tuple[Sh
     tests = [name for name, _ in terms if name not in ("(", ")", "-o", "-or", "-type")]
     either = any(name in ("-o", "-or", ",") for name, _ in terms)
     certain = bool(names) and not grouped and (not either or len(tests) == len(names))
+    certain = certain and terms[-1][0] not in ("-o", "-or", ",")
     narrowed = None if broad else (*(() if grouped else names + also), *(() if certain else ("",)))
     # A search's wildcard matches a leading dot too, which a glob's does only after `**`.
     depths = [values for name, values in terms if name == "-maxdepth"]
