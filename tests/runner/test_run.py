@@ -44,6 +44,14 @@ def events(log, kind):
     return [e for e in map(json.loads, log.read_text().splitlines()) if e["kind"] == kind]
 
 
+def test_cd_carries_over_through_the_agent(run, project, log):
+    calls = [("shell", {"command": line}) for line in ("mkdir a; cd a; export A=1", "echo $A > b")]
+    with scripted(calls, "Done.") as server:
+        assert CliRunner().invoke(main, run(server.port, 'mode = "allow_all"')).exit_code == 0
+    assert (project / "a/b").read_text() == "1\n"
+    assert [e["arguments"].get("cwd") for e in events(log, "decision")] == [None, f"{project}/a"]
+
+
 def processes(mark):
     found = []
     for file in Path("/proc").glob("[0-9]*/cmdline"):

@@ -18,11 +18,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
 from agentguard.confine.explain import limit_note
 from agentguard.confine.selection import working_backend
+from agentguard.confine.shell_state import recording_shell
 from agentguard.confine.supervise import ExitResult, Job, Stream, supervise_unconfined
 from agentguard.confine.system import UNCONFINED_VARIABLES, clean_environment
 from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable, suggestion
+from agentguard.guards.paths.resolve import within
 
 if TYPE_CHECKING:
     import asyncio
@@ -68,7 +70,7 @@ class RunOptions(TypedDict, total=False):
     pass_signals: bool
     """Send the signals that this process gets on to the command. Main thread only."""
     shared: bool
-    """Run in the session's lasting sandbox, and not in one of its own."""
+    """Run in the session's lasting sandbox, if confined, and report `cwd` and `exported`."""
 
 
 class Completed(subprocess.CompletedProcess[Any]):
@@ -150,8 +152,6 @@ class _Run:
             hint = "A string is run by the shell, and a list is not." if name == "shell" else None
             hint = hint or suggestion(name, RunOptions.__optional_keys__)
             raise TypeError(f"unexpected keyword argument {name!r}. {hint}")
-        if options.get("shared") and not confined:
-            raise TypeError("an unconfined command has no sandbox to share")
         self._command, self._options, self._confined = command, options, confined
         self._session = _session_for(options.get("policy"), options.get("session"))
         self._encoding = options.get("encoding") or "utf-8"
@@ -167,10 +167,11 @@ class _Run:
             raise ValueError("the command is an empty list")
         if any("\0" in name + value or "=" in name or not name for name, value in extra.items()):
             raise ValueError("illegal environment variable")
-        cwd = gate.paths.root
-        if wanted := options.get("cwd"):
-            cwd = os.path.realpath(os.path.join(cwd, wanted), strict=True)
-        if not os.path.isdir(cwd):
+        cwd = os.path.join(gate.paths.root, options.get("cwd") or "")
+        # A folder in the sandbox's own /tmp is looked for once that is known.
+        own_tmp = self._confined and options.get("shared") and within(cwd, ["/tmp"])
+        cwd = os.path.realpath(cwd, strict=not own_tmp)
+        if not own_tmp and not os.path.isdir(cwd):
             raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), cwd)
         names = (*settings.env, *(() if self._confined else UNCONFINED_VARIABLES.split()))
         timeouts = [t for t in (options.get("timeout"), settings.timeout) if t is not None]
@@ -223,10 +224,10 @@ class _Run:
                 network = ProxyOptions(self._options.get("resolver"), loop)
                 outcome = run_confined(job, self._session, backend, network, notes)
                 result.backend = backend.name
-                if outcome.shell:
-                    result.cwd, result.exported = outcome.shell
             else:
-                outcome = supervise_unconfined(job)
+                outcome = recording_shell(job, supervise_unconfined)
+        if outcome.shell:
+            result.cwd, result.exported = outcome.shell
         result.notes = tuple(map(printable, (*limit_note(job, outcome), *notes)))
         return self._finish(result, outcome)
 

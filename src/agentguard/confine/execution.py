@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,12 +14,13 @@ from agentguard.confine.background import BackgroundProcesses
 from agentguard.confine.confined import layout_builder, require_enforceable, uses_proxy
 from agentguard.confine.layout import Layout
 from agentguard.confine.relay import Relay, relay_streams
-from agentguard.confine.shell_state import ShellRecorder
+from agentguard.confine.shell_state import ShellRecorder, is_recorded
 from agentguard.confine.supervise import ExitResult, Job, supervise
 from agentguard.confine.system import PRIVATE_HOME
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
+from agentguard.guards.paths.resolve import within
 
 if TYPE_CHECKING:
     import asyncio
@@ -44,19 +46,18 @@ def run_confined(
         before = created_paths.scan_before(builder, getattr(gate.store, "path", None), stack)
         layout = builder.layout(before)
         require_enforceable(session, backend, layout)
-        if layout.access(job.cwd)[0] == "none":
-            reason = f"A command cannot start in {quoted(job.cwd)}, which it may not read."
-            raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
         cleaner = created_paths.CreatedPathCleaner(builder, before)
 
         # 2. Start it, with its sandbox, its proxy and the filter on its output.
         with _refusing_on_failure(backend):
             if job.shared:
                 job.sandbox = shared.join(session, backend, layout.writable, stack)
-                if isinstance(job.command, str) and "BASH_ENV" not in job.env:
+                if is_recorded(job):
                     home = f"{job.sandbox.folder}/home"
                     inside = PRIVATE_HOME if job.sandbox.namespaces else home
                     recorder = ShellRecorder(job, home, inside, stack)
+        _require_start(job, layout)
+        with _refusing_on_failure(backend):
             if uses_proxy(gate, backend):
                 from agentguard.confine.network import SessionProxy
 
@@ -96,6 +97,17 @@ def run_confined(
                 started.tree, job.sandbox, job.settings, builder, layout, cleaner
             ).start(stack.pop_all(), refused)
     return outcome
+
+
+def _require_start(job: Job, layout: Layout) -> None:
+    folder, (access, protected) = job.cwd, layout.access(job.cwd)
+    if access == "none":
+        if protected or not (job.sandbox and job.sandbox.namespaces and within(folder, ["/tmp"])):
+            reason = f"A command cannot start in {quoted(folder)}, which it may not read."
+            raise Blocked(refusal(f"{reason} Use a folder in the workspace.", "path.outside"))
+        folder = job.sandbox.folder + folder
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), job.cwd)
 
 
 @contextmanager

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import shlex
+import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from agentguard.confine.supervise import Job, ShellState
+from agentguard.confine.supervise import ExitResult, Job, ShellState
 from agentguard.confine.system import read_regular
 
 _MAX_BYTES = 1 << 20
@@ -19,6 +21,20 @@ trap {at_exit} EXIT
 _AT_EXIT = (
     """{{ set +eux; {{ printf '%s\\0' "$(pwd -P)"; command -p env -0; }} >| {after}; }} 2>&-"""
 )
+
+
+def is_recorded(job: Job) -> bool:
+    line = isinstance(job.command, str) and os.name == "posix"
+    return job.shared and line and "BASH_ENV" not in job.env
+
+
+def recording_shell(job: Job, run: Callable[[Job], ExitResult]) -> ExitResult:
+    """For a command that has no sandbox."""
+    if not is_recorded(job):
+        return run(job)
+    with tempfile.TemporaryDirectory(prefix="agentguard-") as folder, ExitStack() as stack:
+        recorder = ShellRecorder(job, folder, folder, stack)
+        return run(job)._replace(shell=recorder.result())
 
 
 class ShellRecorder:
@@ -37,7 +53,7 @@ class ShellRecorder:
         """None if the shell was killed, or replaced by `exec`."""
         before, after = self._entries(".before"), self._entries(".after")
         self._remove()
-        if not before or not after:
+        if not before or not after or not os.path.isabs(after[0]):
             return None
         old, new = _variables(before), _variables(after[1:])
         changed = {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}

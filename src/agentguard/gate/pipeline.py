@@ -17,6 +17,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -102,12 +103,17 @@ def bind(
 ) -> CallState:
     if session is not None and session.gate is not gate:
         raise ValueError("that session belongs to another gate")
+    session = session or context.current_session(gate)
+    if carried := session.carried.get(tool.name):
+        # As defaults too, so that a step of a plan need not foresee them.
+        tool = replace(tool, defaults={**tool.defaults, **carried})
+        arguments = {**arguments, **carried}
     defaulted = [name for name in tool.defaults if name not in arguments]
     if defaulted:
         arguments = {**arguments, **{name: tool.defaults[name] for name in defaulted}}
     id = call_id or os.urandom(8).hex()
     input = DecisionInput(tool.name, arguments, id, tool.spec, tool.defaults, defaulted)
-    return CallState(session or context.current_session(gate), input, approver or gate.approver)
+    return CallState(session, input, approver or gate.approver)
 
 
 def bind_action(session: SessionState, action: Action, under: ToolCall | None) -> CallState:

@@ -86,7 +86,7 @@ class Signature:
 
         def body(**checked: Any) -> Any:
             # A default stays left out unless checking changed it: a decorator below may fill it.
-            final = given | {k: v for k, v in checked.items() if v is not values[k]}
+            final = given | {k: v for k, v in checked.items() if v is not values.get(k)}
             count = max(len(args), len(self._only_positional))
             first = [final.pop(name) for name in self._positional[:count]]
             return self._function(

@@ -134,6 +134,8 @@ class SessionState:
         self.chat = chat
         self.stored = stored
         """It was given an id, by which it can be resumed."""
+        self.carried: dict[str, dict[str, str]] = {}
+        """By tool, the arguments that its earlier calls have set for the next, such as a folder."""
         self.open_blocks: list[None] = []
         """An item for each `with` block that it is in. A list, since threads share it."""
         self.on_end: list[Callable[[], object]] = []

@@ -6,15 +6,13 @@ the model can mend raises an `OSError` or a `ValueError`.
 
 from __future__ import annotations
 
-import logging
-import os
-import subprocess
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from agentguard import Gate, confine, guarded
+from agentguard import Gate, guarded
 from agentguard.runner import files, folders
-from agentguard.runner.text import both_ends, one_of, split, without_secrets
+from agentguard.runner.shell import shell_tool
+from agentguard.runner.text import one_of, split, without_secrets
 
 if TYPE_CHECKING:
     from agentguard.confine.proxy import Resolver
@@ -22,10 +20,6 @@ if TYPE_CHECKING:
 __all__ = ["guarded_tools"]
 
 Tool: TypeAlias = Callable[..., Any]
-
-_MAX_SECONDS = 3600
-# Or cmd would take `git` to mean a git.bat that the model has put in the workspace.
-_VARIABLES = {"NoDefaultCurrentDirectoryInExePath": "1"} if os.name == "nt" else {}
 
 
 def guarded_tools(gate: Gate, *, resolver: Resolver | None = None) -> dict[str, Tool]:
@@ -36,7 +30,7 @@ def guarded_tools(gate: Gate, *, resolver: Resolver | None = None) -> dict[str, 
     tools = (
         *_file_tools(gate),
         *_folder_tools(gate),
-        _shell(gate, resolver),
+        shell_tool(gate, resolver),
         _fetch(gate, resolver),
     )
     return {tool.__name__: tool for tool in tools}
@@ -86,43 +80,6 @@ def _folder_tools(gate: Gate) -> tuple[Tool, ...]:
         return one_of(split(folders.search(gate, pattern, path, glob)), page)
 
     return list_files, search_files
-
-
-def _shell(gate: Gate, resolver: Resolver | None) -> Tool:
-    enforceable = confine.check(session=gate.current_session)
-    if not (confined := enforceable.allowed):
-        logging.getLogger("agentguard.runner").warning(
-            "Commands are NOT confined: %s",
-            enforceable.reason,
-        )
-
-    @guarded(
-        gate=gate, runs="command", confined=confined, dialect="cmd" if os.name == "nt" else "bash"
-    )
-    async def shell(command: str, timeout: int = 120) -> str:
-        """Run a command line in the workspace, in a new shell with no input.
-
-        It ends, with all that it has started, after `timeout` seconds at the latest.
-        """
-        if not 0 < timeout <= _MAX_SECONDS:
-            raise ValueError(f"timeout is in seconds, from 1 to {_MAX_SECONDS}.")
-        # A policy can call this tool confined too. Then it must be, or not run at all.
-        run = confine.arun if confined or gate.spec("shell").confined else confine.arun_unconfined
-        try:
-            done = await run(
-                command,
-                timeout=timeout,
-                env=_VARIABLES,
-                text=True,
-                stderr=subprocess.STDOUT,
-                resolver=resolver,
-            )
-            output, ending = done.stdout, f"Exit code {done.returncode}."
-        except subprocess.TimeoutExpired as late:
-            output, ending = late.output, f"Timed out, and ended, after {late.timeout:g} seconds."
-        return f"{ending}\n{both_ends(without_secrets(gate, output or ''))}"
-
-    return shell
 
 
 def _fetch(gate: Gate, resolver: Resolver | None) -> Tool:

@@ -17,6 +17,7 @@ from agentguard.core.decision import Finding, Verdict
 from agentguard.core.guard import Guard, consult, infer
 from agentguard.core.text import quoted
 from agentguard.guards.domains import DomainMatcher
+from agentguard.guards.domains.addresses import reach_of
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.redaction import redact
 from agentguard.policy.engine.arguments import Argument, BadArgument, DeclaredArguments, is_url
@@ -98,7 +99,7 @@ class ActionResolver:
             case Read() | Write():
                 return [self._path(action, confined)]
             case Fetch():
-                return [self._url(action)]
+                return [self._url(action, confined)]
             case Run():
                 return self._command(action, confined)
             case Submit():
@@ -171,6 +172,14 @@ class ActionResolver:
         folders: list[CheckedAction] = []
         for argument in tool.cwd:
             self._paths(argument, Read, False, arguments, folders)
+        for at, folder in enumerate(folders):
+            if (
+                tool.spec.confined
+                and f"{folder.target}/".startswith("/tmp/")
+                and is_outside(folder)
+            ):
+                # It may be the sandbox's own, so it is judged as `cd` to it would be.
+                folders[at] = self._path(Read(folder.target, inferred=True), True)
         actions += folders
         root = self._start
         starts = [None if path == root else path for folder in folders for path in folder.paths]
@@ -190,13 +199,17 @@ class ActionResolver:
         checked.confined, checked.link = confined, place.link
         return checked
 
-    def _url(self, action: Fetch) -> CheckedAction:
+    def _url(self, action: Fetch, confined: bool = False) -> CheckedAction:
         reads = action.method.upper() in ("GET", "HEAD") and not action.body
         checked = CheckedAction(action, "fetch", "fetch" if reads else "network_write", [])
         if action.unknown:
             checked.findings += filter(None, [self.hosts.judge(action, Context())])
         elif (url := self._locate(action.url, checked)) != action.url:
             checked.action = replace(action, url=url)
+        plain = confined and action.url.startswith("http:")
+        if plain and checked.host and reach_of(checked.host) == "loopback":
+            # It stays in the sandbox, or else the proxy sees its method and judges it again.
+            checked.category = "fetch"
         return checked
 
     def _locate(self, url: str, checked: CheckedAction) -> str:
@@ -236,6 +249,10 @@ class ActionResolver:
         if getattr(action.form, "payment", False):
             return [checked, CheckedAction(Use("payment", inferred=True), "use", "payment", [])]
         return [checked]
+
+
+def is_outside(checked: CheckedAction) -> bool:
+    return any(finding.rule == "path.outside" for finding in checked.findings)
 
 
 def is_whole_command(checked: CheckedAction) -> bool:
