@@ -9,6 +9,7 @@ from agentguard.core.actions import Action, Use
 from agentguard.core.calls import ToolSpec
 from agentguard.core.decision import Decision, Finding, Verdict
 from agentguard.core.guard import Guard
+from agentguard.core.text import spellings
 from agentguard.guards.paths import PathSandbox
 from agentguard.policy.central import BothMatchers, layered
 from agentguard.policy.engine import boundaries
@@ -89,9 +90,10 @@ class ActivePolicies:
     ) -> tuple[tuple[str, str], ...]:
         """The kind and pattern of each path that is denied to a session, within one tool."""
         denials = [
-            (rule.kind, rule.subject)
+            (rule.kind, subject)
             for rule in _unconditional_denials(self._local, session)
             if rule.tool == "*" or (tool and names_tool([rule.tool], tool))
+            for subject in spellings(rule.subject)
         ]
         named = {category_name(s) for kind, s in denials if kind == "category" and s != "*"}
         for category, kind in (("file_write", "write"), ("read", "read")):
@@ -127,7 +129,7 @@ class ActivePolicies:
 def _unconditional_denials(compiled: CompiledPolicy, session: SessionSnapshot) -> list[Rule]:
     sets = (rules for of_agent in rule_sets(compiled, session) for rules in of_agent)
     rules = dict.fromkeys(rule for each in sets for rule in each.rules)
-    return [rule for rule in rules if rule.verdict is Verdict.DENY and rule.when is None]
+    return [rule for rule in rules if rule.verdict is Verdict.DENY and rule.is_unconditional]
 
 
 def _certain_categories(spec: ToolSpec, runs: bool) -> list[str | None]:

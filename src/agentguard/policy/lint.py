@@ -124,7 +124,11 @@ def _rule(rule: Rule, rules: list[Rule], compiled: CompiledPolicy) -> Iterator[s
             yield f"it misses the command with more arguments. Did you mean `{rule.subject} *`?"
         return
     for other in rules:
-        if other.text == rule.text and other.verdict is not Verdict.ALLOW and not other.when:
+        if (
+            other.text == rule.text
+            and other.verdict is not Verdict.ALLOW
+            and other.is_unconditional
+        ):
             yield f"it never applies, since the same rule is under `{other.verdict}`"
     if rule.kind == "category" and compiled.categories.get(rule.subject) is Verdict.DENY:
         yield f"it never applies, since the category is denied. Change categories.{rule.subject}"

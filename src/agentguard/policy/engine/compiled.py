@@ -19,7 +19,14 @@ from agentguard.guards.paths.patterns import PathPatterns
 from agentguard.policy.engine.actions import ActionResolver
 from agentguard.policy.engine.compiled_tool import CompiledTool
 from agentguard.policy.engine.conditions import Conditions
-from agentguard.policy.engine.rules import Rule, RuleSet, parse, tool_pattern, with_folders
+from agentguard.policy.engine.rules import (
+    Rule,
+    RuleSet,
+    as_meant,
+    parse,
+    tool_pattern,
+    with_folders,
+)
 from agentguard.policy.schema import categories
 from agentguard.policy.schema.errors import at
 from agentguard.policy.schema.settings import PolicySettings, files_of
@@ -68,7 +75,7 @@ class CompiledPolicy:
             box, _matcher(policy), partial(classifier_for, policy), guards, start
         )
         with at("paths.private"):
-            self.private = PathPatterns(policy.paths.private, box.root, roots=box.roots)
+            self.private = PathPatterns(as_meant(policy.paths.private), box.root, roots=box.roots)
         self.secret_hosts = {}
         for name, secret in policy.secrets.items():
             with at(f"secrets.{name}.hosts"):
@@ -100,12 +107,16 @@ def long_rule(written: LongRule, box: PathSandbox) -> Rule:
     if written.action and rule.kind == "tool":
         raise PolicyError(f"action {quoted(rule.text)} must be such as `shell(git push *)`.")
     text = f"{rule.text} in {tool}" if written.action and tool else rule.text
-    when = Conditions(written.when) if written.when else None
+    when = Conditions(written.when, "when") if written.when else None
+    session = Conditions(written.session, "session") if written.session else None
     # The id leaves out the values, so that it stays the same when a limit is changed.
     id = f"{rule.verdict}:{text}" + (f" when {', '.join(when.tests)}" if when else "")
-    text += f" when {when}" if when else ""
+    id += f" session {', '.join(session.tests)}" if session else ""
+    text += (f" when {when}" if when else "") + (
+        f" for a session with {session}" if session else ""
+    )
     changes = {"text": text, "tool": tool or rule.tool, "when": when, "reason": written.reason}
-    return replace(rule, id=written.id or id, **changes)  # type: ignore[arg-type]
+    return replace(rule, id=written.id or id, session=session, **changes)  # type: ignore[arg-type]
 
 
 def path_denials(rules: RuleSet, kind: str) -> list[str]:
@@ -114,7 +125,7 @@ def path_denials(rules: RuleSet, kind: str) -> list[str]:
 
 
 def _is_path_denial(rule: Rule) -> bool:
-    always = rule.verdict is Verdict.DENY and rule.tool == "*" and rule.when is None
+    always = rule.verdict is Verdict.DENY and rule.tool == "*" and rule.is_unconditional
     return always and rule.kind in ("read", "write")
 
 
@@ -131,7 +142,7 @@ def _sandbox(
         roots=settings.roots,
         read_only_roots=settings.read_only_roots,
         deny=with_folders([*settings.deny, *path_denials(rules, "read")]),
-        read_only=[*settings.read_only, *path_denials(rules, "write")],
+        read_only=as_meant([*settings.read_only, *path_denials(rules, "write")]),
         exceptions=settings.exceptions,
         ignore_files=[*settings.ignore_files, *inherited],
         protect=[os.path.abspath(path) for path in protect],
@@ -145,7 +156,7 @@ def _matcher(policy: PolicySettings) -> DomainMatcher:
     with at("network"):
         return DomainMatcher(
             allow=policy.listed_hosts("allow"),
-            deny=policy.listed_hosts("deny"),
+            deny=as_meant(policy.listed_hosts("deny")),
             unknown=network.unknown,
             loopback=network.loopback,
         )

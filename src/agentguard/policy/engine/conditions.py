@@ -1,94 +1,41 @@
-"""Conditions on a call's arguments, as in `when = { amount = { gt = 100 } }`.
-
-A test has three results. None means that it could not be evaluated, which an allow rule takes
-as no and a deny or ask rule as yes.
-"""
+"""Conditions on arguments or attributes, as in `when = { amount = { gt = 100 } }`."""
 
 from __future__ import annotations
 
-import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
-from datetime import date, time
-from decimal import Decimal
+import time
+from collections.abc import Mapping
+from datetime import date
+from datetime import time as time_of_day
 from enum import Enum
-from fnmatch import fnmatchcase
 from os.path import isabs
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.core.values import SEQUENCES
 from agentguard.policy.engine.arguments import MISSING, stands_for_text, values_at
+from agentguard.policy.engine.comparisons import (
+    COMPARISONS,
+    Result,
+    all_of,
+    among,
+    any_of,
+    search,
+    sort_of,
+)
 
-Result: TypeAlias = bool | None
-Relative: TypeAlias = Mapping[str, str]
-"""For each resolved path among the arguments, its spelling from the workspace."""
+Tests: TypeAlias = Mapping[str, Any]
 
+REGEX_SECONDS = 0.25
+"""Of processor time, for all the `regex` tests of one rule on one call."""
 
-def any_of(results: Iterable[Result]) -> Result:
-    seen = set(results)
-    return True if True in seen else None if None in seen else False
-
-
-def all_of(results: Iterable[Result]) -> Result:
-    seen = set(results)
-    return False if False in seen else None if None in seen else True
-
-
-_SORTS = {bool: "flag", int: "number", str: "text"}
-
-
-def _sort(value: object) -> str | None:
-    if sort := _SORTS.get(type(value)):
-        return sort
-    if isinstance(value, int | float | Decimal):
-        return "number" if value == value else None
-    return "text" if isinstance(value, str) else None
-
-
-def _equal(value: object, operand: object) -> Result:
-    if value is None:
-        return False
-    # "5" is neither 5 nor plainly something else: the tool may well convert it.
-    return value == operand if _sort(value) == _sort(operand) else None
-
-
-def _among(value: object, operands: list[object]) -> Result:
-    return any_of(_equal(value, operand) for operand in operands)
-
-
-def _negated(test: Callable[[Any, Any], Result]) -> Callable[[Any, Any], Result]:
-    def negated(value: object, operand: object) -> Result:
-        # None may stand for the very default that the rule is about.
-        found = None if value is None else test(value, operand)
-        return None if found is None else not found
-
-    return negated
-
-
-def _on(sort: str, test: Callable[[Any, Any], object]) -> Callable[[Any, Any], Result]:
-    return lambda value, operand: bool(test(value, operand)) if _sort(value) == sort else None
-
-
-_OPERATORS: dict[str, tuple[str, Callable[[Any, Any], Result]]] = {
-    "eq": ("value", _equal),
-    "ne": ("value", _negated(_equal)),
-    "in": ("list", _among),
-    "not_in": ("list", _negated(_among)),
-    "gt": ("number", _on("number", operator.gt)),
-    "gte": ("number", _on("number", operator.ge)),
-    "lt": ("number", _on("number", operator.lt)),
-    "lte": ("number", _on("number", operator.le)),
-    "contains": ("text", _on("text", operator.contains)),
-    "starts_with": ("text", _on("text", str.startswith)),
-    "ends_with": ("text", _on("text", str.endswith)),
-    "glob": ("text", _on("text", fnmatchcase)),
-    "regex": ("text", _on("text", lambda value, pattern: re.search(pattern, value))),
-    "exists": (
-        "flag",
-        lambda value, wanted: (value is not None and value is not MISSING) == wanted,
-    ),
+_OPERAND_OF = {word: sort for word, (sort, _) in COMPARISONS.items()} | {
+    "regex": "text",
+    "exists": "flag",
+    "eq_attr": "text",
+    "not": "tests",
+    "any": "choices",
 }
 _OPERANDS = {
     "value": "a string, a number, or true or false",
@@ -96,37 +43,45 @@ _OPERANDS = {
     "number": "a number, without quotes",
     "text": "a string",
     "flag": "true or false",
+    "choices": "a list of tests, such as [{ eq = 1 }, { gt = 5 }]",
 }
 
 
-class Conditions:
-    """All the tests of one rule. They hold when every one does."""
+class _Scope(NamedTuple):
+    """What the tests of one rule may use, beside the value."""
 
-    def __init__(self, when: Mapping[str, Any]) -> None:
-        self.tests = {
-            name: tests if isinstance(tests, Mapping) else {"eq": tests}
-            for name, tests in when.items()
-        }
-        for name, tests in self.tests.items():
-            if not tests:
-                raise PolicyError(f"when.{name} has no test, such as {{ gt = 100 }}")
-            for word, operand in tests.items():
-                _check(name, word, operand)
+    attrs: Mapping[str, Any]
+    relative: Mapping[str, str]
+    """For each resolved path among the arguments, its spelling from the workspace."""
+    regex_seconds: list[float]
+    """One number: what the searches have taken so far."""
+
+
+class Conditions:
+    """The tests of one rule under one `key`. They hold when every one does."""
+
+    def __init__(self, written: Mapping[str, Any], key: str) -> None:
+        self.tests = {name: _checked(f"{key}.{name}", each) for name, each in written.items()}
 
     def __str__(self) -> str:
-        tests = ((name, *test) for name, each in self.tests.items() for test in each.items())
-        return " and ".join(f"{name} {word} {operand!r}" for name, word, operand in tests)
+        return " and ".join(f"{name} {_worded(tests)}" for name, tests in self.tests.items())
 
-    def hold(self, arguments: Mapping[str, Any], relative: Relative, *, allowing: bool) -> Result:
+    def hold(
+        self,
+        values: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        relative: Mapping[str, str],
+        *,
+        allowing: bool,
+    ) -> Result:
         """For a list, an allow rule needs every item to pass, and any other rule just one."""
+        scope = _Scope(attrs, relative, [0.0])
         result: Result = True
         for name, tests in self.tests.items():
-            if type(value := arguments.get(name)) in _SORTS and "." not in name:
-                found = _passes(value, tests, relative)
+            if type(value := values.get(name)) in (bool, int, str) and "." not in name:
+                found = _passes(value, tests, scope)
             else:
-                each = [
-                    _passes(item, tests, relative) for item in _items(arguments, name) or [None]
-                ]
+                each = [_passes(item, tests, scope) for item in _items(values, name) or [None]]
                 found = all_of(each) if allowing else any_of(each)
             if found is False:
                 return False
@@ -134,10 +89,10 @@ class Conditions:
         return result
 
 
-def _items(arguments: Mapping[str, Any], name: str) -> list[object]:
+def _items(values: Mapping[str, Any], name: str) -> list[object]:
     return [
         _comparable(item)
-        for value in values_at(arguments, name.split("."))
+        for value in values_at(values, name.split("."))
         for item in (value if isinstance(value, SEQUENCES) else (value,))
     ]
 
@@ -146,48 +101,89 @@ def _comparable(value: object) -> object:
     """What a framework made from the model's text, such as a date, is compared as that text."""
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, date | time):
+    if isinstance(value, date | time_of_day):
         return value.isoformat()
     return str(value) if stands_for_text(value) else value
 
 
-def _passes(value: object, tests: Mapping[str, Any], relative: Relative) -> Result:
+def _passes(value: object, tests: Tests, scope: _Scope) -> Result:
     if isinstance(value, str) and "{{secret:" in value:
         return None  # The tool will get another value.
     result: Result = True
     for word, operand in tests.items():
-        subject = (
-            _as_written(str(value), operand, relative)
-            if relative and str(value) in relative
-            else value
-        )
-        if (found := _OPERATORS[word][1](subject, operand)) is False:
+        if (found := _test(value, word, operand, scope)) is False:
             return False
         result = result and found
     return result
 
 
-def _as_written(path: str, operand: object, relative: Relative) -> str:
-    """A path from the workspace, unless the rule spells its own from the top."""
-    first = operand[0] if isinstance(operand, list | tuple) else operand
-    return path if isabs(str(first).lstrip("^")) else relative[path]
-
-
-def _check(name: str, word: str, operand: object) -> None:
-    if word not in _OPERATORS:
-        raise PolicyError(
-            f"when.{name} has the unknown test {quoted(word)}. {suggestion(word, _OPERATORS)} "
-            f'(A nested field goes in quotes: "{name}.field".)'
+def _test(value: object, word: str, operand: Any, scope: _Scope) -> Result:
+    if word == "exists":
+        return bool((value is not None and value is not MISSING) == operand)
+    if word == "any":
+        return any_of(_passes(value, tests, scope) for tests in operand)
+    if word == "not":
+        found = _passes(value, operand, scope)
+        # None may stand for the very default that the rule is about.
+        unclear = value is None and found is False and "exists" not in operand
+        return None if found is None or unclear else not found
+    if word == "eq_attr":
+        attr = scope.attrs.get(operand)
+        return (
+            None if attr is None else among(value, attr if isinstance(attr, SEQUENCES) else [attr])
         )
-    wanted = _OPERATORS[word][0]
+    if scope.relative and str(value) in scope.relative:
+        # A path is spelled from the workspace, unless the rule spells its own from the top.
+        first = operand[0] if isinstance(operand, list | tuple) else operand
+        value = str(value) if isabs(str(first).lstrip("^")) else scope.relative[str(value)]
+    if word == "regex":
+        started = time.thread_time()
+        found = search(value, operand, REGEX_SECONDS - scope.regex_seconds[0])
+        scope.regex_seconds[0] += time.thread_time() - started
+        return found
+    return COMPARISONS[word][1](value, operand)
+
+
+def _worded(tests: Tests) -> str:
+    def one(word: str, operand: Any) -> str:
+        if word == "any":
+            return f"({' or '.join(map(_worded, operand))})"
+        return f"not {_worded(operand)}" if word == "not" else f"{word} {operand!r}"
+
+    words = " and ".join(one(*test) for test in tests.items())
+    return words if len(tests) == 1 else f"({words})"
+
+
+def _checked(where: str, written: object) -> Tests:
+    """A bare value is short for `eq`."""
+    tests = written if isinstance(written, Mapping) else {"eq": written}
+    if not tests:
+        raise PolicyError(f"{where} has no test, such as {{ gt = 100 }}")
+    return {word: _checked_operand(where, word, operand) for word, operand in tests.items()}
+
+
+def _checked_operand(where: str, word: str, operand: Any) -> Any:
+    if (wanted := _OPERAND_OF.get(word)) is None:
+        raise PolicyError(
+            f"{where} has the unknown test {quoted(word)}. {suggestion(word, _OPERAND_OF)} "
+            f'(A nested field goes in quotes: "{where.partition(".")[2]}.field".)'
+        )
+    where, listed = f"{where}.{word}", isinstance(operand, list | tuple) and bool(operand)
+    if wanted == "tests":
+        return _checked(where, operand)
+    if wanted == "choices" and listed:
+        return [_checked(where, each) for each in operand]
     if wanted == "list":
-        fits = isinstance(operand, list | tuple) and bool(operand) and all(map(_sort, operand))
+        fits = listed and all(map(sort_of, operand))
     else:
-        fits = _sort(operand) is not None and wanted in ("value", _sort(operand))
+        fits = sort_of(operand) is not None and wanted in ("value", sort_of(operand))
     if not fits:
-        raise PolicyError(f"when.{name}.{word} takes {_OPERANDS[wanted]}, not {operand!r}")
+        raise PolicyError(f"{where} takes {_OPERANDS[wanted]}, not {operand!r}")
+    if word == "email_domain" and not re.fullmatch(r"[^@*\s,.]+(\.[^@*\s,.]+)*", operand):
+        raise PolicyError(f"{where} takes one domain, such as example.com, not {operand!r}")
     if word == "regex":
         try:
-            re.compile(str(operand))
+            re.compile(operand)
         except re.error as error:
-            raise PolicyError(f"when.{name}.regex is not a regular expression: {error}") from None
+            raise PolicyError(f"{where} is not a regular expression: {error}") from None
+    return operand

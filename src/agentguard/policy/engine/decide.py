@@ -99,7 +99,7 @@ class _Evaluator:
         self.mode = "ask" if call.running and mode == "plan" else mode
         self.private = flow.reads_private(compiled, tool.spec, self.actions)
         self.rules = RuleMatcher(
-            call, self.arguments, self.actions, resolver.paths.root, tool.declared
+            call, self.arguments, self.actions, resolver.paths.root, tool.declared, session.attrs
         )
         self.step: int | None = None
         self.charges: list[Charge] = []

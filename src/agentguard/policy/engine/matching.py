@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.policy.engine.actions import CheckedAction, describe
 from agentguard.policy.engine.arguments import BadArgument, DeclaredArguments
+from agentguard.policy.engine.comparisons import Result, all_of, any_of
 from agentguard.policy.engine.compiled import CompiledPolicy
-from agentguard.policy.engine.conditions import Result
+from agentguard.policy.engine.conditions import Conditions
 from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
 from agentguard.policy.engine.rules import HOST, Rule, RuleSet
 
@@ -32,12 +34,14 @@ class RuleMatcher:
         actions: list[CheckedAction],
         root: str,
         declared: DeclaredArguments,
+        attrs: Mapping[str, Any],
     ) -> None:
         self._declared = declared
         self._call = call
         self._arguments = arguments
         self._actions = actions
         self._root = root
+        self._attrs = attrs
         self._held: dict[Rule, Result] = {}
         self.granted = False
         """Whether a remembered answer has allowed anything."""
@@ -68,9 +72,11 @@ class RuleMatcher:
         return allowed_by, [*caught, *findings]
 
     def _condition_holds(self, rule: Rule) -> Result:
-        if rule.when is None:
+        if rule.is_unconditional:
             return True
-        if any(name.split(".")[0] in self._call.unsettled for name in rule.when.tests):
+        if rule.when and any(
+            name.split(".")[0] in self._call.unsettled for name in rule.when.tests
+        ):
             return False
         if rule not in self._held:  # Once for the call, however many actions it has.
             root = self._root.rstrip(os.sep) + os.sep
@@ -78,9 +84,14 @@ class RuleMatcher:
             relative = {path: path.removeprefix(root).replace(os.sep, "/") for path in paths}
             try:
                 allowing = rule.verdict is Verdict.ALLOW
-                held = {rule.when.hold(a, relative, allowing=allowing) for a in self._readings()}
-                order = (False, None, True) if allowing else (True, None, False)
-                self._held[rule] = next(result for result in order if result in held)
+                hold = partial(
+                    Conditions.hold, attrs=self._attrs, relative=relative, allowing=allowing
+                )
+                held = [hold(rule.session, self._attrs)] if rule.session else []
+                if rule.when:
+                    each = (hold(rule.when, arguments) for arguments in self._readings())
+                    held.append(all_of(each) if allowing else any_of(each))
+                self._held[rule] = all_of(held)
             except BadArgument:
                 self._held[rule] = None
         return self._held[rule]
@@ -105,7 +116,5 @@ def _objection(rule: Rule, checked: CheckedAction, hit: Result, holds: Result) -
     subject = "This call" if rule.kind == "tool" else describe(checked)
     reason = rule.reason or f"{subject} {verb} {source}."
     if holds is None:
-        reason += (
-            " (Its condition could not be evaluated: an argument is missing or of another type.)"
-        )
+        reason += " (Its condition could not be evaluated: a value is missing or unclear.)"
     return Finding(rule.verdict, reason, rule.id)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, partial
@@ -13,14 +14,15 @@ from typing import TypeAlias
 from agentguard.core.actions import PathAction, Run
 from agentguard.core.decision import Decision, Verdict
 from agentguard.core.errors import InputTooLarge, PolicyError
-from agentguard.core.text import printable, quoted, suggestion
+from agentguard.core.text import printable, quoted, spellings, suggestion
 from agentguard.guards.domains.hostlist import HostList
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.patterns import PathPatterns
 from agentguard.guards.paths.trees import Search
 from agentguard.guards.paths.wildcards import Glob
 from agentguard.policy.engine.actions import CheckedAction
-from agentguard.policy.engine.conditions import Conditions, Result
+from agentguard.policy.engine.comparisons import Result, any_of
+from agentguard.policy.engine.conditions import Conditions
 from agentguard.policy.schema.categories import SENSITIVE, category_name
 
 Test: TypeAlias = Callable[[CheckedAction], Result]
@@ -47,6 +49,8 @@ class Rule:
     test: Test
     id: str = ""
     when: Conditions | None = None
+    session: Conditions | None = None
+    """Tests on the session's attributes."""
     reason: str | None = None
     remembered: bool = False
     expires: float | None = None
@@ -62,6 +66,10 @@ class Rule:
         reason = self.reason or f"Allowed by {source} {quoted(self.text)}."
         self.allowance = Decision(Verdict.ALLOW, printable(reason), self.id)
 
+    @property
+    def is_unconditional(self) -> bool:
+        return self.when is None and self.session is None
+
 
 def parse(text: str, verdict: Verdict, box: PathSandbox, *, remembered: bool = False) -> Rule:
     """A rule in its short form: `TOOL`, `KIND(SUBJECT)` or `KIND(SUBJECT) in TOOL`."""
@@ -76,17 +84,28 @@ def parse(text: str, verdict: Verdict, box: PathSandbox, *, remembered: bool = F
     if not subject:
         raise PolicyError(f"{quoted(text)} names nothing. For everything, write `{kind}(*)`.")
     allowing, tool, paths = verdict is Verdict.ALLOW, parts["tool"] or "*", None
+    # A rule that forbids holds however it was meant. One that allows, only if that is clear.
+    meant = [subject] if remembered else spellings(subject)
+    meant = meant[:1] if allowing and len(meant) > 2 else meant
     if kind == "shell":
-        test = _command(subject, allowing, remembered)
+        test = _any_spelling(partial(_command, remembered=remembered), meant, allowing)
     elif kind in _TESTS:
-        test = _TESTS[kind](subject, allowing)
+        test = _any_spelling(_TESTS[kind], meant, allowing)
     elif allowing:
-        paths = PathPatterns([subject], box.root, ignore_case=False, grants=True, roots=box.roots)
+        paths = PathPatterns(meant, box.root, ignore_case=False, grants=True, roots=box.roots)
         test = partial(_covers, paths)
     else:
         paths = PathPatterns(with_folders([subject]), box.root, roots=box.roots)
         test = partial(_catches, paths)
     return Rule(verdict, text, kind, subject, tool, test, remembered=remembered, paths=paths)
+
+
+def _any_spelling(make: Callable[[str, bool], Test], subjects: list[str], allowing: bool) -> Test:
+    tests = [make(subjects[0], allowing)]
+    for subject in subjects[1:]:
+        with suppress(PolicyError):  # Then it was not meant so, as with a real apostrophe.
+            tests.append(make(subject, allowing))
+    return tests[0] if len(tests) == 1 else lambda checked: any_of(t(checked) for t in tests)
 
 
 def tool_pattern(text: str) -> str:
@@ -105,7 +124,7 @@ def tool_pattern(text: str) -> str:
 
 
 def names_tool(patterns: Iterable[str], tool: str) -> bool:
-    return any(pattern == tool or fnmatchcase(tool, pattern) for pattern in patterns)
+    return any(p == tool or fnmatchcase(tool, p) for each in patterns for p in spellings(each))
 
 
 class RuleSet:
@@ -201,9 +220,13 @@ def _in_trees(patterns: PathPatterns, tops: Iterable[str]) -> Result:
         return None
 
 
+def as_meant(patterns: Iterable[str]) -> list[str]:
+    return [spelling for pattern in patterns for spelling in spellings(pattern)]
+
+
 def with_folders(patterns: Iterable[str]) -> list[str]:
     """For patterns that forbid: `hr/**` takes in `hr` too, since a search of it reads them all."""
-    given = list(patterns)
+    given = as_meant(patterns)
     folders = (
         found[1] for pattern in given if (found := re.fullmatch(r"(.*[^/*.~])/\*\*", pattern))
     )

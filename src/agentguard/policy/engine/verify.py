@@ -84,7 +84,7 @@ def _matches(rule: Rule, example: Any, resolver: ActionResolver) -> bool:
     allowing = rule.verdict is Verdict.ALLOW
     if isinstance(example, Mapping):
         try:
-            found = [rule.when.hold(example, {}, allowing=allowing) if rule.when else True]
+            found = [rule.when.hold(example, {}, {}, allowing=allowing) if rule.when else True]
         except BadArgument:
             found = [None]
     elif isinstance(example, str) and rule.kind != "tool":

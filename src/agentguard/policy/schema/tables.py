@@ -59,6 +59,15 @@ class HostLists(_Hosts):
 
     version: Literal[1] = 1
 
+    @model_validator(mode="after")
+    def _not_emptied(self) -> Self:
+        if not self.model_fields_set & {"allow", "deny"}:
+            raise ValueError(
+                "the file has neither `allow` nor `deny`, as after a failed download. If it is "
+                "meant to be empty, write `deny = []` in it"
+            )
+        return self
+
 
 class NetworkSettings(_Hosts):
     """Which hosts may be reached. Each entry covers its subdomains, and deny wins."""
@@ -114,6 +123,7 @@ class LongRule(Section):
     tool: str | None = Field(None, description="A tool's name, or a glob.")
     action: str | None = Field(None, description="Such as `shell(git push *)`.")
     when: dict[str, Any] = Field({}, description="Tests on arguments, which must all hold.")
+    session: dict[str, Any] = Field({}, description="Tests on the session's attributes.")
     reason: str | None = None
     id: str | None = None
     matches: Annotated[tuple[Any, ...], Listed] = Field((), description="Examples that it catches.")
