@@ -38,11 +38,14 @@ def ours(folder, count=RULES, audit=None):
     return lambda: refund("A-1042", 20)
 
 
-def ours_with_path(folder):
+def ours_with_path(folder, count=RULES):
+    """A read, under deny rules for folders, for names and for endings."""
     file = Path(folder, PATH)
-    file.parent.mkdir(parents=True)
+    file.parent.mkdir(parents=True, exist_ok=True)
     file.touch()
-    gate = Gate(Policy(workspace=folder, rules=rules(RULES)))
+    forms = ("read(private{}/**)", "read(**/secret{}.txt)", "read(*.key{})", "read(src/gen{}/*.py)")
+    deny = [forms[n % len(forms)].format(n) for n in range(count)]
+    gate = Gate(Policy(workspace=folder, deny=deny))
     read_file = guarded(gate=gate, reads="path", name="read_file")(lambda path: "text")
     return lambda: read_file(PATH)
 
@@ -117,7 +120,8 @@ def main():
             "cedarpy, bare decision": cedar(),
             "20 rules": ours(folder),
             "2,000 rules": ours(folder, 2000),
-            "with a path": ours_with_path(folder),
+            "a read, 20 path rules": ours_with_path(folder),
+            "a read, 2,000 path rules": ours_with_path(folder, 2000),
             "10 hosts": ours_with_hosts(10),
             "10,000 hosts": ours_with_hosts(10_000),
             "with the chained log": ours(folder, audit=JsonlSink(Path(folder, "ours.jsonl"))),
@@ -129,7 +133,8 @@ def main():
         report(f"{name} (µs of CPU a call)", microseconds)
     for one, other, target in (
         ("20 rules", "cedarpy, bare decision", 0.5),
-        ("with a path", "cedarpy, bare decision", 1),
+        ("a read, 20 path rules", "cedarpy, bare decision", 1),
+        ("a read, 2,000 path rules", "cedarpy, bare decision", 2),
         ("2,000 rules", "20 rules", 2),
         ("10,000 hosts", "10 hosts", 2),
         ("with the chained log", "Edictum, file audit", 0.2),

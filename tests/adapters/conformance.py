@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentguard import Policy, PolicyError, ToolSpec, guarded
+from agentguard import Gate, Policy, PolicyError, ToolSpec, guarded
 from agentguard.approval import Answer
 from agentguard.core.calls import spec_settings
 from tests.adapters.world import KEY, SPECS
@@ -187,6 +187,13 @@ class Inline:
             driver.run(("add", {"amount": 5}))
         lost = "session" in rig.differs and not inspect.iscoroutinefunction(rig.tools[0])
         assert [event.get("user") for event in world.events] == [None if lost else "u17"] * 2
+
+    def test_10_a_session_of_another_gate_blocks_the_call(self, rig, world):
+        driver = rig.build(world.open())
+        with Gate(Policy()).session(user="u17"):
+            script = driver.run(("add", {"amount": 5}))
+        lost = "session" in rig.differs and not inspect.iscoroutinefunction(rig.tools[0])
+        assert (world.ran == [] and "session.other_gate" in script.seen) != lost
 
     def test_11_one_run_is_one_session(self, rig, world):
         gate = world.open(budgets={"add": 2})
