@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import typing
 from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 from inspect import Parameter
 from typing import Any
 
@@ -50,6 +51,7 @@ class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._signature = inspect.signature(function)
+        self._check_shape = lru_cache(maxsize=64)(self._try_shape)
         parameters = self._signature.parameters.values()
         self.names = [p.name for p in parameters if p.kind is not Parameter.VAR_KEYWORD]
         self.takes_any = len(self.names) < len(parameters)
@@ -76,7 +78,7 @@ class Signature:
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[dict[str, Any], Callable[..., Any]]:
         """The model's arguments, and a function that makes the call from their checked values."""
-        self._signature.bind(*args, **kwargs)  # Raises as the call itself would.
+        self._check_shape(len(args), *kwargs)
         given = dict(zip(self._positional, args, strict=False), **kwargs)
         for name in (*self._only_positional, *self._rest):
             if name in kwargs:
@@ -98,6 +100,10 @@ class Signature:
             for name, value in values.items()
             if name != self._receiver and (type(value) in _DATA or not _is_supplied(value))
         }, body
+
+    def _try_shape(self, count: int, /, *names: str) -> None:
+        """Raises as the call itself would."""
+        self._signature.bind(*range(count), **dict.fromkeys(names))
 
     def names_at(self, path: list[str]) -> Collection[str] | None:
         """Its parameters or, given the way to one, that one's fields. None if any name may be."""

@@ -128,7 +128,9 @@ class GlobSet:
             # Under the rarest, since `team1/keys` and `team2/keys` differ only in their first.
             text, whole = min(each, key=counts.__getitem__, default=("", False))
             (self._by_name if whole else self._by_text).setdefault(text, []).append(glob)
-        self._lengths = {len(text) for text in self._by_text}
+        self._by_start: dict[str, list[str]] = {}
+        for text in self._by_text:
+            self._by_start.setdefault(text[:3], []).append(text)
 
     def first(self, path: str) -> Glob | None:
         """A glob that matches `path`."""
@@ -144,13 +146,13 @@ class GlobSet:
             for name in path.split("/"):
                 if name in self._by_name:
                     found += self._by_name[name]
-        texts: Iterable[str] = self._by_text
-        if len(self._by_text) > 2 * len(path) * len(self._lengths):
-            pieces = {path[at : at + size] for size in self._lengths for at in range(len(path))}
-            texts = sorted(self._by_text.keys() & pieces)
-        for text in texts:
-            if text in path:
-                found += self._by_text[text]
+        starts: Iterable[str] = self._by_start
+        if len(self._by_start) > 6 * len(path):
+            pieces = {path[at : at + size] for size in range(4) for at in range(len(path))}
+            starts = sorted(self._by_start.keys() & pieces)
+        for start in starts:
+            if start in path:
+                found += (g for t in self._by_start[start] if t in path for g in self._by_text[t])
         return found
 
 
