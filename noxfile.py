@@ -13,7 +13,7 @@ nox.options.sessions = ["tests"]
 PROJECT = nox.project.load_toml("pyproject.toml")
 EXTRAS = PROJECT["project"]["optional-dependencies"]
 EVERY_EXTRA = ",".join(EXTRAS)
-LIGHT_EXTRAS = "runner,mcp,channel,otel"
+LIGHT_EXTRAS = "runner,mcp,channel,otel,sql"
 # CrewAI cannot share an environment with the other frameworks.
 CREWAI_TESTS = "tests/adapters/crewai"
 FRAMEWORK_TESTS = ["tests/adapters", "tests/runner", "tests/mcp_proxy", f"--ignore={CREWAI_TESTS}"]
@@ -79,7 +79,7 @@ def latest(session):
 def oldest(session, part):
     """The tests on the lowest bounds. The base has a run of its own, as frameworks raise them."""
     if part == "base":
-        wanted = requirements("postgres", "otel", "keyring", "channel")
+        wanted = requirements("postgres", "sql", "otel", "keyring", "channel")
         selection = [*CORE_TESTS, "tests/guards", "tests/audit", "tests/channel"]
     else:
         wanted, selection = [*requirements(*EXTRAS), *group("frameworks")], FRAMEWORK_TESTS

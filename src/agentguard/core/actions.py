@@ -9,6 +9,7 @@ from typing import Literal, Protocol, TypeAlias
 from agentguard.core.decision import Decision
 
 Dialect: TypeAlias = Literal["bash", "cmd", "powershell"]
+SqlDialect: TypeAlias = Literal["postgres", "mysql", "sqlite", "tsql", "snowflake", "bigquery"]
 Risk: TypeAlias = Literal["read_only", "writes", "network", "executes", "unknown", "destructive"]
 
 
@@ -108,6 +109,29 @@ class Use:
     inferred: bool = False
 
 
+SQL_EFFECTS = {
+    "select": "read",
+    **dict.fromkeys(
+        ("insert", "update", "delete", "merge", "call", "lock", "transaction"), "write"
+    ),
+    **dict.fromkeys(("create", "alter", "drop", "truncate", "grant", "pragma"), "schema"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query(Use):
+    """One thing that SQL does. To a guard, it is the use of a category."""
+
+    verb: str | None
+    """One of `SQL_EFFECTS`, or None if the text was not understood."""
+    name: str = ""
+    """The table or function."""
+
+    @property
+    def reads(self) -> bool:
+        return self.verb == "select"
+
+
 Action: TypeAlias = Read | Write | Run | Fetch | Submit | Use
 
 
@@ -122,4 +146,6 @@ def target_of(action: Action) -> str:
             return f"{action.method} {action.url}"
         case Submit():
             return f"{action.form.method} {action.form.action}"
+        case Query():
+            return f"{action.verb or 'unknown'} {action.name}".rstrip()
     return action.category or ""

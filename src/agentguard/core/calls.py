@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeAlias, get_args
 
-from agentguard.core.actions import Dialect
+from agentguard.core.actions import Dialect, SqlDialect
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
@@ -14,7 +14,7 @@ from agentguard.core.text import quoted, suggestion
 Names: TypeAlias = str | Sequence[str]
 Returns: TypeAlias = Literal["html", "raw"]
 
-ARGUMENT_KEYS = ("reads", "writes", "runs", "fetches", "no_secrets", "cwd", "method", "body")
+ARGUMENT_KEYS = ("reads", "writes", "runs", "fetches", "sql", "no_secrets", "cwd", "method", "body")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,8 @@ class ToolSpec:
     writes: Names = ()
     runs: Names = ()
     fetches: Names = ()
+    sql: Names = ()
+    """Arguments that hold SQL. Needs the `sql` extra."""
     no_secrets: Names = ()
     """Arguments that must not hold a secret, such as the text of a memory file."""
     cwd: str | None = None
@@ -46,7 +48,8 @@ class ToolSpec:
     """The argument that holds the HTTP method for `fetches`."""
     body: str | None = None
     """The argument that holds the request body for `fetches`."""
-    dialect: Dialect = "bash"
+    dialect: Dialect | SqlDialect = "bash"
+    """The shell that reads `runs`, or the database that reads `sql`."""
     confined: bool = False
     """The tool really runs its commands through `agentguard.confine`."""
     recursive: bool = False
@@ -69,7 +72,7 @@ class ToolSpec:
             if isinstance(value, list):
                 object.__setattr__(self, key, tuple(value))
         for key, valid in (
-            ("dialect", get_args(Dialect)),
+            ("dialect", get_args(Dialect) + (() if self.runs else get_args(SqlDialect))),
             ("verdict", (*Verdict, None)),
             ("returns", (*get_args(Returns), None)),
         ):

@@ -18,7 +18,7 @@ from dataclasses import fields
 from typing import Any, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
 from agentguard.approval.terminal import TerminalApprover
-from agentguard.core.actions import Dialect
+from agentguard.core.actions import Dialect, SqlDialect
 from agentguard.core.calls import Names, Returns, ToolSpec
 from agentguard.core.decision import Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
@@ -42,11 +42,12 @@ class _SpecKeys(TypedDict, total=False):
     writes: Names
     runs: Names
     fetches: Names
+    sql: Names
     no_secrets: Names
     cwd: str
     method: str
     body: str
-    dialect: Dialect
+    dialect: Dialect | SqlDialect
     confined: bool
     recursive: bool
     category: str

@@ -26,13 +26,20 @@ if TYPE_CHECKING:
     from agentguard.guards.shell import CommandClassifier
 
 
+_UNKNOWN_SQL = Finding(
+    Verdict.ASK,
+    "What this SQL does could not be worked out. Send plain statements, without comments.",
+    "sql.unknown",
+)
+
+
 @dataclass(slots=True)
 class CheckedAction:
     """An action, where it really leads, and the guards' objections to it."""
 
     action: Action
     kind: str
-    """The kind of rule that can name it: read, write, shell, fetch, submit or use."""
+    """The kind of rule that can name it: read, write, shell, fetch, submit, sql or use."""
     category: str | None
     findings: list[Finding]
     paths: tuple[str, ...] = ()
@@ -89,6 +96,8 @@ class ActionResolver:
             self._urls(tool, arguments, actions)
         if tool.runs:
             self._commands(tool, arguments, actions)
+        for text in _texts(tool.sql, "SQL", arguments) if tool.sql else ():
+            actions += self.sql(text, tool.database)
         for category in tool.categories:
             actions.append(CheckedAction(Use(category), "use", category, []))
         return arguments, actions or [CheckedAction(Use(), "use", None, [])]
@@ -107,6 +116,14 @@ class ActionResolver:
             case Use():
                 return [CheckedAction(action, "use", action.category, [])]
         raise BadArgument(f"Expected an action such as Fetch(url), not {type(action).__name__}.")
+
+    def sql(self, text: str, dialect: str | None) -> list[CheckedAction]:
+        from agentguard.guards.sql.statements import queries  # An optional package.
+
+        return [
+            CheckedAction(query, "sql", query.category, [] if query.verb else [_UNKNOWN_SQL])
+            for query in queries(text, dialect)
+        ]
 
     def consult_others(self, actions: list[CheckedAction], context: Context) -> None:
         """Add what the user's guards infer, and their objections."""
@@ -185,7 +202,7 @@ class ActionResolver:
         starts = [None if path == root else path for folder in folders for path in folder.paths]
         for cwd in starts or [None]:
             for command in _texts(tool.runs, "one command line", arguments):
-                run = Run(command, dialect=tool.spec.dialect, cwd=cwd, confined=tool.spec.confined)
+                run = Run(command, dialect=tool.shell, cwd=cwd, confined=tool.spec.confined)
                 actions += self._command(run, run.confined)
 
     def _path(self, action: Read | Write, confined: bool) -> CheckedAction:
@@ -263,6 +280,8 @@ def is_whole_command(checked: CheckedAction) -> bool:
 def describe(checked: CheckedAction) -> str:
     """An action as the subject of a sentence."""
     verbs = {"read": "Reading", "write": "Writing", "shell": "Running", "submit": "The form"}
+    if checked.kind == "sql":
+        return f"The SQL {quoted(redact(checked.target))}"
     if checked.kind == "use":
         return f"Using `{checked.category}`" if checked.category else "This tool"
     # Redacted before it is cut short, since half a key is no longer found.

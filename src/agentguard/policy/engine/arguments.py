@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from importlib.util import find_spec
+from typing import Any, TypeAlias, cast, get_args
 
-from agentguard.core.actions import Read, Write
+from agentguard.core.actions import Dialect, Read, Write
 from agentguard.core.calls import ARGUMENT_KEYS, ToolSpec
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
@@ -103,7 +104,9 @@ class DeclaredArguments:
         self.paths = [(a, Read) for a in named("reads")] + [(a, Write) for a in named("writes")]
         self.runs, self.cwd = named("runs"), named("cwd")
         self.fetches, self.method, self.body = named("fetches"), named("method"), named("body")
-        self.no_secrets = named("no_secrets")
+        self.no_secrets, self.sql = named("no_secrets"), named("sql")
+        self.shell = cast(Dialect, spec.dialect if spec.dialect in get_args(Dialect) else "bash")
+        self.database = None if spec.dialect == self.shell else spec.dialect
 
 
 def misspelled(declared: str, names_at: NamesAt) -> tuple[int, str] | None:
@@ -117,6 +120,8 @@ def misspelled(declared: str, names_at: NamesAt) -> tuple[int, str] | None:
 
 def verify_spec(tool: str, spec: ToolSpec, names_at: NamesAt) -> None:
     """Refuse a spec that names an argument, or a field of one, that does not exist."""
+    if spec.sql and not find_spec("sqlglot"):
+        raise PolicyError(f"{quoted(tool)} takes SQL, so install agentguard with its `sql` extra.")
     for key in ARGUMENT_KEYS:
         for declared in spec.names(key):
             if wrong := misspelled(declared, names_at):

@@ -96,6 +96,12 @@ class StepMatcher:
         values = list(value) if isinstance(value, SEQUENCES) else [value]
         if any(argument.name == name for argument in declared.runs):
             return self._fits_command(pattern)
+        if any(argument.name == name for argument in declared.sql):
+            # A wildcard must not bring in a second statement, or another table.
+            example = self._resolver.sql(pattern.replace("*", "1"), declared.database)
+            shown = [checked.action for checked in example]
+            if any(e.kind == "sql" and e.action not in shown for e in self._actions):
+                return False
         if any(argument.name == name for argument, _ in declared.paths):
             covers = self._test(f"read({pattern if '/' in pattern else f'./{pattern}'})")
             given = set(map(str, values))
@@ -121,7 +127,7 @@ class StepMatcher:
 
     def _sensitive_in(self, pattern: str) -> set[str | None]:
         """The categories that the person was shown for this pattern."""
-        example = Run(pattern.replace("*", "x"), dialect=self._tool.spec.dialect)
+        example = Run(pattern.replace("*", "x"), dialect=self._tool.declared.shell)
         return {e.category for e in self._resolver.action(example) if e.category in SENSITIVE}
 
     def _test(self, rule: str) -> Callable[[CheckedAction], bool | None]:

@@ -23,17 +23,18 @@ from agentguard.guards.paths.wildcards import Glob
 from agentguard.policy.engine.actions import CheckedAction
 from agentguard.policy.engine.comparisons import Result, any_of
 from agentguard.policy.engine.conditions import Conditions
+from agentguard.policy.engine.sql_rules import sql_test
 from agentguard.policy.schema.categories import SENSITIVE, category_name
 
 Test: TypeAlias = Callable[[CheckedAction], Result]
 
-KINDS = ("read", "write", "shell", "fetch", "category")
+KINDS = ("read", "write", "shell", "fetch", "sql", "category")
 HOST = "host"
 """`host(NAME)` is only ever remembered: it stands for an entry in the allow or deny list."""
 
 _SHORT = re.compile(r"(?P<kind>\w+)\s*\((?P<subject>.*)\)(?: in (?P<tool>\S+))?", re.DOTALL)
 _OTHER_PRODUCTS = {"bash": "shell", "run": "shell", "edit": "write", "webfetch": "fetch"}
-_ACTIONS_SEEN = {"category": ("read", "write", "shell", "fetch", "submit", "use")}
+_ACTIONS_SEEN = {"category": ("read", "write", "shell", "fetch", "submit", "sql", "use")}
 _ACTIONS_SEEN["tool"] = _ACTIONS_SEEN["category"]
 
 
@@ -252,4 +253,4 @@ def _command(subject: str, allowing: bool, remembered: bool) -> Test:
     return lambda e: isinstance(e.action, Run) and e.action.inferred and test(e.action)
 
 
-_TESTS = {"fetch": _host, HOST: _host, "category": _category}
+_TESTS = {"fetch": _host, HOST: _host, "sql": sql_test, "category": _category}

@@ -6,7 +6,7 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 
-from agentguard.core.actions import Run
+from agentguard.core.actions import Query, Run
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.guards.paths import PathSandbox
@@ -74,6 +74,13 @@ def _naming(checked: CheckedAction, tool: str, box: PathSandbox, *, folder: bool
     if checked.kind == "submit":
         return ""
     name = glob.escape(tool)
+    if isinstance(query := checked.action, Query):
+        narrow = query.name and query.category != "database_delete"
+        return (
+            f"sql({glob.escape(checked.target)}) in {name}"
+            if narrow or query.verb == "transaction"
+            else ""
+        )
     return f"category({checked.category}) in {name}" if checked.category else name
 
 

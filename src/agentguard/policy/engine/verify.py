@@ -11,7 +11,7 @@ from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted, suggestion
 from agentguard.policy.engine.actions import ActionResolver
-from agentguard.policy.engine.arguments import BadArgument
+from agentguard.policy.engine.arguments import BadArgument, verify_spec
 from agentguard.policy.engine.compiled import CompiledPolicy, classifier_for, long_rule
 from agentguard.policy.engine.rules import Rule, tool_pattern
 from agentguard.policy.schema.errors import at
@@ -28,7 +28,7 @@ def verify(policy: PolicySettings) -> None:
             classifier_for(policy)
     for name, settings in policy.tools.items():
         with at(f"tools.{name}"):
-            ToolSpec(**dict(settings))
+            verify_spec(name, ToolSpec(**dict(settings)), lambda path: None)
     for key, patterns in tool_lists(policy):
         with at(key):
             for pattern in patterns:
@@ -87,6 +87,8 @@ def _matches(rule: Rule, example: Any, resolver: ActionResolver) -> bool:
             found = [rule.when.hold(example, {}, {}, allowing=allowing) if rule.when else True]
         except BadArgument:
             found = [None]
+    elif isinstance(example, str) and rule.kind == "sql":
+        found = [rule.test(checked) for checked in resolver.sql(example, None)]
     elif isinstance(example, str) and rule.kind != "tool":
         kinds = {"read": Read, "write": Write, "shell": Run, "fetch": Fetch, "category": Use}
         action: Action = kinds[rule.kind](example)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
-from agentguard.core.actions import Dialect
+from agentguard.core.actions import Dialect, SqlDialect
 from agentguard.core.calls import Returns
 from agentguard.core.text import quoted
 from agentguard.policy.schema.categories import category_name
@@ -102,11 +102,12 @@ class ToolSettings(Section):
     writes: Texts = ()
     runs: Texts = ()
     fetches: Texts = ()
+    sql: Texts = ()
     no_secrets: Texts = ()
     cwd: str | None = None
     method: str | None = None
     body: str | None = None
-    dialect: Annotated[Dialect, Keyword] = "bash"
+    dialect: Annotated[Literal[Dialect, SqlDialect], Keyword] = "bash"
     confined: bool = False
     recursive: bool = False
     category: Category | None = None

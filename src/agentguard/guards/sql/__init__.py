@@ -1,0 +1,1 @@
+"""What SQL text would do to a database."""
