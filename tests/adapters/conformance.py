@@ -188,7 +188,7 @@ class Inline:
         lost = "session" in rig.differs and not inspect.iscoroutinefunction(rig.tools[0])
         assert [event.get("user") for event in world.events] == [None if lost else "u17"] * 2
 
-    def test_10_a_session_of_another_gate_blocks_the_call(self, rig, world):
+    def test_12_a_session_of_another_gate_blocks_the_call(self, rig, world):
         driver = rig.build(world.open())
         with Gate(Policy()).session(user="u17"):
             script = driver.run(("add", {"amount": 5}))

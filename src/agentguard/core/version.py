@@ -1,3 +1,3 @@
 """The library's version. It stands here so that no layer has to import the top-level package."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
