@@ -83,7 +83,7 @@ def test_a_shared_command_is_confined_as_any_other(mounts, start, site):
     )
     assert run(script).stdout.split() == ["1", "0", "1", "2", "3"]
     assert run("test -w /proc/sys/vm/swappiness").returncode == 1
-    assert "keeper.py" in run("cat /proc/1/cmdline").stdout
+    assert "agentguard-" in run("cat /proc/1/cmdline").stdout
     assert run("touch /tmp/a; kill -INT 1; kill -9 1; sleep 0.1").returncode == 0
     assert run("ls /tmp/a").returncode == 0
 
@@ -102,6 +102,14 @@ def test_all_of_it_ends(world, start, way):
         if way == "idle":
             assert "idle for 1.5 seconds" in run("true").notes[0]
     assert not files_named(world.marker) and not running(world.marker)
+
+
+def test_a_session_that_is_entered_again_is_told_of_its_new_sandbox(world, start):
+    session, run = start(world)
+    with session:
+        run("true")
+    with session:
+        assert "are empty again" in run("true").notes[0] and run("true").notes == ()
 
 
 def test_a_running_command_is_not_idle(world, start):

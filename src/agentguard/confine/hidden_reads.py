@@ -7,13 +7,15 @@ import os
 import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from agentguard.confine.system import script_runner
 from agentguard.guards.paths.names import DEPENDENCIES
 
 FOLDER = "/.hidden-by-policy"
 _MAX_WATCHED = 200
-_SCRIPT = os.path.join(os.path.dirname(__file__), "link_masks.py")
+# Read once: it runs unconfined, and agentguard may be installed where commands can write.
+_SCRIPT = Path(__file__).with_name("link_masks.py").read_bytes()
 
 
 class HiddenReads:
@@ -45,8 +47,8 @@ class HiddenReads:
             with open(self._info, "rb", closefd=False) as info:
                 pid = json.load(info)["child-pid"]
             subprocess.run(
-                [*script_runner(writable), _SCRIPT, str(pid), FOLDER],
-                input=os.fsencode("\0".join(self._paths)),
+                [*script_runner(writable), "-", str(pid), FOLDER, *self._paths],
+                input=_SCRIPT,
                 capture_output=True,
                 env={},
                 cwd="/",

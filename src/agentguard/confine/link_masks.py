@@ -5,7 +5,7 @@ link is followed. So each file becomes a link to a second link, `FOLDER/N`, whic
 that cannot be opened. Listing a folder reads only the first. bubblewrap has masked the files
 already, so a failure here costs only the report.
 
-Arguments: the sandbox's first process, and FOLDER. The paths come on standard input.
+Arguments: the sandbox's first process, FOLDER, and the paths.
 """
 
 import ctypes
@@ -38,8 +38,7 @@ def _await_mounts(pid: str) -> None:
         time.sleep(0.0005)
 
 
-def main(pid: str, folder: str) -> None:
-    paths = sys.stdin.buffer.read().split(b"\0")
+def main(pid: str, folder: str, *paths: str) -> None:
     _await_mounts(pid)
     mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
     _checked(_libc.setns(fcntl.ioctl(mounts, _NS_GET_USERNS), 0))

@@ -7,17 +7,18 @@ runs it. What commands share is a folder, and the keeper's network and process n
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import select
 import socket
 import stat
 import subprocess
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,12 +30,22 @@ from agentguard.confine.system import sandboxes_folder, script_runner
 from agentguard.core.values import fingerprint
 from agentguard.gate.api import state_of
 
+if sys.platform == "linux":
+    import fcntl
+
 if TYPE_CHECKING:
     from agentguard.gate import Session
 
 THREAD_NAME = "agentguard-sandbox"
 _POLL_SECONDS, _ANSWER_SECONDS, _NOTES_KEPT_SECONDS = 0.1, 60, 7 * 24 * 3600
+_LEFT_NOTE = (
+    "The session's earlier sandbox has ended, with its background processes."
+    " $TMPDIR and $HOME are empty again.\n"
+)
+# Read once: it runs unconfined, and agentguard may be installed where commands can write.
+_KEEPER = Path(keeper.__file__).read_bytes()
 
+_left: weakref.WeakSet[Session] = weakref.WeakSet()
 _private_names: weakref.WeakKeyDictionary[Session, str] = weakref.WeakKeyDictionary()
 
 
@@ -148,8 +159,8 @@ def _start(
     _remove_leftovers(base)
     for name in ("tmp", "home"):
         os.makedirs(f"{folder}/{name}", 0o700)
-    command = [*backend.keeper_prefix(base), *script_runner(writable), keeper.__file__]
-    with open(memory_file(b""), "rb") as messages:
+    command = [*backend.keeper_prefix(base), *script_runner(writable), "-"]
+    with open(memory_file(_KEEPER), "rb") as script, open(memory_file(b""), "rb") as messages:
         with socket.socket(socket.AF_UNIX) as listener, _address(folder) as address:
             listener.bind(address)
             listener.listen()
@@ -157,7 +168,7 @@ def _start(
             process = subprocess.Popen(
                 [*command, str(listener.fileno()), folder, str(idle)],
                 pass_fds=[listener.fileno()],
-                stdin=subprocess.DEVNULL,
+                stdin=script,
                 stdout=messages,
                 stderr=messages,
                 env={},
@@ -176,10 +187,20 @@ def _start(
     if state_of(session).stored:
         reference = lambda: session  # noqa: E731
     else:
-        state_of(session).on_end.append(lambda: _end(folder))
+        if session in _left:
+            _left.remove(session)
+            keeper.leave_note(folder, _LEFT_NOTE)
+        state_of(session).on_end.append(partial(_leave, reference, folder))
     arguments = (reference, folder, owner[0], process)
     threading.Thread(target=_own, args=arguments, name=THREAD_NAME, daemon=True).start()
     return found
+
+
+def _leave(reference: Callable[[], Session | None], folder: str) -> None:
+    """At the end of the session's `with` block, which a program may enter again."""
+    _end(folder)
+    if session := reference():
+        _left.add(session)
 
 
 def _own(
