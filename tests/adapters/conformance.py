@@ -27,7 +27,7 @@ def runs_of(frameworks):
             return driver(tools, gate, mode, specs=specs, **options)
 
         return SimpleNamespace(
-            build=build, tools=tools, differs=framework.differs, pauses=bool(framework.pause)
+            build=build, tools=tools, differs=framework.differs, pauses=framework.pause
         )
 
     return rig
@@ -66,6 +66,12 @@ class Inline:
         script = rig.build(world.open()).run(("peek", {}))
         assert script.finished and "Blocked (path.protected)" in script.seen
         assert "PLAIN" not in script.seen
+
+    def test_3_an_approvers_edit_runs_and_the_model_is_told(self, rig, world):
+        gate = world.open(ask=["add"], approver=lambda _: Answer("once", arguments={"amount": "5"}))
+        script = rig.build(gate).run(("add", {"amount": 7000}))
+        assert world.ran == [("add", 5, "none")]
+        assert "added 5" in script.seen and "The approver changed" in script.seen
 
     def test_3_approved_runs_once(self, rig, world):
         asked = []
@@ -283,7 +289,7 @@ class Paused:
     def test_3_a_late_answer_runs_nothing(self, rig, world, monkeypatch):
         driver = self.paused(rig, world)
         later = SimpleNamespace(time=lambda: time.time() + 10**7, monotonic=time.monotonic)
-        monkeypatch.setattr("agentguard.approval.stored.time", later)
+        monkeypatch.setattr("agentguard.approval.request_records.time", later)
         driver.resume({"c0": True})
         assert world.ran == []
 
@@ -363,6 +369,32 @@ class Paused:
         driver.resume({"c0": True})
         assert world.ran == [("pay", 7000)]
         assert len({event["session"] for event in world.events}) == 1
+
+    @pytest.mark.parametrize("last", [False, True])
+    def test_a_bare_yes_has_no_role_and_leaves_the_request_waiting(self, rig, world, last):
+        rule = {"verdict": "ask", "tool": "pay", "approvers": ["manager"]}
+        driver = rig.build(world.open(rules=[rule]), pause=True)
+        script = driver.run(("pay", {"amount": 7000}))
+        if not driver.paused:  # An MCP client is not even asked: the gate's approver is.
+            assert rig.pauses == "elicitation" and "approval.no_approver" in script.seen
+            return
+        for _ in range(2):
+            driver.resume({"c0": True})
+        [request] = world.gate.approvals.pending()
+        assert world.ran == []
+        assert world.gate.approvals.answer(request.id, Answer("once", who="m", roles=["manager"]))
+        driver.resume({"c0": last})
+        assert world.ran == [("pay", 7000)] * last
+
+    def test_a_pause_is_announced_once_and_an_edit_in_the_store_runs(self, rig, world):
+        told = []
+        gate = Gate(Policy(workspace=world.folder), on_pending=told.append)
+        driver = rig.build(gate, pause=True)
+        driver.run(("pay", {"amount": 7000}))
+        assert gate.approvals.answer(told[0].id, Answer("once", arguments={"amount": "50"}))
+        script = driver.resume({"c0": True})
+        assert world.ran == [("pay", 50)] and len(told) == 1
+        assert "51" in script.seen and "The approver changed" in script.seen
 
     def test_4_edited_arguments_do_not_run(self, rig, world):
         self.paused(rig, world).resume({"c0": True}, amount=9000)

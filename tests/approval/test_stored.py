@@ -160,8 +160,6 @@ class Permissions(RuleBasedStateMachine):
         assert ran == [number] * bool(live and (granted or (answer and answer.approves)))
         if live and not granted and answer:
             entry["until"] = 0
-            if answer.choice == "always":
-                self.granted_until[name] = self.now + GRANT
 
     @rule(
         data=st.data(),
@@ -169,10 +167,12 @@ class Permissions(RuleBasedStateMachine):
     )
     def answer(self, data, answer):
         if self.asked:
-            entry = self.asked[data.draw(st.sampled_from(sorted(self.asked)))]
+            entry = self.asked[key := data.draw(st.sampled_from(sorted(self.asked)))]
             is_open = entry["until"] > self.now and entry["answer"] is None
             assert self.gate.approvals.answer(entry["id"], answer) == is_open
             entry["answer"] = answer if is_open else entry["answer"]
+            if is_open and answer.choice == "always":
+                self.granted_until[key[0]] = self.now + GRANT
 
     @rule(
         key=CALLS,
@@ -251,8 +251,9 @@ def test_a_store_that_cannot_be_read_blocks(tmp_path):
 
 def test_a_grant_neither_repeats_a_paused_call_nor_overrules_its_refusal(tmp_path):
     gate = make_gate(tmp_path, approver=PAUSE)
-    for call_id, answer in (("c", Answer.ALWAYS), ("d", Answer.DENY)):
-        gate.approvals.answer(pause(gate, "mail", {}, call_id=call_id).id, answer)
+    first, second = (pause(gate, "mail", {}, call_id=call_id).id for call_id in "cd")
+    gate.approvals.answer(first, Answer.ALWAYS)
+    gate.approvals.answer(second, Answer.DENY)
     gate.call("mail", {}, echo, call_id="c")
     for call_id, cause in (("c", "approval.spent"), ("d", "approval.denied")):
         with blocked(cause):

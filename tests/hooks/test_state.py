@@ -70,6 +70,15 @@ def test_rules_can_name_the_agent(hook):
     assert (hook("codex", *TEST), hook("claude", *TEST)) == (None, "ask")
 
 
+def test_a_rule_with_approvers_is_not_left_to_the_agents_own_prompt(stored):
+    stored.write_policy('rules = [{ verdict = "ask", tool = "Bash", approvers = ["lead"] }]')
+    assert stored("claude", *TEST) == "deny"
+    with pytest.raises(AssertionError, match="cannot be changed"):
+        settle(stored, "approve", "--role", "lead", "--set", "command=ls")
+    settle(stored, "approve", "--role", "lead")
+    assert stored("claude", *TEST) == "allow"
+
+
 def test_a_budget_holds_for_its_session(stored):
     stored.write_policy("budgets.Bash = 2")
     listing = ("claude", "Bash", {"command": "ls"})

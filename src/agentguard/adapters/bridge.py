@@ -10,18 +10,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias, TypedDict
 
-from agentguard.adapters.results import unwrap_result, wrap_result
+from agentguard.adapters.results import unwrap_result, with_note, wrap_result
 from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, fields_at
 from agentguard.adapters.sessions import RunOf, RunSessions
 from agentguard.approval import Answer, Approver, Request, StoreApprover
+from agentguard.approval.answers import audit_fields
 from agentguard.approval.stored import PausedCall, paused_calls, refuse
 from agentguard.core.calls import SessionInfo, ToolSpec
-from agentguard.core.decision import Verdict, refusal
+from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.gate import Gate, Permit, Session
+from agentguard.gate import Gate, Permit, Session, context, edits
 from agentguard.gate.api import state_of
-from agentguard.gate.asking import audit_fields, refused
+from agentguard.gate.asking import refused
 from agentguard.gate.signatures import MARK, GuardedTool, guarded_tool
 from agentguard.guards.redaction import redact
 from agentguard.policy.engine.arguments import verify_spec
@@ -84,6 +85,20 @@ class FrameworkCall:
     approver: Approver | None = None
     has_own_approval: bool = False
     """The framework may have paused it for an approval that is not the gate's."""
+    with_note: Callable[[Any, str], Any] = with_note
+    """How its result tells the model that an approver changed the arguments."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _LeavesOpen(StoreApprover):
+    """Opens a request. An answer that is there already is for the call itself to spend."""
+
+    was_asked: Callable[[str], bool]
+
+    def __call__(self, request: Request) -> Answer:
+        if not self.was_asked(request.id):
+            super().__call__(request)
+        raise ApprovalPending(request.decision, request.id, request.call.id, request.session.id)
 
 
 class Bridge:
@@ -163,28 +178,38 @@ class Bridge:
             known,
             spec=self.specs.get(known.name) or known.spec or tool.spec,
             defaults={**(defaults_of(tool.schema or {})), **tool.defaults, **known.defaults},
+            function=tool.function if callable(tool.function) else known.function,
+            conformed=partial(conformed, tool.schema) if tool.raw and tool.schema else None,
         )
 
     def call(self, call: FrameworkCall, body: Callable[[Arguments], Any]) -> Any:
         """Take a call the whole way. Raises `Blocked`, or `ApprovalPending` to pause."""
         known, options = self._call_options(call)
+        note = None
 
         def run(**checked: Any) -> Any:
+            nonlocal note
+            note = self._take_note()
             return wrap_result(body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
         with self._noting_pause(options["session"]):
-            return unwrap_result(self.gate.call(function=run, **options))
+            result = unwrap_result(self.gate.call(function=run, **options))
+        return call.with_note(result, note) if note else result
 
     async def acall(self, call: FrameworkCall, body: Callable[[Arguments], Awaitable[Any]]) -> Any:
         known, options = await self._acall_options(call)
+        note = None
 
         async def run(**checked: Any) -> Any:
+            nonlocal note
+            note = self._take_note()
             return wrap_result(await body(checked), html=self.returns_html(known))
 
         setattr(run, MARK, known)
         with self._noting_pause(options["session"]):
-            return unwrap_result(await self.gate.acall(function=run, **options))
+            result = unwrap_result(await self.gate.acall(function=run, **options))
+        return call.with_note(result, note) if note else result
 
     async def authorize(self, call: FrameworkCall) -> Permit:
         """For a framework that runs the tool out of our reach."""
@@ -193,32 +218,33 @@ class Bridge:
 
     async def must_pause(self, call: FrameworkCall) -> bool:
         """Whether a call must pause, for a framework that asks beforehand. Opens its request."""
+        checked = await self._check(call)
+        if not checked or checked[0].verdict is not Verdict.ASK or self.gate.policy.observe:
+            return False
+        approver = _LeavesOpen(wait=False, was_asked=state_of(self.gate).approvals.was_asked)
+        try:
+            with self._noting_pause(checked[1]["session"]):
+                await self.gate.aauthorize(call_id=call.id, approver=approver, **checked[1])
+        except Blocked as blocked:
+            return isinstance(blocked, ApprovalPending)
+        return False
+
+    async def needs_role(self, call: FrameworkCall) -> bool:
+        """Whether a rule says who may approve a call, which a bare yes does not satisfy."""
+        checked = await self._check(call)
+        return bool(checked and any(finding.approvers for finding in checked[0].findings))
+
+    async def _check(self, call: FrameworkCall) -> tuple[Decision, dict[str, Any]] | None:
+        """The decision, and the call as the gate takes it. None if it cannot be put to the gate."""
         known = self.known(call.tool)
         try:
             self.verify([call.tool])
             arguments = {**known.defaults, **_typed(call)}
         except (BadArguments, PolicyError):
-            return False
-        where: dict[str, Any] = {"session": self.session(call.context), "spec": known.spec}
-        check = partial(self.gate.check, known.name, arguments, **where)
-        decision = await state_of(self.gate).off_loop(check)
-        if decision.verdict is not Verdict.ASK or self.gate.policy.observe:
-            return False
-
-        def leave_open(request: Request) -> Answer:
-            # An answer that is there already is for the call itself to spend.
-            if not state_of(self.gate).approvals.was_asked(request.id):
-                StoreApprover(wait=False)(request)
-            raise ApprovalPending(request.decision, request.id, request.call.id, request.session.id)
-
-        try:
-            with self._noting_pause(where["session"]):
-                await self.gate.aauthorize(
-                    known.name, arguments, call_id=call.id, approver=leave_open, **where
-                )
-        except Blocked as blocked:
-            return isinstance(blocked, ApprovalPending)
-        return False
+            return None
+        given: dict[str, Any] = {"tool": known.name, "arguments": arguments, "spec": known.spec}
+        given["session"] = self.session(call.context)
+        return await state_of(self.gate).off_loop(partial(self.gate.check, **given)), given
 
     def invalid(self, call: FrameworkCall, problem: BadArguments) -> Blocked:
         """Refuse and audit a call whose arguments the gate cannot be given."""
@@ -227,10 +253,8 @@ class Bridge:
 
     def question(self, id: str) -> dict[str, Any]:
         """What to show the person about an open request, as JSON data without secrets."""
-        for request in self.gate.approvals.pending():
-            if request.id == id:
-                return question(request)
-        return {"id": id}
+        request = self.gate.approvals.get(id)
+        return question(request) if request else {"id": id}
 
     def waiting(self, call_id: str | None, context: Any = None) -> list[Request]:
         """The unanswered requests of one call in this session."""
@@ -268,6 +292,10 @@ class Bridge:
         if call.approved is None:  # Only a resume is looked up in the store.
             return self._call_options(call)
         return await state_of(self.gate).off_loop(self._call_options, call)
+
+    def _take_note(self) -> str | None:
+        frame = context.innermost(state_of(self.gate))
+        return edits.take_note(frame.call if frame else None)
 
     def _call_options(self, call: FrameworkCall) -> tuple[GuardedTool, dict[str, Any]]:
         try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import inspect
 import sys
-import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,7 @@ from pydantic.fields import FieldInfo
 from agentguard.adapters.bridge import Arguments, Bridge, FrameworkCall, FrameworkTool
 from agentguard.adapters.schemas import BadArguments, explained
 from agentguard.core.text import quoted
-from agentguard.gate.signatures import Signature
+from agentguard.gate.signatures import Signature, annotations_of
 
 Functions: TypeAlias = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
@@ -146,19 +145,8 @@ def _validated(adapter: TypeAdapter[Any], value: Any) -> Any:
 
 def _types(function: Callable[..., Any]) -> dict[str, TypeAdapter[Any]]:
     types = {}
-    for name, annotation in _annotations(function):
+    for name, annotation in annotations_of(function):
         with suppress(Exception):  # A class that pydantic does not know is passed as it is.
             if (adapter := TypeAdapter(annotation)).pydantic_complete:
                 types[name] = adapter
     return types
-
-
-def _annotations(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
-    """One by one, so that a name which exists only for type checkers spoils no other."""
-    scope = getattr(inspect.unwrap(function), "__globals__", {})
-    for name, parameter in inspect.signature(function).parameters.items():
-        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if parameter.annotation is not parameter.empty and not variadic:
-            holder = type("Holder", (), {"__annotations__": {name: parameter.annotation}})
-            with suppress(Exception):
-                yield name, typing.get_type_hints(holder, scope, scope)[name]

@@ -26,7 +26,8 @@ from agentguard.adapters.claude_tools import (
 )
 from agentguard.adapters.results import map_values, unwrap_result, wrap_result
 from agentguard.core.errors import Blocked, PolicyError
-from agentguard.gate import Gate, Permit
+from agentguard.gate import Gate, Permit, edits
+from agentguard.gate.api import call_of
 
 __all__ = ["acheck", "check", "guard"]
 
@@ -110,11 +111,13 @@ class _Hooks:
         id = context.tool_use_id or ""
         data, permit = self._open.get(id, ({"tool_name": tool, "tool_use_id": id}, None))
         if not isinstance(result, PermissionResultAllow):
+            _did_not_run(permit)
             blocked = self.bridge.rejected(id, data) if permit is None else None
             return replace(result, message=f"{result.message}\n{blocked}") if blocked else result
         final = given if result.updated_input is None else result.updated_input
         if permit is not None and final == given:
             return result
+        _did_not_run(permit)
         try:
             # A reviewer's edit is a call like any other.
             data = {**data, "tool_input": final}
@@ -127,6 +130,9 @@ class _Hooks:
     async def after(self, data: Any, id: str | None, context: object) -> Any:
         _, permit = self._open.pop(data["tool_use_id"], (None, None))
         response = data["tool_response"]
+        output: Arguments = {}
+        if permit and (note := edits.take_note(call_of(permit))):
+            output["additionalContext"] = note
         try:
             if permit is None:
                 raise LookupError("it has no record of this call")
@@ -136,9 +142,9 @@ class _Hooks:
             # The CLI keeps the original if the replacement has another shape.
             reason = _reason(error)
             shown = map_values(response, lambda text, name: text if name == "type" else reason)
-        if shown is response:
-            return {}
-        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": shown}}
+        if shown is not response:
+            output["updatedToolOutput"] = shown
+        return {"hookSpecificOutput": {"hookEventName": "PostToolUse", **output}} if output else {}
 
     async def failed(self, data: Any, id: str | None, context: object) -> Any:
         _, permit = self._open.pop(data["tool_use_id"], (None, None))
@@ -176,6 +182,11 @@ def _call(data: Any) -> FrameworkCall:
     arguments = judged(name, data["tool_input"], data.get("cwd"))
     tool = FrameworkTool(name, spec=spec_for(name, data["tool_input"]))
     return FrameworkCall(tool, arguments, data["tool_use_id"], data)
+
+
+def _did_not_run(permit: Permit | None) -> None:
+    if permit is not None:
+        call_of(permit).reservation.cancel()
 
 
 def _reason(error: Exception) -> str:

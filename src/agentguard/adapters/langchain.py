@@ -172,7 +172,12 @@ def _resumed(bridge: Bridge, call: FrameworkCall, saved: CheckpointTuple | None)
     asked = next((each for each in questions if ours.items() <= each.items()), None)
     if asked is None:
         return call
-    if isinstance(answer := interrupt(asked), bool):
+    # LangGraph replays each earlier answer in turn, and only the last one counts.
+    answers = [interrupt(asked) for _ in range(asked.get("round", 1))]
+    # A bare yes has no role, so the run pauses again until someone answers in the store.
+    while answers[-1] is True and any(r.approvers for r in bridge.waiting(call.id, call.context)):
+        answers.append(interrupt(asked | {"round": len(answers) + 1}))
+    if isinstance(answer := answers[-1], bool):
         return replace(call, approved=answer)
     refuse(bridge.gate.store, asked["id"], close=True)
     detail = f"The resume value must be True or False, not a {type(answer).__name__}."

@@ -19,6 +19,7 @@ from agentguard.adapters.mcp_asking import (
     bridge_of,
     enable_questions,
     run_guarded,
+    with_text,
 )
 from agentguard.adapters.private_api import PrivateApi
 from agentguard.core.errors import Blocked
@@ -98,10 +99,19 @@ def _guard_functions(bridge: Bridge, server: MCPServer[Any]) -> None:
                 return tool.fn_metadata.call_fn(tool.fn, tool.is_async, values | checked, injected)
 
             known = FrameworkTool(tool.name, tool.parameters, tool.fn)
-            return await _refusal_as_result(run_guarded(bridge, known, values, context, body))
+            ran = run_guarded(bridge, known, values, context, body, keep_note)
+            return await _refusal_as_result(ran)
+
+        # The note goes in once the SDK has held the function's value to its schema.
+        notes: list[str] = []
+
+        def keep_note(value: Any, note: str) -> Any:
+            notes.append(note)
+            return value
 
         guarded = tool.model_copy(update={"fn": function, "is_async": True})
-        return await guarded.run(arguments, context, **rest)
+        result = await guarded.run(arguments, context, **rest)
+        return with_text(result, notes[0]) if notes else result
 
     vars(manager)["call_tool"] = call_tool
     others = [each for each in server.middleware if not isinstance(each, QuestionMiddleware)]

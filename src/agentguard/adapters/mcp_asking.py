@@ -28,6 +28,7 @@ from agentguard.adapters.bridge import (
 )
 from agentguard.approval import Answer, Approver, Request
 from agentguard.core.errors import ApprovalPending
+from agentguard.core.values import with_fields
 
 _KEY = "agentguard"
 _STATE = "agentguard.1:"
@@ -50,12 +51,23 @@ class _CallRequest:
 _current_request: ContextVar[_CallRequest | None] = ContextVar("agentguard_mcp_round", default=None)
 
 
+def with_text(result: Any, note: str) -> Any:
+    """One more block of content, which leaves a structured result true to its schema."""
+    block = types.TextContent(type="text", text=note)
+    if isinstance(result, dict) and isinstance(result.get("content"), list):
+        return result | {"content": [*result["content"], block.model_dump(exclude_none=True)]}
+    if isinstance(getattr(result, "content", None), list):
+        return with_fields(result, {"content": [*result.content, block]})
+    return result
+
+
 async def run_guarded(
     bridge: Bridge,
     tool: FrameworkTool,
     arguments: Any,
     context: Any,
     body: Callable[[Arguments], Awaitable[Any]],
+    with_note: Callable[[Any, str], Any] = with_text,
 ) -> Any:
     """`Bridge.acall` for the request in hand."""
     current = _current_request.get()
@@ -68,11 +80,13 @@ async def run_guarded(
         finally:
             _current_request.reset(token)
 
-    call = FrameworkCall(tool, arguments, current.call_id if current else None, context)
+    call = FrameworkCall(
+        tool, arguments, current.call_id if current else None, context, with_note=with_note
+    )
     if current is None or not bridge.pauses:
         return await bridge.inline().acall(call, nested)
     if current.approved is None:  # An answer counts, whatever the client says that it can do now.
-        if not _can_elicit(current.context):
+        if not _can_elicit(current.context) or await bridge.needs_role(call):
             return await bridge.inline().acall(call, nested)
         if current.context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             return await bridge.acall(replace(call, approver=_eliciting(current.context)), nested)

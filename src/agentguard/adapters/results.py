@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentguard.core.values import SEQUENCES, fields_of, map_text, with_fields, with_items
+from agentguard.gate.edits import NOTE_KEY
 
+_FRAMEWORKS = (
+    *("agent_framework", "agents", "google", "langchain_core", "langgraph", "llama_index"),
+    *("pydantic_ai", "smolagents"),
+)
 _SEEN_THROUGH = (str, bytes, int, float, type(None), *SEQUENCES, Iterator, AsyncIterator, Awaitable)
 
 
@@ -49,6 +54,26 @@ def unwrap_result(result: Any) -> Any:
     if isinstance(result, _Shown):
         return result.original if result.text == result.before else result.text
     return _written(result.result) if isinstance(result, _HoldsJson) else result
+
+
+def with_note(result: Any, note: str) -> Any:
+    """A result as it goes to the model, with a note from the gate in a place that is shown."""
+    kind, fields = type(result), fields_of(result) or {}
+    if isinstance(result, str):
+        return f"{result}\n\n{note}"
+    if kind is list:
+        return [*result, note]
+    if kind is tuple and result:  # For LangChain, only the first of a pair is for the model.
+        return (with_note(result[0], note), *result[1:])
+    if kind is dict:
+        return {**result, NOTE_KEY: note}
+    if isinstance(result, Iterator | AsyncIterator):
+        return result
+    if kind.__module__.partition(".")[0] not in _FRAMEWORKS:
+        return {"result": result, NOTE_KEY: note}
+    # The framework tells these by their class.
+    shown = next((name for name in ("return_value", "content", "text") if name in fields), None)
+    return with_fields(result, {shown: with_note(fields[shown], note)}) if shown else result
 
 
 def map_values(value: Any, change: Callable[[str, object], Any]) -> Any:

@@ -15,6 +15,7 @@ from agentguard.adapters.private_api import PrivateApi
 from agentguard.adapters.schemas import BadArguments
 from agentguard.core.errors import Blocked, PolicyError
 from agentguard.gate import Gate
+from agentguard.gate.edits import with_note
 
 __all__ = ["check", "guard"]
 
@@ -71,7 +72,8 @@ class _GuardedTool(smolagents.Tool):  # type: ignore[misc]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(zip(self.inputs, args, strict=False), **kwargs)
-        call = FrameworkCall(self.described, arguments)
+        # Generated code goes on with the result, so that must keep its type.
+        call = FrameworkCall(self.described, arguments, with_note=with_note)
         if len(arguments) < len(args) + len(kwargs):
             problem = BadArguments(f"It takes {', '.join(self.inputs) or 'nothing'}, once each.")
             raise self.bridge.invalid(call, problem)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
 
 from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.core.decision import Decision
+from agentguard.core.text import quoted
+from agentguard.core.values import plain, texts
 
 Choice: TypeAlias = Literal["once", "session", "always", "deny", "never"]
 
@@ -25,6 +27,10 @@ class Answer:
     choice: Choice
     _: KW_ONLY
     who: str | None = None
+    roles: Iterable[str] = ()
+    """Those of `who`, for a rule's `approvers`. The library takes your word for both."""
+    arguments: Mapping[str, Any] | None = None
+    """New values for some of the call's arguments. Such an approval counts for this call only."""
     note: str | None = None
     """Passed on to the model with a refusal."""
     seconds: float | None = None
@@ -43,8 +49,12 @@ class Answer:
     def __post_init__(self) -> None:
         if self.choice not in get_args(Choice):
             raise ValueError(f"an answer is one of {get_args(Choice)}, not {self.choice!r}")
-        if self.seconds is not None and not self.seconds > 0:
-            raise ValueError(f"seconds must be more than zero, not {self.seconds!r}")
+        if self.seconds is not None and not 0 < self.seconds < 1e10:
+            raise ValueError(f"seconds must be more than zero, and finite, not {self.seconds!r}")
+        if not isinstance(self.arguments, Mapping | None):
+            raise TypeError(f"arguments= takes new values by name, not {self.arguments!r}")
+        roles = (self.roles,) if isinstance(self.roles, str) else tuple(self.roles or ())
+        object.__setattr__(self, "roles", roles)
 
     @property
     def approves(self) -> bool:
@@ -66,6 +76,7 @@ class Request:
     """Names this session, call and arguments, and nothing else."""
     call: ToolCall
     session: SessionInfo
+    tenant: str | None = None
     decision: Decision
     preview: str
     options: tuple[Answer, ...]
@@ -75,6 +86,8 @@ class Request:
     """The rules that `SESSION` and `ALWAYS` would remember."""
     would_deny: tuple[str, ...] = ()
     """The rules that `NEVER` would remember."""
+    editable: bool = False
+    """Whether an approval may change the arguments."""
     withdrawn: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
     """Set when the call no longer waits, so that a prompt can close."""
     _ask_in_store: Callable[..., Answer] | None = field(default=None, repr=False, compare=False)
@@ -84,5 +97,84 @@ class Request:
     def seconds_left(self) -> float:
         return max(0.0, self.deadline.timestamp() - time.time())
 
+    @property
+    def approvers(self) -> tuple[tuple[str, ...], ...]:
+        """The roles of each rule that names some. An approver needs one from each."""
+        return _approvers(self.decision)
+
+    def why_not(self, answer: Answer) -> str | None:
+        """Why an answer would not count, or None if it would. Anyone may refuse."""
+        if not answer.approves:
+            return None
+        if problem := unqualified(answer, self.decision, self.session.user):
+            return problem
+        for name, value in self.changes(answer).items():
+            if not self.editable:
+                return "The arguments of this request cannot be changed."
+            if name not in self.call.arguments:
+                return f"The call has no argument {quoted(str(name))} to change."
+            if any("[REDACTED:" in text for text in texts(value)):
+                return f"The new {quoted(name)} holds a marker that stands for a hidden secret."
+        return None
+
+    def changes(self, answer: Answer) -> dict[str, Any]:
+        """An answer's edits. A value that comes back as it was shown, perhaps redacted, is none."""
+        shown, given = self.call.arguments, answer.arguments or {}
+        return {k: v for k, v in given.items() if k not in shown or _data(v) != shown[k]}
+
+    def can_remember(self, answer: Answer) -> bool:
+        """Whether an approval may count for more than this call."""
+        return not self.changes(answer) and all(each.waivable for each in self.decision.findings)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The request as plain JSON data, for a queue, a chat message or a web page."""
+        fields = ("id", "tenant", "call", "session", "decision", "approvers", "preview", "editable")
+        data: dict[str, Any] = _data({name: getattr(self, name) for name in fields})
+        return data | {
+            "options": [option.choice for option in self.options],
+            "deadline": self.deadline.isoformat(),
+            "would_allow": [*self.would_allow],
+            "would_deny": [*self.would_deny],
+        }
+
 
 Approver: TypeAlias = Callable[[Request], Answer | Awaitable[Answer]]
+
+
+def who_may_approve(decision: Decision) -> str | None:
+    """In words, if the decision's rules name roles."""
+    roles = " and ".join(" or ".join(map(quoted, each)) for each in _approvers(decision))
+    return f"someone with the role {roles}, other than the session's user" if roles else None
+
+
+def unqualified(answer: Answer | None, decision: Decision, user: str | None) -> str | None:
+    """Why an approval does not satisfy the rules' `approvers`. None stands for a host's own."""
+    if not (wanted := who_may_approve(decision)):
+        return None
+    who = str(answer.who).strip() if answer and answer.who is not None else ""
+    if not answer or not who:
+        problem = "The answer does not say who gave it"
+    elif user is not None and who.casefold() == user.strip().casefold():
+        problem = f"{quoted(who)} is that user"
+    elif not all({*roles} & {*answer.roles} for roles in _approvers(decision)):
+        problem = f"{quoted(who)} has no such role"
+    else:
+        return None
+    return f"This must be approved by {wanted}. {problem}."
+
+
+def audit_fields(answer: Answer, remembered: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {
+        "answer": answer.choice,
+        "answered_by": answer.who,
+        "roles": [*answer.roles] or None,
+        "remembered": [*remembered] or None,
+    }
+
+
+def _approvers(decision: Decision) -> tuple[tuple[str, ...], ...]:
+    return tuple(dict.fromkeys(each.approvers for each in decision.findings if each.approvers))
+
+
+def _data(value: object) -> Any:
+    return plain(value, lambda text, _: text)

@@ -11,6 +11,8 @@ _CAUSES = {
     "timeout": "Nobody answered the request for approval in time.",
     "failed": "Asking for approval failed.",
     "denied": "A person refused this.",
+    "unqualified": "The approval does not count.",
+    "invalid_edit": "The approver changed an argument to a value that the tool does not take.",
     "spent": "The approval for this call has been used already. Make a new call.",
     "withdrawn": "The request for approval was withdrawn. Make a new call.",
     "changed": "The arguments, or the file, are not as they were shown. Make a new call.",

@@ -1,100 +1,109 @@
-"""Requests that wait in the store, where any process can answer them.
-
-A record goes from `pending` to `answered` to `spent`, or else to `withdrawn`. Each move is one
-atomic swap, so of many who race for an answer exactly one gets it.
-"""
+"""The asking side of the requests that wait in the store, where any process can answer them."""
 
 from __future__ import annotations
 
+import logging
+import threading
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from agentguard.approval.answers import Answer, Request
+from agentguard.approval.approvals import Approvals
 from agentguard.approval.refusals import unapproved
-from agentguard.core.calls import SessionInfo, ToolCall
-from agentguard.core.decision import Decision, Finding, Verdict
-from agentguard.core.errors import ApprovalPending
-from agentguard.store import grants, records, stops
+from agentguard.approval.request_records import (
+    KIND,
+    OPEN,
+    answered,
+    closed,
+    is_now,
+    pending,
+    request_of,
+)
+from agentguard.core.calls import SessionInfo
+from agentguard.core.errors import ApprovalPending, StoreError
+from agentguard.store import records, stops
 from agentguard.store.protocol import Store
 from agentguard.store.records import Record
-from agentguard.store.tenants import tenants_of
+from agentguard.store.tenants import tenant_of, tenants_of
 
-_KIND = "approval"
-_OPEN = ("pending", "answered")
 _POLL_SECONDS = 0.05
 # A closed record only makes a replay fail at once. Without it, a person is asked anew.
 _KEEP_SECONDS = 7 * 24 * 3600
 
 
-class Approvals:
-    """The requests that wait in a store."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    def pending(self) -> list[Request]:
-        """Those that can still be answered, the most urgent first."""
-        found = records.read_all(self._store, _KIND).items()
-        waiting = [_request(id, record) for id, record in found if _is(record, "pending")]
-        return sorted(waiting, key=lambda request: request.deadline)
-
-    def answer(self, id: str, answer: Answer) -> bool:
-        """Answer a request. False if it is unknown, already answered, withdrawn or too late."""
-        if not isinstance(answer, Answer):
-            raise TypeError(f"expected an Answer such as Answer.ONCE, not {answer!r}")
-        moved = False
-
-        def change(record: Record | None) -> Record | None:
-            nonlocal moved
-            moved = record is not None and _is(record, "pending")
-            if record is None or not moved:
-                return record
-            return {**record, "state": "answered", "answer": asdict(answer)}
-
-        asked = records.update(self._store, _KIND, id, change)
-        # At once, since a paused call that was refused may never resume.
-        if asked and moved and answer.choice == "never" and not answer.rule:
-            for rule in asked["would_deny"]:
-                user = asked["session"]["user"]
-                grants.put(self._store, rule, "deny", user, answer.seconds, answer.who)
-        return moved
-
-
 class RequestTable(Approvals):
     """The asking side, which only the library uses."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(
+        self,
+        store: Store,
+        note: Callable[..., None] | None = None,
+        checked_rule: Callable[[str, str], str] | None = None,
+    ) -> None:
         super().__init__(store)
+        self._note, self._checked_rule = note, checked_rule
         self._opened_here: set[str] = set()
+        # By a request's `withdrawn`, since racing calls share an id and only one gets the answer.
+        self._taken: WeakKeyDictionary[threading.Event, tuple[str, ...]] = WeakKeyDictionary()
 
     def ask(
-        self, request: Request, *, wait: bool, answer: Answer | None, pause_until: datetime | None
+        self,
+        request: Request,
+        *,
+        wait: bool,
+        answer: Answer | None,
+        pause_until: datetime | None,
+        announce: Callable[[Request], None] = lambda _: None,
     ) -> Answer:
         """`pause_until` is None when the tool is already running, and so cannot pause."""
         if pause_until is None or (wait and answer is None):
-            return self._wait(request)
+            return self._wait(request, announce)
+        paused = replace(request, deadline=pause_until)
         if answer is None:
-            self._open(replace(request, deadline=pause_until))
-        elif not self.answer(request.id, answer) and not answer.approves:
+            self._open(paused, announce)
+        elif not self._answer(request.id, answer)[0] and not answer.approves:
             # It outweighs an approval that was given in the store.
             refuse(self._store, request.id, answer)
-        if taken := self._take(request.id):
+        if taken := self._take(paused, announce):
             return taken
-        reason = f"The call has not run: it waits for approval. {request.decision.reason}"
+        problem = answer and request.why_not(answer)
+        reason = (
+            f"The call has not run: it waits for approval. {problem or request.decision.reason}"
+        )
         decision = replace(request.decision, reason=reason, rule="approval.pending")
         raise ApprovalPending(decision, request.id, request.call.id, request.session.id)
 
     def was_asked(self, id: str) -> bool:
-        return self._store.get(_KIND, id) is not None
+        return self._store.get(KIND, id) is not None
+
+    def was_edited(self, id: str) -> bool:
+        record = records.read(self._store, KIND, id)
+        return bool(record and is_now(record, "answered") and "arguments" in record["answer"])
+
+    def already_remembered(self, request: Request) -> tuple[str, ...]:
+        """What was stored when the answer was given, and may have been revoked since."""
+        return self._taken.get(request.withdrawn, ())
+
+    def conclude(self, request: Request, reason: str | None, remembered: tuple[str, ...]) -> None:
+        """If the call took its answer from the store, keep whether it ran or why it did not."""
+        if request.withdrawn not in self._taken:
+            return
+        told: Record = {"outcome": "blocked" if reason else "ran", "reason": reason}
+        told |= {"remembered": [*remembered]} if remembered else {}
+        try:
+            records.update(self._store, KIND, request.id, lambda old: old and old | told)
+        except StoreError as error:
+            logging.getLogger("agentguard").error("A request's outcome was not kept: %s", error)
 
     def withdraw_all(
         self, whose: Callable[[SessionInfo], bool], *, everywhere: bool = False
     ) -> None:
         """Close some sessions' requests, so that no answer from before a stop outlives it."""
-        for id in list(self._store.items(_KIND) if everywhere else self._opened_here):
+        for id in list(self._store.items(KIND) if everywhere else self._opened_here):
             self._withdraw(id, whose)
         for part in tenants_of(self._store).values() if everywhere else ():
             RequestTable(part).withdraw_stopped()
@@ -104,50 +113,62 @@ class RequestTable(Approvals):
         if stopped := stops.in_force(self._store).keys():
             self.withdraw_all(lambda each: bool(stopped & stops.targets(each)), everywhere=True)
 
-    def _wait(self, request: Request) -> Answer:
-        self._open(request)
+    def _wait(self, request: Request, announce: Callable[[Request], None]) -> Answer:
+        self._open(request, announce)
         seen = None
         while True:
             if (revision := self._store.revision()) != seen:
                 seen = revision
-                if answer := self._take(request.id):
+                if answer := self._take(request, announce):
                     return answer
             if request.withdrawn.wait(_POLL_SECONDS):
                 self._withdraw(request.id)
                 raise unapproved("withdrawn")
 
-    def _open(self, request: Request) -> None:
+    def _open(self, request: Request, announce: Callable[[Request], None]) -> None:
         _sweep(self._store)
         self._opened_here.add(request.id)
-        records.update(self._store, _KIND, request.id, lambda old: old or _record(request))
+        if not records.update(self._store, KIND, request.id, lambda old: old or pending(request)):
+            announce(request)
 
-    def _take(self, id: str) -> Answer | None:
+    def _take(self, request: Request, announce: Callable[[Request], None]) -> Answer | None:
         """Spend the answer, or return None while there is none. Raises if there never will be."""
-        record = records.update(
-            self._store,
-            _KIND,
-            id,
-            lambda old: _closed(old, "spent") if old and old["state"] == "answered" else old,
-        )
-        if record is not None and _is(record, "pending"):
+        found = "changed"
+
+        def change(old: Record | None) -> Record | None:
+            nonlocal found
+            found = old["state"] if old else "changed"
+            if old and found in OPEN and not is_now(old, found):
+                found = "timeout"
+            if old is None or found != "answered":
+                return old
+            # The policy may have come to need another approver since the request was made.
+            if request.why_not(Answer(**old["answer"])):
+                found = "reopened"
+                return pending(request)
+            return closed(old, "spent")
+
+        record = records.update(self._store, KIND, request.id, change)
+        if found == "reopened":
+            announce(request)
+        if found in ("pending", "reopened"):
             return None
-        self._opened_here.discard(id)
-        if record is None:
-            raise unapproved("changed")
-        if record["state"] not in _OPEN:
-            raise unapproved(record["state"])
-        if not _is(record, "answered"):
-            raise unapproved("timeout")
+        self._opened_here.discard(request.id)
+        if record is None or found != "answered":
+            raise unapproved(found)
+        self._taken[request.withdrawn] = tuple(record.get("remembered", ()))
         return Answer(**record["answer"])
 
     def _withdraw(self, id: str, whose: Callable[[SessionInfo], bool] = lambda _: True) -> None:
         def change(record: Record | None) -> Record | None:
-            if record and record["state"] in _OPEN and whose(SessionInfo(**record["session"])):
+            if record and record["state"] in OPEN and whose(SessionInfo(**record["session"])):
                 self._opened_here.discard(id)
-                return _closed(record, "withdrawn")
+                # One that has run out of time stays so, for whoever asks what became of it.
+                expired = {} if is_now(record, record["state"]) else {"outcome": "expired"}
+                return closed(record, "withdrawn") | expired
             return record
 
-        records.update(self._store, _KIND, id, change)
+        records.update(self._store, KIND, id, change)
 
 
 class PausedCall(NamedTuple):
@@ -164,10 +185,10 @@ def paused_calls(store: Store, call_id: str | None) -> list[PausedCall]:
     return [
         PausedCall(
             SessionInfo(**record["session"]),
-            _request(id, record) if record["state"] in _OPEN else None,
+            request_of(id, record, tenant_of(store)) if record["state"] in OPEN else None,
             Answer(**record["answer"]) if "answer" in record else None,
         )
-        for id, record in records.read_all(store, _KIND).items()
+        for id, record in records.read_all(store, KIND).items()
         if "call" in record and record["call"]["id"] == call_id
     ]
 
@@ -176,26 +197,24 @@ def refuse(store: Store, id: str, answer: Answer = Answer.DENY, *, close: bool =
     """Make an open request's answer a refusal. One that it has already keeps its name and note."""
 
     def change(record: Record | None) -> Record | None:
-        if record is None or record["state"] not in _OPEN:
+        if record is None or record["state"] not in OPEN:
             return record
-        if close:
-            return _closed(record, "spent")
-        if "answer" in record and not Answer(**record["answer"]).approves:
-            return record
-        return {**record, "state": "answered", "answer": asdict(answer)}
+        if "answer" not in record or Answer(**record["answer"]).approves:
+            record = answered(record, answer)
+        return closed(record, "spent") | {"outcome": "blocked"} if close else record
 
-    records.update(store, _KIND, id, change)
+    records.update(store, KIND, id, change)
 
 
 def note_other_pause(store: Store, call_id: str) -> None:
     """Remember that a call paused for something other than the gate, which has no say in that."""
     _sweep(store)
     record = {"state": "spent", "deadline": time.time()}
-    records.update(store, _KIND, f"other:{call_id}", lambda _: record)
+    records.update(store, KIND, f"other:{call_id}", lambda _: record)
 
 
 def had_other_pause(store: Store, call_id: str | None) -> bool:
-    return store.get(_KIND, f"other:{call_id}") is not None
+    return store.get(KIND, f"other:{call_id}") is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,46 +237,6 @@ class StoreApprover:
 
 
 def _sweep(store: Store) -> None:
-    if records.sweep_is_due(store, _KIND):
+    if records.sweep_is_due(store, KIND):
         oldest = time.time() - _KEEP_SECONDS
-        records.prune(store, _KIND, lambda record: record["deadline"] < oldest)
-
-
-def _is(record: Record, state: str) -> bool:
-    return bool(record["state"] == state and time.time() < record["deadline"])
-
-
-def _closed(record: Record, state: str) -> Record:
-    """Without the arguments, but still told from another session's call with the same id."""
-    whose = {"call": {"id": record["call"]["id"]}, "session": record["session"]}
-    return {"state": state, "deadline": record["deadline"], **whose}
-
-
-def _record(request: Request) -> Record:
-    return {
-        "state": "pending",
-        "deadline": request.deadline.timestamp(),
-        "call": asdict(request.call),
-        "session": asdict(request.session),
-        "decision": asdict(request.decision),
-        "preview": request.preview,
-        "options": [option.choice for option in request.options],
-        "would_allow": request.would_allow,
-        "would_deny": request.would_deny,
-    }
-
-
-def _request(id: str, record: Record) -> Request:
-    decision = record["decision"]
-    findings = tuple(Finding(**finding) for finding in decision["findings"])
-    return Request(
-        id=id,
-        call=ToolCall(**record["call"]),
-        session=SessionInfo(**record["session"]),
-        decision=Decision(**{**decision, "verdict": Verdict.ASK, "findings": findings}),
-        preview=record["preview"],
-        options=tuple(Answer(choice) for choice in record["options"]),
-        deadline=datetime.fromtimestamp(record["deadline"], UTC),
-        would_allow=tuple(record["would_allow"]),
-        would_deny=tuple(record["would_deny"]),
-    )
+        records.prune(store, KIND, lambda record: record["deadline"] < oldest)

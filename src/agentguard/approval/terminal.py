@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, TextIO
 
-from agentguard.approval.answers import PLAN_TOOL, Answer, Request
+from agentguard.approval.answers import PLAN_TOOL, Answer, Request, who_may_approve
 from agentguard.approval.keyboard import Keyboard
 from agentguard.approval.refusals import unapproved
 from agentguard.core.text import printable
@@ -70,10 +70,13 @@ def account_name() -> str:
 def describe(request: Request) -> str:
     """A request as lines that are safe to print. What an agent wrote is always indented."""
     whose = [f"{k} {v}" for k in ("agent", "user") if (v := getattr(request.session, k))]
+    whose += [f"tenant {request.tenant}"] if request.tenant else []
     title = f"Approve {request.call.tool}?" + (f" ({', '.join(whose)})" if whose else "")
     body = [f"  | {line}" for line in request.preview.split("\n")]
     why = [finding.reason for finding in request.decision.findings] or [request.decision.reason]
     lines = [title, *body, *(f"  Why: {reason}" for reason in dict.fromkeys(why))]
+    if wanted := who_may_approve(request.decision):
+        lines.append(f"  Needs: {wanted}")
     if request.would_allow:
         lines.append(f"  Session or always would allow: {', '.join(request.would_allow)}")
     if request.would_deny:

@@ -5,20 +5,34 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import inspect
+import logging
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from agentguard.approval.answers import Answer, Approver, Request
 from agentguard.approval.refusals import unapproved
+from agentguard.approval.stored import StoreApprover
 from agentguard.core.errors import Blocked
+from agentguard.core.text import printable
+from agentguard.guards.redaction import redact
+
+_ANNOUNCE_SECONDS = 5
 
 
 class Wait:
     """One request on its way to an approver. Whatever settles it first is final."""
 
-    def __init__(self, approver: Approver, request: Request) -> None:
+    def __init__(
+        self,
+        approver: Approver,
+        request: Request,
+        on_pending: Callable[[Request], object] | None = None,
+    ) -> None:
+        self._on_pending = on_pending
         self._approver = approver
         self._request = request
         self._outcome: Future[Answer | Blocked] = Future()
@@ -62,7 +76,7 @@ class Wait:
 
     def _ask(self, loop: asyncio.AbstractEventLoop | None) -> None:
         try:
-            answer: object = self._approver(self._request)
+            answer: object = self._approver(self._announced(loop))
             if inspect.isawaitable(answer):
                 waiting = self._await(answer)
                 if loop is None:
@@ -77,6 +91,18 @@ class Wait:
         except BaseException as error:
             self.settle(unapproved("failed", f"({type(error).__name__}: {error})"))
 
+    def _announced(self, loop: asyncio.AbstractEventLoop | None) -> Request:
+        """A request for the store is announced only once it is there, and so can be answered."""
+        request, ask = self._request, self._request._ask_in_store  # noqa: SLF001
+        if self._on_pending is None or ask is None:
+            return request
+        patience = min(_ANNOUNCE_SECONDS, request.seconds_left / 2)
+        announce = partial(_announce, self._on_pending, loop, patience)
+        if isinstance(self._approver, StoreApprover):
+            return replace(request, _ask_in_store=partial(ask, announce=announce))
+        announce(request)
+        return request
+
     async def _await(self, answer: Awaitable[object]) -> object:
         task, loop = asyncio.ensure_future(answer), asyncio.get_running_loop()
 
@@ -86,3 +112,31 @@ class Wait:
 
         self._outcome.add_done_callback(cancel)
         return await task
+
+
+def _announce(
+    on_pending: Callable[[Request], object],
+    loop: asyncio.AbstractEventLoop | None,
+    patience: float,
+    request: Request,
+) -> None:
+    """Waits a little, as a process may exit once its call has paused, but never to the deadline."""
+
+    async def finish(started: Awaitable[object]) -> None:
+        await started
+
+    def run() -> None:
+        try:
+            if inspect.isawaitable(started := on_pending(request)):
+                if loop is None:
+                    asyncio.run(finish(started))
+                else:
+                    asyncio.run_coroutine_threadsafe(finish(started), loop).result()
+        except BaseException as error:
+            cause = printable(redact(f"{type(error).__name__}: {error}"))
+            message = "on_pending failed, and the request %s still waits: %s"
+            logging.getLogger("agentguard").error(message, request.id, cause)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True)
+    thread.start()
+    thread.join(patience)

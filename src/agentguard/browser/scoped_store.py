@@ -53,6 +53,8 @@ class ScopedStore(TenantStore):
                 place, stored = own, None
             if place != key or kind == _REQUESTS:
                 new = _with_user(kind, new, lambda user: user or self.tenant)
+            if kind == _REQUESTS and old is None:
+                new = _sharing_hosts(new)
         return super().swap(kind, place, stored, new)
 
     def discard(self, kind: str, stale: Mapping[str, str], /) -> None:
@@ -100,6 +102,13 @@ def _with_user(kind: str, text: str, change: Callable[[str | None], str | None])
     part = _whose(kind, record := _parsed(text))
     part["user"] = change(part.get("user"))
     return json.dumps(record)
+
+
+def _sharing_hosts(request: str) -> str:
+    """An operator's "always" is stored from outside this view, so the request must say it."""
+    record = _parsed(request)
+    rules = [*record.get("would_allow", ()), *record.get("would_deny", ())]
+    return json.dumps(record | {"shared": [rule for rule in rules if rule.startswith(f"{HOST}(")]})
 
 
 def _is_host(kind: str, text: str) -> bool:

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 import click
 
 from agentguard.approval import Answer, Approvals, Request
+from agentguard.approval.stored import RequestTable
 from agentguard.approval.terminal import account_name, describe
-from agentguard.cli.common.options import Misuse, existing_store, json_option, store_option
+from agentguard.cli.common.options import (
+    Misuse,
+    audit_option,
+    json_option,
+    load_policy,
+    open_gate,
+    store_option,
+)
+from agentguard.cli.common.tenants import store_parts, tenant_option
 from agentguard.core.text import quoted
+from agentguard.store import Store
 
 _SHORT_ID = 12
 
 _seconds_option = click.option(
-    "--seconds", type=click.FloatRange(0, min_open=True), help="How long to remember the answer."
+    "--seconds",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    help="How long to remember the answer.",
 )
 
 
@@ -27,12 +38,14 @@ def command() -> None:
 
 @command.command("list")
 @store_option
+@tenant_option
+@click.option("--user", help="Only this user's.")
 @json_option
-def list_(store: str | None, as_json: bool) -> None:
+def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool) -> None:
     """Show each waiting call."""
-    waiting = Approvals(existing_store(store)).pending()
+    waiting = [r for part in store_parts(store, tenant) for r in Approvals(part).pending(user=user)]
     if as_json:
-        click.echo(json.dumps([_as_data(request) for request in waiting]))
+        click.echo(json.dumps([request.to_dict() for request in waiting]))
         return
     for request in waiting:
         click.echo(f"{request.id[:_SHORT_ID]}  ({request.seconds_left:.0f} s left)")
@@ -44,56 +57,86 @@ def list_(store: str | None, as_json: bool) -> None:
 @command.command()
 @click.argument("id")
 @store_option
+@tenant_option
+@audit_option
+@click.option(
+    "--role", "roles", multiple=True, help="A role of yours, for a rule that asks for one."
+)
+@click.option("--set", "edits", multiple=True, metavar="NAME=VALUE", help="Change an argument.")
 @click.option("--session", "choice", flag_value="session", help="Remember it for the session.")
 @click.option("--always", "choice", flag_value="always", help="Remember it for good.")
 @click.option("--rule", help="Remember this tool or rule, in place of the narrow one shown.")
 @_seconds_option
-def approve(id: str, store: str | None, choice: str | None, **details: Any) -> None:
+def approve(id: str, choice: str | None, **details: Any) -> None:
     """Let a waiting call run."""
-    if not choice and any(details.values()):
+    if not choice and (details["rule"] or details["seconds"]):
         raise click.UsageError("--rule and --seconds go with --session or --always.")
-    if details["rule"]:
-        from agentguard.policy.grants import checked_rule
-
-        checked_rule(details["rule"], "allow")
-    _answer(store, id, choice or "once", details)
+    if choice and details["edits"]:
+        raise click.UsageError("An approval with --set counts once, and cannot be remembered.")
+    _answer(id, choice or "once", **details)
 
 
 @command.command()
 @click.argument("id")
 @store_option
+@tenant_option
+@audit_option
 @click.option("--never", is_flag=True, help="Remember it for good.")
 @click.option("--note", help="Tell the model why, or what to do in its place.")
 @_seconds_option
-def deny(id: str, store: str | None, never: bool, **details: Any) -> None:
+def deny(id: str, never: bool, **details: Any) -> None:
     """Refuse a waiting call."""
-    _answer(store, id, "never" if never else "deny", details)
+    _answer(id, "never" if never else "deny", **details)
 
 
-def _answer(store: str | None, id: str, choice: Any, details: dict[str, Any]) -> None:
-    approvals = Approvals(existing_store(store))
-    found = [r for r in approvals.pending() if len(id) >= 4 and r.id.startswith(id.lower())]
+def _answer(
+    id: str,
+    choice: Any,
+    *,
+    store: str | None,
+    tenant: str | None,
+    audit: str | None,
+    edits: tuple[str, ...] = (),
+    **details: Any,
+) -> None:
+    too_late = f"No call waits under {quoted(id)}: it may be too late."
+    found = [
+        (part, request)
+        for part in store_parts(store, tenant)
+        for request in Approvals(part).pending()
+        if len(id) >= 4 and request.id.startswith(id.lower())
+    ]
+    if not found:
+        raise click.ClickException(too_late)
     if len(found) > 1:
-        raise Misuse(f"{quoted(id)} starts several ids: give more of it.")
-    if found and Answer(choice) not in found[0].options and not details.get("rule"):
-        offered = ", ".join(option.choice for option in found[0].options)
+        raise Misuse(f"{quoted(id)} starts several ids: give more of it, or --tenant.")
+    ((part, request),) = found
+    if Answer(choice) not in request.options and not details.get("rule"):
+        offered = ", ".join(option.choice for option in request.options)
         raise Misuse(f"This request cannot be answered with `{choice}`. It takes: {offered}.")
-    if not found or not approvals.answer(
-        found[0].id, Answer(choice, who=account_name(), **details)
-    ):
-        raise click.ClickException(f"No call waits under {quoted(id)}: it may be too late.")
+    arguments = dict(_edit(request, each) for each in edits) or None
+    answer = Answer(choice, who=account_name(), arguments=arguments, **details)
+    if not _approvals(part, audit).answer(request.id, answer):
+        problem = request.why_not(answer)
+        raise click.ClickException(f"{problem} It still waits." if problem else too_late)
     click.echo(f"Answered: {choice}.")
 
 
-def _as_data(request: Request) -> dict[str, Any]:
-    return {
-        "id": request.id,
-        "call": asdict(request.call),
-        "session": asdict(request.session),
-        "decision": asdict(request.decision),
-        "preview": request.preview,
-        "options": [option.choice for option in request.options],
-        "deadline": request.deadline.isoformat(),
-        "would_allow": request.would_allow,
-        "would_deny": request.would_deny,
-    }
+def _approvals(part: Store, audit: str | None) -> Approvals:
+    from agentguard.policy.grants import checked_rule  # Slow to load, and `list` does without.
+
+    if audit is None:
+        return RequestTable(part, checked_rule=checked_rule)
+    return open_gate(load_policy(None), store=part, audit=audit).approvals
+
+
+def _edit(request: Request, setting: str) -> tuple[str, Any]:
+    name, equals, text = setting.partition("=")
+    if not equals:
+        raise click.UsageError(f"Write --set NAME=VALUE, not {quoted(setting)}.")
+    if isinstance(request.call.arguments.get(name, ""), str):
+        return name, text
+    try:
+        return name, json.loads(text)
+    except ValueError:
+        raise click.UsageError(f"{quoted(name)} is not text: give its value as JSON.") from None

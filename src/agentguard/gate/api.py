@@ -13,8 +13,8 @@ from dataclasses import replace
 from inspect import iscoroutinefunction
 from typing import Any, ClassVar, Literal, Self, TypeAlias, TypeVar, cast, overload
 
-from agentguard.approval.answers import Approver
-from agentguard.approval.stored import Approvals
+from agentguard.approval.answers import Approver, Request
+from agentguard.approval.approvals import Approvals
 from agentguard.audit.events import AuditSink
 from agentguard.audit.recorder import Recorder
 from agentguard.audit.tracing import OpenTelemetry, Tracing
@@ -55,7 +55,8 @@ class Gate:
     `"arguments"` adds the redacted arguments to its spans.
 
     With a `tenant`, its grants, requests, limits, sessions and stops are apart from all others in
-    the store. `require_session` blocks a call that is in no session.
+    the store. `require_session` blocks a call that is in no session. `on_pending`, sync or async,
+    is called once with each new request for approval. If it fails, that is only logged.
     """
 
     _implicit: ClassVar[bool] = False
@@ -72,6 +73,7 @@ class Gate:
         diagnostics: bool | Literal["arguments"] = False,
         tenant: str | None = None,
         require_session: bool = False,
+        on_pending: Callable[[Request], object] | None = None,
     ) -> None:
         # First, so that a program which survives a failure here does not get the default policy.
         GateState.any_built |= not self._implicit
@@ -83,6 +85,8 @@ class Gate:
             raise TypeError(
                 f"approver= takes a callable, such as TerminalApprover(), not {approver!r}"
             )
+        if on_pending is not None and not callable(on_pending):
+            raise TypeError(f"on_pending= takes a function of a request, not {on_pending!r}")
         if diagnostics not in (True, False, "arguments"):
             raise TypeError(f'diagnostics= is True, False or "arguments", not {diagnostics!r}')
         tracing = OpenTelemetry(arguments=diagnostics == "arguments") if diagnostics else Tracing()
@@ -98,6 +102,7 @@ class Gate:
         self._state = state = GateState(
             policies, self.store, recorder, approver, implicit=self._implicit
         )
+        state.on_pending = on_pending
         if require_session:
             state.default_session.stop = NO_SESSION
         self.approvals: Approvals = state.approvals
@@ -520,6 +525,11 @@ def state_of(face: Session) -> SessionState: ...
 def state_of(face: Gate | Session) -> GateState | SessionState:
     """For the library's own adapters and enforcers."""
     return face._state  # noqa: SLF001
+
+
+def call_of(permit: Permit) -> CallState:
+    """For the library's own adapters."""
+    return permit._call  # noqa: SLF001
 
 
 def active_session() -> Session | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ from agentguard.approval.answers import PLAN_TOOL, Answer, Approver, Request
 from agentguard.approval.refusals import unapproved
 from agentguard.approval.stored import StoreApprover
 from agentguard.core.calls import ToolCall
-from agentguard.core.decision import Decision, settle
+from agentguard.core.decision import Decision, Verdict, settle
 from agentguard.core.errors import Blocked
 from agentguard.core.values import fingerprint
 from agentguard.gate.context import CallState
@@ -23,6 +23,7 @@ from agentguard.gate.preview import change_of, preview
 from agentguard.gate.state import SessionState
 from agentguard.guards.redaction import redact, redacted
 from agentguard.policy.engine import suggested_rules
+from agentguard.store.tenants import tenant_of
 
 if TYPE_CHECKING:
     from agentguard.approval.waiting import Wait
@@ -60,6 +61,10 @@ def resumes(call: CallState) -> bool:
         or input.tool == PLAN_TOOL
     ):
         return False
+    if call.decision.verdict is Verdict.DENY:
+        # Its approver may have lowered an amount for which there is no room any more.
+        over = call.decision.rule.startswith("limit:")
+        return over and call.session.gate.approvals.was_edited(request_id(call))
     if approver.answer is not None:
         return True
     # Its own answer may have been "always", which now allows it.
@@ -91,6 +96,7 @@ def request_for(call: CallState) -> Request:
         options=(Answer.ONCE, *remember, Answer.DENY, *((Answer.NEVER,) if deny else ())),
         would_allow=allow,
         would_deny=deny,
+        editable=call.tool is not None,
     )
 
 
@@ -104,6 +110,7 @@ def new_request(
     pause_until = now + timedelta(seconds=settings.pause_timeout) if can_pause else None
     return Request(
         session=session.info,
+        tenant=tenant_of(gate.store),
         decision=replace(decision, reason=redact(decision.reason), findings=findings),
         deadline=now + timedelta(seconds=settings.timeout),
         _ask_in_store=partial(gate.approvals.ask, pause_until=pause_until),
@@ -116,21 +123,35 @@ def refused(answer: Answer) -> Blocked:
     return unapproved("denied", note)
 
 
-def audit_fields(answer: Answer, remembered: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {"answer": answer.choice, "answered_by": answer.who, "remembered": [*remembered] or None}
+def remember(call: CallState, request: Request, answer: Answer) -> None:
+    """Keep an answer that is for more than one call, unless that was done when it was given."""
+    offered = request.would_allow if answer.approves else request.would_deny
+    if not call.remembered and (not answer.approves or request.can_remember(answer)):
+        call.remembered = call.session.remember(answer, offered)
 
 
 @contextmanager
 def _waiting(session: SessionState, approver: Approver | None, request: Request) -> Iterator[Wait]:
     from agentguard.approval.waiting import Wait  # It loads asyncio, which is slow.
 
-    wait = Wait(approver or _nobody, request)
+    gate = session.gate
+    on_pending = gate.on_pending if approver else None
+    # A function may hand its requests to a `StoreApprover`, and then sees them again on resume.
+    if on_pending and not isinstance(approver, StoreApprover):
+        on_pending = partial(_if_new, gate.approvals.was_asked, on_pending)
+    wait = Wait(approver or _nobody, request, on_pending)
     unwatch = session.watch(lambda finding: wait.settle(Blocked(settle([finding]))))
     try:
         with session.gate.tracing.span("approval_wait"):
             yield wait
     finally:
         unwatch()
+
+
+def _if_new(
+    was_asked: Callable[[str], bool], on_pending: Callable[[Request], object], request: Request
+) -> object:
+    return None if was_asked(request.id) else on_pending(request)
 
 
 def _answer(session: SessionState, outcome: Answer | Blocked) -> Answer:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from agentguard.approval.answers import Answer, Approver
+from agentguard.approval.answers import Answer, Approver, Request
 from agentguard.core.calls import ToolCall
+from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.spending import Reservation
 from agentguard.gate.state import GateState, SessionState
 from agentguard.policy.engine.decide import UNDECIDED
@@ -28,8 +29,14 @@ class CallState:
     started: float
 
     def __init__(
-        self, session: SessionState, input: DecisionInput, approver: Approver | None
+        self,
+        session: SessionState,
+        input: DecisionInput,
+        approver: Approver | None,
+        tool: GuardedTool | None = None,
     ) -> None:
+        self.tool = tool
+        """None if the arguments are not the gate's to change."""
         self.session = session
         self.input = input
         self.approver = approver
@@ -38,7 +45,12 @@ class CallState:
         """The latest."""
         self.decision = UNDECIDED
         """The one to audit: the first, which a person may have seen, or else a later denial."""
+        self.request: Request | None = None
         self.answer: Answer | None = None
+        self.proposed: Mapping[str, Any] | None = None
+        """The model's own arguments, if the approver has changed them."""
+        self.note: str | None = None
+        """What the model has yet to be told about that."""
         self.remembered: tuple[str, ...] = ()
         self.reservation = Reservation(session.accounts)
         self.claimed = False

@@ -158,7 +158,7 @@ class _Guarded:
         name = name or getattr(function, "func", function).__name__
         spec = normalized(ToolSpec(**signature.with_optional(keys)))
         verify_spec(name, spec, signature.names_at)
-        self._tool = GuardedTool(name, spec, signature.defaults, signature.required)
+        self._tool = GuardedTool(name, spec, signature.defaults, signature.required, function)
         if self._gate is not None:
             self._gate.tools[name] = self._tool
 

@@ -23,14 +23,14 @@ from inspect import isawaitable, iscoroutinefunction
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
-from agentguard.approval.answers import Answer, Approver, Request
+from agentguard.approval.answers import Answer, Approver, Request, audit_fields, unqualified
 from agentguard.approval.refusals import unapproved
 from agentguard.core.actions import Action
 from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.core.text import printable, quoted
-from agentguard.gate import asking, context, credentials, results, streams
+from agentguard.gate import asking, context, credentials, edits, results, streams
 from agentguard.gate.context import CallState, Frame
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.state import GateState, SessionState
@@ -62,6 +62,7 @@ def authorize(call: CallState) -> None:
     except BaseException as error:
         _block(call, error)
     _admit(call)
+    _conclude(call, None)
 
 
 async def aauthorize(call: CallState) -> None:
@@ -75,6 +76,11 @@ async def aauthorize(call: CallState) -> None:
     except BaseException as error:
         _block(call, error)
     _admit(call)
+    if call.request:
+        try:
+            await off_loop(_conclude, call, None)
+        except BaseException as error:
+            _block(call, error)
 
 
 def hand_over(call: CallState) -> None:
@@ -113,7 +119,7 @@ def bind(
         arguments = {**arguments, **{name: tool.defaults[name] for name in defaulted}}
     id = call_id or os.urandom(8).hex()
     input = DecisionInput(tool.name, arguments, id, tool.spec, tool.defaults, defaulted)
-    return CallState(session, input, approver or gate.approver)
+    return CallState(session, input, approver or gate.approver, tool)
 
 
 def bind_action(session: SessionState, action: Action, under: ToolCall | None) -> CallState:
@@ -160,7 +166,7 @@ def _decide(call: CallState, *, again: bool = False) -> None:
 def _request_for(call: CallState) -> Request | None:
     """What to put to a person, if anything."""
     verdict = call.decision.verdict
-    if verdict is Verdict.DENY or call.policies.policy.observe:
+    if call.policies.policy.observe:
         return None
     # A call that paused stays bound to its answer, even if the policy has come to allow it.
     if verdict is Verdict.ASK or (call.approver is not None and asking.resumes(call)):
@@ -173,18 +179,24 @@ def _request_for(call: CallState) -> Request | None:
 
 
 def _decide_again(call: CallState, request: Request, answer: Answer) -> None:
-    call.answer = answer
+    call.request, call.answer = request, answer
+    call.remembered = call.session.gate.approvals.already_remembered(request)
     if not answer.approves:
-        call.remembered = call.session.remember(answer, request.would_deny)
+        asking.remember(call, request, answer)
         raise asking.refused(answer)
-    waivable = all(finding.waivable for finding in call.decision.findings)
+    if problem := request.why_not(answer):
+        raise unapproved("unqualified", problem)
     _decide(call, again=True)
-    if call.decision.verdict is Verdict.DENY:
-        raise Blocked(call.decision)
-    if asking.request_id(call) != call.shown:
+    is_as_shown = asking.request_id(call) == call.shown
+    if changes := request.changes(answer):
+        edits.apply(call, changes)
+        _decide(call, again=True)
+    if (decision := call.evaluation.decision).verdict is Verdict.DENY:
+        told = replace(decision, reason=f"{call.note} {decision.reason}") if call.note else decision
+        raise Blocked(told)
+    if not is_as_shown:
         raise unapproved("changed")
-    if waivable:
-        call.remembered = call.session.remember(answer, request.would_allow)
+    asking.remember(call, request, answer)
 
 
 # 6. Charge: limits, the plan's step and the flow rule's marks. Secrets are filled in.
@@ -198,6 +210,10 @@ def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
         passes = verdict is Verdict.ALLOW or (approved and verdict is Verdict.ASK)
         if not passes and (not policy.observe or call.snapshot.stop):
             raise Blocked(evaluation.decision)
+        if approved and (
+            problem := unqualified(call.answer, evaluation.decision, call.session.info.user)
+        ):
+            raise unapproved("unqualified", problem)
         call.arguments = dict(evaluation.arguments)
         if evaluation.secrets and verdict is not Verdict.DENY and not asked_elsewhere:
             call.arguments = credentials.filled(evaluation, policy, call.session.memory.secrets)
@@ -225,7 +241,7 @@ def _spend(call: CallState) -> bool:
 
 
 def _block(call: CallState, error: BaseException) -> NoReturn:
-    call.reservation.cancel()
+    _give_up(call, error)
     if not isinstance(error, Exception):  # Cancelled or interrupted.
         _audit_decision(call, "blocked", unapproved("withdrawn").decision)
         raise error
@@ -249,7 +265,7 @@ def _admit(call: CallState) -> None:
     try:
         _audit_decision(call, outcome, None)
     except Blocked as unrecorded:
-        call.reservation.cancel()
+        _give_up(call, unrecorded)
         _audit_decision(call, "blocked", unrecorded.decision)
         raise
     for name in input.defaulted:
@@ -274,8 +290,21 @@ def _audit_decision(call: CallState, outcome: str, cause: Decision | None) -> No
             spec=input.spec if whole else None,
             actions=[(checked.kind, checked.target) for checked in call.evaluation.actions],
             workspace=call.policies.paths.root,
-            **asking.audit_fields(call.answer, call.remembered) if call.answer else {},
+            proposed=call.proposed,
+            **audit_fields(call.answer, call.remembered) if call.answer else {},
         )
+
+
+def _give_up(call: CallState, error: BaseException) -> None:
+    call.reservation.cancel()
+    _conclude(call, error)
+
+
+def _conclude(call: CallState, error: BaseException | None) -> None:
+    """Tell the store what became of the request, for whoever answered it."""
+    if call.request:
+        reason = None if error is None else redact(str(error) or type(error).__name__)
+        call.session.gate.approvals.conclude(call.request, reason, call.remembered)
 
 
 # 8. Run.
@@ -294,11 +323,11 @@ async def _arun(call: CallState, body: Callable[..., Any] | Awaitable[Any]) -> A
         if closed := await _aclosed(call):
             _audit_result(call, "cancelled")
             raise Blocked(refusal(f"The call did not run. {closed.reason}", closed.rule))
-    except BaseException:
+    except BaseException as error:
         if isinstance(body, CoroutineType):
             body.close()
         else:
-            call.reservation.cancel()
+            _give_up(call, error)
         raise
     started = _started(body, call.arguments) if callable(body) else body
     return _returned(call, await _await_as_body(call, started), await _aclosed(call))
@@ -377,7 +406,7 @@ def finish(call: CallState, result: Any, closed: Finding | None) -> Any:
     """Steps 9 and 10 for a result. It is withheld, with `Blocked`, if the session has `closed`."""
     result = _filter(call, result, closed)
     _audit_result(call, "ok")
-    return result
+    return edits.with_note(result, call.note) if call.note else result
 
 
 def fail(call: CallState, error: BaseException) -> BaseException:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
-from agentguard.approval.answers import PLAN_TOOL, Answer, Request
+from agentguard.approval.answers import PLAN_TOOL, Answer, Request, audit_fields
 from agentguard.approval.refusals import unapproved
 from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Verdict, refusal, settle
@@ -65,18 +65,18 @@ class _Proposal:
         self._call_id = call_id or (running.input.id if running else os.urandom(8).hex())
         self._steps: list[Step] = []
         self._dropped: list[Step] = []
-        self._asked = False
+        self._request: Request | None = None
         self._answer: Answer | None = None
 
     def request(self, given: Steps) -> Request:
-        evaluations, self._asked = self._vet(given), True
+        evaluations = self._vet(given)
         steps = [step.model_dump() for step in self._steps]
         lines = (
             printable(line, keep="\t")
             for number, (step, each) in enumerate(zip(self._steps, evaluations, strict=True), 1)
             for line in _shown(number, step, each)
         )
-        return asking.new_request(
+        self._request = asking.new_request(
             self._session,
             _ASKING,
             can_pause=True,
@@ -85,11 +85,14 @@ class _Proposal:
             preview="\n".join(lines),
             options=(Answer.ONCE, Answer.DENY),
         )
+        return self._request
 
     def hear(self, answer: Answer) -> None:
         self._answer = answer
         if not answer.approves:
             raise asking.refused(answer)
+        if answer.arguments:
+            raise unapproved("unqualified", "A plan is changed with `steps`, not `arguments`.")
         proposed = self._steps
         # A step that comes back as it was shown stands for the original, with its secrets.
         shown: dict[str, list[Step]] = {}
@@ -147,17 +150,20 @@ class _Proposal:
         return evaluations
 
     def _audit(self, outcome: str, cause: Decision | None) -> None:
+        if self._request:
+            reason = None if cause is None else redact(cause.reason)
+            self._session.gate.approvals.conclude(self._request, reason, ())
         self._session.gate.recorder.decision(
             "plan",
             self._session.audit_fields,
-            _ASKING if self._asked or cause is None else cause,
+            _ASKING if self._request or cause is None else cause,
             outcome,
             cause=cause,
             call_id=self._call_id,
             tool=PLAN_TOOL,
             arguments={"steps": self._steps}
             | ({"dropped": self._dropped} if self._dropped else {}),
-            **asking.audit_fields(self._answer) if self._answer else {},
+            **audit_fields(self._answer) if self._answer else {},
         )
 
 

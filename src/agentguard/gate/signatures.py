@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from inspect import Parameter
 from typing import Any
@@ -30,6 +31,9 @@ class GuardedTool:
     spec: ToolSpec | None
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     required: tuple[str, ...] = ()
+    function: Callable[..., Any] | None = None
+    """An approver's edit must suit its annotations or else, if that is given, `conformed`."""
+    conformed: Callable[[dict[str, Any]], dict[str, Any]] | None = None
 
 
 def guarded_tool(function: object) -> GuardedTool | None:
@@ -130,6 +134,17 @@ class Signature:
             if names:
                 keys[key] = names[0] if isinstance(keys[key], str) else names
         return keys
+
+
+def annotations_of(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
+    """One by one, so that a name which exists only for type checkers spoils no other."""
+    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    for name, parameter in inspect.signature(function).parameters.items():
+        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if parameter.annotation is not parameter.empty and not variadic:
+            holder = type("Holder", (), {"__annotations__": {name: parameter.annotation}})
+            with suppress(Exception):
+                yield name, typing.get_type_hints(holder, scope, scope, include_extras=True)[name]
 
 
 def _is_supplied(value: object) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
-from agentguard.approval.answers import Answer, Approver
+from agentguard.approval.answers import Answer, Approver, Request
 from agentguard.approval.stored import RequestTable
 from agentguard.audit.recorder import Recorder
 from agentguard.core.actions import Action, target_of
@@ -28,7 +28,7 @@ from agentguard.policy.active import ActivePolicies
 from agentguard.policy.engine.boundaries import denial
 from agentguard.policy.engine.inputs import SessionSnapshot
 from agentguard.policy.engine.rules import RuleSet, parse, tool_pattern
-from agentguard.policy.grants import Grants
+from agentguard.policy.grants import Grants, checked_rule
 from agentguard.policy.schema.steps import Step
 from agentguard.store import MemoryStore, Store, stops
 
@@ -65,9 +65,10 @@ class GateState:
         self.recorder = recorder
         self.tracing = recorder.tracing
         self.approver = approver
+        self.on_pending: Callable[[Request], object] | None = None
         self.implicit = implicit
         """The library made it for itself."""
-        self.approvals = RequestTable(store)
+        self.approvals = RequestTable(store, recorder.note, checked_rule)
         self.cache = StoreCache(store, recorder)
         self.watcher = StopWatcher()
         self.tools: dict[str, GuardedTool] = {}
@@ -82,11 +83,11 @@ class GateState:
     def tool(self, name: str, spec: ToolSpec | None = None, function: object = None) -> GuardedTool:
         """What the program's code says about a tool."""
         known = guarded_tool(function) or self.tools.get(name) or GuardedTool(name, None)
-        defaults = known.defaults
         if callable(function) and not guarded_tool(function):
             with suppress(ValueError, TypeError):  # Some built-in functions have no signature.
-                defaults = {**defaults, **Signature(function).defaults}
-        return GuardedTool(name, normalized(spec) if spec else known.spec, defaults, known.required)
+                defaults = {**known.defaults, **Signature(function).defaults}
+                known = replace(known, defaults=defaults, function=function)
+        return replace(known, name=name, spec=normalized(spec) if spec else known.spec)
 
     async def off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
         """For whatever may wait for the store, which must not hold up the event loop."""

@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from agentguard.adapters.approving import approve_command
+from agentguard.approval.answers import who_may_approve
 from agentguard.approval.stored import StoreApprover
 from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
@@ -49,7 +50,10 @@ def answer(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
         decision = gate.check(call.tool, call.arguments, session=session, spec=call.spec)
         if decision.verdict is not Verdict.ASK or gate.policy.observe:
             permit = _authorize(session, call, payload.id)
-        elif output := agent.ask(payload, redact(f"agentguard: {decision.reason}")):
+        # The agent's own prompt goes to the session's user, who has no role.
+        elif not who_may_approve(decision) and (
+            output := agent.ask(payload, redact(f"agentguard: {decision.reason}"))
+        ):
             _hand_over(session, call, payload.id)
             return output
         else:
@@ -77,10 +81,15 @@ def _judged(agent: Agent, payload: Payload, session: Session) -> Judged:
     return call
 
 
-def _authorize(session: Session, call: Judged, id: str | None, **more: Any) -> Permit:
-    return session.gate.authorize(
-        call.tool, call.arguments, call_id=id, session=session, spec=call.spec, **more
-    )
+def _authorize(
+    session: Session, call: Judged, id: str | None, approver: StoreApprover | None = None
+) -> Permit:
+    state = state_of(session)
+    tool = state.gate.tool(call.tool, call.spec)
+    bound = pipeline.bind(state.gate, tool, call.arguments, id, state, approver)
+    bound.tool = None  # Not every agent can be made to run an approver's edit.
+    pipeline.authorize(bound)
+    return Permit(bound)
 
 
 def _hand_over(session: Session, call: Judged, id: str | None) -> None:

@@ -48,7 +48,8 @@ class Callbacks(Driver):
             await fire(self.target, "PostToolUseFailure", id, name, given, error=str(error))
             return str(error)
         output = await fire(self.target, "PostToolUse", id, name, given, tool_response=response)
-        return output.get("updatedToolOutput", response)
+        shown = output.get("updatedToolOutput", response)
+        return [shown, output["additionalContext"]] if "additionalContext" in output else shown
 
     async def first(self, id, name, given):
         output = await fire(self.target, "PreToolUse", id, name, given)

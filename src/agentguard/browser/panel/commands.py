@@ -42,7 +42,7 @@ class AnswerRequest(PanelCommand):
     """For a plan: the places of the steps to approve. The steps themselves come from the store."""
 
     def execute(self, gate: Gate) -> None:
-        request = next((each for each in gate.approvals.pending() if each.id == self.id), None)
+        request = gate.approvals.get(self.id)
         if request is None:
             raise CommandRefused(_TOO_LATE)
         if Answer(self.choice) not in request.options:
@@ -52,7 +52,7 @@ class AnswerRequest(PanelCommand):
         if answer.approves and answer.note:
             raise CommandRefused("A note goes only with a refusal. Clear it to approve.")
         if not gate.approvals.answer(self.id, answer):
-            raise CommandRefused(_TOO_LATE)
+            raise CommandRefused(request.why_not(answer) or _TOO_LATE)
 
     def _steps(self, request: Request) -> tuple[Mapping[str, Any], ...] | None:
         if self.keep is None:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
@@ -115,8 +115,14 @@ def long_rule(written: LongRule, box: PathSandbox) -> Rule:
     text += (f" when {when}" if when else "") + (
         f" for a session with {session}" if session else ""
     )
-    changes = {"text": text, "tool": tool or rule.tool, "when": when, "reason": written.reason}
-    return replace(rule, id=written.id or id, session=session, **changes)  # type: ignore[arg-type]
+    changes: dict[str, Any] = {
+        "text": text,
+        "tool": tool or rule.tool,
+        "when": when,
+        "reason": written.reason,
+    }
+    changes |= {"session": session, "approvers": written.approvers}
+    return replace(rule, id=written.id or id, **changes)
 
 
 def path_denials(rules: RuleSet, kind: str) -> list[str]:

@@ -111,10 +111,10 @@ def _objection(rule: Rule, checked: CheckedAction, hit: Result, holds: Result) -
     source = f"{'a remembered answer' if rule.remembered else 'the rule'} {quoted(rule.text, 300)}"
     if hit is None:
         reason = f"{describe(checked)} is not spelled out, and may fall under {source}."
-        return Finding(Verdict.ASK, reason, rule.id)
+        return Finding(Verdict.ASK, reason, rule.id, approvers=rule.approvers)
     verb = "is denied by" if rule.verdict is Verdict.DENY else "needs approval under"
     subject = "This call" if rule.kind == "tool" else describe(checked)
     reason = rule.reason or f"{subject} {verb} {source}."
     if holds is None:
         reason += " (Its condition could not be evaluated: a value is missing or unclear.)"
-    return Finding(rule.verdict, reason, rule.id)
+    return Finding(rule.verdict, reason, rule.id, approvers=rule.approvers)

@@ -53,6 +53,7 @@ class Rule:
     session: Conditions | None = None
     """Tests on the session's attributes."""
     reason: str | None = None
+    approvers: tuple[str, ...] = ()
     remembered: bool = False
     expires: float | None = None
     paths: PathPatterns | None = None

@@ -125,6 +125,9 @@ class LongRule(Section):
     action: str | None = Field(None, description="Such as `shell(git push *)`.")
     when: dict[str, Any] = Field({}, description="Tests on arguments, which must all hold.")
     session: dict[str, Any] = Field({}, description="Tests on the session's attributes.")
+    approvers: Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], Listed] = Field(
+        (), description="The roles that may approve it. The session's own user never may."
+    )
     reason: str | None = None
     id: str | None = None
     matches: Annotated[tuple[Any, ...], Listed] = Field((), description="Examples that it catches.")
@@ -134,6 +137,10 @@ class LongRule(Section):
     def _names_something(self) -> Self:
         if not self.tool and not self.action:
             raise ValueError('a rule needs `tool` or `action`; tool = "*" means every tool')
+        if self.approvers and self.verdict != "ask":
+            raise ValueError('`approvers` goes with verdict = "ask"')
+        if not self.approvers and "approvers" in self.model_fields_set and self.verdict == "ask":
+            raise ValueError("`approvers` names no role. To let anyone approve, leave it out")
         return self
 
 
