@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -62,7 +63,7 @@ SPECS: Mapping[str, ToolSpec] = {
     "NotebookEdit": ToolSpec(reads="notebook_path", writes="notebook_path"),
     "LSP": ToolSpec(reads="filePath"),
     "Glob": ToolSpec(reads=("path", "within?")),
-    "Grep": ToolSpec(reads=("path", "within?")),
+    "Grep": ToolSpec(reads=("path", "within?"), searches="like?"),
     "WebFetch": ToolSpec(fetches="url", untrusted=True),
     "WebSearch": ToolSpec(category="search", untrusted=True),
     "Artifact": ToolSpec(
@@ -73,7 +74,7 @@ SPECS: Mapping[str, ToolSpec] = {
 
 _ARTIFACT_READS = ("list", "list_assets", "list_types", "read", "read_asset", "status")
 _PATHS = ("file_path", "file_paths", "notebook_path", "filePath", "path", "out_dir")
-_ADDED = ("cwd", "url", "within")
+_ADDED = ("cwd", "url", "within", "like")
 
 
 def spec_for(tool: str, tool_input: Mapping[str, Any]) -> ToolSpec | None:
@@ -91,7 +92,8 @@ def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[st
     """The arguments to give the gate: the tool's input, and what the tool takes for granted.
 
     Paths start from `cwd`, which need not be the workspace. `cwd`, `within` (where a search's
-    pattern leads) and `url` (of Monitor's socket) are added for the specs above.
+    pattern leads), `like` (the command that searches the same files) and `url` (of Monitor's
+    socket) are added for the specs above.
     """
     arguments = dict(tool_input)
     if (spec := SPECS.get(tool)) is None:
@@ -105,6 +107,12 @@ def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[st
             arguments[name] = _from_folder(cwd, arguments[name])
     if tool in ("Glob", "Grep"):
         arguments["within"] = _within(tool, arguments)
+    if tool == "Grep":
+        # It splits its globs at spaces, and at commas unless there are braces.
+        words = str(arguments.get("glob") or "").split()
+        globs = [glob for w in words for glob in ([w] if "{" in w and "}" in w else w.split(","))]
+        kinds = [f"--type={arguments['type']}"] if arguments.get("type") else []
+        arguments["like"] = as_ripgrep(arguments["path"], globs, kinds)
     if tool == "Monitor":
         socket = arguments.get("ws")
         url = socket.get("url") if isinstance(socket, Mapping) else socket
@@ -112,6 +120,13 @@ def judged(tool: str, tool_input: Mapping[str, Any], cwd: str | None) -> dict[st
             url = ""  # Refused, where no action at all would pass.
         arguments["url"] = re.sub("(?i)^ws", "http", url) if isinstance(url, str) else url
     return arguments
+
+
+def as_ripgrep(folder: object, globs: list[str], flags: list[str]) -> str:
+    """The command that opens the same files as an agent's search tool, which wraps ripgrep."""
+    chosen = (f"--glob={glob}" for glob in globs if glob)
+    place = os.path.expanduser(str(folder))
+    return shlex.join(["rg", "--hidden", *flags, *chosen, "-e", "text", "--", place])
 
 
 def updated_input(

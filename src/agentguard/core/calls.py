@@ -14,7 +14,18 @@ from agentguard.core.text import quoted, suggestion
 Names: TypeAlias = str | Sequence[str]
 Returns: TypeAlias = Literal["html", "raw"]
 
-ARGUMENT_KEYS = ("reads", "writes", "runs", "fetches", "sql", "no_secrets", "cwd", "method", "body")
+ARGUMENT_KEYS = (
+    "reads",
+    "writes",
+    "runs",
+    "fetches",
+    "sql",
+    "no_secrets",
+    "searches",
+    "cwd",
+    "method",
+    "body",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +53,9 @@ class ToolSpec:
     """Arguments that hold SQL. Needs the `sql` extra."""
     no_secrets: Names = ()
     """Arguments that must not hold a secret, such as the text of a memory file."""
+    searches: Names = ()
+    """Arguments that hold a bash line, such as `rg x src`, which opens the same files as the tool.
+    The call asks if one of those files is protected."""
     cwd: str | None = None
     """The argument that holds the folder in which `runs` starts."""
     method: str | None = None

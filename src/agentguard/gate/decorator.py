@@ -44,6 +44,7 @@ class _SpecKeys(TypedDict, total=False):
     fetches: Names
     sql: Names
     no_secrets: Names
+    searches: Names
     cwd: str
     method: str
     body: str

@@ -31,6 +31,7 @@ FILE_TOOLS = ("read_file", "write_file", "replace")
 _FILE = ("file_path", "decoded?")
 _FOLDER = ("dir_path", "decoded?")
 _SEARCH = ToolSpec(reads=(*_FOLDER, "within?"))
+_GREP = ToolSpec(reads=_SEARCH.reads, searches="like")
 SPECS: Mapping[str, ToolSpec] = {
     "run_shell_command": ToolSpec(runs="command", cwd="dir_path", dialect=NATIVE_SHELL),
     "read_file": ToolSpec(reads=_FILE),
@@ -38,8 +39,8 @@ SPECS: Mapping[str, ToolSpec] = {
     "replace": ToolSpec(reads=_FILE, writes=_FILE),
     "list_directory": ToolSpec(reads=_FOLDER),
     "glob": _SEARCH,
-    "grep_search": _SEARCH,
-    "search_file_content": _SEARCH,
+    "grep_search": _GREP,
+    "search_file_content": _GREP,
     "read_many_files": ToolSpec(reads="files"),
     "web_fetch": ToolSpec(fetches="urls", untrusted=True),
     "google_web_search": ToolSpec(category="search", untrusted=True),
@@ -87,8 +88,12 @@ def judged(payload: Payload) -> Judged:
             from urllib.parse import unquote
 
             arguments["decoded"] = unquote(path)  # Its file tools undo percent-encoding.
-    if spec is _SEARCH:
+    if spec in (_SEARCH, _GREP):
         arguments["within"] = _within(payload, arguments["dir_path"])
+    if spec is _GREP:
+        globs = [str(arguments.get("include_pattern") or arguments.get("include") or "")]
+        flags = ["--no-ignore"] if arguments.get("no_ignore") else []
+        arguments["like"] = claude_tools.as_ripgrep(arguments["dir_path"], globs, flags)
     elif tool == "web_fetch":
         arguments["urls"] = _urls(arguments)
     elif tool == "read_many_files":

@@ -17,6 +17,8 @@ from agentguard.guards.paths import PathSandbox
 
 IMPLIED = "implied"
 """The argument that is added for the gate, to hold what a call does beyond those it names."""
+LIKE = "implied_command"
+"""Another, for the git command that prints the same files."""
 
 # A name means another package in another registry, so each launcher is tied to its own.
 _LAUNCHERS = (
@@ -33,6 +35,7 @@ _VERSION = r"((@|==)(latest|\d[\w.]*))?"
 class KnownTool:
     spec: ToolSpec
     command: str | None = None
+    prints: str | None = None
     revision: str | None = None
     moves: Sequence[str] = ()
     excludes: str | None = None
@@ -42,6 +45,16 @@ class KnownTool:
         self, arguments: dict[str, Any], box: PathSandbox
     ) -> tuple[dict[str, Any], ToolSpec]:
         """The arguments and the spec to give the gate for one call."""
+        judged, spec = self._implied(arguments, box)
+        if not self.prints:
+            return judged, spec
+        folder = _located(box, arguments.get(self.spec.names("reads")[0]))
+        line = shlex.join(["git", "-C", folder, *_filled(self.prints, arguments), "--"])
+        return judged | {LIKE: line}, replace(spec, searches=LIKE)
+
+    def _implied(
+        self, arguments: dict[str, Any], box: PathSandbox
+    ) -> tuple[dict[str, Any], ToolSpec]:
         if self.dry_run and arguments.get(self.dry_run) is True:
             return arguments, replace(self.spec, writes=())
         if self.command:
@@ -62,7 +75,7 @@ class KnownTool:
 
     def sent(self, checked: dict[str, Any], box: PathSandbox) -> dict[str, Any]:
         """The arguments to give the server, from those that the gate has checked."""
-        arguments = {name: value for name, value in checked.items() if name != IMPLIED}
+        arguments = {name: value for name, value in checked.items() if name not in (IMPLIED, LIKE)}
         top = checked.get(self.spec.names("reads")[0]) if self.excludes else None
         if self.excludes and top and (closed := list(_closed_folders(box, top))):
             arguments[self.excludes] = [*(arguments.get(self.excludes) or ()), *closed]

@@ -75,7 +75,7 @@ FORMS = [
     ),
     ("tool db list", "tool db *", "tool db show", ["tool db drop", "tool db sync --force"]),
     ("uv run rm Notes", "uv run rm *", "uv run rm a", ["uv run rm -r src"]),
-    ("npm install a", "npm install *", "npm install b", ["npm install -g a"]),
+    ("kubectl apply", "kubectl apply *", "kubectl apply -f a", ["kubectl apply --prune"]),
 ]
 
 

@@ -105,12 +105,12 @@ class GitIgnores:
             unjudged.append(above)
             above = os.path.dirname(above)
         for inner in reversed(unjudged):
-            self._folders[inner] = self._folders[above] or self._names_it(inner, True)
+            self._folders[inner] = self._folders[above] or bool(self.says(inner, folder=True))
             above = inner
-        return self._folders[above] or self._names_it(path, folder)
+        return self._folders[above] or bool(self.says(path, folder=folder))
 
-    def _names_it(self, path: str, folder: bool) -> bool:
-        """The nearest file that speaks of `path` decides."""
+    def says(self, path: str, *, folder: bool) -> bool | None:
+        """Whether the nearest file that speaks of this very path ignores it. None if none does."""
         holder, last = path, self.repository or self._top
         while holder != last:
             holder = os.path.dirname(holder)
@@ -121,7 +121,7 @@ class GitIgnores:
                 return found
             if os.path.lexists(os.path.join(holder, ".git")):  # A nested repository has its own.
                 break
-        return False
+        return None
 
     def _read(self, folder: str) -> list[_Line]:
         lines: list[_Line | None] = []

@@ -123,7 +123,11 @@ class PathSandbox:
         return settle([self.locate(action).finding])
 
     def judge(self, action: Action, context: Context | None = None, /) -> Finding | None:
-        return self.locate(action).finding if isinstance(action, PathAction) else None
+        if isinstance(action, PathAction):
+            return self.locate(action).finding
+        # A command that the classifier has read knows which files a search of a folder opens.
+        objection_at = getattr(action, "objection_at", None)
+        return objection_at(self) if objection_at else None
 
     def locate(self, action: PathAction) -> Located:
         """Where a `Read` or `Write` leads, together with the objection to it."""

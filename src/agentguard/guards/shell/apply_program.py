@@ -228,7 +228,8 @@ def _output(call: Invocation, has_files: bool) -> None:
         call.output = Value("...", False, None, stdin.number, "", stdin.number, origin, places)
     elif kind == "files":
         names = operands[len(items(call.keys["operands"])) - 1 :] or [Value(".")]
-        places = tuple(_some(p) for name in names for p in call.places(name))
+        found = (place for name in names for place in call.places(name))
+        places = tuple(_some(place)._replace(found=call.survey_of(place)) for place in found)
         call.output = Value("...", False, origin=origin, places=places)
 
 

@@ -34,8 +34,8 @@ class Arguments:
         self.unsure: set[int] = set()
         """The operands that may really be the value of an unlisted flag."""
         self.parents: list[Program] = []
-        self.spans: list[tuple[tuple[str, ...], range]] = []
-        """Each flag's names, and which of the command's words it and its values are."""
+        self.spans: list[tuple[tuple[str, ...], range, list[Value]]] = []
+        """Each flag in order: its names, which of the command's words it takes, and its values."""
         self.path_at: list[int] = []
         """Which of the command's words each subcommand is."""
         self._size = len(words)
@@ -169,7 +169,7 @@ class Arguments:
         value = word.after(len(name) + 1) if attached else None
         name = name.lower() if program.fold else name
         if "-NUM" in program.flags and word.known and text[1:].isdecimal():
-            self.flags.setdefault(text, [])
+            self._take(Flag((text,)), None)
         elif (
             program.style == "gnu"
             and text[1] != "-"
@@ -225,7 +225,7 @@ class Arguments:
                     self.vague = self.vague or value
         for name in flag.names:
             self.flags.setdefault(name, []).extend(values)
-        self.spans.append((flag.names, range(start, self._at() + 1)))
+        self.spans.append((flag.names, range(start, self._at() + 1), values))
         self.values += zip(flag.roles, values, strict=False)
         if flag.roles == ("module",):
             self.operands += self._rest

@@ -32,8 +32,8 @@ class CommandClassifier:
     of destructive commands to ask about instead. With `parser="tree-sitter"`, bashlex (which is
     GPL) is never imported.
 
-    Limits: it sees only the text, so not what a script does, what `grep -r` passes over, or
-    aliases and configuration that were set up earlier.
+    Limits: it sees only the text, so not what a script does, or aliases and configuration that
+    were set up earlier. Which files a search opens is told with a `PathSandbox` beside it.
     """
 
     def __init__(
@@ -170,6 +170,7 @@ def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
             deletes=tuple(call.deletes) if call.deletes and not call.keys.get("discards") else (),
             discards_if_exists=tuple(call.discards_if_exists),
             telling=call.telling,
+            surveys=tuple(dict.fromkeys(call.surveys)) if call.surveys else (),
             shows_environment=call.shows_environment,
         )
         for call in calls

@@ -85,7 +85,7 @@ def _shown_by(call: Invocation, case: Case) -> Iterator[int]:
 
 
 def _flags(call: Invocation, names: frozenset[str]) -> Iterator[int]:
-    for own, span in call.arguments.spans:
+    for own, span, _ in call.arguments.spans:
         if not names.isdisjoint(own):
             yield from span
 
@@ -94,7 +94,7 @@ def _by_name(call: Invocation) -> Iterator[int]:
     arguments = call.arguments
     if call.keys.get("inert") and call.keys["risk"] != "executes":
         return  # The data knows all that its flags do: `rm -f` only keeps quiet.
-    for names, span in arguments.spans:
+    for names, span, _ in arguments.spans:
         if any(re.fullmatch(_FORCEFUL, name) for name in names):
             yield from span
     if RANK[call.keys["risk"]] >= RANK["executes"]:

@@ -199,6 +199,7 @@ class Interpreter(ShellFrame):
         for stage in node.stages:
             inner = self.nested(flowing, levels=0)
             inner.forks += 1
+            inner.piped = stage is not node.stages[0]
             inner.either_way(stage)
             flowing = inner.output
         self._emit(flowing)

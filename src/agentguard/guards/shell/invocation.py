@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from agentguard.core.actions import Dialect, Fetch, Read, Risk, Use, Write
 from agentguard.core.text import quoted
@@ -25,6 +25,9 @@ from agentguard.guards.shell.state import (
     origin_of,
     unknown,
 )
+from agentguard.guards.shell.surveys.folders import FolderSearch
+from agentguard.guards.shell.surveys.selections import ByName, Selection
+from agentguard.guards.shell.surveys.site import Rewrite, Survey
 from agentguard.guards.shell.tree import Assignment, Node, Redirect, Word, check_depth
 from agentguard.guards.shell.walk import Walk
 
@@ -36,6 +39,14 @@ _SECRET_LIKE = (
     r"|git-credentials)\b|id_(?:rsa|dsa|ecdsa|ed25519|\*)|g?shadow$|credentials|secrets?\b)"
     r"|\.(?:pem|key|p12|pfx)$|^\.(?:en?)?[*?]"
 )
+
+
+class Search(NamedTuple):
+    """How a program goes through a folder that it is given."""
+
+    selection: Selection
+    follows_links: bool
+    rewrite: Rewrite | None
 
 
 class Shell(ABC):
@@ -120,6 +131,8 @@ class ShellFrame(ABC):
         """Every command met so far, in any frame."""
         self.stdin, self.output = UNKNOWN, NOTHING
         self.wrappers: tuple[Wrapper, ...] = ()
+        self.piped = False
+        """The command's input is a pipe from the command before it."""
         self.remote = False
         """It runs on another machine or in a container, so its paths are not ours."""
         self.depth = self.forks = 0
@@ -128,6 +141,7 @@ class ShellFrame(ABC):
         inner = object.__new__(type(self))  # `copy.copy` takes four times as long.
         vars(inner).update(vars(self))
         inner.stdin, inner.output, inner.depth = stdin or self.stdin, NOTHING, self.depth + levels
+        inner.piped = self.piped and stdin is None
         check_depth(inner.depth)
         return inner
 
@@ -156,8 +170,11 @@ class Invocation:
 
     arguments: Arguments
     """Set once the program's data has been found."""
-    keys: dict[str, Any]
+    keys: dict[str, Any] = {}  # noqa: RUF012 (replaced before it is changed)
     """The program's data, with the cases that apply laid over it."""
+    search: Search | None = None
+    opens: ByName | None = None
+    """Which of the files that it is given it opens."""
 
     def __init__(self, frame: ShellFrame, words: Sequence[Value], source: str) -> None:
         self.frame = frame
@@ -176,6 +193,7 @@ class Invocation:
         self.deletes: list[ShellPath] = []
         self.telling: frozenset[int] = frozenset()
         self.shows_environment = False
+        self.surveys: list[Survey] = []
         self.shadowed = False
         self.files = 0
         """How many files it reads."""
@@ -218,10 +236,23 @@ class Invocation:
                 self.output = unknown(origin=self.output.origin | PROCESSES)
             self.files += 1
             self._touch(Read, place, recursive and place.names is None, handed)
+            survey = self.survey_of(place)
+            if survey and not (recursive or self.frame.remote or self.keys.get("summary")):
+                self.surveys.append(survey)
             for name in place.names or ():
                 if recursive or looks_secret(name):
                     for below in _below(place, name):
                         self._touch(Read, below, False)
+
+    def survey_of(self, place: ShellPath) -> Survey | None:
+        """The files that reading a place opens without naming them."""
+        if isinstance(place.found, FolderSearch):
+            return place.found.given_to(self.opens or ByName(), self.search is not None)
+        if place.found or place.unknown or not (self.search or place.whole):
+            return place.found
+        selection, follows_links, rewrite = self.search or (Selection(), False, None)
+        folder = self.frame.state.folders[0] or ""
+        return FolderSearch(place.path, place.glob, selection, folder, follows_links, rewrite)
 
     def write(
         self, value: Value, *, recursive: bool = False, change: str = "write", own: bool = True

@@ -31,7 +31,7 @@ def redirect_input(
                 if earlier is not UNKNOWN:
                     text = earlier.text if earlier.known else ""
                     value = unknown(text + value.text, earlier.origin | value.origin)
-                call.frame.stdin = value
+                call.frame.stdin, call.frame.piped = value, redirect.operator == "<<"
             call.output = unknown(origin=call.output.origin | value.origin)
     call.files = 0
 

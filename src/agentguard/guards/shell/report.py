@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agentguard.core.actions import Action, Risk, Run
+from agentguard.core.decision import Finding
+from agentguard.guards.paths import PathSandbox
 from agentguard.guards.shell.state import ShellPath
+from agentguard.guards.shell.surveys.site import Site, Survey
 
 RANK: dict[Risk, int] = {
     "read_only": 0,
@@ -69,8 +72,15 @@ class SimpleCommand(Run):
     """It `discards` if one of these paths exists, as `git checkout NAME` does if NAME is a file."""
     telling: frozenset[int] = frozenset()
     """The positions of the words that make it more harmful than its program's plain form."""
+    surveys: tuple[Survey, ...] = ()
+    """What only the disk can tell, such as which files a search opens."""
     shows_environment: bool = False
     """It prints variables that it inherits, which may hold secrets."""
+
+    def objection_at(self, box: PathSandbox) -> Finding | None:
+        """For the path sandbox, when no gate is there to say more of the place."""
+        site = Site(box, box.root, self.confined)
+        return next(filter(None, (survey.objection(site) for survey in self.surveys)), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from agentguard.guards.shell.surveys.site import Survey
 from agentguard.guards.shell.tree import FunctionDefinition
 
 # Where a value came from, for the hazards that span several commands.
@@ -39,6 +40,8 @@ class ShellPath(NamedTuple):
     """It stands for what a search found under `path`: files of these names, where "" is any."""
     shallow: bool = False
     """The search did not go into subfolders."""
+    found: Survey | None = None
+    """What to look into if the files that it stands for are read."""
 
 
 class Value(NamedTuple):

@@ -29,6 +29,7 @@ _EFFECTS: dict[str, Any] = {
     | {"processes", "program", "commit"},
     "modules": str,
     **dict.fromkeys(("discards", "recursive", "inert", "here", "remote", "open_ended"), bool),
+    "summary": bool,
 }
 _CASE = _EFFECTS | {
     **dict.fromkeys(("flags", "also", "unless", "implies"), _WORDS),

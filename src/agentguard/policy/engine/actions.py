@@ -24,6 +24,7 @@ from agentguard.policy.engine.arguments import Argument, BadArgument, DeclaredAr
 
 if TYPE_CHECKING:
     from agentguard.guards.shell import CommandClassifier
+    from agentguard.guards.shell.surveys.site import Survey
 
 
 _UNKNOWN_SQL = Finding(
@@ -51,6 +52,8 @@ class CheckedAction:
     confined: bool = False
     remark: str = ""
     """Why the classifier does not find a command read-only."""
+    surveys: tuple[Survey, ...] = ()
+    """What is left to look up on the disk, such as the files that a search opens."""
     link: str | None = None
     """The link that leads to `paths`, if the path ends in one."""
     leads_to: str | None = None
@@ -74,7 +77,7 @@ class ActionResolver:
         guards: Sequence[Guard],
         start: str | None,
     ) -> None:
-        self._start = start or paths.root
+        self.start = start or paths.root
         self.paths = paths
         self.hosts = hosts
         self._make_shell = shell
@@ -100,7 +103,11 @@ class ActionResolver:
             actions += self.sql(text, tool.database)
         for category in tool.categories:
             actions.append(CheckedAction(Use(category), "use", category, []))
-        return arguments, actions or [CheckedAction(Use(), "use", None, [])]
+        actions = actions or [CheckedAction(Use(), "use", None, [])]
+        for command in _texts(tool.searches, "one command line", arguments):
+            for action in self.shell.classify(command).actions:
+                actions[0].surveys += getattr(action, "surveys", ())
+        return arguments, actions
 
     def action(self, action: Action, *, confined: bool = False) -> list[CheckedAction]:
         """The actions of one action: itself first, then whatever can be inferred from it."""
@@ -198,7 +205,7 @@ class ActionResolver:
                 # It may be the sandbox's own, so it is judged as `cd` to it would be.
                 folders[at] = self._path(Read(folder.target, inferred=True), True)
         actions += folders
-        root = self._start
+        root = self.start
         starts = [None if path == root else path for folder in folders for path in folder.paths]
         for cwd in starts or [None]:
             for command in _texts(tool.runs, "one command line", arguments):
@@ -206,8 +213,8 @@ class ActionResolver:
                 actions += self._command(run, run.confined)
 
     def _path(self, action: Read | Write, confined: bool) -> CheckedAction:
-        if self._start != self.paths.root and not action.unknown and action.path[:1] not in "~":
-            start = glob.escape(self._start) if action.glob else self._start
+        if self.start != self.paths.root and not action.unknown and action.path[:1] not in "~":
+            start = glob.escape(self.start) if action.glob else self.start
             action = replace(action, path=os.path.join(start, action.path))
         place = self.paths.locate(action)
         kind, category = ("read", "read") if isinstance(action, Read) else ("write", "file_write")
@@ -238,9 +245,10 @@ class ActionResolver:
     def _command(self, run: Run, confined: bool) -> list[CheckedAction]:
         checked = CheckedAction(run, "shell", "shell", [], confined=confined or run.confined)
         if run.inferred:
+            checked.surveys = getattr(run, "surveys", ())
             # Only the file system tells `git checkout FILE` from `git checkout BRANCH`.
             names = getattr(run, "discards_if_exists", ())
-            if any(os.path.lexists(os.path.join(self._start, name)) for name in names):
+            if any(os.path.lexists(os.path.join(self.start, name)) for name in names):
                 checked.action = replace(run, discards=True)
             finding = self.shell.judge(run, Context())
             # Running a program is the `shell` category's question. Not knowing which one is not.

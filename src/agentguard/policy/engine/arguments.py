@@ -105,6 +105,7 @@ class DeclaredArguments:
         self.runs, self.cwd = named("runs"), named("cwd")
         self.fetches, self.method, self.body = named("fetches"), named("method"), named("body")
         self.no_secrets, self.sql = named("no_secrets"), named("sql")
+        self.searches = named("searches")
         self.shell = cast(Dialect, spec.dialect if spec.dialect in get_args(Dialect) else "bash")
         self.database = None if spec.dialect == self.shell else spec.dialect
 

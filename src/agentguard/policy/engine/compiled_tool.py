@@ -12,7 +12,7 @@ from agentguard.policy.engine.limits import limits_of
 from agentguard.policy.engine.rules import names_tool
 from agentguard.policy.schema.settings import PolicySettings
 
-_ADDED_UP = ("reads", "writes", "runs", "fetches", "sql", "no_secrets")
+_ADDED_UP = ("reads", "writes", "runs", "fetches", "sql", "no_secrets", "searches")
 _CODES_OWN = ("cwd", "method", "body")
 _ONCE_TRUE = ("untrusted", "private", "recursive")
 

@@ -19,7 +19,15 @@ from agentguard.core.actions import Run, Write
 from agentguard.core.calls import Context, ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, refusal, settle
 from agentguard.core.text import quoted
-from agentguard.policy.engine import boundaries, confined_paths, deletions, flow, plans, secrets
+from agentguard.policy.engine import (
+    boundaries,
+    confined_paths,
+    deletions,
+    flow,
+    plans,
+    secrets,
+    surveys,
+)
 from agentguard.policy.engine.actions import CheckedAction, describe, is_whole_command
 from agentguard.policy.engine.arguments import BadArgument
 from agentguard.policy.engine.compiled import CompiledPolicy
@@ -166,6 +174,9 @@ class _Evaluator:
             findings = [*findings, closed]
         if findings and any(finding.verdict is DENY for finding in findings):
             return findings
+        if checked.surveys:
+            resolver = self.compiled.resolver
+            findings = [*surveys.objections(resolver, self.call.tool, checked, sets), *findings]
         if is_whole_command(checked) and not findings:
             return []
 

@@ -104,6 +104,7 @@ class ToolSettings(Section):
     fetches: Texts = ()
     sql: Texts = ()
     no_secrets: Texts = ()
+    searches: Texts = ()
     cwd: str | None = None
     method: str | None = None
     body: str | None = None

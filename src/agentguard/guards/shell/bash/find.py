@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
@@ -9,7 +10,10 @@ from agentguard.core.text import quoted
 from agentguard.guards.shell.bash.wrappers import fill
 from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
-from agentguard.guards.shell.state import ShellPath, Value, unknown
+from agentguard.guards.shell.state import UNKNOWN, ShellPath, Value, unknown
+from agentguard.guards.shell.surveys.find_tests import TAKEN, Found, Term
+from agentguard.guards.shell.surveys.folders import FolderSearch
+from agentguard.guards.shell.surveys.site import Rewrite, Survey
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _ACTIONS = (*_RUNS, "-delete", "-fprint", "-fprint0", "-fprintf", "-fls", "-files0-from", ";")
@@ -37,8 +41,13 @@ def handle_find(call: Invocation) -> None:
     prefix = starts.pop() if len(starts) == 1 and not starts & {"*", "?", "["} else ""
     for at, (name, values) in enumerate(terms):
         if name == "-delete" or name in _RUNS:
-            call.frame.walk.step(at)
-            found = Value("{}", False, prefix=prefix, places=_found(call, roots, terms[:at]))
+            call.frame.walk.step(len(terms))
+            found = Value(
+                "{}",
+                False,
+                prefix=prefix,
+                places=_found(call, roots, terms[:at], _tests(terms, {at})),
+            )
             if name == "-delete":
                 ROLES["delete"](call, found)
             else:
@@ -46,8 +55,11 @@ def handle_find(call: Invocation) -> None:
     call.output = unknown(origin=call.output.origin)
     if not any(name in _PLAIN_OUTPUT for name, _ in terms):
         printed = next((at for at, (name, _) in enumerate(terms) if "-print" in name), len(terms))
+        prints = {at for at, (name, _) in enumerate(terms) if name in ("-print", "-print0")}
         alternatives = any(name in ("-o", "-or", ",") for name, _ in terms)
-        places = _found(call, roots, terms if alternatives else terms[:printed])
+        places = _found(
+            call, roots, terms if alternatives else terms[:printed], _tests(terms, prints)
+        )
         call.output = call.output._replace(places=places)
 
 
@@ -110,13 +122,38 @@ def _ends_command(words: list[Value], at: int) -> bool:
     return words[at].text == ";" or (words[at].text == "+" and words[at - 1].text == "{}")
 
 
-def _found(call: Invocation, roots: list[Value], terms: list[_Term]) -> tuple[ShellPath, ...]:
+def _tests(terms: list[_Term], actions: set[int]) -> tuple[Term, ...]:
+    """The expression with the actions in question marked. With none, it prints what passes."""
+    tests = [
+        Term(TAKEN if at in actions else name, value.text if value.known else None, value.exact)
+        for at, (name, values) in enumerate(terms)
+        for value in values[:1] or [UNKNOWN]
+    ]
+    return tuple(tests) if actions else (Term("("), *tests, Term(")"), Term(TAKEN))
+
+
+def _search(
+    call: Invocation, root: Value, place: ShellPath, tests: tuple[Term, ...]
+) -> Survey | None:
+    if place.unknown:
+        return None
+    before = re.split(r" -(?:exec|ok|print)", call.source, maxsplit=1)[0]
+    after = call.source[len(before) :]
+    rewrite = Rewrite(before, "-not -name {}", "-not -path */{}/*", after)
+    follows = any(word.text in ("-L", "-follow") for word in call.words)
+    found = Found(tests, root.text if root.exact else None)
+    return FolderSearch(place.path, place.glob, found, "", follows, rewrite)
+
+
+def _found(
+    call: Invocation, roots: list[Value], terms: list[_Term], expression: tuple[Term, ...]
+) -> tuple[ShellPath, ...]:
     """What the tests so far let through: everything, files of some names, or just some files."""
-    names, also, broad = [], [], True
+    names, also, broad, passed_over = [], [], True, _pruned_group(terms)
     for at, (name, values) in enumerate(terms):
         negated = at > 0 and terms[at - 1][0] in ("!", "-not")
         # With nothing between `-prune` and the action, what is pruned is what is acted on.
-        pruned = at + 2 < len(terms) and terms[at + 1][0] == "-prune"
+        pruned = at in passed_over or (at + 2 < len(terms) and terms[at + 1][0] == "-prune")
         if name in ("-name", "-iname", "-path", "-ipath", "-wholename") and values:
             pattern = values[0].text.rpartition("/")[2]
             if not negated and values[0].text.strip("*"):
@@ -137,8 +174,25 @@ def _found(call: Invocation, roots: list[Value], terms: list[_Term]) -> tuple[Sh
     shallow = depths == [[Value("1")]]
     if shallow and narrowed:
         narrowed += tuple(dotted for name in narrowed for dotted in _with_dot(name))
-    places = (place for root in roots for place in call.places(root))
-    return tuple(place._replace(whole=broad, names=narrowed, shallow=shallow) for place in places)
+    return tuple(
+        place._replace(
+            whole=broad,
+            names=narrowed,
+            shallow=shallow,
+            found=_search(call, root, place, expression),
+        )
+        for root in roots
+        for place in call.places(root)
+    )
+
+
+def _pruned_group(terms: list[_Term]) -> range:
+    """The positions of the tests in `( a -o b ) -prune -o`."""
+    words = [name for name, _ in terms]
+    for end in range(len(words)):
+        if words[end : end + 3] == [")", "-prune", "-o"] and "(" in words[:end]:
+            return range(end - words[end::-1].index("("), end)
+    return range(0)
 
 
 def _with_dot(name: str) -> list[str]:

@@ -15,6 +15,8 @@ from agentguard.guards.shell.bash import (
     builtins,
     declarations,
     find,
+    git,
+    searches,
     sed,
     system,
     utilities,
@@ -50,10 +52,11 @@ _HANDLERS = by_name(
     declarations.handle_declare, declarations.handle_read, declarations.handle_unset,
     declarations.handle_let, find.handle_find, sed.handle_sed, utilities.handle_dd,
     utilities.handle_decode, utilities.handle_tr, utilities.handle_jq, utilities.handle_kill,
-    utilities.handle_nft, utilities.handle_git, utilities.handle_tar, utilities.handle_unzip,
+    utilities.handle_nft, git.handle_git, utilities.handle_tar, utilities.handle_unzip,
     utilities.handle_lookup, utilities.handle_kubectl, web.handle_curl, web.handle_wget,
     wrappers.handle_shell, wrappers.handle_env, wrappers.handle_xargs, launchers.cmd,
-    launchers.powershell, launchers.wsl,
+    launchers.powershell, launchers.wsl, searches.handle_diff, searches.handle_grep,
+    searches.handle_ripgrep, searches.handle_search,
 )  # fmt: skip
 
 

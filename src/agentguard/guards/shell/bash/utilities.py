@@ -13,10 +13,6 @@ from agentguard.guards.shell.state import PROCESSES, Value, unknown
 
 _DD_SETTINGS = "bs ibs obs cbs count skip seek iseek oseek conv iflag oflag status"
 _JQ_ENVIRONMENT = r"""\$ENV\b|(?<![\w.$"/-])(?:str)?env\b(?![":/-]|\.(?:json|ya?ml)$)"""
-_GIT_HELPER = (
-    r"(?i)(?:alias\.[^=]+|credential\.helper)=!"
-    r"|(?:core\.(?:pager|editor|sshcommand|fsmonitor)|pager\.\w+|diff\.external|sequence\.editor)="
-)
 
 
 def handle_dd(call: Invocation) -> None:
@@ -84,19 +80,6 @@ def handle_nft(call: Invocation) -> None:
     """Its commands may come on its input. Rules that follow a flush replace the old ones."""
     if re.search(r"\bflush\s+ruleset[\s;]*\Z", call.frame.stdin.text):
         call.destroys("shell.firewall")
-    apply_roles(call)
-
-
-def handle_git(call: Invocation) -> None:
-    """`-c` can define an alias, so the subcommand may be any other."""
-    if any("alias." in v.text.lower() or not v.exact for v in call.arguments.flags.get("-c", ())):
-        call.shape = call.shape._replace(vague=True)
-    for setting in call.arguments.flags.get("-c", ()):
-        if (found := re.match(_GIT_HELPER, setting.text)) and " " in setting.text:
-            ROLES["shell"](call, setting.after(found.end()))
-    if call.arguments.path == [("checkout",)] and not call.arguments.has("-b", "-B"):
-        places = (place for operand in call.arguments.operands for place in call.places(operand))
-        call.discards_if_exists += (place.path for place in places if not place.unknown)
     apply_roles(call)
 
 

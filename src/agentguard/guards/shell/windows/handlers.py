@@ -20,6 +20,8 @@ from agentguard.guards.shell.state import (
     origin_of,
     unknown,
 )
+from agentguard.guards.shell.surveys.folders import FolderSearch
+from agentguard.guards.shell.surveys.selections import Selection
 from agentguard.guards.shell.windows.places import SHARE
 
 
@@ -44,7 +46,8 @@ def entries(place: ShellPath, name: str, recursive: bool) -> ShellPath:
     folder = place.path if place.glob else escape(place.path)
     every = name in ("*", "*.*")
     below = f"**/{name}" if recursive and not every else name
-    return ShellPath(posixpath.join(folder, below), glob=True, whole=recursive and every)
+    found = FolderSearch(folder or ".", True, Selection()) if recursive and every else None
+    return ShellPath(posixpath.join(folder, below), glob=True, whole=bool(found), found=found)
 
 
 def at_any_depth(call: Invocation, path: Value) -> Value:
@@ -55,6 +58,8 @@ def at_any_depth(call: Invocation, path: Value) -> Value:
         if name.strip("*.") and name != "~" and not (place.unknown or SHARE.match(place.path)):
             name = name if place.glob else escape(name)
             found.append(entries(place._replace(path=folder), name, True))
+        elif not name.strip("*.") and place.glob:
+            place = place._replace(found=FolderSearch(folder or ".", True, Selection()))
         found.append(place)
     return path._replace(places=tuple(found))
 

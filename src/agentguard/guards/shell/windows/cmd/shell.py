@@ -9,6 +9,7 @@ from agentguard.guards.shell.invocation import Invocation, ShellFrame, by_name
 from agentguard.guards.shell.programs import Catalog
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import NUMBER, UNKNOWN, Value, origin_of, unknown
+from agentguard.guards.shell.surveys.folders import LocalProgram
 from agentguard.guards.shell.tree import Computed, Node, Part, Substitution, Text, Variable, Word
 from agentguard.guards.shell.windows import values
 from agentguard.guards.shell.windows.cmd import reader
@@ -77,6 +78,8 @@ class Cmd(WindowsShell):
 
     def examine(self, call: Invocation) -> None:
         super().examine(call)
+        if call.risk == "read_only" and call.words[0].text.isalnum() and not self.is_builtin(call):
+            call.surveys += (LocalProgram(f or "", call.name) for f in call.frame.state.folders)
         if call.words[0].text == "%0" and call.frame.forks:
             call.destroys("shell.fork_bomb")
 
