@@ -1,7 +1,11 @@
+import pytest
 from click.testing import CliRunner
 
 from agentguard.cli import main
+from agentguard.confine.cures import bubblewrap_cures
 from tests.confine.world import backend_named
+
+APPARMOR = "proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 
 
 def doctor(*words):
@@ -34,3 +38,21 @@ def test_a_back_end_that_leaks_fails_its_trial(tmp_path, monkeypatch):
     monkeypatch.setattr(backend, "_restrict", lambda *_: None)
     result = doctor("--workspace", tmp_path)
     assert result.exit_code == 1 and "FAILED stops reads outside it" in result.output
+
+
+@pytest.mark.parametrize(
+    ("files", "told", "not_told"),
+    [
+        ({APPARMOR: "1\n"}, "profile bwrap /opt/bwrap flags=(unconfined)", "docker"),
+        ({".dockerenv": ""}, "systempaths=unconfined", "sysctl"),
+        ({APPARMOR: "1\n", "run/.containerenv": ""}, "userns=0", "apparmor_parser"),
+        ({APPARMOR: "0\n", "proc/sys/user/max_user_namespaces": "0\n"}, "= 15000", "AppArmor"),
+    ],
+)
+def test_the_cure_fits_the_machine(tmp_path, monkeypatch, files, told, not_told):
+    monkeypatch.delenv("container", raising=False)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    said = "\n".join(bubblewrap_cures("/opt/bwrap", tmp_path))
+    assert told in said and not_told not in said

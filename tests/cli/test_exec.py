@@ -85,3 +85,23 @@ def test_bubblewrap_does_not_outlive_a_killed_parent(monkeypatch):
             process.stdout.readline()
             process.kill()
         until(lambda: not running(world.marker))
+
+
+def test_a_session_lasts_from_one_process_to_the_next_and_then_ends(monkeypatch):
+    with make_world("bubblewrap", "same", monkeypatch) as world:
+        session, token = ("--session", world.marker), "ghp_" + "aB3dE6gH9" * 4
+        world.write({"sub/token": token})
+        line = f"cd sub; cp token /tmp; (exec -a late-{world.marker} sleep 60) & exit 3"
+        try:
+            first = start(world, *session, "--cwd-file", world.top / "cwd", "-c", line)
+            assert "Still running" in first.communicate()[1] and first.returncode == 3
+            assert (world.top / "cwd").read_text() == f"{world.workspace}/sub"
+            out, _ = start(world, *session, "-c", "cat - /tmp/token").communicate("typed ")
+            assert out.startswith("typed [REDACTED") and running(f"late-{world.marker}")
+            with start(world, *session, "-c", "echo; exec -a $0-cut-short sleep 60") as killed:
+                killed.stdout.readline()
+                killed.kill()
+            until(lambda: not running("bash-cut-short"))
+        finally:
+            start(world, *session, "--end").communicate()
+        until(lambda: not running(world.marker))

@@ -218,13 +218,14 @@ def test_a_partial_clone_and_plain_settings_are_kept(repository):
 
 
 @pytest.mark.parametrize("part", ["workspace/part", "linked"])
-def test_a_repository_outside_the_workspace_is_explained(repository, part):
+def test_a_repository_that_is_kept_outside_is_explained(repository, part):
     repository.write({"part/file": ""})
     repository.ok("git add -A && git commit -qm one")
     git(repository, "worktree", "add", "-q", "../linked")
     keys = {"workspace": str(repository.top / part)}
     script = "echo x > new && git add new && git commit -qm two"
-    assert "`paths.roots`" in repository.run(script, policy=repository.policy(**keys)).notes[0]
+    apart = repository.policy(**keys, paths={"outside": "deny"})
+    assert "`paths.roots`" in repository.run(script, policy=apart).notes[0]
     advised = repository.policy(**keys, paths={"roots": [str(repository.workspace)]})
     repository.ok(script, policy=advised)
 
@@ -318,16 +319,39 @@ def test_a_sessions_own_deny_rules_reach_the_kernel(mounts):
     assert mounts.run("cat a b c", session=gate.current_session).stdout == "abc"
 
 
-def test_a_file_replaced_from_outside_during_a_run_is_a_stated_limit(mounts):
-    mounts.write({".env": "old", "../outside/saved": "new"})
+def test_a_file_replaced_from_outside_during_a_run_is_protected_again(mounts):
+    mounts.write({".env": "old", ".envrc": "old", "../outside/a": "new", "../outside/b": "new"})
 
     def save():
         until((mounts.workspace / "started").exists)
-        (mounts.outside / "saved").rename(mounts.workspace / ".env")
+        (mounts.outside / "a").rename(mounts.workspace / ".env")
+        (mounts.outside / "b").rename(mounts.workspace / ".envrc")
+        mounts.write({"saved": ""})
 
     threading.Thread(target=save).start()
-    assert mounts.ok("touch started; until cat .env; do sleep 0.02; done") == "new"
-    assert mounts.run("cat .env").stdout == ""
+    wait = "until test -e saved -a -c .env -a ! -w .envrc; do sleep 0.02; done"
+    assert mounts.run(f"touch started; {wait}; echo x >> .envrc; cat .env .envrc").stdout == "new"
+
+
+def test_a_command_is_ended_if_that_cannot_be_done(mounts):
+    mounts.write({".ssh/key": "old", "../outside/new/key": "new"})
+
+    def save():
+        until((mounts.workspace / "started").exists)
+        (mounts.workspace / ".ssh/key").unlink()
+        (mounts.outside / "new").rename(mounts.workspace / ".ssh")
+
+    threading.Thread(target=save).start()
+    result = mounts.run("touch started; sleep 60")
+    assert result.returncode and "was replaced" in result.notes[0]
+
+
+def test_a_bare_repository_cannot_be_made_to_run_anything(repository):
+    assert repository.run("git init -q --bare plain; git clone -q --bare . copy").notes == ()
+    plant = "git -C plain config core.fsmonitor x; echo x > copy/hooks/post-update"
+    assert len(repository.run(plant).notes) == 2
+    assert not {"plain/config", "copy/hooks"} & {p[10:] for p in repository.listing()}
+    assert repository.ok("rm -r plain copy") == ""
 
 
 def test_a_workspace_that_is_a_link_has_both_names(world):

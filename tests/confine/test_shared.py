@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -11,6 +12,7 @@ import pytest
 
 from agentguard import confine
 from agentguard.confine import shared, system
+from agentguard.confine.tree import ProcessGroup
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
 from tests.confine.world import SYSTEM_PYTHON, running, until
@@ -151,6 +153,28 @@ def test_it_ends_when_its_program_is_killed(mounts):
     until(lambda: not running(mounts.marker) and not files_named(mounts.marker))
 
 
+def test_only_the_sandboxes_own_processes_are_ever_signalled(world, start):
+    with subprocess.Popen(["sleep", "60"]) as neighbour:
+        session, run = start(world)
+        with session:
+            run(linger(world))
+            with pytest.raises(subprocess.TimeoutExpired):
+                run("sleep 60", timeout=0.1)
+        alive = neighbour.poll() is None
+        neighbour.kill()
+    assert alive and not running(world.marker)
+
+
+def test_a_process_that_has_been_collected_is_not_signalled(monkeypatch):
+    process = subprocess.Popen(["true"], start_new_session=True)
+    group, sent = ProcessGroup(process), []
+    monkeypatch.setattr(os, "killpg", lambda *arguments: sent.append(arguments))
+    until(group.has_ended)
+    group.kill()  # Its id is still its own, and so is its group's.
+    group.kill()
+    assert sent == [(process.pid, signal.SIGKILL)]
+
+
 def test_a_timeout_ends_only_its_own_processes(mounts, start):
     _, run = start(mounts)
     run(linger(mounts))
@@ -188,8 +212,10 @@ def test_a_secret_that_appears_is_kept_from_a_server(mounts, start):
     _, run = start(mounts)
     run(f"{SERVE} 2>/dev/null & {FETCH}")
     (mounts.outside / "saved").rename(mounts.workspace / ".env")
-    notes_until(run, "`.env` is protected, and has changed")
-    assert run("curl -s http://localhost:8765/.env").stdout == ""
+    (mounts.workspace / "new.key").write_text("secret")
+    fetch = "curl -s http://localhost:8765/.env http://localhost:8765/new.key"
+    until(lambda: "secret" not in run(fetch).stdout)
+    assert run(f"git init -q; sleep 0.6; {FETCH}").returncode == 0
 
 
 def test_a_background_process_keeps_its_proxy(mounts, start, site):

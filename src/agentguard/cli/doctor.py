@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 import click
 
 from agentguard.cli.common.options import load_policy, policy_option, workspace_option
 from agentguard.core.text import printable
+from agentguard.guards.paths.resolve import within
 
 
 @click.command()
@@ -21,13 +23,19 @@ def command(policy: str | None, workspace: str | None) -> None:
     # Here, so that `agentguard --help` need not load them.
     from agentguard import confine
     from agentguard.confine.backend import GAPS
+    from agentguard.confine.cures import bubblewrap_cures
     from agentguard.confine.selection import backends
     from agentguard.confine.self_test import self_test
+    from agentguard.confine.supervise import system_program
 
     loaded, broken = load_policy(policy, workspace), False
     for backend in backends():
         if fault := backend.fault():
-            click.echo(f"{backend.name}: not available. {printable(fault)}\n")
+            cures = (
+                bubblewrap_cures(system_program("bwrap")) if backend.name == "bubblewrap" else []
+            )
+            lines = [f"{backend.name}: not available. {printable(fault)}", *cures]
+            click.echo("\n".join(lines) + "\n")
             continue
         results = self_test(backend)
         held = all(results.values())
@@ -46,4 +54,9 @@ def command(policy: str | None, workspace: str | None) -> None:
     decision = confine.check(policy=loaded)
     subject = f"The policy {policy}" if policy else "The default policy"
     click.echo(printable(f"{subject}, in {loaded.workspace}: {decision.reason}"))
+    if within(os.path.realpath(confine.__file__), [os.path.realpath(loaded.workspace)]):
+        click.echo(
+            "agentguard is installed inside the workspace, where a command can change it."
+            " Install it elsewhere, as with `uv tool install` or `pipx install`."
+        )
     sys.exit(0 if decision.allowed and not broken else 1)

@@ -15,7 +15,8 @@ from agentguard.policy.schema.confine import ConfineSettings, Gap
 if TYPE_CHECKING:
     from agentguard.confine.layout import Layout
     from agentguard.confine.supervise import Job
-    from agentguard.confine.tree import ProcessGroup
+    from agentguard.confine.tree import ProcessTree
+    from agentguard.confine.upkeep import Upkeep
 
 GAPS: dict[Gap, str] = {
     "protected_files": "hide protected files that lie inside the workspace",
@@ -38,13 +39,14 @@ class NetworkAccess(Protocol):
 
 
 class Started(NamedTuple):
-    tree: ProcessGroup
+    tree: ProcessTree
     watched: Mapping[int, Callable[[], bool]]
     """Descriptors that the back end must answer on while the command runs."""
     sought: Callable[[], Sequence[str]] = tuple
     """Afterwards, the hidden files that the command has tried to reach, as far as is known."""
-    unwatched: Sequence[str] = ()
-    """Hidden files that it could try without that being known."""
+    linked: Sequence[str] = ()
+    """Those of which that can be known, since it sees them as links."""
+    upkeep: Upkeep | None = None
 
 
 class Backend(Protocol):

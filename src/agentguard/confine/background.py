@@ -5,37 +5,38 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from agentguard.confine import keeper, shared
 from agentguard.confine.created_paths import CreatedPathCleaner
 from agentguard.confine.explain import listed
-from agentguard.confine.layout import Layout, LayoutBuilder
+from agentguard.confine.layout import LayoutBuilder
 from agentguard.confine.supervise import SandboxHandles, limit_passed
-from agentguard.confine.tree import ProcessGroup
+from agentguard.confine.tree import ProcessTree
+from agentguard.confine.upkeep import Upkeep
 from agentguard.core.text import printable, quoted
-from agentguard.guards.paths.names import DEPENDENCIES
 from agentguard.policy.schema.confine import ConfineSettings
 
 TICK = 0.25
 
 
 class BackgroundProcesses:
-    """Holds them to the limits, and ends them when their mounts no longer fit the workspace."""
+    """Holds them to the limits, and keeps their mounts in step with the workspace."""
 
     def __init__(
         self,
-        tree: ProcessGroup,
+        tree: ProcessTree,
+        upkeep: Upkeep,
         sandbox: SandboxHandles,
         settings: ConfineSettings,
         builder: LayoutBuilder,
-        layout: Layout,
         cleaner: CreatedPathCleaner,
     ) -> None:
-        self._tree, self._sandbox, self._settings = tree, sandbox, settings
-        self._builder, self._layout, self._cleaner = builder, layout, cleaner
-        self._known = self._protected_now()
+        self._tree, self._upkeep, self._sandbox = tree, upkeep, sandbox
+        self._settings, self._builder = settings, builder
+        self._cleaner = cleaner
+        upkeep.add(builder.scanner.scan()[0])  # What the command has made, its server may use.
+        self._planted: set[str] = set()
         self._ending = threading.Event()
 
     def start(self, stack: ExitStack, refusals: list[str]) -> None:
@@ -70,25 +71,15 @@ class BackgroundProcesses:
     def _reason_to_end(self) -> str | None:
         if limit := limit_passed(self._tree, self._settings):
             return f"they passed `confine.{limit}` = {getattr(self._settings, limit):g}."
-        for path, stamp in self._protected_now().items():
-            if self._known.get(path) != stamp:
-                shown = quoted(os.path.relpath(path, self._layout.workspace))
-                return f"{shown} is protected, and has changed since they began. Start them again."
+        # Covered first, so that what the cleaner finds harmless stays so.
+        self._upkeep.add(self._builder.scanner.scan()[0], cover=True)
+        path = self._upkeep.failure(self._tree)
+        # Seen twice, since a command such as `git worktree add` may be half-way through.
+        earlier, self._planted = self._planted, set(self._cleaner.planted())
+        if path := path or min(earlier & self._planted, default=None):
+            shown = quoted(os.path.relpath(path, self._builder.paths.root))
+            return f"{shown} is protected, and has changed since they began. Start them again."
         return None
-
-    def _protected_now(self) -> Mapping[str, tuple[int, int]]:
-        """A mount is lost when its file is replaced, and a new file has none."""
-        stamps, own = {}, self._builder.paths.protected_files
-        for path, entry in self._builder.scanner.scan()[0].items():
-            installed = entry.access == "none" and not DEPENDENCIES.isdisjoint(path.split("/"))
-            if entry.around == "none" or entry.kind == "socket" or entry.access == "write":
-                continue
-            if not installed and not path.startswith(own):
-                with suppress(OSError):
-                    status = os.lstat(path)
-                    covered = entry.kind == "folder" and path in self._layout.protected
-                    stamps[path] = (status.st_ino, 0 if covered else status.st_ctime_ns)
-        return stamps
 
     def _note(self, line: str) -> None:
         keeper.leave_note(self._sandbox.folder, f"{printable(line)}\n")

@@ -21,6 +21,7 @@ from agentguard.confine.masks import GIT_CONFIG, Masks
 from agentguard.confine.supervise import MEGABYTE, Job, discard, system_program
 from agentguard.confine.system import PRIVATE_HOME, SYSTEM, held, script_runner
 from agentguard.confine.tree import ProcessTree
+from agentguard.confine.upkeep import Upkeep
 from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
@@ -147,7 +148,7 @@ class Bubblewrap:
     def start(
         self, job: Job, layout: Layout, network: NetworkAccess | None, stack: ExitStack
     ) -> Started:
-        sandbox, argv = job.sandbox, job.argv()
+        sandbox, argv, upkeep = job.sandbox, job.argv(), Upkeep(layout)
         real_tmp = within("/tmp", [*layout.readable, *layout.writable])
         environment = {"HOME": PRIVATE_HOME, "TMPDIR": PRIVATE_HOME if real_tmp else "/tmp"}
         environment |= job.env
@@ -162,7 +163,7 @@ class Bubblewrap:
             masks, size = Masks(layout, stack), job.settings.max_memory_mb * MEGABYTE
             bind = passed.bind if self._descriptors else _by_name
             options = self.options(layout, masks, size, bind, sandbox.folder if sandbox else None)
-            reads = HiddenReads(masks.devices, self._tmpfs(MEGABYTE), stack)
+            reads = HiddenReads(masks.linkable, self._tmpfs(MEGABYTE), stack)
             options = [*reads.options, *options, *_home(job, layout, masks, passed)]
             options += ["--chdir", job.cwd, "--seccomp", passed.file(seccomp.for_namespaces())]
             # Not as bubblewrap's own environment, where LD_PRELOAD would run unconfined.
@@ -185,7 +186,7 @@ class Bubblewrap:
             except BaseException:
                 discard(process)
                 raise
-        return Started(tree, {}, reads.sought, masks.lookalikes)
+        return Started(tree, {}, reads.sought, reads.paths, upkeep)
 
     def _tmpfs(self, size: int) -> list[str]:
         return ["--size", str(size), "--tmpfs"] if self._sizes else ["--tmpfs"]

@@ -39,6 +39,11 @@ def layout_builder(session: Session) -> LayoutBuilder:
 
 
 def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> PathLimits:
+    # Under Landlock, taking in the repository would open its settings and hooks too.
+    can_protect = (
+        "read_only_files" in policy.confine.accept_gaps
+        or working_backend(policy.confine).name == "bubblewrap"
+    )
     return PathLimits(
         readable=policy.confine.readable,
         deny=policy.paths.deny,
@@ -47,9 +52,7 @@ def _limits(policy: Policy, denials: tuple[tuple[str, str], ...]) -> PathLimits:
         no_writes=(*policy.paths.read_only, *(p for kind, p in denials if kind == "write")),
         workspace=policy.workspace,
         expose=policy.confine.expose,
-        # Under Landlock that would open the repository's settings and hooks too.
-        share_repository="read_only_files" in policy.confine.accept_gaps
-        or working_backend(policy.confine).name == "bubblewrap",
+        share_repository=policy.paths.outside != "deny" and can_protect,
     )
 
 

@@ -18,7 +18,7 @@ from itertools import count
 
 from agentguard.confine.layout import LayoutBuilder
 from agentguard.confine.scan import ProtectedPath
-from agentguard.confine.system import held
+from agentguard.confine.system import held, read_regular
 from agentguard.core.text import quoted
 from agentguard.guards.paths.resolve import within
 
@@ -103,6 +103,7 @@ class CreatedPathCleaner:
 
     def __init__(self, builder: LayoutBuilder, before: Mapping[str, ProtectedPath]) -> None:
         self._builder, self._before = builder, before
+        self._bare = {path: _stamp(path) for path in _bare_settings(builder)}
         inside = {path: entry for path, entry in before.items() if entry.around == "write"}
         self._links = {
             path: _target(path) for path, entry in inside.items() if entry.kind == "link"
@@ -112,6 +113,9 @@ class CreatedPathCleaner:
 
     def clean(self) -> list[str]:
         """Says what was done."""
+        return _undo(self.planted(), self._links, self._builder.paths.root)
+
+    def planted(self) -> list[str]:
         before, after = self._before, _scan_after(self._builder, self._before)
         changed = [link for link, target in self._links.items() if _target(link) != target]
         created = [
@@ -121,14 +125,40 @@ class CreatedPathCleaner:
             if entry.around == "write" and not self._moved_along(path, entry)
             if _matters(self._builder, path, entry)
         ]
-        paths = (*created, *_hidden_repositories(before, after), *changed)
-        return _undo(paths, self._links, self._builder.paths.root)
+        bare = (p for p in _bare_settings(self._builder) if _stamp(p) != self._bare.get(p))
+        active = (path for path in bare if _is_active(path, self._builder))
+        return [*created, *_hidden_repositories(before, after), *active, *changed]
 
     def _moved_along(self, path: str, entry: ProtectedPath) -> bool:
         """Untouched, in a folder that was renamed: from outside, or through Landlock's gap."""
         stamp = _stamp(path) if entry.kind != "link" else None
         old = self._stamps.get(stamp) if stamp else None
         return old is not None and os.path.basename(old) == os.path.basename(path)
+
+
+def _bare_settings(builder: LayoutBuilder) -> Iterator[str]:
+    """No name marks a bare repository, yet git obeys these as soon as it is run inside one."""
+    for folder in builder.scanner.bare_repositories():
+        for name in ("config", "config.worktree", "commondir", "hooks"):
+            if os.path.lexists(path := f"{folder}/{name}"):
+                yield path
+
+
+def _is_active(path: str, builder: LayoutBuilder) -> bool:
+    """Whether a bare repository's file may make git run something. An exception lifts this."""
+    folder, name = os.path.split(path)
+    if (
+        builder.paths.access(f"{folder}/.git/{name}/{'x' * (name == 'hooks')}".rstrip("/"))
+        != "read"
+    ):
+        return False
+    with suppress(OSError, ValueError):
+        if name == "hooks" and not os.path.islink(path):
+            return not _inert(path, ())
+        if name == "config" and os.lstat(path).st_nlink == 1:
+            text = read_regular(path, _MAX_CONFIG).decode()
+            return len(text.encode()) == _MAX_CONFIG or not _inert_config(text)
+    return True
 
 
 def _stamp(path: str) -> tuple[int, int, int] | None:

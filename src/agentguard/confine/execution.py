@@ -6,12 +6,14 @@ import errno
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentguard.confine import created_paths, explain, shared
-from agentguard.confine.backend import Backend
+from agentguard.confine.backend import Backend, Started
 from agentguard.confine.background import BackgroundProcesses
 from agentguard.confine.confined import layout_builder, require_enforceable, uses_proxy
+from agentguard.confine.git_notes import GitWatch
 from agentguard.confine.layout import Layout
 from agentguard.confine.relay import Relay, relay_streams
 from agentguard.confine.shell_state import ShellRecorder, is_recorded
@@ -47,6 +49,7 @@ def run_confined(
         layout = builder.layout(before)
         require_enforceable(session, backend, layout)
         cleaner = created_paths.CreatedPathCleaner(builder, before)
+        git = GitWatch(job.cwd, layout)
 
         # 2. Start it, with its sandbox, its proxy and the filter on its output.
         with _refusing_on_failure(backend):
@@ -67,7 +70,7 @@ def run_confined(
 
         # 3. Watch it to its end, and undo what no mount could prevent.
         try:
-            outcome = supervise(job, started.tree, started.watched)
+            outcome = supervise(job, started.tree, started.watched, partial(_holds, started))
         finally:
             undone = cleaner.clean()
         outcome = outcome._replace(
@@ -85,18 +88,23 @@ def run_confined(
         notes += refused
         if not outcome.cause:
             facts = explain.RunFacts(
-                backend.name, bool(proxy), bool(refused), started.sought(), started.unwatched
+                backend.name, bool(proxy), bool(refused), started.sought(), started.linked
             )
             notes += explain.likely_causes(job, seen, layout, facts)
-        notes += (*undone, *explain.background_note(job, outcome))
+        notes += (*undone, *git.notes(started.linked), *explain.background_note(job, outcome))
 
         # 5. Hand over what it has left running, with all that protects the workspace from it.
-        if outcome.background and job.sandbox and job.sandbox.namespaces:
+        if outcome.background and job.sandbox and started.upkeep:
             refused.clear()
-            BackgroundProcesses(
-                started.tree, job.sandbox, job.settings, builder, layout, cleaner
-            ).start(stack.pop_all(), refused)
+            left = BackgroundProcesses(
+                started.tree, started.upkeep, job.sandbox, job.settings, builder, cleaner
+            )
+            left.start(stack.pop_all(), refused)
     return outcome
+
+
+def _holds(started: Started) -> bool:
+    return not (started.upkeep and started.upkeep.failure(started.tree))
 
 
 def _require_start(job: Job, layout: Layout) -> None:

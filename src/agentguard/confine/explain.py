@@ -14,6 +14,7 @@ from agentguard.confine import hidden_reads
 from agentguard.confine.layout import Layout
 from agentguard.confine.supervise import ExitResult, Job
 from agentguard.confine.system import PRIVATE_HOME, sandboxes_folder
+from agentguard.core.actions import Run
 from agentguard.core.text import quoted
 from agentguard.guards.paths.resolve import within
 
@@ -39,6 +40,8 @@ _WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"
 def limit_note(job: Job, outcome: ExitResult) -> list[str]:
     if outcome.cause in (None, "stopped", "timeout"):
         return []
+    if outcome.cause == "unprotected":
+        return ["The command was ended, as a protected path was replaced meanwhile. Run it again."]
     value = getattr(job.settings, str(outcome.cause))
     return [f"The command was ended for passing its limit, `confine.{outcome.cause}` = {value:g}."]
 
@@ -48,7 +51,7 @@ class RunFacts(NamedTuple):
     has_proxy: bool
     proxy_refused: bool
     sought: Sequence[str]
-    unwatched: Sequence[str]
+    linked: Sequence[str]
 
 
 def background_note(job: Job, outcome: ExitResult) -> list[str]:
@@ -78,9 +81,8 @@ def likely_causes(job: Job, outcome: ExitResult, layout: Layout, facts: RunFacts
     causes = list(dict.fromkeys(notes.values()))[:_MAX_NOTES]
     sought = [path for path in facts.sought if notes.get(path) not in causes]
     causes += _about_hidden(layout, sought, "and the command looked for it")
-    if outcome.returncode:  # A loader may pass over a file that it cannot open.
-        nearby = [p for p in facts.unwatched if _is_settings_of(job.cwd, p) and p not in notes]
-        causes += _about_hidden(layout, nearby, "in case the command needed it")
+    guessed = (path for path in _maybe_sought(job, layout, facts) if path not in notes)
+    causes += _about_hidden(layout, list(guessed), "in case the command needed it")
     if text.startswith("bwrap: ") and outcome.returncode == 1:
         return ["The sandbox itself may have failed to start. Tell the operator."]
     if "not a git repository" in text:
@@ -118,9 +120,26 @@ def _about_hidden(layout: Layout, paths: Sequence[str], remark: str) -> list[str
     return [f"{names[0]} {_HIDDEN}, {remark}.{others} {_EXPOSE}"]
 
 
-def _is_settings_of(cwd: str, path: str) -> bool:
-    folder, name = os.path.split(path)
-    return ".env" in name and within(cwd, [folder])
+def _maybe_sought(job: Job, layout: Layout, facts: RunFacts) -> Iterator[str]:
+    """A look for a hidden folder, or for a file that git tracks, leaves no trace."""
+    if facts.backend != "bubblewrap":
+        return
+    line = job.command if isinstance(job.command, str) else " ".join(job.command)
+    words = set(re.split(r"""[\s/'"=;|&<>()]+""", line))
+    for path, entry in layout.protected.items():
+        if entry.access == "none" and entry.kind != "socket" and path not in facts.linked:
+            folder, name = os.path.split(path)
+            if name in words and path not in layout.filtered:
+                yield path
+            elif "env" in name.split(".") and within(job.cwd, [folder]) and _runs_code(line):
+                yield path  # A loader passes over it, so that even a success may be a wrong one.
+
+
+def _runs_code(line: str) -> bool:
+    from agentguard.guards.shell import CommandClassifier  # It is slow to import.
+
+    actions = CommandClassifier().infer(Run(line))
+    return any(isinstance(a, Run) and a.risk in ("executes", "unknown") for a in actions)
 
 
 def _about_paths(

@@ -20,6 +20,7 @@ from agentguard.confine.system import agent_can_redirect, read_regular
 _CARRIED = re.compile(
     r"(user|author|committer)\.(name|email|useconfigonly)|init\.defaultbranch|pull\.(rebase|ff)"
     r"|core\.(autocrlf|eol|safecrlf|hookspath)|hook\..+\.(command|event|enabled)"
+    r"|filter\.lfs\.(clean|smudge|process|required)|safe\.directory|merge\.conflictstyle"
 )
 _INCLUDE = re.compile(r"include\.path|includeif\.(.+)\.path")
 _MAX_DEPTH = 10  # as git's own

@@ -22,7 +22,7 @@ from agentguard.confine.toolchains import (
     toolchain_paths,
     toolchain_variables,
 )
-from agentguard.core.decision import Verdict, refusal
+from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.hard_links import HardLinks, files_at
@@ -93,7 +93,9 @@ class LayoutBuilder:
         repository = repository_of(paths.root)
         self.git_dir, listed = None, [absolute(path, paths.root) for path in limits.readable]
         """The repository's git folder, if it is taken in from outside the roots."""
-        if limits.share_repository and repository and self._may_share(repository.common_dir):
+        sharing = [repository.common_dir] if repository and limits.share_repository else []
+        self._in_repository = PathSandbox(paths.root, read_only_roots=sharing, deny=limits.deny)
+        if repository and sharing and self._may_share(repository.common_dir):
             self.git_dir = repository.common_dir
             self._roots += (self.git_dir,)
             if repository.top != paths.root:  # Else `git add -A` would commit the loss of the rest.
@@ -189,7 +191,7 @@ class LayoutBuilder:
 
     def _may_share(self, git_dir: str) -> bool:
         known = within(git_dir, (*self._roots, *self.paths.read_only_roots))
-        return not known and self.paths.check(f"{git_dir}/HEAD").verdict != Verdict.DENY
+        return not known and self._in_repository.check(f"{git_dir}/HEAD").allowed
 
     def _is_fixed(self, path: str) -> bool:
         return not agent_can_redirect(path, self.writable)
@@ -262,7 +264,8 @@ class LayoutBuilder:
         if self.git_dir and within(path, [self.git_dir]):
             # As if it lay in the workspace: a bare repository's `config` has no telling name.
             access = self._judge(f"{self.paths.root}/.git{path.removeprefix(self.git_dir)}", "file")
-            if self.paths.check(path).verdict == Verdict.DENY:
+            own = within(path, self.paths.protected_files)
+            if own or self._in_repository.check(path).rule == "path.denied":
                 access = "none"
         elif access == "none" and self._read_only and self._only_listed(path):
             access = self._beyond.access(path)

@@ -8,6 +8,7 @@ import struct
 import tempfile
 import time
 from contextlib import ExitStack, suppress
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -30,8 +31,8 @@ class Masks:
         self._settled: set[tuple[str, int]] = set()
         self._indexes: dict[str, Index] = {}
         self._names = count()
-        self.devices: list[str] = []
-        """The files that are masked by a device."""
+        self.linkable: list[str] = []
+        """The files that are masked by a device, and may as well be by a link."""
         self.lookalikes: list[str] = []
         """Those that git tracks, and are masked by a closed file of the same size and time."""
         self.npm_settings = b""
@@ -55,7 +56,8 @@ class Masks:
                 if within(self._layout.workspace, [os.path.dirname(path)]):
                     self.npm_settings += safe + b"\n" if safe else b""
         if not repository:
-            self.devices.append(path)
+            if not _may_be_unignored(path):  # Else `git add -A` would take the link for the file.
+                self.linkable.append(path)
             return "/dev/null"
         # A device in place of a tracked file would stop `git commit -a` and `git stash`.
         real = os.lstat(path)
@@ -113,3 +115,17 @@ class Masks:
     @cached_property
     def _folder(self) -> str:
         return self._stack.enter_context(tempfile.TemporaryDirectory(prefix="agentguard-"))
+
+
+def _may_be_unignored(path: str) -> bool:
+    """Whether a `!` line may overrule the one by which git is told to pass a hidden file by."""
+    repository = repository_at(os.path.dirname(path))
+    for folder in Path(path).parents if repository else ():
+        with suppress(OSError):
+            lines = os.fsdecode(read_regular(f"{folder}/.gitignore")).splitlines()
+            names = (line[1:].strip().rpartition("/")[2] for line in lines if line[:1] == "!")
+            if any(fnmatchcase(os.path.basename(path), name) for name in names):
+                return True
+        if repository and str(folder) == repository.top:
+            break
+    return False

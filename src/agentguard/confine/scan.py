@@ -76,6 +76,11 @@ class ProtectedPathScanner:
         with self._lock:
             return sorted(self._environments)
 
+    def bare_repositories(self) -> list[str]:
+        """The writable folders that git would take for one, as of the last scan."""
+        with self._lock:
+            return sorted(self._bare)
+
     def _forget_all(self) -> None:
         self._folders = {top: _Folder(access, frozenset()) for top, access in self._tops.items()}
         self._stamps: dict[str, Stamp | None] = dict.fromkeys(self._tops)
@@ -85,6 +90,7 @@ class ProtectedPathScanner:
         self._protected: dict[str, dict[str, ProtectedPath]] = {}
         self._repositories: set[str] = set()
         self._environments: set[str] = set()
+        self._bare: set[str] = set()
 
     def _changed(self) -> list[str]:
         watcher, changed = self._ready_watcher(), []
@@ -136,6 +142,7 @@ class ProtectedPathScanner:
         self._stamps[path] = identity = None
         self._watched.pop(path, None)
         self._environments.discard(path)
+        self._bare.discard(path)
         try:
             with _listing(path) as (status, entries):
                 stamp, identity = _stamp(status), (status.st_ino, status.st_dev)
@@ -143,6 +150,8 @@ class ProtectedPathScanner:
                     name = f"{path}/{entry.name}"
                     if entry.name == "pyvenv.cfg":
                         self._environments.add(path)
+                    elif entry.name == "HEAD" and access == "write" and _is_bare(path):
+                        self._bare.add(path)
                     if entry.is_dir(follow_symlinks=False):
                         inner.append(name)
                     elif found := self._protection(name, entry, access):
@@ -195,6 +204,13 @@ class ProtectedPathScanner:
             self._protected.pop(path, None)
             self._repositories.discard(path)
             self._environments.discard(path)
+            self._bare.discard(path)
+
+
+def _is_bare(folder: str) -> bool:
+    """For a folder that has a HEAD."""
+    held = (os.path.lexists(f"{folder}/{name}") for name in ("objects", "commondir"))
+    return "/.git/" not in f"{folder}/" and any(held)
 
 
 @contextmanager

@@ -7,12 +7,16 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from agentguard.confine.backend import Backend
 from agentguard.confine.commands import run
 from agentguard.core.errors import Blocked
+from agentguard.gate.api import ImplicitGate
 from agentguard.policy import Policy
+
+_LASTS = "keeps a sandbox for a session"
 
 
 def self_test(backend: Backend) -> dict[str, bool]:
@@ -46,6 +50,14 @@ def self_test(backend: Backend) -> dict[str, bool]:
             "stops writes outside it": not works("sh", "-c", 'echo x >> "$0"', str(outside)),
             "stops direct connections": not works(*python, connect),
         }
+        with (
+            ImplicitGate(policy).session() as session,
+            suppress(Blocked, subprocess.TimeoutExpired),
+        ):
+            results[_LASTS] = False
+            lines = ('touch "$TMPDIR/file"', 'test -e "$TMPDIR/file"')
+            done = [run(line, session=session, shared=True, timeout=30) for line in lines]
+            results[_LASTS] = done[-1].returncode == 0
         if "protected_files" not in gaps:
             results["hides protected files"] = not works("cat", ".env")
         if "read_only_files" not in gaps:

@@ -104,7 +104,7 @@ class ExitResult(NamedTuple):
     stdout: bytes | None
     stderr: bytes | None
     cause: str | None
-    """`stopped`, `timeout`, or the name of the limit that was passed."""
+    """`stopped`, `timeout`, `unprotected`, or the name of the limit that was passed."""
     background: Sequence[str] = ()
     """In a shared sandbox, the processes that outlasted the command: each one's id and name."""
     shell: ShellState | None = None
@@ -163,11 +163,14 @@ def supervise_unconfined(job: Job) -> ExitResult:
 
 
 def supervise(
-    job: Job, tree: ProcessGroup, watched: Mapping[int, Callable[[], bool]] | None = None
+    job: Job,
+    tree: ProcessGroup,
+    watched: Mapping[int, Callable[[], bool]] | None = None,
+    holds: Callable[[], bool] = lambda: True,
 ) -> ExitResult:
     """No process of `tree` is left afterwards, unless the job's sandbox keeps them.
 
-    `watched` maps descriptors to their handlers.
+    `watched` maps descriptors to their handlers. It is ended if the sandbox no longer `holds`.
     """
     process = tree.process
     limit = int(job.settings.max_output_mb * MEGABYTE)
@@ -175,7 +178,7 @@ def supervise(
     background, kept = [], False
     try:
         streams.start(watched or {})
-        cause = _watch(job, tree, streams)
+        cause = _watch(job, tree, streams, holds)
         if job.sandbox and not cause and not streams.overflowed:
             background = _left_running(tree)
             kept = bool(background and job.sandbox.namespaces)
@@ -206,7 +209,7 @@ def limit_passed(tree: ProcessGroup, settings: ConfineSettings) -> str | None:
     return "max_memory_mb" if memory > memory_limit else None
 
 
-def _watch(job: Job, tree: ProcessGroup, streams: Streams) -> str | None:
+def _watch(job: Job, tree: ProcessGroup, streams: Streams, holds: Callable[[], bool]) -> str | None:
     now = time.monotonic()
     deadline, next_count = now + job.timeout, now + TICK
     while True:
@@ -222,4 +225,6 @@ def _watch(job: Job, tree: ProcessGroup, streams: Streams) -> str | None:
                 tree.send(job.signals.pop(0))
             if limit := limit_passed(tree, job.settings):
                 return limit
+            if not holds():
+                return "unprotected"
             next_count = time.monotonic() + TICK

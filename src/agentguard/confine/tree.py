@@ -117,6 +117,17 @@ class ProcessTree(ProcessGroup):
                     found.append(f"{fields[2]} ({fields[1]})")
         return found
 
+    def mount_namespace(self) -> int | None:
+        """A descriptor for the one that a sandbox's processes are in, if any of them is left."""
+        for pid in self._among(_all_pids()):
+            with suppress(OSError):
+                if pid != self.process.pid:
+                    descriptor = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+                    if any(self._among([pid])):
+                        return descriptor
+                    os.close(descriptor)
+        return None
+
     def send(self, number: int) -> None:
         for pid in self._among(_all_pids()):
             if not (self._wrappers and pid == self.process.pid):
