@@ -16,6 +16,12 @@ EVERY_EXTRA = ",".join(EXTRAS)
 LIGHT_EXTRAS = "runner,mcp,channel,otel,sql"
 # CrewAI cannot share an environment with the other frameworks.
 CREWAI_TESTS = "tests/adapters/crewai"
+CLIENT_TESTS = "tests/clients"
+CLIENTS = [
+    "@anthropic-ai/claude-code@2.1.358",
+    "@openai/codex@0.177.3",
+    "@google/gemini-cli@0.72.0",
+]
 FRAMEWORK_TESTS = ["tests/adapters", "tests/runner", "tests/mcp_proxy", f"--ignore={CREWAI_TESTS}"]
 CORE_TESTS = [f"tests/{name}" for name in ("core", "policy", "gate", "approval", "store")]
 WORKERS = ["--numprocesses=3", "--dist=loadfile"]
@@ -48,7 +54,7 @@ def tests(session):
         session.install("-e", f".[{EVERY_EXTRA}]", *group("test", "frameworks"))
     else:
         session.install("-e", f".[{LIGHT_EXTRAS}]", *group("test"))
-    pytest(session, f"--ignore={CREWAI_TESTS}")
+    pytest(session, f"--ignore={CREWAI_TESTS}", f"--ignore={CLIENT_TESTS}")
 
 
 @nox.session
@@ -63,6 +69,21 @@ def crewai(session):
     """The adapter suite on CrewAI."""
     session.install("-e", ".", *group("test", "crewai"))
     session.run("pytest", "-q", "--disable-warnings", CREWAI_TESTS)
+
+
+@nox.session
+def clients(session):
+    """Pinned copies of three coding agents, behind the hook. Needs root on Linux, and npm."""
+    session.install("-e", ".", *group("test"))
+    folder = Path(session.create_tmp()).resolve()
+    quiet = ["--silent", "--no-audit", "--no-fund"]
+    session.run("npm", "install", *quiet, "--prefix", str(folder), *CLIENTS, external=True)
+    # They get nothing but loopback, and none of their processes outlives the tests.
+    isolated = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c"]
+    script = 'ip link set lo up && pytest -q -rfEs --durations=10 "$@"; exit $?'
+    words = session.posargs or [CLIENT_TESTS, "--numprocesses=3"]
+    env = {"AGENTGUARD_TEST_CLIENTS": str(folder), "PYTHONDONTWRITEBYTECODE": None}
+    session.run(*isolated, script, "sh", *words, env=env, external=True)
 
 
 @nox.session

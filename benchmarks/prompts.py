@@ -7,10 +7,36 @@ import argparse
 import json
 import tempfile
 from collections import Counter
+from functools import partial
 
 from timing import report
 
 from agentguard import Gate, Policy, ToolSpec
+from agentguard.hooks import claude
+from agentguard.hooks.answering import decided
+from agentguard.hooks.outside import OutsideCommands
+from agentguard.hooks.protocol import Payload
+
+
+def by_a_tool(gate, commands, *, confined):
+    spec = ToolSpec(runs="command", confined=confined)
+    return (gate.check("shell", {"command": line}, spec=spec) for line in commands)
+
+
+def by_the_hook(gate, commands):
+    guard = OutsideCommands(gate.policy.confine.outside, claude.SHELL_TOOLS)
+    session = Gate(gate.policy, guards=[guard]).session(agent="claude")
+    for line in commands:
+        call = claude.judged(Payload("Bash", {"command": line}, gate.paths.root, "s", None, {}))
+        yield decided(session, call, confines=True)[1].decision
+
+
+# Name: how the commands are decided, and the most that may ask, in per cent.
+WAYS = {
+    "unconfined": (partial(by_a_tool, confined=False), None),
+    "confined": (partial(by_a_tool, confined=True), 3),
+    "hook --confine": (by_the_hook, 2),
+}
 
 
 def main():
@@ -24,13 +50,11 @@ def main():
         gate = Gate(Policy.preset("coding", workspace=folder))
         if options.workspace:
             commands = [command.replace(options.workspace, folder) for command in commands]
-        for confined in (False, True):
-            spec = ToolSpec(runs="command", confined=confined)
-            decisions = [gate.check("shell", {"command": line}, spec=spec) for line in commands]
-            name = "confined" if confined else "unconfined"
+        for name, (decide, target) in WAYS.items():
+            decisions = list(decide(gate, commands))
             share = Counter(decision.verdict for decision in decisions)
             asked, denied = (100 * share[verdict] / len(commands) for verdict in ("ask", "deny"))
-            report(f"{name}: % asked, of {len(commands)}", asked, at_most=3 if confined else None)
+            report(f"{name}: % asked, of {len(commands)}", asked, at_most=target)
             report(f"{name}: % denied", denied)
             causes = Counter(decision.rule for decision in decisions if not decision.allowed)
             for rule, count in causes.most_common(6):

@@ -96,8 +96,8 @@ def test_the_printed_settings_work_from_any_folder(hook, agent, monkeypatch):
     monkeypatch.chdir(hook.home)
     hook.policy = hook.policy.rename(hook.home / 'it\'s a "$policy" é.toml').name
     printed = hook.run(agent, "", "--settings", "--store", "a b.db")
-    [(event, [group]), (_, after)] = json.loads(printed.stdout)["hooks"].items()
-    assert after == [group]
+    [(event, [group]), *after] = json.loads(printed.stdout)["hooks"].items()
+    assert after and all(groups == [group] for _, groups in after)
     [handler] = group["hooks"]
     assert event == hook.payload(agent, "", {})["hook_event_name"]
     assert handler["timeout"] == (30_000 if agent == "gemini" else 30)

@@ -142,6 +142,8 @@ def test_without_a_store_of_its_own_the_hook_still_remembers(hook):
 
 def test_gemini_asks_by_itself_if_it_is_known_to(hook, monkeypatch):
     test = ("gemini", "run_shell_command", {"command": "npm test", "dir_path": "src"})
+    (log := hook.home / ".gemini/tmp/project/logs.json").parent.mkdir(parents=True)
+    log.write_text('[{"sessionId": "one", "type": "user", "message": "go"}]')
     monkeypatch.setenv("GEMINI_SESSION_ID", "of the Gemini that started this one")
     assert hook(*test) == "deny"
     monkeypatch.setenv("GEMINI_SESSION_ID", "one")
@@ -149,6 +151,10 @@ def test_gemini_asks_by_itself_if_it_is_known_to(hook, monkeypatch):
     assert "npm test" in hook.output["systemMessage"]
     checked = {"command": "npm test", "dir_path": str(hook.project / "src")}
     assert hook.output["hookSpecificOutput"]["tool_input"] == checked
+    # Nothing was typed in this session, so it has no prompt to show.
+    monkeypatch.setenv("GEMINI_SESSION_ID", "two")
+    assert hook(*test, session_id="two") == "deny"
+    monkeypatch.setenv("GEMINI_SESSION_ID", "one")
     # This tool would run without the prompt.
     hook.write_policy('ask = ["invoke_agent"]')
     assert hook("gemini", "invoke_agent", {"agent_name": "a"}) == "deny"

@@ -94,16 +94,24 @@ def command(
             if end:
                 shared.end(session, working_backend(loaded.confine))
                 return 0
-            code, notes = _run(words if line is None else line, session, timeout, cwd_file)
+            return run_in_session(words if line is None else line, session, timeout, cwd_file)
         except Blocked as blocked:
-            code, notes = REFUSED, [blocked.decision.reason]
-        for note in notes:
-            _say(note)
-        return code if code >= 0 else 128 - code
+            say(blocked.decision.reason)
+            return REFUSED
 
     if session_id and not end and sys.platform == "linux":
         run_detached(work, failed=REFUSED)
     sys.exit(work())
+
+
+def run_in_session(
+    command: Command, session: Session, timeout: float | None, cwd_file: str | None
+) -> int:
+    """The exit code, as a shell would give it. Raises `Blocked` if the command is refused."""
+    code, notes = _run(command, session, timeout, cwd_file)
+    for note in notes:
+        say(note)
+    return code if code >= 0 else 128 - code
 
 
 def _run(
@@ -112,7 +120,7 @@ def _run(
     paths = session.gate.paths
     start = _start(paths.root, paths.roots + paths.read_only_roots)
     if start != os.getcwd():
-        _say(f"This folder is outside the sandbox, so the command starts in {quoted(start)}.")
+        say(f"This folder is outside the sandbox, so the command starts in {quoted(start)}.")
     try:
         result = confine.run(
             command,
@@ -135,7 +143,7 @@ def _run(
     return result.returncode, list(result.notes)
 
 
-def _say(note: str) -> None:
+def say(note: str) -> None:
     click.echo(f"agentguard: {printable(note)}", err=True)
 
 

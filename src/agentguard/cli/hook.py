@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from agentguard.cli.common.options import (
+    Misuse,
     audit_option,
     hook_store,
     load_policy,
@@ -44,39 +45,55 @@ _SPARE_SECONDS = 10
     metavar="SECONDS",
     help="Block a call that is not decided by then.",
 )
+@click.option(
+    "--confine/--no-confine",
+    default=None,
+    help="Run commands in the sandbox. --settings adds this by itself where it can work.",
+)
 @click.option("--settings", is_flag=True, help="Print what to add to the agent's settings.")
-def command(agent: str, timeout: float, settings: bool, **given: str | None) -> None:
+def command(
+    agent: str, timeout: float, confine: bool | None, settings: bool, **given: str | None
+) -> None:
     """Guard Claude Code, Codex CLI or Gemini CLI.
 
     The agent runs this before and after each tool call, and gives it the call on standard input.
     """
     if settings:
-        _print_settings(agent, _anchored(given, "."), timeout)
+        _print_settings(agent, _anchored(given, "."), timeout, confine)
         return
     with _blocking_on_failure(timeout):
+        if confine and sys.platform != "linux":
+            raise Misuse("--confine works only on Linux")
         # The process lives for one call, and collecting garbage would be much of its time.
         gc.disable()
-        if output := _answer(agent, given):
+        if output := _answer(agent, given, confine=bool(confine)):
             print(json.dumps(output), flush=True)
         gc.freeze()
 
 
-def _answer(name: str, given: dict[str, str | None]) -> dict[str, Any] | None:
-    from agentguard.hooks import own_files, results
-    from agentguard.hooks.answering import answer, workspace_for
+def _answer(name: str, given: dict[str, str | None], *, confine: bool) -> dict[str, Any] | None:
+    # Here, so that a failure to load them blocks the call.
+    from agentguard.gate.api import CENTRAL_VARIABLE
+    from agentguard.hooks import answering, own_files, results
+    from agentguard.hooks.launches import Launch
+    from agentguard.hooks.outside import OutsideCommands
 
     agent = agent_named(name)
     payload = read_payload(sys.stdin.buffer.read(MAX_BYTES + 1), agent)
     # Hooks start wherever the agent has gone with `cd`, and another policy may lie there.
     paths = _anchored(given, os.environ.get(agent.PROJECT_VARIABLE or "", "."))
-    workspace = paths.get("workspace") or workspace_for(paths["policy"], agent, payload)
-    policy = load_policy(paths["policy"], workspace)
-    policy = own_files.opened(policy, *own_files.folders_for(agent, payload))
-    gate = open_gate(policy, store=paths.get("store") or hook_store(), audit=paths.get("audit"))
+    file, store, audit = paths["policy"], paths.get("store") or hook_store(), paths.get("audit")
+    workspace = paths.get("workspace") or answering.workspace_for(file, agent, payload)
+    folders = own_files.folders_for(agent, payload)
+    policy = own_files.opened(load_policy(file, workspace), *folders)
+    guards = [OutsideCommands(policy.confine.outside, agent.SHELL_TOOLS)] if confine else []
+    gate = open_gate(policy, store=store, audit=audit, guards=guards)
+    central = (central := os.environ.get(CENTRAL_VARIABLE)) and os.path.abspath(central)
+    launch = Launch(name, payload.session, file, central, policy.workspace, store, audit, *folders)
     try:
-        if payload.fields["hook_event_name"] == agent.AFTER_EVENT:
+        if payload.fields["hook_event_name"] in agent.AFTER_EVENTS:
             return results.after(gate, name, payload)
-        return answer(gate, name, payload)
+        return answering.answer(gate, name, payload, launch if confine else None)
     finally:
         gate.store.close()
 
@@ -116,15 +133,36 @@ def _report(problem: str) -> None:
     click.echo(f"Blocked (hook.error): agentguard failed: {text}. Tell the user.", err=True)
 
 
-def _print_settings(name: str, paths: dict[str, str], timeout: float) -> None:
-    agent = agent_named(name)
+def _print_settings(name: str, paths: dict[str, str], timeout: float, confine: bool | None) -> None:
+    from agentguard.hooks.settings import settings_for  # Not needed for a call.
+
     load_policy(paths["policy"], paths.get("workspace"))
-    # With -E and -P, no module in the project can stand in for ours.
-    words = [sys.executable, "-E", "-P", "-m", "agentguard", "hook", name]
-    for key, value in {**paths, "timeout": f"{timeout:g}"}.items():
-        words += [f"--{key}", value]
-    handler = agent.handler(words, math.ceil(timeout) + _SPARE_SECONDS)
-    events = (agent.EVENT, agent.AFTER_EVENT)
-    hooks = {event: [{"matcher": "*", "hooks": [handler]}] for event in events}
-    click.echo(json.dumps({"hooks": hooks}, indent=2))
-    click.echo(f"Merge this into {agent.SETTINGS_FILE}.", err=True)
+    options = [word for key, value in paths.items() for word in (f"--{key}", value)]
+    options += ["--timeout", f"{timeout:g}"]
+    remarks = []
+    if confine is not False and (fault := _confinement_fault(paths["policy"])):
+        if confine:
+            raise Misuse(fault)
+        remarks.append(f"Commands will run unconfined. {fault}")
+    elif confine is None and name == "codex":  # It takes a further step, which cannot be checked.
+        remarks.append(
+            "Keep Codex's sandbox on: commands run in it. Ours, which also hides protected files, "
+            "does not nest with it. To choose ours, print the settings with --confine."
+        )
+    elif confine is not False:
+        options.append("--confine")
+    settings, steps = settings_for(name, options, math.ceil(timeout) + _SPARE_SECONDS)
+    click.echo(json.dumps(settings, indent=2))
+    click.echo("\n".join([*steps, *remarks]), err=True)
+
+
+def _confinement_fault(policy_file: str) -> str | None:
+    import tempfile  # Not needed for a call.
+
+    from agentguard import confine
+
+    # The project is not known yet. Nearly every one has a protected file.
+    with tempfile.TemporaryDirectory() as project:
+        open(os.path.join(project, ".env"), "x").close()
+        decision = confine.check(policy=load_policy(policy_file, project))
+    return None if decision.allowed else decision.reason

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import time
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from agentguard.adapters.approving import approve_command
 from agentguard.approval.answers import who_may_approve
 from agentguard.approval.stored import StoreApprover
 from agentguard.core.decision import Decision, Verdict, refusal
@@ -14,14 +14,15 @@ from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.values import fingerprint
 from agentguard.gate import Gate, Permit, Session, pipeline
 from agentguard.gate.api import state_of
+from agentguard.gate.context import CallState
 from agentguard.guards.redaction import redact
-from agentguard.hooks import own_files
+from agentguard.hooks import launches, own_files
+from agentguard.hooks.asking import how_to_approve, lasting_id
+from agentguard.hooks.outside import OutsideCommands
 from agentguard.hooks.protocol import Agent, BadPayload, Judged, Payload, agent_named
+from agentguard.policy.engine import suggested_rules
+from agentguard.policy.engine.inputs import Evaluation
 from agentguard.policy.schema import files
-from agentguard.store import records
-
-_KIND = "hook_call"
-_VERSION = 1
 
 
 def workspace_for(policy_file: str, agent: Agent, payload: Payload) -> str | None:
@@ -41,32 +42,68 @@ def workspace_for(policy_file: str, agent: Agent, payload: Payload) -> str | Non
     return started
 
 
-def answer(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
-    """What the hook prints for one call. None is no opinion."""
+def answer(
+    gate: Gate, name: str, payload: Payload, launch: launches.Launch | None = None
+) -> dict[str, Any] | None:
+    """What the hook prints for one call. None is no opinion.
+
+    With `launch`, commands are confined, and the gate must have the guard `OutsideCommands`.
+    """
     agent = agent_named(name)
     try:
         session = gate.session(agent=name, id=payload.session)
         call = _judged(agent, payload, session)
-        decision = gate.check(call.tool, call.arguments, session=session, spec=call.spec)
-        if decision.verdict is not Verdict.ASK or gate.policy.observe:
-            permit = _authorize(session, call, payload.id)
-        # The agent's own prompt goes to the session's user, who has no role.
-        elif not who_may_approve(decision) and (
-            output := agent.ask(payload, redact(f"agentguard: {decision.reason}"))
-        ):
-            _hand_over(session, call, payload.id)
-            return output
-        else:
-            permit = _through_store(session, call, payload.id)
+        confines = launch is not None and call.tool in agent.SHELL_TOOLS and not gate.policy.observe
+        call, evaluation = decided(session, call, confines=confines)
+        output = _consent(agent, payload, session, call, evaluation.decision)
     except ApprovalPending as pending:
-        return agent.deny(
-            f"{redact(str(pending))} Tell the user, who can run "
-            f"`{approve_command(gate.store, pending.id)}`. Then repeat the very same call."
-        )
+        advice = how_to_approve(gate, pending.id)
+        return agent.deny(f"{redact(str(pending))} {advice} Then repeat the very same call.")
     except Blocked as blocked:
         return agent.deny(redact(str(blocked)))
+    if not (launch and confines and evaluation.spec.confined):
+        return output
+    launch = launch._replace(approved=suggested_rules.for_hosts(evaluation, call.tool, gate.paths))
+    only_reads = all(
+        each.kind == "read" or getattr(each.action, "risk", "") in (None, "read_only")
+        for each in evaluation.actions
+    )
+    wrap = partial(launches.command_for, launch)
+    return agent.rewritten(payload, output, wrap, only_reads=only_reads)
+
+
+def decided(session: Session, call: Judged, *, confines: bool) -> tuple[Judged, Evaluation]:
+    """The call as it would run, confined if it can be, and what the policy says about it."""
+    spec = call.spec
+    if confines and spec and spec.dialect == "bash" and call.arguments.get("command"):
+        inside = call._replace(spec=replace(spec, confined=True))
+        evaluation = _evaluate(session, inside)
+        outside = OutsideCommands(session.gate.policy.confine.outside, ())
+        if not any(outside.lists(each.action) for each in evaluation.actions):
+            return inside, evaluation
+    return call, _evaluate(session, call)
+
+
+def _consent(
+    agent: Agent, payload: Payload, session: Session, call: Judged, decision: Decision
+) -> dict[str, Any] | None:
+    """The agent's `allow` or `ask`. Raises `Blocked` for a call that may not run."""
+    observes = session.gate.policy.observe
+    if decision.verdict is not Verdict.ASK or observes:
+        permit = _authorize(session, call, payload.id)
+    # The agent's own prompt goes to the session's user, who has no role.
+    elif not who_may_approve(decision) and (
+        output := agent.ask(payload, redact(f"agentguard: {decision.reason}"))
+    ):
+        pipeline.hand_over(_bind(session, call, payload.id))
+        return output
+    else:
+        # Leave the question in the store, or spend the answer to an earlier, identical call.
+        key = fingerprint(session.id, session.agent, call.tool, call.arguments)
+        with lasting_id(session.gate, key, f"{payload.id or 'call'}-{os.urandom(4).hex()}") as id:
+            permit = _authorize(session, call, id, approver=StoreApprover(wait=False))
     # Not `permit.arguments`: a secret that is filled in would land in the agent's transcript.
-    return None if gate.policy.observe else agent.allow(payload, permit.call.arguments)
+    return None if observes else agent.allow(payload, permit.call.arguments)
 
 
 def _judged(agent: Agent, payload: Payload, session: Session) -> Judged:
@@ -84,43 +121,23 @@ def _judged(agent: Agent, payload: Payload, session: Session) -> Judged:
 def _authorize(
     session: Session, call: Judged, id: str | None, approver: StoreApprover | None = None
 ) -> Permit:
-    state = state_of(session)
-    tool = state.gate.tool(call.tool, call.spec)
-    bound = pipeline.bind(state.gate, tool, call.arguments, id, state, approver)
+    bound = _bind(session, call, id)
+    bound.approver = approver
     bound.tool = None  # Not every agent can be made to run an approver's edit.
     pipeline.authorize(bound)
     return Permit(bound)
 
 
-def _hand_over(session: Session, call: Judged, id: str | None) -> None:
+def _bind(session: Session, call: Judged, id: str | None) -> CallState:
     state = state_of(session)
-    tool = state.gate.tool(call.tool, call.spec)
-    pipeline.hand_over(pipeline.bind(state.gate, tool, call.arguments, id, state))
-
-
-def _through_store(session: Session, call: Judged, id: str | None) -> Permit:
-    """Leave the question in the store, or spend the answer to an earlier, identical call.
-
-    An approval is bound to a call id, and the agent gives a new one each time. So the first is
-    kept until its request is settled.
-    """
-    store, now = session.gate.store, time.time()
-    key = fingerprint(session.id, session.agent, call.tool, call.arguments)
-    records.prune(
-        store, _KIND, lambda record: record["version"] == _VERSION and record["until"] < now
+    return pipeline.bind(
+        state.gate, state.gate.tool(call.tool, call.spec), call.arguments, id, state
     )
-    until = now + session.gate.policy.approval.pause_timeout
-    new = {"version": _VERSION, "id": f"{id or 'call'}-{os.urandom(4).hex()}", "until": until}
-    first = records.update(store, _KIND, key, lambda old: old or new) or new
-    waits = False
-    try:
-        return _authorize(session, call, str(first["id"]), approver=StoreApprover(wait=False))
-    except ApprovalPending:
-        waits = True
-        raise
-    finally:
-        if not waits:
-            records.update(store, _KIND, key, lambda old: None if old == first else old)
+
+
+def _evaluate(session: Session, call: Judged) -> Evaluation:
+    bound = _bind(session, call, None)
+    return bound.policies.decide(bound.input, bound.session.snapshot())
 
 
 def _refused(session: Session, payload: Payload, decision: Decision) -> Blocked:

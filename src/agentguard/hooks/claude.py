@@ -11,12 +11,14 @@ from typing import Any
 
 from agentguard.adapters import claude_tools
 from agentguard.hooks import protocol
-from agentguard.hooks.protocol import Judged, OwnFolder, Payload, hook_command, is_plain_name
+from agentguard.hooks.protocol import Judged, OwnFolder, Payload, Wrap, hook_command, is_plain_name
 
-EVENT, AFTER_EVENT = "PreToolUse", "PostToolUse"
+EVENT, AFTER_EVENTS = "PreToolUse", ("PostToolUse", "PostToolUseFailure")
 SETTINGS_FILE = "~/.claude/settings.json"
 PROJECT_VARIABLE = "CLAUDE_PROJECT_DIR"
 FILE_TOOLS = ("Read", "Write", "Edit", "MultiEdit")
+SHELL_TOOLS = ("Bash", "Monitor", "PowerShell")
+NESTING = "agentguard's sandbox takes the place of Claude's, so leave that off (/sandbox)."
 
 
 def judged(payload: Payload) -> Judged:
@@ -69,6 +71,18 @@ def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
     return _output("ask", permissionDecisionReason=reason)
 
 
+def rewritten(
+    payload: Payload, output: dict[str, Any] | None, wrap: Wrap, *, only_reads: bool
+) -> dict[str, Any]:
+    # Silence would run the command as it is. In plan mode, Claude asks unless it only reads.
+    if output is None and payload.fields.get("permission_mode") == "plan" and not only_reads:
+        output = _output("ask", permissionDecisionReason="In plan mode, this may change files.")
+    stays = payload.tool == "Bash" and not payload.input.get("run_in_background")
+    updated = payload.input | {"command": wrap(payload.input["command"], keep_folder=stays)}
+    inner = (output or _output("allow"))["hookSpecificOutput"]
+    return {"hookSpecificOutput": inner | {"updatedInput": updated}}
+
+
 def result(payload: Payload) -> Any:
     response = payload.fields.get("tool_response")
     is_picture = isinstance(response, dict) and response.get("type") in ("image", "pdf")
@@ -76,7 +90,7 @@ def result(payload: Payload) -> Any:
 
 
 def replace_result(shown: Any) -> dict[str, Any]:
-    return {"hookSpecificOutput": {"hookEventName": AFTER_EVENT, "updatedToolOutput": shown}}
+    return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": shown}}
 
 
 def handler(words: list[str], seconds: int) -> dict[str, Any]:
@@ -104,7 +118,7 @@ def _repository_name() -> str | None:
         with suppress(OSError, ValueError):
             if link.samefile(target / os.fsdecode((target / "gitdir").read_bytes()).strip()):
                 root = target.resolve().parent.parent.parent
-    return root and re.sub("[^A-Za-z0-9]", "-", str(root))
+    return re.sub("[^A-Za-z0-9]", "-", str(root)) if root else None
 
 
 def _output(decision: str, **more: Any) -> dict[str, Any]:

@@ -18,16 +18,22 @@ from agentguard.hooks.protocol import (
     Judged,
     OwnFolder,
     Payload,
+    Wrap,
     as_reason,
     from_folder,
     hook_command,
     memory_spec,
 )
 
-EVENT, AFTER_EVENT, deny = claude.EVENT, claude.AFTER_EVENT, claude.deny
+EVENT, AFTER_EVENTS, deny = claude.EVENT, ("PostToolUse",), claude.deny
 SETTINGS_FILE = "~/.codex/hooks.json"
 PROJECT_VARIABLE = None
 FILE_TOOLS = ()
+SHELL_TOOLS = ("Bash",)
+NESTING = (
+    "agentguard's sandbox cannot start inside Codex's. Add the rule that `agentguard hook codex "
+    "--confine --settings` prints, or use the hook without --confine."
+)
 
 # By namespace, which Codex glues to a tool's name with nothing in between.
 _BOOKKEEPING = {
@@ -122,6 +128,20 @@ def allow(payload: Payload, checked: Mapping[str, Any]) -> None:
 
 def ask(payload: Payload, reason: str) -> None:
     """Codex runs a call that a hook asks about."""
+
+
+def rewritten(
+    payload: Payload, output: dict[str, Any] | None, wrap: Wrap, *, only_reads: bool
+) -> dict[str, Any]:
+    given = payload.input["command"]
+    if isinstance(given, list):
+        command: Any = shlex.split(wrap(shlex.join(given), keep_folder=False))
+    elif re.match(r"\s*(cd\s[^&\n]*&&\s*)?apply_?patch\s", given):
+        return deny("The sandbox has no `apply_patch` command. Use the tool of that name.")
+    else:
+        command = wrap(given, keep_folder=False)
+    inner = {"permissionDecision": "allow", "updatedInput": payload.input | {"command": command}}
+    return {"hookSpecificOutput": {"hookEventName": EVENT, **inner}}
 
 
 def result(payload: Payload) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from agentguard.adapters import claude_tools
@@ -16,6 +17,7 @@ from agentguard.hooks.protocol import (
     Judged,
     OwnFolder,
     Payload,
+    Wrap,
     as_reason,
     from_folder,
     hook_command,
@@ -23,10 +25,12 @@ from agentguard.hooks.protocol import (
     memory_spec,
 )
 
-EVENT, AFTER_EVENT = "BeforeTool", "AfterTool"
+EVENT, AFTER_EVENTS = "BeforeTool", ("AfterTool",)
 SETTINGS_FILE = "~/.gemini/settings.json"
 PROJECT_VARIABLE = None
 FILE_TOOLS = ("read_file", "write_file", "replace")
+SHELL_TOOLS = ("run_shell_command",)
+NESTING = "agentguard's sandbox takes the place of Gemini's, so start that without --sandbox."
 
 _FILE = ("file_path", "decoded?")
 _FOLDER = ("dir_path", "decoded?")
@@ -104,12 +108,9 @@ def judged(payload: Payload) -> Judged:
 
 
 def own_folders(payload: Payload) -> list[OwnFolder]:
-    # The transcript lies under HOME/tmp/PROJECT/chats.
-    transcript = str(payload.fields.get("transcript_path"))
-    found = re.match(r"((.+)[/\\]tmp[/\\][^/\\]+)[/\\]chats[/\\]", transcript)
-    if not found or not is_plain_name(payload.session) or payload.fields.get("mcp_context"):
+    if not (project := _project_folder(payload)) or payload.fields.get("mcp_context"):
         return []
-    project, home = found.groups()
+    home = os.path.dirname(os.path.dirname(project))
     return [
         OwnFolder(os.path.join(project, "tool-outputs"), "output"),
         OwnFolder(os.path.join(project, payload.session, "plans"), "plan"),
@@ -141,9 +142,18 @@ def ask(payload: Payload, reason: str) -> dict[str, Any] | None:
     # Some of its bookkeeping tools skip the prompt, whatever a hook says.
     spec = SPECS.get(payload.tool)
     prompts = spec not in (None, BOOKKEEPING) or payload.fields.get("mcp_context")
-    if not (knows_ask and prompts):
+    if not (knows_ask and prompts and _is_interactive(payload)):
         return None
     return allow(payload, judged(payload).arguments) | {"decision": "ask", "systemMessage": reason}
+
+
+def rewritten(
+    payload: Payload, output: dict[str, Any] | None, wrap: Wrap, *, only_reads: bool
+) -> dict[str, Any]:
+    output = output or {}
+    given = output.get("hookSpecificOutput", {}).get("tool_input", payload.input)
+    whole = given | {"command": wrap(given["command"], keep_folder=False)}
+    return output | {"hookSpecificOutput": {"hookEventName": EVENT, "tool_input": whole}}
 
 
 def result(payload: Payload) -> str:
@@ -160,6 +170,21 @@ def replace_result(shown: Any) -> dict[str, Any]:
 def handler(words: list[str], seconds: int) -> dict[str, Any]:
     command = hook_command(words)
     return {"name": "agentguard", "type": "command", "command": command, "timeout": seconds * 1000}
+
+
+def _project_folder(payload: Payload) -> str | None:
+    """HOME/tmp/PROJECT, under whose `chats` the transcript lies."""
+    transcript = str(payload.fields.get("transcript_path"))
+    found = re.match(r"(.+[/\\]tmp[/\\][^/\\]+)[/\\]chats[/\\]", transcript)
+    return found[1] if found and is_plain_name(payload.session) else None
+
+
+def _is_interactive(payload: Payload) -> bool:
+    """With `-p` it would wait for ever at its prompt. Only its interface logs what is typed."""
+    if project := _project_folder(payload):
+        with suppress(OSError), open(os.path.join(project, "logs.json"), "rb") as log:
+            return f'"{payload.session}"'.encode() in log.read()
+    return False
 
 
 def _place(spec: ToolSpec | None) -> str | None:

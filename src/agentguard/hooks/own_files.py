@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import replace
 
 from agentguard.guards.paths.resolve import within
@@ -28,6 +29,10 @@ def opened(policy: Policy, writable: list[str], readable: list[str]) -> Policy:
     paths = policy.paths
     listed = [os.path.realpath(os.path.expanduser(root)) for root in paths.roots]
     readable = [folder for folder in readable if not within(os.path.realpath(folder), listed)]
+    # A hook runs this code unconfined, so a project that holds it must not let the agent edit it.
+    workspace = os.path.realpath(policy.workspace)
+    code = map(os.path.realpath, (sys.prefix, os.path.dirname(os.path.dirname(__file__))))
+    readable += [each for each in code if each != workspace and within(each, [workspace, *listed])]
     roots = {
         "roots": (*paths.roots, *writable),
         "read_only_roots": (*paths.read_only_roots, *readable),

@@ -51,16 +51,24 @@ class OwnFolder(NamedTuple):
     kind: Literal["output", "scratch", "plan", "memory", "other_project"]
 
 
+class Wrap(Protocol):
+    def __call__(self, line: str, *, keep_folder: bool) -> str: ...
+
+
 class Agent(Protocol):
     """What each agent's module holds."""
 
     EVENT: str
-    AFTER_EVENT: str
+    AFTER_EVENTS: tuple[str, ...]
     SETTINGS_FILE: str
     PROJECT_VARIABLE: str | None
     """Names the folder that the agent started in. None if `cwd` is that, and never moves."""
     FILE_TOOLS: tuple[str, ...]
     """Those that work on one `file_path`, and do nothing else."""
+    SHELL_TOOLS: tuple[str, ...]
+    """Those that run a `command`."""
+    NESTING: str
+    """What to do about the agent's own sandbox, inside which ours does not start."""
 
     def judged(self, payload: Payload) -> Judged: ...
     def own_folders(self, payload: Payload) -> list[OwnFolder]: ...
@@ -69,6 +77,11 @@ class Agent(Protocol):
 
     def ask(self, payload: Payload, reason: str) -> dict[str, Any] | None:
         """None unless the agent is sure to put the question to a person."""
+
+    def rewritten(
+        self, payload: Payload, output: dict[str, Any] | None, wrap: Wrap, *, only_reads: bool
+    ) -> dict[str, Any]:
+        """What `allow` or `ask` gave, with the command made to start confined."""
 
     def result(self, payload: Payload) -> Any:
         """After a call: what its model would be shown, leaving pictures and sound aside."""
@@ -92,9 +105,9 @@ def read_payload(data: bytes, agent: Agent) -> Payload:
         raise BadPayload(f"the input is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise BadPayload("the input is not a JSON object")
-    events = (agent.EVENT, agent.AFTER_EVENT)
+    events = (agent.EVENT, *agent.AFTER_EVENTS)
     if (given := fields.setdefault("hook_event_name", agent.EVENT)) not in events:
-        raise BadPayload(f"this hook answers {' and '.join(events)}, not {quoted(str(given))}")
+        raise BadPayload(f"this hook answers {', '.join(events)}, not {quoted(str(given))}")
     for key in ("tool_name", "cwd", "session_id"):
         if not (isinstance(fields.get(key), str) and fields[key]):
             raise BadPayload(f"the input has no text under `{key}`")

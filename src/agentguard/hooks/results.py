@@ -21,6 +21,9 @@ def after(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
         call = pipeline.bind(session.gate, session.gate.tool(payload.tool), {}, payload.id, session)
         call.evaluation = call.evaluation._replace(spec=gate.spec(payload.tool))
         call.started = time.perf_counter() - payload.fields.get("duration_ms", 0) / 1000
+        if error := payload.fields.get("error"):  # Claude's, which takes no other in its place.
+            pipeline.fail(call, RuntimeError(error))
+            return None
         shown = pipeline.finish(call, result, session.closed())
     except Blocked as blocked:
         # Claude keeps the original if what replaces it has another shape.

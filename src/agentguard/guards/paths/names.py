@@ -41,6 +41,7 @@ SECRET = _words("""
     .oci/ .config/doctl/config.yaml .fly/config.yml .wrangler/config/
 
     .credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
+    agentguard/.launches/
 
     .password-store/ .local/share/keyrings/ library/keychains/ .mozilla/firefox/
     .config/google-chrome/ .config/chromium/ .bash_history .zsh_history .psql_history

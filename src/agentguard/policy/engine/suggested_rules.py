@@ -44,6 +44,12 @@ def would_deny(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[str
     return _usable(rules, Verdict.DENY, box) if all(rules) else ()
 
 
+def for_hosts(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[str, ...]:
+    """The rules that would allow the requests which a call is asked about."""
+    requests = (checked for checked in evaluation.asking if checked.kind == "fetch")
+    return tuple(rule for checked in requests for rule in _allowing(checked, tool, box) if rule)
+
+
 def _acts(checked: CheckedAction) -> bool:
     return not isinstance(checked.action, Run) or checked.action.risk not in (None, "read_only")
 

@@ -13,7 +13,7 @@ from agentguard.core.text import quoted, suggestion
 from agentguard.policy.engine.actions import ActionResolver
 from agentguard.policy.engine.arguments import BadArgument, verify_spec
 from agentguard.policy.engine.compiled import CompiledPolicy, classifier_for, long_rule
-from agentguard.policy.engine.rules import Rule, tool_pattern
+from agentguard.policy.engine.rules import Rule, parse, tool_pattern
 from agentguard.policy.schema.errors import at
 from agentguard.policy.schema.section import Section
 from agentguard.policy.schema.settings import PolicySettings
@@ -26,6 +26,10 @@ def verify(policy: PolicySettings) -> None:
     if policy.shell.ask or policy.shell.programs:
         with at("shell"):
             classifier_for(policy)
+    if "outside" in policy.confine.model_fields_set:
+        with at("confine.outside"):
+            for pattern in policy.confine.outside:
+                parse(f"shell({pattern})", Verdict.ASK, compiled.resolver.paths)
     for name, settings in policy.tools.items():
         with at(f"tools.{name}"):
             verify_spec(name, ToolSpec(**dict(settings)), lambda path: None)

@@ -20,6 +20,16 @@ Gap: TypeAlias = Literal[
     "file_metadata",
 ]
 
+# They need a daemon's socket, the user's credentials or the system itself.
+_OUTSIDE = tuple(
+    f"{command.strip()} *"
+    for command in """
+        docker, docker-compose, podman, kubectl, helm, systemctl, sudo, apt, apt-get, dnf, brew,
+        git push, git pull, git fetch, gh, glab, ssh, scp, sftp, aws, az, gcloud,
+        npm publish, cargo publish, uv publish, twine upload
+    """.split(",")  # noqa: SIM905
+)
+
 
 def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*\*?", name := name.strip()):
@@ -51,6 +61,8 @@ class ConfineSettings(Section):
     """Further folders and files that commands may read, such as a toolchain."""
     expose: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
     """Patterns of hidden files that commands may read. Their values are scrubbed from output."""
+    outside: Annotated[tuple[str, ...], Listed] = _OUTSIDE
+    """Patterns of commands that cannot work inside. With consent, a hook runs them outside."""
     idle_timeout: float = Field(default=3600, gt=0, allow_inf_nan=False, strict=True)
     """The seconds without a command after which a session's shared sandbox ends."""
     timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False, strict=True)
