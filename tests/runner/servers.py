@@ -43,7 +43,7 @@ def serving(respond, *, tls=None):
 
 
 def scripted(*turns):
-    """A turn is the answer, a list of (tool, arguments) to call, an HTTP status, or `HANG`."""
+    """A turn is the answer, a list of (tool, arguments), an HTTP status or error, or `HANG`."""
 
     def respond(request):
         messages = json.loads(request.body)["messages"]
@@ -52,6 +52,8 @@ def scripted(*turns):
         if turn is HANG:
             request.server.closing.wait()
             turn = 400
+        if isinstance(turn, dict):
+            return 400, kind, json.dumps(turn).encode()
         if isinstance(turn, int):
             return turn, kind, b'{"error": {"message": "no"}}'
         message = {"role": "assistant", "content": turn}

@@ -14,7 +14,7 @@ from agentguard.cli import main
 from agentguard.cli.common import screen
 from tests.runner.servers import HANG, results, scripted, serving
 from tests.runner.terminal import on_terminal
-from tests.support import eventually, python
+from tests.support import GITHUB_TOKEN, eventually, python
 
 pytest.importorskip("pydantic_ai")
 pytest.importorskip("openai")
@@ -90,6 +90,70 @@ def test_a_task_from_start_to_end(run, project, log, monkeypatch):
     assert outcomes == ["allowed", "allowed", "blocked", "allowed", "blocked"]
     assert events(log, "usage")[-1]["tokens"] == {"input": 200, "output": 14}
     assert verify(str(log)).fault is None
+
+
+def told_first(model):
+    return json.loads(model.requests[0].body)["messages"][0]["content"]
+
+
+def test_commands_and_edits_are_shown(run, project):
+    (project / "a.py").write_text(f"if x:\n    one\ntoken = '{GITHUB_TOKEN}'\n")
+    calls = [
+        ("edit_file", {"path": "a.py", "old_string": "one", "new_string": "two\x1b[2J"}),
+        WRITE,
+        ("shell", {"command": "seq 100; echo 'allowed   rm'; exit 3"}),
+    ]
+    with scripted(calls, "Done.") as model:
+        shown = CliRunner().invoke(main, run(model.port, 'mode = "allow_all"')).stderr
+    lines = [line.removeprefix(" " * 10) for line in shown.splitlines() if line.startswith(" ")]
+    assert {"| -    one", "| +    two\\x1b[2J", "| +hi", "Exit code 3.", "| 100"} <= set(lines)
+    assert lines[-1] == "| allowed   rm" and "| 90" not in lines and GITHUB_TOKEN not in shown
+
+
+@pytest.mark.parametrize(
+    ("policy", "read"),
+    [
+        ("", True),
+        ('mode = "plan"', True),
+        ('deny = ["read(*.md)"]', False),
+        ('mode = "plan"\ndeny = ["read_file"]', False),
+        ('ask = ["read(*.md)"]', False),
+    ],
+)
+def test_the_projects_instructions_are_read_under_the_policy(run, project, policy, read):
+    (project / "AGENTS.md").write_text(f"Use {{tabs}}, é. {GITHUB_TOKEN}", encoding="utf-16")
+    with scripted("Done.") as model:
+        assert CliRunner().invoke(main, run(model.port, policy)).exit_code == 0
+    assert ("Use {tabs}, é." in told_first(model)) == read
+    assert GITHUB_TOKEN not in told_first(model)
+
+
+def test_instructions_that_lead_to_a_secret_are_not_read(run, project):
+    (project / ".env").write_text("hidden words")
+    (project / "AGENTS.md").symlink_to(".env")
+    with scripted("Done.") as model:
+        shown = CliRunner().invoke(main, run(model.port)).stderr
+    assert "hidden words" not in told_first(model) and "path.protected" in shown
+    assert ("run in a sandbox" in told_first(model)) == ("NOT confined" not in shown)
+
+
+def test_a_follow_up_goes_on_in_the_same_conversation_and_sandbox(run):
+    turns = [("shell", {"command": "mkdir sub; cd sub; echo kept > $TMPDIR/note"})], "First."
+    turns += [("shell", {"command": "cat $TMPDIR/note; basename $PWD"})], "Second."
+    with (
+        scripted(*turns) as model,
+        on_terminal("-m", "agentguard", *run(model.port, 'mode = "allow_all"')) as terminal,
+    ):
+        terminal.expect("Enter to end: ")
+        terminal.type("And then?\rTwo lines.\r")
+        terminal.expect("Second.")
+        terminal.expect("Enter to end: ")
+        terminal.type("\r")
+        assert terminal.wait() == 0
+    messages = json.loads(model.requests[-1].body)["messages"]
+    said = [message["content"] for message in messages if message["role"] == "user"]
+    assert said == ["Do it.", "And then?\nTwo lines."]
+    assert results(model)[-1].endswith("kept\nsub\n") or "NOT confined" in terminal.text
 
 
 def test_plan_mode_and_the_keys_at_its_prompts(run, project, log):
@@ -175,6 +239,9 @@ def fails(arguments, code, words):
         (401, "Set AGENTGUARD_API_KEY"),
         (404, "There is no model local at http://127.0.0.1"),
         (400, "The model failed"),
+        ({"error": {"code": "context_length_exceeded", "message": "no"}}, "no longer fits"),
+        ({"error": {"message": "request exceeds the available context size"}}, "no longer fits"),
+        ({"error": "the model is loaded with context length of only 4096"}, "no longer fits"),
         ([("list_files", {})], "not done after 2 steps"),
     ],
 )

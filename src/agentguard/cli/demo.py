@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from agentguard.cli.common.options import extra, load_policy
+from agentguard.cli.common.options import extra
 from agentguard.cli.common.screen import Screen
-from agentguard.cli.run import supervise
+from agentguard.cli.run import supervisor
 from agentguard.core.text import printable
 
 if TYPE_CHECKING:
@@ -102,6 +102,7 @@ def command(scripted: bool) -> None:
     from agentguard.approval import TerminalApprover
     from agentguard.audit import JsonlSink
     from agentguard.gate import Gate
+    from agentguard.policy import Policy
     from agentguard.runner.tools import guarded_tools
 
     screen = Screen(err=False)
@@ -116,7 +117,7 @@ def command(scripted: bool) -> None:
             Path(folder, name).write_text(text, encoding="utf-8")
         log = str(Path(folder, "audit.jsonl"))
         gate = Gate(
-            load_policy(str(Path(folder, "project", "agentguard.toml"))),
+            Policy.load(Path(folder, "project", "agentguard.toml"), undo={"enabled": False}),
             approver=_scripted_person(screen) if scripted else TerminalApprover(),
             audit=[JsonlSink(log), screen],
         )
@@ -127,7 +128,8 @@ def command(scripted: bool) -> None:
         screen.fact("Answers", "scripted" if scripted else "yours: type a letter, then Enter")
         session, model = gate.session(), _scripted_model(script(port), screen)
         tools = guarded_tools(gate, resolver=lambda name, port: ["127.0.0.1"]).values()
-        supervise(run_agent(TASK, model=model, session=session, tools=tools), session, screen)
+        with supervisor(session, screen) as supervise:
+            supervise(run_agent(TASK, model=model, session=session, tools=tools))
         _show_log(log, screen)
     screen.say("\nNext: `agentguard init` writes a policy, and `agentguard run` uses a model.")
 

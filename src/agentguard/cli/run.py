@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
+import select
 import signal
 import sys
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import click
 
@@ -29,10 +31,14 @@ if TYPE_CHECKING:
 
     from agentguard.gate import Session
 
+Work: TypeAlias = Coroutine[Any, Any, str]
+
 STOPPED = 130
 KEY_VARIABLE = "AGENTGUARD_API_KEY"
 
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+# Local servers have no error code for it, only their own words.
+_FULL = re.compile(r"context[ _](length|size|window)|(prompt|input) is too long", re.IGNORECASE)
 
 
 @click.command()
@@ -60,22 +66,21 @@ _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 def command(task: str, model: str, base_url: str | None, max_steps: int, **options: Any) -> None:
     """Let a model work on a task, with file, shell and fetch tools under the policy.
 
-    Esc or Ctrl-C stops it. The answer goes to standard output, and all else to standard error.
+    At a terminal, it takes follow-ups. Esc or Ctrl-C stops it. The answer goes to standard output,
+    and all else to standard error.
     Exits with 1 if the model fails or runs out of steps, 2 on misuse, and 130 after a stop.
     """
     from platformdirs import user_state_path
 
     from agentguard.approval import TerminalApprover
-    from agentguard.runner.tools import guarded_tools
 
     if not task.strip():
         raise click.UsageError("The task is empty.")
-    task = click.format_filename(task)  # Like a file's name, an argument need not be valid text.
     policy = load_policy(options["policy"], options["workspace"])
     with extra("runner"):
         from pydantic_ai.exceptions import AgentRunError
 
-        from agentguard.runner import run_agent
+        from agentguard.runner.agent import Conversation, Progress
     chosen, screen, approver = _model(model, base_url), Screen(), TerminalApprover()
     audit = options["audit"] or str(user_state_path("agentguard", appauthor=False) / "audit.jsonl")
     gate = open_gate(policy, store=options["store"], audit=audit, approver=approver, sinks=[screen])
@@ -90,23 +95,26 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
     except Blocked as blocked:
         raise Misuse(blocked.decision.reason) from None
     screen.fact("Session", session.id)
-    tools = guarded_tools(gate).values()
-    work = run_agent(
-        task, model=chosen, session=session, tools=tools, max_steps=max_steps, on_text=screen.quote
-    )
+    screen.fact("To undo", "agentguard undo" if gate.policy.undo.enabled else "turned off")
+    progress = Progress(screen.quote, screen.output, screen.edit)
+    conversation = Conversation(chosen, session, None, max_steps, progress)
     try:
-        answer = printable(supervise(work, session, screen), keep="\n\t")
+        with session, supervisor(session, screen) as supervise:
+            while task:
+                # Like a file's name, an argument need not be valid text.
+                answer = supervise(conversation.send(click.format_filename(task)))
+                answer = printable(answer, keep="\n\t")
+                click.echo("\n" + as_quote(answer) if sys.stdout.isatty() else answer)
+                task = _follow_up(screen)
     except AgentRunError as error:
         raise click.ClickException(printable(_explained(error, chosen, max_steps))) from None
     finally:
         screen.say(f"\n{screen.summary()}")
-    if sys.stdout.isatty():
-        answer = "\n" + as_quote(answer)
-    click.echo(answer)
 
 
-def supervise(work: Coroutine[Any, Any, str], session: Session, screen: Screen) -> str:
-    """Run the agent until it answers. Esc or a signal stops its session, and exits."""
+@contextmanager
+def supervisor(session: Session, screen: Screen) -> Iterator[Callable[[Work], str]]:
+    """Gives a way to run the agent until it answers. Esc or a signal stops it, and exits."""
     import asyncio
 
     import pydantic_ai
@@ -114,25 +122,59 @@ def supervise(work: Coroutine[Any, Any, str], session: Session, screen: Screen) 
     from agentguard.approval.keyboard import watch_for_escape
 
     pydantic_ai.BANNER_ENABLED = False
+    first = True
 
-    async def watched() -> str:
+    async def watched(work: Work) -> str:
+        nonlocal first
         loop = asyncio.get_running_loop()
-        for name in _SIGNALS:
-            number = getattr(signal, name, None)
-            if number and signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+        with ExitStack() as stack:
+            for number in _signals():
                 with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task.
-                    cause = "Ctrl-C" if name == "SIGINT" else name
+                    cause = "Ctrl-C" if number == signal.SIGINT else number.name
                     loop.add_signal_handler(number, _stopper(session, cause))
-        with watch_for_escape(_stopper(session, "Esc")) as escape:
-            screen.fact("To stop", f"{'Esc or ' * escape}Ctrl-C")
+                    stack.callback(loop.remove_signal_handler, number)
+            escape = stack.enter_context(watch_for_escape(_stopper(session, "Esc")))
+            if first:
+                screen.fact("To stop", f"{'Esc or ' * escape}Ctrl-C")
+            first = False
             screen.say()
             return await work
 
     try:
-        return asyncio.run(watched())
+        with asyncio.Runner() as runner:  # One loop, to which the model's connections belong.
+            yield lambda work: runner.run(watched(work))
     except Blocked as blocked:
         screen.say("\n" + blocked.decision.reason.removesuffix(" Make no further calls."))
         sys.exit(STOPPED)
+
+
+def _signals() -> list[signal.Signals]:
+    """Those that stop a run, except any that is ignored, as under nohup."""
+    numbers = (getattr(signal, name, None) for name in _SIGNALS)
+    return [number for number in numbers if number and signal.getsignal(number) != signal.SIG_IGN]
+
+
+def _follow_up(screen: Screen) -> str:
+    """What a person at the terminal says next. Empty if that is all, or if there is nobody."""
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+        return ""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            if os.tcgetpgrp(0) != os.getpgrp():  # Reading would suspend a background job.
+                return ""
+    with ExitStack() as stack:
+        for number in _signals():
+            previous = signal.signal(number, lambda *_: sys.exit(STOPPED))
+            stack.callback(signal.signal, number, previous)
+        screen.say()
+        click.echo(click.style("Follow up, or press Enter to end: ", bold=True), nl=False, err=True)
+        typed = sys.stdin.buffer.readline()
+        # The further lines of a paste are there already.
+        while typed and sys.platform != "win32" and select.select([sys.stdin], [], [], 0.05)[0]:
+            if not (line := sys.stdin.buffer.readline()):
+                break
+            typed += line
+    return typed.decode(sys.stdin.encoding, "replace").strip()
 
 
 def _stopper(session: Session, cause: str) -> Callable[[], None]:
@@ -177,7 +219,13 @@ def _explained(error: Exception, model: Model, max_steps: int) -> str:
     where, status = model.base_url or model.system, getattr(error, "status_code", None)
     if isinstance(error, exceptions.UsageLimitExceeded):
         return f"The task is not done after {max_steps} steps. Allow more with --max-steps."
-    if isinstance(error, exceptions.ModelConnectionError):
+    if isinstance(error, exceptions.ModelContextWindowExceededError) or _FULL.search(str(error)):
+        advice = (
+            "The conversation no longer fits in the model's context. What was done so far stays in "
+            "the workspace. Start a new run for the rest of the task, or give the model a larger "
+            "context."
+        )
+    elif isinstance(error, exceptions.ModelConnectionError):
         advice = f"The model's server at {where} cannot be reached. Is it running?"
     elif status in (401, 403):
         variable = f" Set {KEY_VARIABLE}." if model.system == "openai-compatible" else ""

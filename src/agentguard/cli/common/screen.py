@@ -15,6 +15,7 @@ import click
 
 from agentguard.approval.terminal import wait_for_withdrawn_prompt
 from agentguard.core.text import printable
+from agentguard.gate.diffs import diff
 
 if TYPE_CHECKING:
     from agentguard.audit import Event
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {"allowed": "green", "approved": "yellow", "observed": "magenta"}
 _INDENT = " " * 10
+_LAST_LINES, _DIFF_LINES = 8, 40
 
 
 def _columns() -> int:
@@ -71,6 +73,29 @@ class Screen:
         """Indented on every line that it takes."""
         for line in _rows(self._short(text, 600), _columns() - len(_INDENT + mark)):
             self.say(_INDENT + click.style(mark + line, dim=True))
+
+    def output(self, result: str) -> None:
+        """A command's exit code, and the last lines that it printed."""
+        ending, *lines = result.rstrip().split("\n")
+        self.detail(ending)
+        if len(lines) > _LAST_LINES:
+            self.detail(f"({len(lines) - _LAST_LINES:,} earlier lines)")
+        for line in lines[-_LAST_LINES:]:
+            self.detail(line.expandtabs(4), mark="| ")
+
+    def edit(self, old: str, new: str) -> None:
+        lines = diff(old.replace("\r\n", "\n"), new.replace("\r\n", "\n"))
+        for line in lines[:_DIFF_LINES]:
+            # Cut, not wrapped: wrapping would drop the indentation that a diff is about.
+            room = max(_columns() - len(_INDENT) - 2, 20)
+            text = printable(line[: room + 1].expandtabs(4))
+            if any(east_asian_width(character) in "WF" for character in text):
+                room //= 2
+            text = text if len(text) <= room else f"{text[: room - 3]}..."
+            colour = {"+": "green", "-": "red"}.get(line[0])
+            self.say(_INDENT + click.style(f"| {text}", fg=colour, dim=not colour))
+        if len(lines) > _DIFF_LINES:
+            self.detail(f"({len(lines) - _DIFF_LINES:,} more lines)")
 
     def introduce(self, gate: Gate) -> None:
         from agentguard import confine
