@@ -138,6 +138,7 @@ def make_world(name, user, monkeypatch):
     top = Path(tempfile.mkdtemp(prefix="confine-test-")).resolve()
     world = World(top, backend, as_nobody=user == "ordinary" and not os.geteuid())
     try:
+        monkeypatch.setenv("XDG_STATE_HOME", str(top / "state"))  # where either user can write
         if world.as_nobody:
             _import_everything(world)
         for variable, usual in ("PYENV_ROOT", ".pyenv"), ("NVM_DIR", ".nvm"):

@@ -183,10 +183,10 @@ class History:
             execute("DELETE FROM objects WHERE id = ?", (id,))
 
     def _mark(
-        self, pending: list[Entry | None], live: dict[str, None], sizes: dict[str, int]
+        self, entries: Iterable[Entry | None], live: dict[str, None], sizes: dict[str, int]
     ) -> int:
         """Add the objects that some entries need, and return the size of those that are new."""
-        added = 0
+        added, pending = 0, list(entries)
         while pending:
             if not (entry := pending.pop()) or entry.kind not in ("file", "folder"):
                 continue

@@ -215,10 +215,14 @@ class _Run:
         with ExitStack() as stack:
             stack.callback(self._session.on_stop(self._stop))
             self._session.raise_if_stopped()
+            backend = working_backend(job.settings) if self._confined else None
+            from agentguard.confine.recoverable import checkpoint_around
+
+            variables = self._options.get("env") or {}
+            stack.enter_context(checkpoint_around(self._session, job, variables, notes))
             if self._options.get("pass_signals"):
                 self._pass_signals(stack)
-            if self._confined:
-                backend = working_backend(job.settings)
+            if backend:
                 from agentguard.confine.execution import ProxyOptions, run_confined
 
                 network = ProxyOptions(self._options.get("resolver"), loop)

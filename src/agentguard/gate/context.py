@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentguard.approval.answers import Answer, Approver, Request
 from agentguard.core.calls import ToolCall
+from agentguard.gate.checkpointing import CallCheckpoint
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.spending import Reservation
 from agentguard.gate.state import GateState, SessionState
@@ -53,6 +54,7 @@ class CallState:
         """What the model has yet to be told about that."""
         self.remembered: tuple[str, ...] = ()
         self.reservation = Reservation(session.accounts)
+        self.checkpoint: CallCheckpoint | None = None
         self.claimed = False
         """Whether a `@guarded` function has taken it for its own, and so will not decide again."""
         self.ended = False

@@ -6,6 +6,7 @@
  4. ask             9. filter the result
  5. decide again   10. audit the result
 
+A call that may change the workspace gets a checkpoint after step 3, and a new one after step 5.
 Whatever goes wrong before step 8 blocks the call. The functions whose names start with an extra
 `a` are the async forms, which differ only in how they wait.
 """
@@ -55,9 +56,10 @@ async def arun(call: CallState, body: Callable[..., Any]) -> Any:
 def authorize(call: CallState) -> None:
     """Steps 2 to 7. Raises `Blocked` unless the call may run."""
     try:
-        _decide(call)
+        prepare(call)
         if request := _request_for(call):
             _decide_again(call, request, asking.ask(call.session, call.approver, request))
+            _checkpoint(call)
         _charge(call)
     except BaseException as error:
         _block(call, error)
@@ -69,9 +71,11 @@ async def aauthorize(call: CallState) -> None:
     off_loop = call.session.gate.off_loop
     try:
         await off_loop(_decide, call)
+        await _acheckpoint(call)
         if request := await off_loop(_request_for, call):
             answer = await asking.aask(call.session, call.approver, request)
             await off_loop(_decide_again, call, request, answer)
+            await _acheckpoint(call)
         await off_loop(_charge, call)
     except BaseException as error:
         _block(call, error)
@@ -89,7 +93,7 @@ def hand_over(call: CallState) -> None:
     The call is charged as if it ran, so that a yes slips past neither a limit nor the flow rule.
     """
     try:
-        _decide(call)
+        prepare(call)
         _charge(call, asked_elsewhere=True)
     except BaseException as error:
         _block(call, error)
@@ -118,7 +122,10 @@ def bind(
     if defaulted:
         arguments = {**arguments, **{name: tool.defaults[name] for name in defaulted}}
     id = call_id or os.urandom(8).hex()
-    input = DecisionInput(tool.name, arguments, id, tool.spec, tool.defaults, defaulted)
+    undoable = gate.checkpoints.covers(tool.name)
+    input = DecisionInput(
+        tool.name, arguments, id, tool.spec, tool.defaults, defaulted, undoable=undoable
+    )
     return CallState(session, input, approver or gate.approver, tool)
 
 
@@ -158,6 +165,39 @@ def _decide(call: CallState, *, again: bool = False) -> None:
         call.evaluation = call.policies.decide(call.input, call.snapshot)
     if not again or call.evaluation.decision.verdict is Verdict.DENY:
         call.decision = call.evaluation.decision
+
+
+def prepare(call: CallState) -> Decision:
+    """Steps 2 and 3 with the checkpoint, whose failure is one more reason to ask."""
+    _decide(call)
+    _checkpoint(call)
+    return call.decision
+
+
+def _checkpoint(call: CallState) -> None:
+    if not (call.input.undoable or call.evaluation.spec.confined):
+        return
+    if call.decision.verdict is Verdict.DENY and not call.policies.policy.observe:
+        return
+    if call.checkpoint and call.proposed is not None:  # The approver has changed what it does.
+        call.checkpoint.withdraw()
+        call.checkpoint = None
+    checkpoints = call.session.gate.checkpoints
+    call.checkpoint = call.checkpoint or checkpoints.wanted(
+        call.policies, call.input, call.evaluation
+    )
+    if call.checkpoint:
+        call.checkpoint.take(again=call.answer is not None)
+        if call.checkpoint.problem and not call.answer:
+            call.input = call.input._replace(no_checkpoint=call.checkpoint.problem)
+            _decide(call)
+
+
+async def _acheckpoint(call: CallState) -> None:
+    import asyncio  # Slow to load, and sync programs do without it.
+
+    if call.input.undoable or call.evaluation.spec.confined:
+        await asyncio.to_thread(_checkpoint, call)
 
 
 # 4. Ask.
@@ -291,12 +331,15 @@ def _audit_decision(call: CallState, outcome: str, cause: Decision | None) -> No
             actions=[(checked.kind, checked.target) for checked in call.evaluation.actions],
             workspace=call.policies.paths.root,
             proposed=call.proposed,
+            checkpoint=call.checkpoint and call.checkpoint.id,
             **audit_fields(call.answer, call.remembered) if call.answer else {},
         )
 
 
 def _give_up(call: CallState, error: BaseException) -> None:
     call.reservation.cancel()
+    if call.checkpoint:
+        call.checkpoint.withdraw()
     _conclude(call, error)
 
 
@@ -452,6 +495,8 @@ def _withheld(call: CallState, why: str, rule: str) -> Blocked:
 
 def _audit_result(call: CallState, outcome: str, error: str | None = None) -> None:
     recorder, input = call.session.gate.recorder, call.input
+    if call.checkpoint and not call.checkpoint.ended:
+        call.checkpoint.end()
     if recorder.sinks and not call.ended:
         seconds = time.perf_counter() - call.started
         recorder.result(call.session.audit_fields, input.tool, input.id, outcome, seconds, error)

@@ -18,6 +18,7 @@ from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, StoreError
 from agentguard.core.values import fingerprint
+from agentguard.gate.checkpointing import Checkpoints
 from agentguard.gate.credentials import Scrubber
 from agentguard.gate.memory import SessionMemory
 from agentguard.gate.signatures import GuardedTool, Signature, guarded_tool, normalized
@@ -70,6 +71,7 @@ class GateState:
         """The library made it for itself."""
         self.approvals = RequestTable(store, recorder.note, checked_rule)
         self.cache = StoreCache(store, recorder)
+        self.checkpoints = Checkpoints(policies.own_files)
         self.watcher = StopWatcher()
         self.tools: dict[str, GuardedTool] = {}
         self.stop: Finding | None = None

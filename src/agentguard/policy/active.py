@@ -44,6 +44,8 @@ class ActivePolicies:
         protect: Sequence[str],
     ) -> None:
         self.written = (policy, central)
+        self.own_files = tuple(protect)
+        """The gate's logs and store."""
         self._central = None
         if central is not None:
             protect = [*protect, *files_of(central)]

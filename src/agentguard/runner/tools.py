@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from agentguard import Gate, guarded
+from agentguard.gate.api import state_of
 from agentguard.runner import files, folders
 from agentguard.runner.shell import shell_tool
 from agentguard.runner.text import one_of, split, without_secrets
@@ -27,6 +28,7 @@ def guarded_tools(gate: Gate, *, resolver: Resolver | None = None) -> dict[str, 
 
     `resolver` takes a host's name and a port to its addresses, in place of the system's.
     """
+    state_of(gate).checkpoints.tools |= {"write_file", "edit_file", "shell"}
     tools = (
         *_file_tools(gate),
         *_folder_tools(gate),

@@ -43,6 +43,7 @@ SECRET = _words("""
     .credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
     agentguard/.launches/
 
+    agentguard/.checkpoints/
     .password-store/ .local/share/keyrings/ library/keychains/ .mozilla/firefox/
     .config/google-chrome/ .config/chromium/ .bash_history .zsh_history .psql_history
     .mysql_history .rediscli_history .local/share/fish/fish_history

@@ -126,7 +126,7 @@ class _Evaluator:
                 secrets.of_running(compiled, self.actions, call.secrets),
             )
 
-        if call.no_checkpoint:
+        if call.no_checkpoint and call.action is None:
             objections.append(without_checkpoint(call.no_checkpoint))
 
         # 4 and 5. Each action, as each agent that the session must pass as.
