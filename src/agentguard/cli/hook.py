@@ -24,6 +24,7 @@ from agentguard.cli.common.options import (
     store_option,
 )
 from agentguard.core.text import printable
+from agentguard.core.values import fingerprint
 from agentguard.hooks.protocol import MAX_BYTES, agent_named, read_payload
 
 _BLOCK = 2
@@ -66,14 +67,17 @@ def command(
             raise Misuse("--confine works only on Linux")
         # The process lives for one call, and collecting garbage would be much of its time.
         gc.disable()
-        if output := _answer(agent, given, confine=bool(confine)):
+        if output := _answer(agent, given, timeout, confine=bool(confine)):
             print(json.dumps(output), flush=True)
         gc.freeze()
 
 
-def _answer(name: str, given: dict[str, str | None], *, confine: bool) -> dict[str, Any] | None:
+def _answer(
+    name: str, given: dict[str, str | None], seconds: float, *, confine: bool
+) -> dict[str, Any] | None:
     # Here, so that a failure to load them blocks the call.
-    from agentguard.gate.api import CENTRAL_VARIABLE
+    from agentguard.gate.api import CENTRAL_VARIABLE, state_of
+    from agentguard.gate.checkpointing import Host
     from agentguard.hooks import answering, own_files, results
     from agentguard.hooks.launches import Launch
     from agentguard.hooks.outside import OutsideCommands
@@ -90,6 +94,9 @@ def _answer(name: str, given: dict[str, str | None], *, confine: bool) -> dict[s
     gate = open_gate(policy, store=store, audit=audit, guards=guards)
     central = (central := os.environ.get(CENTRAL_VARIABLE)) and os.path.abspath(central)
     launch = Launch(name, payload.session, file, central, policy.workspace, store, audit, *folders)
+    # Gemini gives a call no id. Two checkpoints, before and after a prompt, must fit in the time.
+    key = fingerprint(payload.session, payload.tool, payload.id or payload.input.get("command"))
+    state_of(gate).checkpoints.host = Host(key, seconds * 0.4)
     try:
         if payload.fields["hook_event_name"] in agent.AFTER_EVENTS:
             return results.after(gate, name, payload)

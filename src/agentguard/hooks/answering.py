@@ -55,7 +55,7 @@ def answer(
         call = _judged(agent, payload, session)
         confines = launch is not None and call.tool in agent.SHELL_TOOLS and not gate.policy.observe
         call, evaluation = decided(session, call, confines=confines)
-        output = _consent(agent, payload, session, call, evaluation.decision)
+        output = _consent(agent, payload, session, call)
     except ApprovalPending as pending:
         advice = how_to_approve(gate, pending.id)
         return agent.deny(f"{redact(str(pending))} {advice} Then repeat the very same call.")
@@ -85,10 +85,11 @@ def decided(session: Session, call: Judged, *, confines: bool) -> tuple[Judged, 
 
 
 def _consent(
-    agent: Agent, payload: Payload, session: Session, call: Judged, decision: Decision
+    agent: Agent, payload: Payload, session: Session, call: Judged
 ) -> dict[str, Any] | None:
     """The agent's `allow` or `ask`. Raises `Blocked` for a call that may not run."""
     observes = session.gate.policy.observe
+    decision = pipeline.prepare(_bind(session, call, payload.id))
     if decision.verdict is not Verdict.ASK or observes:
         permit = _authorize(session, call, payload.id)
     # The agent's own prompt goes to the session's user, who has no role.

@@ -1,4 +1,4 @@
-"""The hook that runs after a call, which filters and audits its result."""
+"""The hook that runs after a call, which notes its end, and filters and audits its result."""
 
 from __future__ import annotations
 
@@ -9,11 +9,23 @@ from agentguard.adapters.results import map_values
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate, pipeline
 from agentguard.gate.api import state_of
+from agentguard.guards.redaction import redact
 from agentguard.hooks.protocol import Payload, agent_named
 
 
 def after(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
     """What the hook prints. None leaves the result as it is."""
+    state = state_of(gate)
+    notes = state.checkpoints.end_for_host(state.policies)
+    output = _filtered(gate, name, payload)
+    if not notes:
+        return output
+    output, said = output or {}, redact("\n".join(f"agentguard: {note}" for note in notes))
+    own = {"hookEventName": payload.fields["hook_event_name"], "additionalContext": said}
+    return output | {"hookSpecificOutput": output.get("hookSpecificOutput", {}) | own}
+
+
+def _filtered(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
     agent = agent_named(name)
     result = agent.result(payload)
     try:
