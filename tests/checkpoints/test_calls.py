@@ -11,6 +11,7 @@ from agentguard.approval import Answer
 from agentguard.audit import JsonlSink
 from agentguard.cli import main
 from agentguard.runner.tools import guarded_tools
+from tests.checkpoints.support import Workspace
 from tests.support import GITHUB_TOKEN, Person, blocked, make_gate, never, python
 
 WIPE = "python3 -c \"import shutil; shutil.rmtree('src'); shutil.rmtree('.git')\""
@@ -53,6 +54,21 @@ def test_a_one_liner_that_wipes_the_history_is_reported_and_undone(repository, c
     assert "undone" in undo(repository, "--list") and "No call is left" in undo(repository, "--yes")
     undo(repository, "--to", again, "--yes")
     assert repository.picture() == wiped
+
+
+@pytest.mark.parametrize("kind", ["worktree", "package"])
+def test_a_repository_outside_the_workspace_is_held_too(repository, tmp_path, confinable, kind):
+    repository.sh("git config user.name A; git config user.email a@example.com")
+    repository.sh("git worktree add -q ../linked")
+    space = Workspace(tmp_path / "linked" if kind == "worktree" else repository / "src")
+    before, gate = (repository.picture(), space.picture()), make_gate(space.root, **CODING)
+    assert "Exit code 0" in shell(gate, "touch new; git add -A; git commit -qm second")
+    wipe = "python3 -c 'import shutil, sys; shutil.rmtree(sys.argv[1], True)'"
+    assert "git history" in shell(gate, f"{wipe} {repository / '.git'}")
+    undo(space, "--yes")
+    assert space.sh("git log --format=%s") == "second\nfirst\n"
+    undo(space, "--yes")
+    assert (repository.picture(), space.picture()) == before
 
 
 def test_exec_and_an_undo_from_a_subfolder(space, confinable):

@@ -136,11 +136,14 @@ def make_world(name, user, monkeypatch):
         pytest.skip(f"needs {SYSTEM_PYTHON}")
     # Not tmp_path, which only its owner can enter.
     top = Path(tempfile.mkdtemp(prefix="confine-test-")).resolve()
+    state = Path(tempfile.mkdtemp(prefix="confine-test-state-"))
     world = World(top, backend, as_nobody=user == "ordinary" and not os.geteuid())
     try:
-        monkeypatch.setenv("XDG_STATE_HOME", str(top / "state"))  # where either user can write
+        monkeypatch.setenv("XDG_STATE_HOME", str(state))
         if world.as_nobody:
             _import_everything(world)
+            for path in (state, *state.rglob("*")):
+                os.chown(path, NOBODY, NOBODY)
         for variable, usual in ("PYENV_ROOT", ".pyenv"), ("NVM_DIR", ".nvm"):
             monkeypatch.setenv(variable, os.environ.get(variable) or str(Path.home() / usual))
         monkeypatch.setenv("HOME", str(top / "home"))
@@ -148,6 +151,7 @@ def make_world(name, user, monkeypatch):
         yield world
     finally:
         shutil.rmtree(top)
+        shutil.rmtree(state)
 
 
 def _import_everything(world, done=set()):  # noqa: B006

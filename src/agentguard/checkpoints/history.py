@@ -13,7 +13,7 @@ from typing import Literal
 
 from agentguard.checkpoints import database
 from agentguard.checkpoints.scan import Limits, scan
-from agentguard.checkpoints.trees import Change, Entry, Trees, ancestors, kind_of
+from agentguard.checkpoints.trees import OUTSIDE, Change, Entry, Trees, ancestors, kind_of
 
 MAX_CHECKPOINTS = 2_000
 ALL_WORKSPACES_BYTES = 10 << 30
@@ -60,7 +60,7 @@ class History:
         self.database, self.trees, self.root = held, Trees(held), root
         self._deadline, self._size_at_start = deadline, held.size()
         stored = held.setting("limits")
-        known = Limits(stored[0], stored[1], tuple(stored[2])) if stored else None
+        known = Limits(stored[0], stored[1], tuple(stored[2]), *stored[3:]) if stored else None
         if limits is None and known is None:
             raise database.CheckpointError(f"{root} has no checkpoints")
         self.limits = limits or known or Limits(0, 0)
@@ -68,7 +68,9 @@ class History:
         own = (*self.limits.own_files, *(known.own_files if known else ()))
         inside = (os.path.realpath(path) for path in (*own, os.path.dirname(held.path)))
         files = sorted({path for path in inside if path.startswith(os.path.join(root, ""))})
-        self.limits = self.limits._replace(own_files=tuple(files))
+        # A command may have wrecked the very files that lead to the repository.
+        git_dir = self.limits.git_dir or (known.git_dir if known else None)
+        self.limits = self.limits._replace(own_files=tuple(files), git_dir=git_dir)
         if self.limits != known:
             held.set_setting("limits", self.limits)
             held.execute("UPDATE folders SET signature = NULL")
@@ -128,6 +130,8 @@ class History:
         if checkpoint.state == "open":
             return iter(())
         changes = self.trees.changes(checkpoint.before, checkpoint.after)
+        if not all(self.trees.find(top, OUTSIDE) for top in (checkpoint.before, checkpoint.after)):
+            changes = (each for each in changes if each.path.partition("/")[0] != OUTSIDE)
         only = None if checkpoint.paths is None else set(checkpoint.paths)
         return (change for change in changes if only is None or change.path in only)
 

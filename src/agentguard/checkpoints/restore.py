@@ -19,7 +19,7 @@ from agentguard.checkpoints.database import CheckpointError
 from agentguard.checkpoints.history import History
 from agentguard.checkpoints.planning import Plan
 from agentguard.checkpoints.scan import DRAFT, let_owner_in
-from agentguard.checkpoints.trees import LEFT_OUT, Change, Entry, ancestors, kind_of
+from agentguard.checkpoints.trees import LEFT_OUT, OUTSIDE, Change, Entry, ancestors, kind_of
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import descend
 
@@ -29,7 +29,7 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 def folders_on_the_way(history: History, plan: Plan, now: Entry | None) -> list[Change]:
     """Steps that change nothing, for the folders that may have to be opened up for a while."""
     paths = {step.path for step in plan.steps}
-    above = {folder for path in paths for folder in ancestors(path)} - paths
+    above = {folder for path in paths for folder in ancestors(path)} - paths - {OUTSIDE}
     return [Change(path, *[history.trees.find(now, path)] * 2) for path in above]
 
 
@@ -149,7 +149,7 @@ class _Writer:
             yield found
 
     def _full(self, path: str) -> str:
-        return os.path.join(self._history.root, path) if path else self._history.root
+        return self._history.limits.place(self._history.root, path)
 
 
 def _set_owner(name: str, folder: int | None, entry: Entry) -> bool:

@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 from agentguard.checkpoints.database import CheckpointError
 from agentguard.checkpoints.rebuildable import FOLDERS, is_rebuildable
-from agentguard.checkpoints.trees import Entry, Trees, join, repository_of
+from agentguard.checkpoints.trees import OUTSIDE, OUTSIDE_GIT, Entry, Trees, join, repository_of
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import descend
 
@@ -47,6 +47,13 @@ class Limits(NamedTuple):
     max_file_bytes: int
     own_files: tuple[str, ...] = ()
     """The guard's log and store, which an undo must not turn back."""
+    git_dir: str | None = None
+    """The repository of a linked worktree, a submodule or a package, which commands can write."""
+
+    def place(self, root: str, path: str) -> str:
+        if self.git_dir and path.startswith(OUTSIDE_GIT):
+            root, path = self.git_dir, path[len(OUTSIDE_GIT) + 1 :]
+        return os.path.join(root, os.path.normpath(path)) if path else root
 
 
 class _Known(NamedTuple):
@@ -129,31 +136,34 @@ class _Scan:
         self._companions = tuple(file + end for file in limits.own_files for end in _COMPANIONS)
 
     def run(self) -> Entry | None:
-        try:
-            status = os.lstat(self._root)
-        except FileNotFoundError:
+        places = {"": self._root, OUTSIDE_GIT: self._limits.git_dir}
+        tops = {path: place for path, place in places.items() if place and os.path.lexists(place)}
+        if "" not in tops:
             return None
-        if not _is_folder(status):
-            raise CheckpointError(f"{self._root} is no longer a folder")
+        statuses = {path: os.lstat(place) for path, place in tops.items()}
         try:
-            changed = self._visit(None, self._root, "", status)
+            found = {path: self._visit(None, tops[path], path, statuses[path]) for path in tops}
             if self._whole and self._size > self._limits.max_bytes:
                 raise CheckpointError(
                     f"the workspace holds {self._size >> 20:,} MB, and `undo.max_mb` is "
                     f"{self._limits.max_bytes >> 20:,}"
                 )
-            entry = self._folder("", status, changed)
+            entries = {path: self._folder(path, statuses[path], found[path]) for path in tops}
         except _OutOfTime:
             for path in self._unsaved:  # Their trees lack what has just been copied below them.
                 forget = "UPDATE folders SET signature = NULL WHERE path = ?"
                 self._database.execute(forget, (os.fsencode(path),))
             self._database.commit()
             raise CheckpointError("copying takes too long. The next call goes on with it") from None
-        if entry.kind != "folder":
+        if (entry := entries[""]).kind != "folder":
             raise CheckpointError(f"{self._root} cannot be read")
         for path in self._unvisited if self._only is None else ():
             for table in ("folders", "stamps"):
                 self._database.execute(f"DELETE FROM {table} WHERE path = ?", (os.fsencode(path),))
+        if self._limits.git_dir:
+            above = self._trees.put({".git": entries[OUTSIDE_GIT]} if OUTSIDE_GIT in tops else {})
+            listing = {**self._trees.children(entry), OUTSIDE: Entry("folder", 0, above)}
+            return entry._replace(content=self._trees.put(listing))
         return entry
 
     # The first pass.
@@ -212,7 +222,7 @@ class _Scan:
         return changed
 
     def _list(self, here: int | None, path: str) -> dict[str, os.stat_result]:
-        listing, folder = {}, os.path.join(self._root, os.path.normpath(path) if path else "", "")
+        listing, folder = {}, os.path.join(self._limits.place(self._root, path), "")
         for name in os.listdir(folder if here is None else here):
             full = folder + name
             if name == DRAFT or full in self._own_files or full.startswith(self._companions):
@@ -305,7 +315,7 @@ class _Scan:
     @contextmanager
     def _entered(self, path: str) -> Iterator[tuple[int | None, str]]:
         """The open folder, and what to put before a name in it. One that has gone is empty."""
-        folder = os.path.join(self._root, path, "")
+        folder = os.path.join(self._limits.place(self._root, path), "")
         with ExitStack() as stack:
             try:
                 here, _ = stack.enter_context(descend.parent(folder))

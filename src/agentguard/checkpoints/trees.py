@@ -1,6 +1,7 @@
 """A workspace as it stood at one moment, and how two such moments differ.
 
 A path is relative to the workspace and has `/` between its names. The workspace itself is "".
+Its repository, if that lies elsewhere, is "../.git" wherever it really is.
 """
 
 from __future__ import annotations
@@ -11,8 +12,11 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from agentguard.checkpoints.database import Database
+from agentguard.guards.paths.repository import entries
 
 Kind: TypeAlias = Literal["file", "folder", "link", "pipe", "rebuildable", "large", "unreadable"]
+
+OUTSIDE, OUTSIDE_GIT = "..", "../.git"
 
 LEFT_OUT: Mapping[str, str] = {
     "rebuildable": "rebuildable",
@@ -68,8 +72,8 @@ class Trees:
         self.database = database
         self._read: dict[str, dict[str, Entry]] = {}
 
-    def put(self, entries: Mapping[str, Entry]) -> str:
-        text = json.dumps(entries, sort_keys=True, separators=(",", ":"))
+    def put(self, listing: Mapping[str, Entry]) -> str:
+        text = json.dumps(listing, sort_keys=True, separators=(",", ":"))
         return self.database.put(text.encode())
 
     def get(self, id: str) -> Mapping[str, Entry]:
@@ -108,20 +112,11 @@ class Trees:
         return False
 
 
-def _staged(index: bytes) -> list[bytes] | None:
+def _staged(index: bytes) -> list[tuple[str, bytes]] | None:
     """What git's index says, without the file times that any `git status` rewrites."""
-    if index[:8] not in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3"):
+    if b"link\0\0" in index:  # It may be split, with the rest in another file.
         return None
-    at, entries = 12, []
     try:
-        for _ in range(struct.unpack_from(">I", index, 8)[0]):
-            (flags,) = struct.unpack_from(">H", index, at + 60)
-            name = at + (64 if flags & 0x4000 else 62)
-            end = index.index(b"\0", name)
-            if min(end - name, 0xFFF) != flags & 0xFFF:  # Its hashes are not SHA-1.
-                return None
-            entries.append(index[at + 24 : at + 28] + index[at + 40 : end])
-            at += (end - at + 8) // 8 * 8
-    except (struct.error, ValueError):
+        return [(name, staged) for name, _, staged in entries(index)]
+    except (ValueError, IndexError, struct.error):
         return None
-    return None if index[at : at + 4] == b"link" else entries  # The rest is in another file.

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from agentguard.confine.system import read_regular
 from agentguard.gate.credentials import spellings
+from agentguard.guards.paths.repository import read_regular
 from agentguard.guards.secrets.names import is_secret_name
 
 # Shorter values, such as `test` or `3000`, would be found in all ordinary output.

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from agentguard.confine.repository import Repository
 from agentguard.confine.supervise import system_program
-from agentguard.confine.system import agent_can_redirect, read_regular
+from agentguard.confine.system import agent_can_redirect
+from agentguard.guards.paths.repository import Repository, read_regular
 
 _CARRIED = re.compile(
     r"(user|author|committer)\.(name|email|useconfigonly)|init\.defaultbranch|pull\.(rebase|ff)"

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from agentguard.confine.git_config import GitSettings, hook_folders
 from agentguard.confine.layout import Layout
-from agentguard.confine.repository import Index, repository_at
 from agentguard.core.text import quoted
+from agentguard.guards.paths.repository import Index, repository_at
 
 
 class GitWatch:

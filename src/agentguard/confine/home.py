@@ -12,8 +12,8 @@ from pathlib import Path
 from agentguard.confine.git_config import GitSettings
 from agentguard.confine.layout import Layout
 from agentguard.confine.npmrc import without_credentials
-from agentguard.confine.repository import repository_at
-from agentguard.confine.system import agent_can_redirect, read_regular
+from agentguard.confine.system import agent_can_redirect
+from agentguard.guards.paths.repository import read_regular, repository_at
 
 # Others name folders and proxies that are not there inside.
 _NPM_SETTING = re.compile(

@@ -9,7 +9,6 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from agentguard.confine.git_config import hook_folders
-from agentguard.confine.repository import live_worktrees, repository_of
 from agentguard.confine.scan import Access, Kind, ProtectedPath, ProtectedPathScanner
 from agentguard.confine.system import (
     agent_can_redirect,
@@ -18,7 +17,6 @@ from agentguard.confine.system import (
 )
 from agentguard.confine.toolchains import (
     interpreter_paths,
-    is_narrow,
     toolchain_paths,
     toolchain_variables,
 )
@@ -28,6 +26,7 @@ from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.hard_links import HardLinks, files_at
 from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS
 from agentguard.guards.paths.patterns import PathPatterns
+from agentguard.guards.paths.repository import is_narrow, live_worktrees, repository_of
 from agentguard.guards.paths.resolve import absolute, resolve, within
 
 _PACKAGES = ("/node_modules/", "/site-packages/", "/dist-packages/")

@@ -15,8 +15,15 @@ from pathlib import Path
 
 from agentguard.confine.layout import Layout
 from agentguard.confine.npmrc import without_credentials
-from agentguard.confine.repository import MAX_INDEX, Index, Repository, entries, repository_at
-from agentguard.confine.system import held, read_regular
+from agentguard.confine.system import held
+from agentguard.guards.paths.repository import (
+    MAX_INDEX,
+    Index,
+    Repository,
+    entries,
+    read_regular,
+    repository_at,
+)
 from agentguard.guards.paths.resolve import within
 
 _SECOND = 1_000_000_000
@@ -95,7 +102,7 @@ class Masks:
             if not stat.S_ISREG(status.st_mode) or status.st_size >= MAX_INDEX:
                 return
             time.sleep(max(0, second + 1.02 - time.time()))
-            for name, changed in entries(Path(f"/proc/self/fd/{index}").read_bytes()):
+            for name, changed, _ in entries(Path(f"/proc/self/fd/{index}").read_bytes()):
                 recent = changed // _SECOND >= second
                 if recent and os.lstat(f"{repository.top}/{name}").st_mtime_ns != changed:
                     return

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -88,16 +87,6 @@ def script_runner(writable: Iterable[str]) -> list[str]:
 def system_paths() -> tuple[str, ...]:
     settings = (path for name in SETTINGS.split() for path in sorted(glob(f"/etc/{name}")))
     return tuple(filter(os.path.exists, (*SYSTEM.split(), *settings)))
-
-
-def read_regular(path: str, limit: int = 1 << 20, *, follow: bool = False) -> bytes:
-    """The start of a plain file, in whose place a command may have put a link or a pipe."""
-    flags = os.O_NONBLOCK | (0 if follow else os.O_NOFOLLOW)
-    with open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(errno.EINVAL, "not a plain file", path)
-        return file.read(min(status.st_size, limit))
 
 
 @contextmanager

@@ -9,8 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import escape, glob
 
-from agentguard.confine.system import read_regular
-from agentguard.guards.paths.resolve import within
+from agentguard.guards.paths.repository import is_narrow, read_regular
 
 TOOLCHAINS = {
     "PYENV_ROOT": ("~/.pyenv", ""),
@@ -72,13 +71,6 @@ def toolchain_variables(environment: Mapping[str, str]) -> dict[str, str]:
     whole = (name for name, (usual, parts) in TOOLCHAINS.items() if usual and not parts)
     places = {name: _place(name, environment) for name in whole}
     return QUIET | {name: place for name, place in places.items() if os.path.isdir(place)}
-
-
-def is_narrow(folder: str) -> bool:
-    """Whether it is absolute, and does not hold the home folder or all its programs' data."""
-    home, real = os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder)
-    broad = (home, f"{home}/.local/share", f"{home}/.config")
-    return os.path.isabs(folder) and not any(within(path, [real]) for path in broad)
 
 
 def interpreter_paths(environments: Iterable[str]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from agentguard.core.actions import Run, Use, Write
 from agentguard.core.calls import ARGUMENT_KEYS
 from agentguard.core.text import printable
+from agentguard.guards.paths.resolve import within
 from agentguard.guards.redaction import redact
 from agentguard.policy.active import ActivePolicies
 from agentguard.policy.engine.actions import CheckedAction
@@ -147,11 +148,15 @@ class CallCheckpoint:
     def _history(self) -> Iterator[History]:
         from agentguard.checkpoints import history
         from agentguard.checkpoints.scan import Limits
+        from agentguard.guards.paths.repository import repository_of
 
         settings, host = self._policies.policy.undo, self._owner.host
-        limits = Limits(settings.max_mb << 20, settings.max_file_mb << 20, self._owner.own_files)
+        root, sizes = self._policies.paths.root, (settings.max_mb << 20, settings.max_file_mb << 20)
+        found = None if self._taken else repository_of(root)
+        outside = found.common_dir if found and not within(found.common_dir, [root]) else None
+        limits = Limits(*sizes, self._owner.own_files, outside)
         seconds = host.seconds if host else None
-        with history.opened(self._policies.paths.root, limits, seconds=seconds) as opened:
+        with history.opened(root, limits, seconds=seconds) as opened:
             yield opened
 
 

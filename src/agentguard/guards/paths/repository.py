@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
+import stat
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentguard.confine.system import read_regular
-from agentguard.confine.toolchains import is_narrow
+from agentguard.guards.paths.resolve import within
 
 MAX_INDEX = 256 * 1024 * 1024
 _SECOND = 1_000_000_000
@@ -90,13 +91,13 @@ class Index:
             # Before version 4 names are stored whole, so most can be ruled out at once.
             if data[7:8] == b"\4" or os.fsencode(start) in data:
                 try:
-                    yield from (name for name, _ in entries(data) if name.startswith(start))
+                    yield from (name for name, _, _ in entries(data) if name.startswith(start))
                 except (ValueError, IndexError, struct.error):
                     yield start
 
 
-def entries(index: bytes) -> Iterator[tuple[str, int]]:
-    """Each name in git's index, with its time in nanoseconds."""
+def entries(index: bytes) -> Iterator[tuple[str, int, bytes]]:
+    """Each name in git's index, its time in nanoseconds, and its staged mode, hash and flags."""
     signature, version, count = struct.unpack_from(">4sII", index)
     if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError("another form of index")
@@ -104,6 +105,7 @@ def entries(index: bytes) -> Iterator[tuple[str, int]]:
     for _ in range(count):
         seconds, nanoseconds, flags = _ENTRY.unpack_from(index, offset)
         start, kept = offset + _ENTRY.size + (2 if flags & 0x4000 else 0), b""
+        staged = index[offset + 24 : offset + 28] + index[offset + 40 : start]
         if version == 4:  # A number says how much to drop of the name before.
             dropped, more = -1, True
             while more and dropped < len(index):
@@ -114,8 +116,25 @@ def entries(index: bytes) -> Iterator[tuple[str, int]]:
         name = kept + index[start:end]
         if min(len(name), 0xFFF) != flags & 0xFFF:
             raise ValueError("another form of index")
-        yield os.fsdecode(name), seconds * _SECOND + nanoseconds
+        yield os.fsdecode(name), seconds * _SECOND + nanoseconds, staged
         offset = end + 1 if version == 4 else offset + (end - offset + 8) // 8 * 8
+
+
+def read_regular(path: str, limit: int = 1 << 20, *, follow: bool = False) -> bytes:
+    """The start of a plain file, in whose place a command may have put a link or a pipe."""
+    flags = getattr(os, "O_NONBLOCK", 0) | (0 if follow else getattr(os, "O_NOFOLLOW", 0))
+    with open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a plain file", path)
+        return file.read(min(status.st_size, limit))
+
+
+def is_narrow(folder: str) -> bool:
+    """Whether it is absolute, and does not hold the home folder or all its programs' data."""
+    home, real = os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder)
+    broad = (home, f"{home}/.local/share", f"{home}/.config")
+    return os.path.isabs(folder) and not any(within(path, [real]) for path in broad)
 
 
 def _text(path: str) -> str:
