@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
-from agentguard import Gate, Policy
+from agentguard import ApprovalPending, Gate, Policy
 from agentguard.approval import Answer, StoreApprover
 from agentguard.browser.scoped_store import ScopedStore, owner_of
 from agentguard.cli import main
@@ -75,6 +75,13 @@ def test_a_stop_and_a_request_are_one_workbenchs_own(gates, tmp_path):
         eventually(lambda: all(stopped()))
         with blocked("stopped"):
             call.result(60)
+
+
+def test_a_workbenchs_stop_leaves_an_ordinary_gates_request_waiting(gates):
+    with pytest.raises(ApprovalPending):
+        gates[2].call("tool", {}, echo, spec=CLICK, approver=StoreApprover(wait=False))
+    gates[0].stop(everywhere=True)
+    assert len(gates[2].approvals.pending()) == 1
 
 
 def test_the_stores_file_stays_protected(gates):

@@ -80,9 +80,11 @@ class ScopedStore(TenantStore):
         """A record as this workbench sees it: None if it is another's."""
         if text is None or kind not in (grants.KIND, _REQUESTS):
             return text
-        user = _whose(kind, _parsed(text)).get("user")
-        if user == self.tenant:
+        whose = _whose(kind, _parsed(text))
+        if (user := whose.get("user")) == self.tenant:
             return _with_user(kind, text, lambda _: None)
+        if kind == _REQUESTS and whose:  # Its stop would withdraw the requests of other gates.
+            return None
         return None if user and user.startswith(_OWNER) else text
 
 

@@ -1,0 +1,40 @@
+-- A store as the first release left it, dated 2100 so that nothing has expired. Never regenerate.
+CREATE FUNCTION agentguard_changed() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    EXECUTE format('UPDATE %I.agentguard_revision SET revision = revision + 1', TG_TABLE_SCHEMA);
+    NOTIFY agentguard;
+    RETURN NULL;
+END $$;
+CREATE TABLE agentguard_records (
+    kind text NOT NULL,
+    digest text NOT NULL,
+    key text NOT NULL,
+    value text NOT NULL
+);
+COMMENT ON TABLE agentguard_records IS 'agentguard schema 1';
+CREATE TABLE agentguard_revision (
+    revision bigint NOT NULL
+);
+INSERT INTO agentguard_records VALUES ('grant', '3bf94c03d1b0b12e23b106de536a90d0313fa9c6cf31d5c3e5b30b610a14b8b8', '418801c64c51.0123abcd', '{"rule": "category(browser_control)", "verdict": "allow", "user": "workbench:desk-0123abcd", "by": null, "time": 4102444801.0, "expires": null}');
+INSERT INTO agentguard_records VALUES ('stop', '6e6495d438eb88b4b8e12199c823dabf52dac503c253c8b83b1e763d395f09d1', 'user:workbench:desk-0123abcd', '{"reason": "lunch", "time": 4102444802.0}');
+INSERT INTO agentguard_records VALUES ('approval', 'f7ceb5801cb83c171d1989a7a0607d47721abf3caf4e63c4cf9902beac4224dc', 'ef35b4859ce94890e6ce4b368769c4a8', '{"state": "pending", "deadline": 4102531203.0, "call": {"tool": "mail", "arguments": {"to": "zo\\u00eb"}, "id": "waiting"}, "session": {"id": "run", "agent": "support", "user": "ann"}, "decision": {"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "findings": [{"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "waivable": true}], "layer": null}, "preview": "to: zo\\u00eb\\n-> use messaging", "options": ["once", "session", "always", "deny", "never"], "would_allow": ["category(messaging) in mail"], "would_deny": ["category(messaging) in mail"]}');
+INSERT INTO agentguard_records VALUES ('approval', 'e699f6697bff2cbfbaa3b8a6de2885e2ca5048d408edabbbd83c6b395447b2a7', '1134b6b388630c974dbc2a499d567610', '{"state": "answered", "deadline": 4102531207.0, "call": {"tool": "mail", "arguments": {"to": "zo\\u00eb"}, "id": "once"}, "session": {"id": "run", "agent": "support", "user": "ann"}, "decision": {"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "findings": [{"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "waivable": true}], "layer": null}, "preview": "to: zo\\u00eb\\n-> use messaging", "options": ["once", "session", "always", "deny", "never"], "would_allow": ["category(messaging) in mail"], "would_deny": ["category(messaging) in mail"], "answer": {"choice": "once", "who": "maria", "note": null, "seconds": null, "rule": null, "steps": null}}');
+INSERT INTO agentguard_records VALUES ('approval', '7f44377cce39dc5d458b2a00542d938de0ceaf3e2349a90898da128117d3cfd2', '7866963b41e3b41e8ad3ff074baa73cd', '{"state": "answered", "deadline": 4102531210.0, "call": {"tool": "mail", "arguments": {"to": "zo\\u00eb"}, "id": "denied"}, "session": {"id": "run", "agent": "support", "user": "ann"}, "decision": {"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "findings": [{"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "waivable": true}], "layer": null}, "preview": "to: zo\\u00eb\\n-> use messaging", "options": ["once", "session", "always", "deny", "never"], "would_allow": ["category(messaging) in mail"], "would_deny": ["category(messaging) in mail"], "answer": {"choice": "deny", "who": "maria", "note": "Phone her.", "seconds": null, "rule": null, "steps": null}}');
+INSERT INTO agentguard_records VALUES ('approval', '85994f28cb41262fe8d062a69c476c04e64266253bbbdf5b67cd2902d67b0be2', '682a97baa2894d3f4c1171606c534de2', '{"state": "spent", "deadline": 4102531213.0}');
+INSERT INTO agentguard_records VALUES ('approval', 'e319a07e9e3363069c7afcc6a4e8e151d8d888ce9a6c6a14b4b863171bd585f5', '7d96eedbebfbf530c1cfec518dc811f4', '{"state": "spent", "deadline": 4102531219.0}');
+INSERT INTO agentguard_records VALUES ('approval', 'e4975ffaacf33ade7f7145209331f8164289ad5b71c8a0bb9aa9d6088318c47d', '43a7f1cd94197e0d4667fc241bcf87da', '{"state": "answered", "deadline": 4102531216.0, "call": {"tool": "sms", "arguments": {"to": "zo\\u00eb"}, "id": "always"}, "session": {"id": "run", "agent": "support", "user": "ann"}, "decision": {"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "findings": [{"verdict": "ask", "reason": "Using `messaging` is sensitive, so it needs approval, or a rule that names it: `category(messaging)`.", "rule": "category.messaging", "waivable": true}], "layer": null}, "preview": "to: zo\\u00eb\\n-> use messaging", "options": ["once", "session", "always", "deny", "never"], "would_allow": ["category(messaging) in sms"], "would_deny": ["category(messaging) in sms"], "answer": {"choice": "always", "who": "maria", "note": null, "seconds": null, "rule": null, "steps": null}}');
+INSERT INTO agentguard_records VALUES ('session', '1ca7da2a8bc7008f40722910afae9fc2c6bb0292f1ffc41231a0f314170897f9', '73312e6c3a26ba541d1858ec2ccbf51a', '{"untrusted": null, "private": "`crm`", "used": {"crm": 2}, "grants": [["run", "category(messaging) in fax", null]], "plan": [], "stops": {}, "time": 4102444837.0}');
+INSERT INTO agentguard_records VALUES ('session', 'bab4e76137020d83537b7e27c4ef50472ea44da575821f2fa29a3a30c5ddb63d', '8d1fc840f999d3c18ee56dcec62faf1d', '{"untrusted": "`inbox`", "private": "`crm`", "used": {"crm": 1}, "grants": [], "plan": [], "stops": {}, "time": 4102444839.0}');
+INSERT INTO agentguard_records VALUES ('grant', '58514324be4c88be5ab0025f814ae9f2baab748b7ce0b29665e3a14004cb95ee', 'efc451f76f1d', '{"rule": "shell(make *)", "verdict": "allow", "user": "ann", "by": "maria", "time": 4102444840.0, "expires": null}');
+INSERT INTO agentguard_records VALUES ('grant', 'c08d3e1b1bbe4e687e4871831691c76bf6ef0963d9e734d26bc971d2979dabe8', 'e24bad0920f4', '{"rule": "host(bad.example)", "verdict": "deny", "user": null, "by": null, "time": 4102444841.0, "expires": 4102448441.0}');
+INSERT INTO agentguard_records VALUES ('stop', '9eb8da25d964a4e37bf63450bfe3cafaa93bbb08f6947bd7dbbc0f66d09ad335', 'agent:halted', '{"reason": "incident", "time": 4102444842.0}');
+INSERT INTO agentguard_records VALUES ('session', '87dc1c59523f74cda9f4509f5dd22d2d505abf1fbebe0850dd53e9b6cb86e440', '45c2a800919ecf6d6bfcc21e1f1d09a0', '{"untrusted": null, "private": null, "used": {}, "grants": [], "plan": [], "stops": {"ended": "done"}, "time": 4102444844.0}');
+INSERT INTO agentguard_records VALUES ('approval', '38442b1e810ef34718bb072849b7b69217823b325fd0cf816e5c4c7e974e31cb', '816a02668167b22626ed369abbb2037f', '{"state": "spent", "deadline": 4102531246.0}');
+INSERT INTO agentguard_records VALUES ('session', '5591e8b22f77bdefc2c47504dfe49c4ef237d8844ec1617ecf61a728c6426ec8', '79c9cdcb8e8e50fb3e131ee1e7e0f094', '{"untrusted": null, "private": null, "used": {}, "grants": [], "plan": [{"tool": "mail", "arguments": {"to": "bob"}, "patterns": {}, "times": 1, "purpose": ""}], "stops": {}, "time": 4102444856.0}');
+INSERT INTO agentguard_revision VALUES (29);
+ALTER TABLE ONLY agentguard_records
+    ADD CONSTRAINT agentguard_records_pkey PRIMARY KEY (kind, digest);
+CREATE TRIGGER changed AFTER INSERT OR DELETE OR UPDATE ON agentguard_records FOR EACH ROW EXECUTE FUNCTION agentguard_changed();
+CREATE TRIGGER emptied AFTER TRUNCATE ON agentguard_records FOR EACH STATEMENT EXECUTE FUNCTION agentguard_changed();
