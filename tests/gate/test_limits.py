@@ -234,9 +234,10 @@ def test_a_limit_that_is_written_wrongly_is_refused(change):
 STEPS = st.tuples(st.sampled_from([0, 0.01, 0.15, 3, 9.99, 60]), st.integers(1, 9), st.booleans())
 
 
-@given(st.lists(STEPS, max_size=60))
-def test_a_ledger_never_counts_less_than_a_plain_list_nor_for_much_longer(steps):
-    ledger, plain, now = Ledger(), [], 1000.0
+@given(st.lists(STEPS, max_size=40), st.sampled_from([0, 199]))
+def test_a_ledger_never_counts_less_than_a_plain_list_nor_for_much_longer(steps, earlier):
+    plain, now = [(960 + place / 5, Decimal(1)) for place in range(earlier)], 1000.0
+    ledger, slack = Ledger(tuple(plain)), 1.02 if earlier else 1
     for wait, amount, undo in steps:
         now += wait
         ledger = Ledger.of(ledger.plus(Decimal(amount), now, [10, 100]).record())
@@ -246,11 +247,11 @@ def test_a_ledger_never_counts_less_than_a_plain_list_nor_for_much_longer(steps)
             ledger = ledger.minus(Decimal(amount), when, now)
         for window in (10, 100):
             exact = sum(part for when, part in plain if now - when < window)
-            late = sum(part for when, part in plain if now - when < window * 1.005)
+            late = sum(part for when, part in plain if now - when < window * slack)
             assert exact <= ledger.used(window, now) <= late
 
 
 def test_a_busy_ledger_stays_small():
     ledger = Ledger(tuple((float(second), Decimal(1)) for second in range(80_000)))
     ledger = ledger.plus(Decimal(1), 80_000.0, [86_400])
-    assert len(ledger.entries) <= 501 and ledger.used(86_400, 80_000.0) == 80_001
+    assert len(ledger.entries) <= 101 and ledger.used(86_400, 80_000.0) == 80_001

@@ -4,7 +4,7 @@ An ignore comment marks a mistake that must be caught: strict mode fails on one 
 """
 
 from collections.abc import AsyncIterator, Iterator
-from typing import assert_type
+from typing import Any, assert_type
 
 from agentguard import Action, Blocked, Context, Finding, Gate, Policy, Verdict, Write, guarded
 from agentguard.approval import Answer, Request
@@ -82,3 +82,16 @@ async def use() -> None:
             assert_type(gate.check("refund", {"amount": 5}, session=session).allowed, bool)
     except Blocked as blocked:
         assert_type(blocked.decision.rule, str)
+
+
+def serve(tenant: str) -> None:
+    async def tell(request: Request) -> None:
+        assert_type(request.to_dict(), dict[str, Any])
+
+    shop = Gate(Policy(), store="state.db", tenant=tenant, require_session=True, on_pending=tell)
+    shop.session(user="bob", attrs={"email": "ann@example.com", "role": "agent"})
+    for request in shop.approvals.pending(user="bob"):
+        answer = Answer("once", who="maria", roles=["manager"], arguments={"amount": 50})
+        if not shop.approvals.answer(request.id, answer):
+            assert_type(request.why_not(answer), str | None)
+        assert_type(shop.approvals.outcome(request.id).who, str | None)

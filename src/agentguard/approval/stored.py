@@ -94,8 +94,13 @@ class RequestTable(Approvals):
             return
         told: Record = {"outcome": "blocked" if reason else "ran", "reason": reason}
         told |= {"remembered": [*remembered]} if remembered else {}
+
+        def change(old: Record | None) -> Record | None:
+            # A cancelled call's "blocked" may overtake the thread that says "ran".
+            return old | told if old and old.get("outcome") != "blocked" else old
+
         try:
-            records.update(self._store, KIND, request.id, lambda old: old and old | told)
+            records.update(self._store, KIND, request.id, change)
         except StoreError as error:
             logging.getLogger("agentguard").error("A request's outcome was not kept: %s", error)
 

@@ -15,7 +15,8 @@ EXACT = Context(prec=120)
 """Our own, since the program may have lowered the precision of the thread's."""
 
 _VERSION = 1
-_SLOTS = 500
+_KEPT_APART = 200
+_SLOTS = 100
 
 
 def total(amounts: Iterable[Decimal]) -> Decimal:
@@ -56,16 +57,17 @@ class Ledger(NamedTuple):
     def plus(self, amount: Decimal, now: float, windows: Collection[float]) -> Ledger:
         """With one more entry, and without those that no window reaches.
 
-        Entries that lie close together are joined under the latest of their times. So a busy
-        ledger stays small, and room returns a little late but never early.
+        In a busy ledger, entries that lie close together are joined under the latest of their
+        times. So it stays small, and room returns a little late but never early.
         """
         spans = sorted({*windows, self.keep} - {0})
+        kept = sorted(e for e in (*self.entries, (now, amount)) if now - e[0] < spans[-1])
 
         def slot(entry: tuple[float, Decimal]) -> tuple[float, float]:
             span = next(each for each in spans if now - entry[0] < each)
-            return span, entry[0] // (span / _SLOTS)
+            joined = span == math.inf or len(kept) > _KEPT_APART
+            return span, entry[0] // (span / _SLOTS) if joined else entry[0]
 
-        kept = sorted(e for e in (*self.entries, (now, amount)) if now - e[0] < spans[-1])
         groups = (list(group) for _, group in groupby(kept, slot))
         return Ledger(tuple((g[-1][0], total(part for _, part in g)) for g in groups), spans[-1])
 

@@ -74,9 +74,9 @@ async def aauthorize(call: CallState) -> None:
         await _acheckpoint(call)
         if request := await off_loop(_request_for, call):
             answer = await asking.aask(call.session, call.approver, request)
-            await off_loop(_decide_again, call, request, answer)
+            await off_loop(_concluding, _decide_again, call, request, answer)
             await _acheckpoint(call)
-        await off_loop(_charge, call)
+        await off_loop(_concluding, _charge, call)
     except BaseException as error:
         _block(call, error)
     _admit(call)
@@ -211,15 +211,15 @@ def _request_for(call: CallState) -> Request | None:
     # A call that paused stays bound to its answer, even if the policy has come to allow it.
     if verdict is Verdict.ASK or (call.approver is not None and asking.resumes(call)):
         call.shown = asking.request_id(call)
-        return asking.request_for(call)
-    return None
+        call.request = asking.request_for(call)
+    return call.request
 
 
 # 5. Decide again: the policy, the session or the files may have changed during the wait.
 
 
 def _decide_again(call: CallState, request: Request, answer: Answer) -> None:
-    call.request, call.answer = request, answer
+    call.answer = answer
     call.remembered = call.session.gate.approvals.already_remembered(request)
     if not answer.approves:
         asking.remember(call, request, answer)
@@ -341,6 +341,16 @@ def _give_up(call: CallState, error: BaseException) -> None:
     if call.checkpoint:
         call.checkpoint.withdraw()
     _conclude(call, error)
+
+
+def _concluding(step: Callable[..., None], call: CallState, *more: Any) -> None:
+    """For a step on a thread, so that its failure leaves no work on the store to the event loop."""
+    try:
+        step(call, *more)
+    except Exception as error:
+        _conclude(call, error)
+        call.request = None
+        raise
 
 
 def _conclude(call: CallState, error: BaseException | None) -> None:
