@@ -291,5 +291,5 @@ def test_the_command_serves_a_gate_in_another_process(gate, tab, ask, tmp_path):
         finally:
             process.kill()
     events = [json.loads(line) for line in log.read_text().splitlines()]
-    assert [event["kind"] for event in events] == ["decision", "stop", "resume", "resume"]
+    assert [event["kind"] for event in events] == ["decision", "answer", "stop", "resume", "resume"]
     assert python("-m", "agentguard", "audit", "verify", log).returncode == 0
