@@ -225,6 +225,7 @@ def test_the_edited_amount_is_charged_even_if_the_first_no_longer_fits(tmp_path)
     gate.approvals.answer(pause(gate), editing(amount=150))
     call(gate, id="other", amount=100)
     assert call(gate)["amount"] == 150
+    assert (gate.events[-2]["verdict"], gate.events[-2]["outcome"]) == ("ask", "approved")
     assert "50 is left" in gate.check("refund", {"amount": 51}).reason
 
 

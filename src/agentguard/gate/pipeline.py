@@ -234,6 +234,8 @@ def _decide_again(call: CallState, request: Request, answer: Answer) -> None:
     if (decision := call.evaluation.decision).verdict is Verdict.DENY:
         told = replace(decision, reason=f"{call.note} {decision.reason}") if call.note else decision
         raise Blocked(told)
+    if call.decision.verdict is Verdict.DENY:  # Only the model's own amount had no room.
+        call.decision = decision
     if not is_as_shown:
         raise unapproved("changed")
     asking.remember(call, request, answer)
