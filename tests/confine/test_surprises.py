@@ -127,6 +127,17 @@ def test_a_forged_environment_shows_nothing(mounts):
     assert mounts.run("cat .venv/bin/python").stdout == ""
 
 
+def test_a_program_is_followed_through_its_link_or_reported(mounts, monkeypatch):
+    program(mounts, "../outside/far", "echo far")
+    shutil.copy("/bin/sh", mounts.outside / "shell")
+    (folder := mounts.top / "home/.local/bin").mkdir(parents=True)
+    (folder / "near").symlink_to(mounts.outside / "shell")
+    monkeypatch.setenv("PATH", f"{folder}:{mounts.outside}:{os.environ['PATH']}")
+    result = mounts.run("near -c 'echo near'; far; absent")
+    assert result.stdout == "near\n"
+    assert [note.partition(" at ")[0] for note in result.notes] == ["`far` is installed"]
+
+
 def test_a_version_manager_finds_its_programs_and_versions(world):
     program(world, "../home/.asdf/installs/tool", "cat ~/.tool-versions")
     mise = '[tools]\nnode = "22"\n[env]\nTOKEN = "secret"'

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -34,6 +35,7 @@ _OF_NETWORK = re.compile(
     r"|(?:couldn't|could not|failed to) connect|urlopen error|socket\.py"
 )
 _OF_LOOPBACK = re.compile(r"localhost|127\.0\.0\.1|::1\b")
+_NO_PROGRAM = re.compile(r"(?m): ([\w.+-]{1,100}): (?:command )?not found$")
 _WORD = re.compile(r"['\"`\u2018]([^'\"`\u2019]{1,1000})['\"`\u2019]|([^\s:,;'\"`()]{1,1000})")
 
 
@@ -85,6 +87,7 @@ def likely_causes(job: Job, outcome: ExitResult, layout: Layout, facts: RunFacts
     causes += _about_hidden(layout, list(guessed), "in case the command needed it")
     if text.startswith("bwrap: ") and outcome.returncode == 1:
         return ["The sandbox itself may have failed to start. Tell the operator."]
+    causes += _programs_outside(text, layout)
     if "not a git repository" in text:
         causes += _repository_outside(job.cwd, layout)
     if (
@@ -206,6 +209,21 @@ def _names(line: str, cwd: str) -> Iterator[str]:
             yield word
 
 
+def _programs_outside(text: str, layout: Layout) -> Iterator[str]:
+    """Or the model would take them for missing, and set about installing them."""
+    for name in list(dict.fromkeys(_NO_PROGRAM.findall(text)))[:_MAX_NOTES]:
+        found = shutil.which(name, path=os.environ.get("PATH"))
+        if found and any(layout.access(p) == ("none", None) for p in _both_places(found)):
+            yield (
+                f"{quoted(name)} is installed at {quoted(os.path.realpath(found))}, outside the"
+                " sandbox. The operator can list its folder under `confine.readable`."
+            )
+
+
+def _both_places(program: str) -> tuple[str, str]:
+    return os.path.realpath(os.path.dirname(program)), os.path.realpath(program)
+
+
 def _repository_outside(cwd: str, layout: Layout) -> list[str]:
     """As for a linked worktree, or a workspace that is a part of a repository."""
     for folder in (Path(cwd), *Path(cwd).parents):
@@ -235,6 +253,7 @@ def _why(path: str, layout: Layout, refused: bool, *, shared: bool) -> str | Non
         return "is read-only in the sandbox. Write somewhere else."
     if refused and path in layout.fixed_folders:
         return "holds protected files, so it cannot be moved or removed."
-    if refused and os.path.exists(path) and os.geteuid() == 0 != os.stat(path).st_uid:
+    there = next((p for p in (path, os.path.dirname(path)) if os.path.exists(p)), None)
+    if refused and there and os.geteuid() == 0 != os.stat(there).st_uid:
         return "belongs to another user, and root has no special rights in the sandbox."
     return None

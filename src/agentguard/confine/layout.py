@@ -138,8 +138,9 @@ class LayoutBuilder:
         self._own_hooks = [
             f for f in map(os.path.realpath, self.hooks) if not within(paths.root, [f])
         ]
-        if within(sandboxes_folder(), every):  # It must be there to be hidden.
+        if within(sandboxes_folder(), every):  # It must be there, and stay, to be hidden.
             os.makedirs(sandboxes_folder(), 0o700, exist_ok=True)
+            os.makedirs(f"{sandboxes_folder()}/kept", exist_ok=True)
         self.variables = toolchain_variables(environment)
         self.scanner = ProtectedPathScanner(self._tops, self._judge)
 

@@ -103,18 +103,24 @@ def _folder_of(session: Session, backend: Backend) -> str:
 
 @contextmanager
 def _locked(base: str) -> Iterator[None]:
-    with suppress(FileExistsError):
-        os.mkdir(base, 0o700)
-    descriptor = os.open(base, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        status = os.fstat(descriptor)
-        if status.st_uid != os.geteuid() or stat.S_IMODE(status.st_mode) & 0o077:
-            raise OSError(f"{base} is not private to this user: remove it, or set TMPDIR")
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A fork elsewhere may hold a copy.
-        os.close(descriptor)
+    while True:  # The last sandbox to end removes it.
+        with suppress(FileExistsError):
+            os.mkdir(base, 0o700)
+        try:
+            descriptor = os.open(base, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except FileNotFoundError:
+            continue
+        try:
+            status = os.fstat(descriptor)
+            if status.st_uid != os.geteuid() or stat.S_IMODE(status.st_mode) & 0o077:
+                raise OSError(f"{base} is not private to this user: remove it, or set TMPDIR")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if os.path.isdir(base) and os.path.samestat(status, os.stat(base)):
+                yield
+                return
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # A fork elsewhere may hold a copy.
+            os.close(descriptor)
 
 
 @contextmanager
@@ -150,6 +156,9 @@ def _end(folder: str) -> None:
     with suppress(OSError):
         _connect(folder, keeper.END)  # Its only answer is to close, once it has cleaned up.
         os.unlink(f"{folder}.notes")
+    with suppress(OSError), _locked(base := os.path.dirname(folder)):
+        if set(os.listdir(base)) <= {"proc"}:
+            keeper.remove_folder(base)
 
 
 def _start(
@@ -229,7 +238,7 @@ def _remove_leftovers(base: str) -> None:
             if entry.name.endswith(".notes"):
                 if time.time() - entry.stat().st_mtime > _NOTES_KEPT_SECONDS:
                     os.unlink(entry)
-            elif entry.name != "proc" and not _listens(entry.path):
+            elif entry.name not in ("proc", "kept") and not _listens(entry.path):
                 keeper.remove_folder(entry.path)
 
 

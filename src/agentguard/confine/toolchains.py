@@ -55,6 +55,7 @@ QUIET = {
 """Update checks would each need a prompt, and uv cannot link files from one mount to another."""
 
 _PYTHON = re.compile(r"(?:python|pypy)[0-9.]*t?")
+_OF_LINKS = ("/usr/local/bin", "~/.local/bin")
 _MAX_LINKS = 10
 
 
@@ -64,7 +65,12 @@ def toolchain_paths(environment: Mapping[str, str]) -> Iterator[str]:
     for variable, (_, parts) in TOOLCHAINS.items():
         if place := _place(variable, environment):
             paths += (os.path.join(place, part) for part in parts.split(" "))
-    return (os.path.normpath(path) for path in paths if os.path.isdir(path) and is_narrow(path))
+    yield from (os.path.normpath(path) for path in paths if os.path.isdir(path) and is_narrow(path))
+    for folder in _OF_LINKS:  # Installers put a program elsewhere, and link to it from here.
+        for link in filter(os.path.islink, glob(f"{escape(os.path.expanduser(folder))}/*")):
+            if _is_binary(real := os.path.realpath(link)):
+                yield from (step for step in _links_from(link) if step != link)
+                yield real
 
 
 def toolchain_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -99,7 +105,11 @@ def _place(variable: str, environment: Mapping[str, str]) -> str:
 
 
 def _is_python(path: str) -> bool:
-    if _PYTHON.fullmatch(os.path.basename(path)) and os.access(path, os.X_OK):
+    return bool(_PYTHON.fullmatch(os.path.basename(path))) and _is_binary(path)
+
+
+def _is_binary(path: str) -> bool:
+    if os.access(path, os.X_OK):
         with suppress(OSError):
             return read_regular(path, 4) == b"\x7fELF"
     return False
