@@ -122,7 +122,8 @@ def test_after_untrusted_and_private_every_way_out_needs_a_person(tmp_path):
 def test_private_paths(tmp_path, call, private):
     (tmp_path / "hr").mkdir()
     (tmp_path / "hr" / "pay.csv").touch()
-    gate = make_gate(tmp_path, paths={"private": ["hr/"]}, **OPEN)
+    listed = {"mode": "allow_all", "network": {"allow": ["news.example"]}}
+    gate = make_gate(tmp_path, paths={"private": ["hr/"]}, **listed)
     gate.call(*call, echo)
     gate.call("inbox", {}, echo)
     assert gate.check("get", PAGE).verdict == ("ask" if private else "allow")

@@ -37,6 +37,13 @@ class ToolCall:
     id: str = ""
 
 
+class _Kinds(dict[str, str]):
+    """Hashable, since specs are the keys of caches."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
     """How a tool's arguments become actions, and what its result is.
@@ -72,8 +79,17 @@ class ToolSpec:
     verdict: Verdict | Literal["allow", "ask", "deny"] | None = None
     returns: Returns | None = None
     """`"html"` sanitizes the result. `"raw"` leaves it as it is, without redaction too."""
-    untrusted: bool = False
+    untrusted: bool | None = None
+    """Strangers can write to its result. That goes without saying for a tool that fetches."""
     private: bool = False
+    targets: Mapping[str, str] = _Kinds()
+    """The arguments that say whom or what it acts on, each with its kind, such as `"email"`."""
+    vouches: Mapping[str, str] = _Kinds()
+    """The fields of its result that no stranger can set, each with its kind. `"."` is all of it."""
+    destructive: bool = False
+    """What it does cannot be undone, so it asks once the session has read untrusted content."""
+    sends: bool | None = None
+    """Whether it is a way out, for the flow rule. By default its category decides."""
 
     def __post_init__(self) -> None:
         for key in ARGUMENT_KEYS:
@@ -93,11 +109,34 @@ class ToolSpec:
             if (value := getattr(self, key)) not in valid:
                 hint = suggestion(str(value), filter(None, valid))
                 raise PolicyError(f"{key} cannot be {quoted(str(value))}. {hint}")
+        for key in ("targets", "vouches"):
+            object.__setattr__(self, key, _kinds(key, getattr(self, key)))
+        for key in ("untrusted", "sends"):
+            if getattr(self, key) is False and (self.fetches or (key == "sends" and self.runs)):
+                raise PolicyError(
+                    f"{key}=False would be ignored, since each request or command is judged by "
+                    "itself. Leave it out, and list the hosts that you trust under "
+                    "`flow.trusted_hosts`."
+                )
 
     def names(self, key: str) -> tuple[str, ...]:
         """The arguments named under one key, such as `"reads"`."""
         value = getattr(self, key)
         return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _kinds(key: str, given: object) -> _Kinds:
+    if not isinstance(given, Mapping):
+        raise PolicyError(f'{key} takes names and kinds, such as {{"to": "email"}}, not {given!r}')
+    kinds = _Kinds()
+    for name, kind in given.items():
+        whole = key == "vouches" and name == "."
+        if not isinstance(name, str) or not (whole or all(name.removesuffix("?").split("."))):
+            raise PolicyError(f"{key} takes names of arguments or fields, not {name!r}")
+        if not isinstance(kind, str) or not kind.strip().replace("-", "_").isidentifier():
+            raise PolicyError(f'{key}: a kind is one word, such as "email", not {kind!r}')
+        kinds[name.removesuffix("?")] = kind.strip().lower()
+    return kinds
 
 
 def spec_settings(spec: ToolSpec) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from agentguard.core.decision import Decision, settle
 from agentguard.core.errors import Blocked, PolicyError, StoreError
 from agentguard.core.guard import Guard
 from agentguard.core.text import printable
-from agentguard.gate import context, pipeline, planning
+from agentguard.gate import context, learning, pipeline, planning
 from agentguard.gate.context import CallState, Frame, RunningCall
 from agentguard.gate.signatures import GuardedTool, normalized
 from agentguard.gate.state import NO_SESSION, GateState, SessionState
@@ -224,13 +224,15 @@ class Gate:
         tools: Iterable[str] | None = None,
         deny: Iterable[str] = (),
         attrs: Mapping[str, Any] | None = None,
+        task: str | None = None,
     ) -> Session:
         """Start an agent's run. Raises `Blocked` for a user or chat that the policy does not list.
 
         With an `id`, what it has seen and spent is kept in the store, and the same `id` resumes
         it. `tools` and `deny` narrow it. Under a `parent`, which is the default inside a tool's
         body, it can do nothing that the parent cannot. `attrs` are facts about the user, such as
-        a role, for rules to test. A stored session keeps them until others are given.
+        a role, for rules to test. A stored session keeps them until others are given. `task`
+        is the user's own request, as for `Session.trust`.
         """
         gate = self._state
         user, chat = (None if name is None else str(name) for name in (user, chat))
@@ -257,6 +259,8 @@ class Gate:
             decision = settle([closed])
             gate.recorder.decision("decision", state.audit_fields, decision, "blocked")
             raise Blocked(decision)
+        if task is not None:
+            learning.from_task(state, task)
         state.face = session = Session(self, state)
         return session
 
@@ -411,6 +415,13 @@ class Session:
 
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
+
+    def trust(self, text: str) -> None:
+        """Take `text` as the user's own words, so that the targets which it names need no prompt.
+
+        Never give it what a tool returned or a model wrote. In a sub-session it does nothing.
+        """
+        learning.from_user(self._state, text)
 
     def check(self, action: Action, *, call: ToolCall | None = None) -> Decision:
         """Decide an action under the current call. Runs nothing, asks nobody, writes nothing."""

@@ -22,7 +22,7 @@ from agentguard.gate.context import CallState
 from agentguard.gate.preview import change_of, preview
 from agentguard.gate.state import SessionState
 from agentguard.guards.redaction import redact, redacted
-from agentguard.policy.engine import suggested_rules
+from agentguard.policy.engine import suggested_rules, targets
 from agentguard.store.tenants import tenant_of
 
 if TYPE_CHECKING:
@@ -80,11 +80,15 @@ def approver_inside(running: CallState) -> Approver | None:
 
 def request_for(call: CallState) -> Request:
     input, evaluation, box = call.input, call.evaluation, call.policies.paths
-    allow = suggested_rules.would_allow(evaluation, input.tool, box)
+    # A yes settles the questions about its targets, so those do not stand in a grant's way.
+    others = targets.once_approved(evaluation)
+    allow = suggested_rules.would_allow(others, input.tool, box)
     deny = suggested_rules.would_deny(evaluation, input.tool, box)
     # A rule that holds a secret is neither shown nor stored.
     allow, deny = (rules if all(redact(r) == r for r in rules) else () for rules in (allow, deny))
-    remember = (Answer.SESSION, Answer.ALWAYS) if allow else ()
+    remember: tuple[Answer, ...] = (Answer.SESSION, Answer.ALWAYS) if allow else ()
+    if others is not evaluation and all(each.waivable for each in others.decision.findings):
+        remember = (Answer.SESSION,)
     return new_request(
         call.session,
         evaluation.decision,
@@ -92,7 +96,7 @@ def request_for(call: CallState) -> Request:
         # A body may come upon one action twice, and each time is a question of its own.
         id=call.shown if input.action is None else os.urandom(16).hex(),
         call=ToolCall(input.tool, redacted(evaluation.arguments), input.id),
-        preview=preview(input, evaluation, box),
+        preview=preview(input, evaluation, box) + targets.what_a_yes_keeps(evaluation),
         options=(Answer.ONCE, *remember, Answer.DENY, *((Answer.NEVER,) if deny else ())),
         would_allow=allow,
         would_deny=deny,

@@ -35,9 +35,12 @@ class CallState:
         input: DecisionInput,
         approver: Approver | None,
         tool: GuardedTool | None = None,
+        under: CallState | None = None,
     ) -> None:
         self.tool = tool
         """None if the arguments are not the gate's to change."""
+        self.under = under
+        """For an action, the call whose body came upon it."""
         self.session = session
         self.input = input
         self.approver = approver
@@ -58,6 +61,8 @@ class CallState:
         self.claimed = False
         """Whether a `@guarded` function has taken it for its own, and so will not decide again."""
         self.ended = False
+        self.reached_public = False
+        """Whether it, or its body since, has made a request to a public host."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,6 +56,10 @@ class _SpecKeys(TypedDict, total=False):
     returns: Returns
     untrusted: bool
     private: bool
+    targets: Mapping[str, str]
+    vouches: Mapping[str, str]
+    destructive: bool
+    sends: bool
 
 
 class _Options(_SpecKeys, total=False):

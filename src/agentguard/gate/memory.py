@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from agentguard.core.attributes import checked_attrs
-from agentguard.policy.engine.inputs import Evaluation
+from agentguard.gate import trust
+from agentguard.policy.engine.inputs import MARKS, Evaluation
 from agentguard.store import records
 from agentguard.store.locks import fork_safe_lock
 from agentguard.store.protocol import Store
@@ -15,9 +16,15 @@ from agentguard.store.records import Record
 
 _KIND = "session"
 _KEEP_SECONDS = 30 * 24 * 3600
+_MOST_PORTS = 256
 _EMPTY: Record = {
     "untrusted": None,
     "private": None,
+    "files": None,
+    "public": None,
+    "ports": [],
+    "trust": {},
+    "target_grants": [],
     "spent": {},
     "grants": [],
     "plan": [],
@@ -40,6 +47,7 @@ class SessionMemory:
         """For each session that has asked, its id and those above it."""
         self.secrets: dict[str, str] = {}
         """Values by name, for filling in and scrubbing. Never stored."""
+        self.trust = trust.TrustTables(None if key is None else store, self.change)
 
     def read(self) -> Record:
         if self._key is None:
@@ -58,7 +66,16 @@ class SessionMemory:
         )
         # One new session in sixteen may sweep up, since a hook is a new process each time.
         if old is None and self._key.startswith("0") and records.sweep_is_due(self._store, _KIND):
-            records.prune(self._store, _KIND, lambda state: state["time"] < now - _KEEP_SECONDS)
+            records.prune(self._store, _KIND, self._expires)
+
+    def _expires(self, state: Record) -> bool:
+        if expired := bool(state["time"] < time.time() - _KEEP_SECONDS):
+            trust.discard(self._store, state.get("trust", {}))
+        return expired
+
+    def learn(self, source: str, forms: Mapping[str, Iterable[str]]) -> None:
+        """Add to the tables of where values came from."""
+        self.trust.add(lambda: self.read()["trust"], source, forms)
 
     def keep_attrs(self, attrs: Mapping[str, Any]) -> None:
         """For whoever resumes the session without giving any."""
@@ -79,11 +96,9 @@ class SessionMemory:
                 plan[plan.index(step)] = step | {"times": step["times"] - 1}
             if not charged:
                 return state
-            return state | {
-                "plan": plan,
-                "untrusted": state["untrusted"] or (call if evaluation.untrusted else None),
-                "private": state["private"] or (call if evaluation.private else None),
-            }
+            marks = {mark: state[mark] or call for mark in MARKS if mark in evaluation.marks}
+            ports = [*dict.fromkeys((*state["ports"], *evaluation.ports))][-_MOST_PORTS:]
+            return state | marks | {"plan": plan, "ports": ports}
 
         self.change(change)
         return charged

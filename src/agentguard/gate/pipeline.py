@@ -31,13 +31,14 @@ from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.core.text import printable, quoted
-from agentguard.gate import asking, context, credentials, edits, results, streams
+from agentguard.gate import asking, context, credentials, edits, learning, results, streams
 from agentguard.gate.context import CallState, Frame
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.state import GateState, SessionState
 from agentguard.gate.stopping import until_stopped
 from agentguard.guards.redaction import redact
-from agentguard.policy.engine.inputs import DecisionInput
+from agentguard.policy.engine import loopback
+from agentguard.policy.engine.inputs import MARKS, DecisionInput
 
 
 def run(call: CallState, body: Callable[..., Any]) -> Any:
@@ -135,7 +136,7 @@ def bind_action(session: SessionState, action: Action, under: ToolCall | None) -
         evaluation, approver = running.evaluation, asking.approver_inside(running)
         input = running.input._replace(
             arguments=evaluation.arguments, defaulted=(), secrets=evaluation.secrets, running=True
-        )
+        )._replace(from_public=running.reached_public)
     else:
         under, approver = (
             under or ToolCall("session", {}, os.urandom(8).hex()),
@@ -145,9 +146,8 @@ def bind_action(session: SessionState, action: Action, under: ToolCall | None) -
             under.tool, under.arguments, under.id, session.gate.tool(under.tool).spec
         )
     action, secrets = credentials.without_values(action, session.scrubber())
-    return CallState(
-        session, input._replace(action=action, secrets=input.secrets | secrets), approver
-    )
+    input = input._replace(action=action, secrets=input.secrets | secrets)
+    return CallState(session, input, approver, under=running)
 
 
 # 2 and 3. Actions, and decide: both are the engine's, in policy/engine/decide.py.
@@ -238,6 +238,8 @@ def _decide_again(call: CallState, request: Request, answer: Answer) -> None:
         call.decision = decision
     if not is_as_shown:
         raise unapproved("changed")
+    if call.evaluation.spec.targets and call.input.action is None and not changes:
+        call.remembered += learning.from_answer(call, answer, request.would_allow)
     asking.remember(call, request, answer)
 
 
@@ -268,10 +270,10 @@ def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
 
 def _spend(call: CallState) -> bool:
     evaluation, before = call.evaluation, call.snapshot
-    marks = (evaluation.untrusted and not before.untrusted) or (
-        evaluation.private and not before.private
-    )
-    if not (marks or evaluation.step is not None):
+    learning.from_arguments(call)
+    (call.under or call).reached_public |= loopback.may_be_redirected(evaluation)
+    marks = any(mark in evaluation.marks and not getattr(before, mark) for mark in MARKS)
+    if not (marks or evaluation.ports.difference(before.ports) or evaluation.step is not None):
         return True
     step = None if evaluation.step is None else before.plan[evaluation.step].model_dump()
     targets = (checked.target for checked in evaluation.actions if checked.kind != "use")
@@ -385,7 +387,14 @@ async def _arun(call: CallState, body: Callable[..., Any] | Awaitable[Any]) -> A
             _give_up(call, error)
         raise
     started = _started(body, call.arguments) if callable(body) else body
-    return _returned(call, await _await_as_body(call, started), await _aclosed(call))
+    return await _ashown(_returned, call, await _await_as_body(call, started))
+
+
+async def _ashown(show: Callable[..., Any], call: CallState, result: Any) -> Any:
+    closed = await _aclosed(call)
+    if learning.teaches(call):  # That may write to the store.
+        return await call.session.gate.off_loop(show, call, result, closed)
+    return show(call, result, closed)
 
 
 async def _aclosed(call: CallState) -> Finding | None:
@@ -445,7 +454,7 @@ def _next_item(call: CallState, resume: Callable[[], Any]) -> Any:
 
 async def _anext_item(call: CallState, resume: Callable[[], Awaitable[Any]]) -> Any:
     _withhold_if(call, await _aclosed(call))
-    return _filter_item(call, await _await_as_body(call, resume()), await _aclosed(call))
+    return await _ashown(_filter_item, call, await _await_as_body(call, resume()))
 
 
 def _close(call: CallState, source: GeneratorType[Any, Any, Any]) -> None:
@@ -487,9 +496,11 @@ def _filter(call: CallState, result: Any, closed: Finding | None) -> Any:
     try:
         with gate.tracing.span("result_filtering"):
             policy, scrubber = gate.policies.policy, call.session.scrubber()
-            return results.filtered(result, call.evaluation, policy, scrubber)
+            result = results.filtered(result, call.evaluation, policy, scrubber)
     except Exception as error:
         raise _withheld(call, f"It could not be filtered ({error}).", "result.withheld") from None
+    learning.from_result(call, result)
+    return result
 
 
 def _withhold_if(call: CallState, closed: Finding | None) -> None:

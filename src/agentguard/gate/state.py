@@ -27,7 +27,7 @@ from agentguard.gate.stopping import StopWatcher, stopped_by
 from agentguard.gate.store_cache import StoreCache
 from agentguard.policy.active import ActivePolicies
 from agentguard.policy.engine.boundaries import denial
-from agentguard.policy.engine.inputs import SessionSnapshot
+from agentguard.policy.engine.inputs import SessionSnapshot, TargetGrant
 from agentguard.policy.engine.rules import RuleSet, parse, tool_pattern
 from agentguard.policy.grants import Grants, checked_rule
 from agentguard.policy.schema.steps import Step
@@ -259,6 +259,7 @@ class SessionState:
             *(stopped_by("This session", why) for id, why in record["stops"].items() if id in ids),
             *(stopped_by("This agent", why) for key, why in shared.stops.items() if key in targets),
         )
+        attrs = checked_attrs(record["attrs"]) if self.attrs is None else self.attrs
         return SessionSnapshot(
             info=self.info,
             chat=self.chat,
@@ -268,9 +269,23 @@ class SessionState:
             stop=next(filter(None, in_force), None),
             untrusted=record["untrusted"],
             private=record["private"],
+            files=record["files"],
+            public=record["public"],
+            ports=record["ports"],
+            trust=self.memory.trust.reader(record["trust"], attrs),
+            target_grants=tuple(
+                TargetGrant(
+                    grant,
+                    tool,
+                    gate.policies.remembered(tuple((r, "allow", None) for r in rules)),
+                    end,
+                )
+                for id, grant, tool, rules, end in record["target_grants"]
+                if id in ids
+            ),
             ledger=cache(self.accounts.read),
             plan=tuple(Step.model_construct(**step) for step in record["plan"]),
-            attrs=checked_attrs(record["attrs"]) if self.attrs is None else self.attrs,
+            attrs=attrs,
             dropped=tuple(Step.model_construct(**step) for step in record["dropped"]),
         )
 

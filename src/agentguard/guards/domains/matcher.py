@@ -86,6 +86,10 @@ class DomainMatcher:
             return Located(url, None, Finding(Verdict.DENY, reason, error.rule))
         return Located(normal, host, self._judge_host(host, port), port)
 
+    def entry_for(self, host: str, port: int | None) -> str | None:
+        """The entry of the allow list that covers a canonical host, if any does."""
+        return self._allow.covering(host, port)
+
     def judge(self, action: Action, context: Context, /) -> Finding | None:
         """Object to where a `Fetch` or a `Submit` goes."""
         if isinstance(action, Fetch):

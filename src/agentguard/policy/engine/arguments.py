@@ -123,7 +123,7 @@ def verify_spec(tool: str, spec: ToolSpec, names_at: NamesAt) -> None:
     """Refuse a spec that names an argument, or a field of one, that does not exist."""
     if spec.sql and not find_spec("sqlglot"):
         raise PolicyError(f"{quoted(tool)} takes SQL, so install agentguard with its `sql` extra.")
-    for key in ARGUMENT_KEYS:
+    for key in (*ARGUMENT_KEYS, "targets"):
         for declared in spec.names(key):
             if wrong := misspelled(declared, names_at):
                 problem = f"{key}={declared!r}: {quoted(tool)} has no such argument."

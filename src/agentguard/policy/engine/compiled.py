@@ -76,6 +76,10 @@ class CompiledPolicy:
         )
         with at("paths.private"):
             self.private = PathPatterns(as_meant(policy.paths.private), box.root, roots=box.roots)
+        with at("flow.trusted_hosts"):
+            self.trusted_hosts = HostList(policy.flow.trusted_hosts, allowing=True)
+        # A central policy that allows them only leaves the choice of hosts to the local one.
+        self.allows_unknown_hosts = policy.network.unknown == "allow" and start is None
         self.secret_hosts = {}
         for name, secret in policy.secrets.items():
             with at(f"secrets.{name}.hosts"):

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentguard.core.calls import ToolSpec, spec_settings
 from agentguard.core.decision import Decision, Verdict
+from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
 from agentguard.policy.engine.arguments import DeclaredArguments
 from agentguard.policy.engine.limits import limits_of
@@ -14,7 +15,7 @@ from agentguard.policy.schema.settings import PolicySettings
 
 _ADDED_UP = ("reads", "writes", "runs", "fetches", "sql", "no_secrets", "searches")
 _CODES_OWN = ("cwd", "method", "body")
-_ONCE_TRUE = ("untrusted", "private", "recursive")
+_ONCE_TRUE = ("untrusted", "private", "recursive", "destructive", "sends")
 
 
 class CompiledTool:
@@ -54,8 +55,14 @@ def _merged(policy: PolicySettings, name: str, in_code: ToolSpec | None) -> Tool
                 continue
             if key in _ADDED_UP:
                 keys[key] = tuple(dict.fromkeys((*so_far.names(key), *value)))
-            elif key in _ONCE_TRUE:
-                keys[key] = value or getattr(so_far, key)
+            elif key in ("targets", "vouches"):
+                keys[key] = {**value, **getattr(so_far, key)}
+            elif key in _ONCE_TRUE and not value and getattr(so_far, key):
+                raise PolicyError(
+                    f"tools.{pattern}: `{key} = false` would be ignored for {quoted(name)}, since "
+                    "the tool's code or another table says true. Change it there"
+                    + (", or list hosts under `flow.trusted_hosts`." if so_far.fetches else ".")
+                )
             elif key in _CODES_OWN:
                 keys[key] = getattr(in_code, key, None) or value
             elif key != "verdict" or so_far.verdict != "deny":

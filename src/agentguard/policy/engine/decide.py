@@ -2,7 +2,7 @@
 
 1. May this session call this tool at all?
 2. Which actions would the call take, and what do the guards make of them?
-3. Does the call as a whole pass a limit or misplace a secret?
+3. Does the call as a whole pass a limit, misplace a secret or act on an untrusted target?
 4. For each action: does it cross a boundary?
 5. If not, does it have consent?
 6. The strictest objection decides. With none, the call is allowed.
@@ -23,16 +23,18 @@ from agentguard.policy.engine import (
     boundaries,
     confined_paths,
     deletions,
-    flow,
+    loopback,
     plans,
     secrets,
     surveys,
+    targets,
 )
 from agentguard.policy.engine.actions import CheckedAction, describe, is_whole_command
 from agentguard.policy.engine.arguments import BadArgument
 from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.compiled_tool import CompiledTool
-from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
+from agentguard.policy.engine.flow import Flow
+from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot, Target
 from agentguard.policy.engine.limits import Charge
 from agentguard.policy.engine.matching import RuleMatcher, rule_sets
 from agentguard.policy.engine.rules import Rule, RuleSet
@@ -105,7 +107,14 @@ class _Evaluator:
         # No plan can foresee what a body comes upon, so that is decided as in mode `ask`.
         mode = compiled.policy.mode
         self.mode = "ask" if call.running and mode == "plan" else mode
-        self.private = flow.reads_private(compiled, tool.spec, self.actions)
+        self.targets: list[Target] = []
+        if tool.spec.targets and call.action is None:
+            root = resolver.paths.root
+            self.targets = targets.of_call(tool.declared, self.arguments, session, root)
+        self.flow = Flow(
+            compiled, tool.spec, call, self.arguments, self.actions, session, self.targets
+        )
+        self.ports = loopback.ports_of(self.actions)
         self.rules = RuleMatcher(
             call, self.arguments, self.actions, resolver.paths.root, tool.declared, session.attrs
         )
@@ -120,6 +129,7 @@ class _Evaluator:
             names, objections = secrets.of_call(compiled, tool, self.arguments, self.actions)
             if tool.limits:
                 self.charges, objections[:0] = boundaries.of_limits(tool, call, self.session)
+            objections += targets.objections(tool.name, tool.spec, self.targets, self.session)
         else:
             names, objections = (
                 frozenset(),
@@ -131,9 +141,10 @@ class _Evaluator:
 
         # 4 and 5. Each action, as each agent that the session must pass as.
         allowances, asking, generic = [], [], list[Finding]()
+        granted = targets.granted(call, self.targets, self.session)
         for sets in rule_sets(compiled, self.session):
             for checked in self.actions:
-                outcome = self._decide_action(checked, sets)
+                outcome = self._decide_action(checked, sets + granted)
                 if isinstance(outcome, Decision):
                     allowances.append(outcome)
                     continue
@@ -155,8 +166,9 @@ class _Evaluator:
             asking,
             charges=self.charges,
             step=self.step,
-            untrusted=flow.takes_in_untrusted(tool.spec, self.actions),
-            private=self.private,
+            marks=self.flow.marks,
+            ports=self.ports,
+            targets=self.targets,
             granted=self.rules.granted,
             secrets=names,
         )
@@ -172,6 +184,10 @@ class _Evaluator:
         # 4. Boundaries.
         if closed := boundaries.of_action(self.compiled, self.tool, checked):
             findings = [*findings, closed]
+        if self.ports and (
+            local := loopback.objection(self.compiled, self.call, checked, self.session, sets)
+        ):
+            findings = [*findings, local]
         if findings and any(finding.verdict is DENY for finding in findings):
             return findings
         if checked.surveys:
@@ -181,7 +197,7 @@ class _Evaluator:
             return []
 
         # 5. Consent. An approval for this very call comes first, and is the gate's to apply.
-        unwaivable = self._unwaivable(checked)
+        unwaivable = self._unwaivable(checked, sets)
         if unwaivable or not all(finding.waivable for finding in findings):
             return [*unwaivable, *findings]
         if self.mode == "plan":
@@ -201,12 +217,11 @@ class _Evaluator:
             return _by_category(checked.category)
         return [self._by_default(checked)]
 
-    def _unwaivable(self, checked: CheckedAction) -> list[Finding]:
+    def _unwaivable(self, checked: CheckedAction, sets: tuple[RuleSet, ...]) -> list[Finding]:
         """The questions that nothing remembered could silence."""
-        findings, session = [], self.session
-        private = session.private or (self.private and "this call")
-        if session.untrusted and private and flow.can_send(self.tool.spec, checked):
-            findings.append(flow.objection(checked, session.untrusted, private))
+        findings = []
+        if leak := self.flow.objection(checked, sets):
+            findings.append(leak)
         if self.mode == "always_ask":
             findings.append(_ALWAYS_ASK)
         if self.tool.spec.verdict == "ask":
@@ -273,6 +288,7 @@ class _Evaluator:
         decision = settle(objections + generic)
         if decision.verdict is not ASK:
             return decision
+        decision = targets.noting_secrets(decision, self.targets)
         # A yes answers every rule that asked, so each gets its say, once.
         reasons = {decision.rule: decision.reason}
         for finding in objections:

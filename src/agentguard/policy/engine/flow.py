@@ -2,55 +2,186 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Mapping
+from functools import cached_property
 from os.path import isdir
+from typing import Any
 
-from agentguard.core.actions import Run
+from agentguard.core.actions import Fetch, Run
 from agentguard.core.calls import ToolSpec
 from agentguard.core.decision import Finding, Verdict
+from agentguard.core.values import texts
+from agentguard.guards.domains.addresses import reach_of
+from agentguard.policy.engine import targets
 from agentguard.policy.engine.actions import CheckedAction, describe
 from agentguard.policy.engine.compiled import CompiledPolicy
+from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot, Target
+from agentguard.policy.engine.rules import RuleSet
 from agentguard.policy.schema.categories import LOCAL
 
-
-def takes_in_untrusted(spec: ToolSpec, actions: list[CheckedAction]) -> bool:
-    return spec.untrusted or any(checked.kind in ("fetch", "submit") for checked in actions)
-
-
-def reads_private(compiled: CompiledPolicy, spec: ToolSpec, actions: list[CheckedAction]) -> bool:
-    if spec.private or not compiled.private:
-        return spec.private
-    return any(_may_read_private(compiled, checked) for checked in actions)
+# Arguments that fetching tools commonly have, and do not send to the site.
+_NOT_SENT = frozenset({"format", "prompt", "site", "tab"})
+_NAVIGATING = ("browser_control", "fetch")
 
 
-def _may_read_private(compiled: CompiledPolicy, checked: CheckedAction) -> bool:
-    if isinstance(checked.action, Run):
-        # Nobody can tell what a script reads.
-        return checked.action.risk in ("executes", "unknown")
-    if checked.kind != "read":
-        return False
-    return not checked.paths or any(
-        compiled.private.matches(path) or _is_folder_above(compiled, path)
-        for path in checked.paths + checked.names
+class Flow:
+    """What one call takes in, and whether it may send."""
+
+    def __init__(
+        self,
+        compiled: CompiledPolicy,
+        spec: ToolSpec,
+        call: DecisionInput,
+        arguments: Mapping[str, Any],
+        actions: list[CheckedAction],
+        session: SessionSnapshot,
+        found: list[Target],
+    ) -> None:
+        self._compiled, self._spec, self._call = compiled, spec, call
+        self._arguments, self._actions, self._session = arguments, actions, session
+        self._targets = found
+        self.marks = self._marks()
+        """What the session has done once this call runs: see `Evaluation.marks`."""
+
+    def objection(self, checked: CheckedAction, sets: tuple[RuleSet, ...]) -> Finding | None:
+        session = self._session
+        if not session.untrusted or not self._can_send(checked):
+            return None
+        # Targets say where the tool sends. They say nothing of where a command does.
+        if checked.kind != "shell" and self._goes_where_told:
+            return None
+        start = (
+            f"{describe(checked)} could send data out, "
+            f"after {session.untrusted} took in untrusted content and"
+        )
+        if private := session.private or ("private" in self.marks and "this call"):
+            vouched = [target for target in targets.unnamed(self._targets) if target.voucher]
+            reason = f"{start} {private} read private data. {targets.described(vouched, session)}"
+            return Finding(Verdict.ASK, reason.rstrip(), "flow")
+        files = session.files or ("files" in self.marks and "this call")
+        if files and self._is_unlisted(checked, sets) and not self._follows_link(checked):
+            reason = (
+                f"{start} {files} read files. The host is not listed, and this is not just a link "
+                "that you or a page gave."
+            )
+            # Waivable, since an answer that is remembered lists the host. No mode lifts it.
+            return Finding(Verdict.ASK, reason, "flow", waivable=True)
+        return None
+
+    def _marks(self) -> frozenset[str]:
+        spec, marks = self._spec, set()
+        requests = [checked for checked in self._actions if checked.kind in ("fetch", "submit")]
+        strange = [checked for checked in requests if not self._is_trusted(checked)]
+        if requests:
+            marks.add("page")
+        if strange or (spec.untrusted and not (requests and spec.fetches and not spec.runs)):
+            marks.add("untrusted")
+        searches = spec.untrusted and spec.category == "search"
+        if searches or any(not each.host or reach_of(each.host) == "public" for each in strange):
+            marks.add("public")
+        if any(checked.kind == "read" or _is_script(checked) for checked in self._actions):
+            marks.add("files")
+        if spec.private or (self._compiled.private and any(map(self._is_private, self._actions))):
+            marks.add("private")
+        return frozenset(marks)
+
+    def _is_private(self, checked: CheckedAction) -> bool:
+        if checked.kind != "read":
+            return _is_script(checked)
+        private = self._compiled.private
+        # A search of a folder reads what is under it.
+        return not checked.paths or any(
+            private.matches(path) or (private.reaches(path) and isdir(path))
+            for path in checked.paths + checked.names
+        )
+
+    def _is_trusted(self, checked: CheckedAction) -> bool:
+        hosts = self._compiled.trusted_hosts
+        return bool(hosts and checked.host and hosts.covering(checked.host, checked.port))
+
+    def _can_send(self, checked: CheckedAction) -> bool:
+        spec = self._spec
+        if isinstance(checked.action, Run):
+            # A confined command's only way out is the proxy, where each connection is judged.
+            return checked.action.risk not in (None, "read_only", "writes") and not checked.confined
+        if checked.kind in ("fetch", "submit"):
+            return not (checked.category in ("fetch", "search") and self._is_trusted(checked))
+        if spec.sends is not None:
+            return spec.sends
+        if checked.category is None:
+            return bool(spec.untrusted) or not spec.private
+        return checked.category not in LOCAL
+
+    @cached_property
+    def _goes_where_told(self) -> bool:
+        vouched_too = self._compiled.policy.flow.trust_vouched
+        return targets.gives_any(self._targets) and all(
+            target.named or (vouched_too and target.voucher) for target in self._targets
+        )
+
+    def _is_unlisted(self, checked: CheckedAction, sets: tuple[RuleSet, ...]) -> bool:
+        """Whether a request gets through only because unknown hosts are allowed."""
+        if checked.kind not in ("fetch", "submit") or not self._compiled.allows_unknown_hosts:
+            return False
+        if checked.host is None:
+            return True
+        return (
+            reach_of(checked.host) == "public"
+            and not self._is_trusted(checked)
+            and not is_listed(self._compiled, self._call.tool, checked, sets)
+        )
+
+    def _follows_link(self, checked: CheckedAction) -> bool:
+        """Whether a request holds nothing that the agent made up."""
+        action, spec, call = checked.action, self._spec, self._call
+        if not isinstance(action, Fetch) or checked.category != "fetch" or not checked.host:
+            return False
+        if spec.runs or action.inferred:
+            return False
+        if call.running and (spec.fetches or spec.category in _NAVIGATING):
+            return True  # A redirect or a click, so the page has chosen it.
+        own = {name.split(".")[0].removesuffix("?") for name in spec.names("fetches")}
+        others = (
+            value
+            for name, value in self._arguments.items()
+            if name not in _NOT_SENT and name not in call.defaulted and name != spec.method
+            for value in texts(value)
+            if name not in own or value not in self._urls
+        )
+        known = {part for name in spec.names("fetches") for part in name.rstrip("?").split(".")}
+        if not call.running and any(text and text not in known for text in others):
+            return False
+        session, url = self._session, action.url
+        return bool(
+            session.trust("links", url)
+            or session.trust("approved", targets.identity("url", url))
+            or targets.is_named("url", url, session)
+        )
+
+    @cached_property
+    def _urls(self) -> set[str]:
+        return {c.action.url for c in self._actions if isinstance(c.action, Fetch)}
+
+
+def is_listed(
+    compiled: CompiledPolicy, tool: str, checked: CheckedAction, sets: tuple[RuleSet, ...]
+) -> bool:
+    """Whether the allow list, an allow rule or a grant names the very host of a request."""
+    if checked.host and compiled.resolver.hosts.entry_for(checked.host, checked.port):
+        return True
+    return any(
+        rule.verdict is Verdict.ALLOW
+        and rule.kind in ("fetch", "host")
+        and rule.subject != "*"
+        and rule.when is None
+        and (rule.expires is None or time.time() < rule.expires)
+        and rule.test(checked)
+        for rules in sets
+        for rule in rules.about(tool, checked)
     )
 
 
-def _is_folder_above(compiled: CompiledPolicy, path: str) -> bool:
-    """A search of a folder reads what is under it."""
-    return compiled.private.reaches(path) and isdir(path)
-
-
-def can_send(spec: ToolSpec, checked: CheckedAction) -> bool:
-    if isinstance(checked.action, Run):
-        # A confined command's only way out is the proxy, where each connection is judged.
-        return checked.action.risk not in (None, "read_only", "writes") and not checked.confined
-    if checked.category is None:
-        return spec.untrusted or not spec.private
-    return checked.category not in LOCAL
-
-
-def objection(checked: CheckedAction, untrusted: str, private: str) -> Finding:
-    reason = (
-        f"{describe(checked)} could send data out, after {untrusted} took in untrusted content "
-        f"and {private} read private data."
-    )
-    return Finding(Verdict.ASK, reason, "flow")
+def _is_script(checked: CheckedAction) -> bool:
+    """Nobody can tell what a script reads."""
+    return isinstance(checked.action, Run) and checked.action.risk in ("executes", "unknown")

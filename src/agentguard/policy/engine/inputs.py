@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from agentguard.core.actions import Action
 from agentguard.core.calls import SessionInfo, ToolSpec
@@ -16,6 +16,9 @@ from agentguard.policy.engine.rules import RuleSet
 from agentguard.policy.schema.steps import Step
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+MARKS = ("untrusted", "private", "files", "public")
+"""What a session remembers having done, by the call that did it first."""
 
 
 class DecisionInput(NamedTuple):
@@ -32,12 +35,36 @@ class DecisionInput(NamedTuple):
     secrets: frozenset[str] = frozenset()
     """The secrets that the running body holds."""
     running: bool = False
+    from_public: bool = False
+    """The running body has made a request to a public host, whose answer may have led to this."""
     unsettled: Collection[str] = ()
     """For a step of a plan: the arguments that are only patterns so far."""
     undoable: bool = False
     """The gate takes checkpoints for this tool, even where it is not confined."""
     no_checkpoint: str | None = None
     """Why the checkpoint that the call needs cannot be taken."""
+
+
+class Target(NamedTuple):
+    """Someone or something that a call acts on."""
+
+    argument: str
+    kind: str
+    value: str
+    is_link: bool = False
+    """It was found in the call's other text."""
+    named: Literal["given", "approved", ""] = ""
+    voucher: str | None = None
+    """The tool that vouched for it."""
+
+
+class TargetGrant(NamedTuple):
+    """An answer for the session that holds only for the targets of the call that was asked."""
+
+    id: str
+    tool: str
+    rules: RuleSet
+    expires: float | None
 
 
 class SessionSnapshot(NamedTuple):
@@ -56,6 +83,15 @@ class SessionSnapshot(NamedTuple):
     """The call that first took in untrusted content."""
     private: str | None = None
     """The call that first read private data."""
+    files: str | None = None
+    """The call that first read a file."""
+    public: str | None = None
+    """The call that first read a public page."""
+    ports: Collection[int] = ()
+    """The ports of this machine that it has used."""
+    trust: Callable[[str, str], str | None] = lambda _table, _form: None
+    """Where a value came from, if one of the tables in gate/trust.py has it."""
+    target_grants: tuple[TargetGrant, ...] = ()
     ledger: Callable[[Account], Ledger] = lambda _: Ledger()
     """What has been spent. Each is read at most once, and only if a call needs it."""
     plan: tuple[Step, ...] = ()
@@ -79,8 +115,10 @@ class Evaluation(NamedTuple):
     charges: Sequence[Charge] = ()
     step: int | None = None
     """The step of the plan that the call would use up."""
-    untrusted: bool = False
-    private: bool = False
+    marks: frozenset[str] = frozenset()
+    """Which of `MARKS` it gives the session, and `page` if it makes any request."""
+    ports: frozenset[int] = frozenset()
+    targets: Sequence[Target] = ()
     granted: bool = False
     """A remembered answer had a part in it."""
     secrets: frozenset[str] = frozenset()

@@ -34,7 +34,8 @@ def decide_under_both(
     return both._replace(
         decision=replace(decision, layer=layer),
         arguments=theirs.arguments,
-        spec=replace(ours.spec, returns=returns),
+        # Vouching loosens, and both layers read the result, so the local one has no say in it.
+        spec=replace(ours.spec, returns=returns, vouches=theirs.spec.vouches),
     )
 
 
@@ -54,7 +55,8 @@ def _stricter(one: Evaluation, other: Evaluation) -> Evaluation:
         asking=(*one.asking, *other.asking),
         charges=(*one.charges, *other.charges),
         step=other.step if one.step is None else one.step,
-        untrusted=one.untrusted or other.untrusted,
-        private=one.private or other.private,
+        marks=one.marks | other.marks,
+        ports=one.ports | other.ports,
+        targets=tuple(dict.fromkeys((*one.targets, *other.targets))),
         granted=one.granted or other.granted,
     )

@@ -26,7 +26,9 @@ def would_allow(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[st
         e.category for e in evaluation.actions
     ):
         return ()
-    rules = [rule for checked in evaluation.asking for rule in _allowing(checked, tool, box)]
+    # The only waivable question of the flow rule is about a host that is not listed.
+    unlisted = any(finding.rule == "flow" for finding in evaluation.decision.findings)
+    rules = [rule for each in evaluation.asking for rule in _allowing(each, tool, box, unlisted)]
     return _usable(rules, Verdict.ALLOW, box) if all(rules) else ()
 
 
@@ -54,8 +56,8 @@ def _acts(checked: CheckedAction) -> bool:
     return not isinstance(checked.action, Run) or checked.action.risk not in (None, "read_only")
 
 
-def _allowing(checked: CheckedAction, tool: str, box: PathSandbox) -> Iterator[str]:
-    if _is_new_host(checked):
+def _allowing(checked: CheckedAction, tool: str, box: PathSandbox, unlisted: bool) -> Iterator[str]:
+    if _is_new_host(checked) or (unlisted and checked.host):
         yield f"host({_place(checked)})"
         if checked.category in READING:
             return

@@ -33,6 +33,7 @@ def verify(policy: PolicySettings) -> None:
     for name, settings in policy.tools.items():
         with at(f"tools.{name}"):
             verify_spec(name, ToolSpec(**dict(settings)), lambda path: None)
+        compiled.tool(name, None)
     for key, patterns in tool_lists(policy):
         with at(key):
             for pattern in patterns:

@@ -47,6 +47,7 @@ class PolicySettings(tables.RuleLists):
 
     paths: tables.PathSettings = Field(default_factory=tables.PathSettings.model_construct)
     network: tables.NetworkSettings = Field(default_factory=tables.NetworkSettings.model_construct)
+    flow: tables.FlowSettings = Field(default_factory=tables.FlowSettings.model_construct)
     approval: tables.ApprovalSettings = Field(
         default_factory=tables.ApprovalSettings.model_construct
     )

@@ -77,6 +77,13 @@ class NetworkSettings(_Hosts):
     include: Texts = Field((), description="Files of shared `allow` and `deny` lists.")
 
 
+class FlowSettings(Section):
+    """What the flow rule lets pass."""
+
+    trusted_hosts: Texts = Field((), description="Fetching these is not untrusted, nor a way out.")
+    trust_vouched: bool = Field(False, description="Private data may go to vouched targets too.")
+
+
 class ApprovalSettings(Section):
     """How people are asked."""
 
@@ -114,8 +121,12 @@ class ToolSettings(Section):
     category: Category | None = None
     verdict: VerdictWord | None = None
     returns: Annotated[Returns, Keyword] | None = None
-    untrusted: bool = False
+    untrusted: bool | None = None
     private: bool = False
+    targets: dict[str, str] = Field({}, description="Whom or what it acts on: argument = kind.")
+    vouches: dict[str, str] = Field({}, description="Fields that no stranger sets: field = kind.")
+    destructive: bool = False
+    sends: bool | None = None
 
 
 class LongRule(Section):
