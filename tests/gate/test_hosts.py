@@ -129,3 +129,38 @@ def test_after_a_public_page_a_new_local_port_asks_once(tmp_path):
         assert gate.check("jail", curl).allowed
         get(gate, LOCAL)
         assert rule(gate, LOCAL) == "allowed"
+
+
+@pytest.mark.parametrize(
+    ("url", "decided_by"),
+    [
+        ("https://api.example.com/", "category.fetch"),
+        ("http://localhost:8123/", "category.fetch"),
+        ("HTTP://api.example.com:443/", "secret.insecure"),
+    ],
+)
+def test_a_bound_secret_goes_only_over_https_or_to_this_machine(tmp_path, url, decided_by):
+    secret = {"source": "session", "tools": ["get"], "hosts": ["api.example.com", "localhost"]}
+    gate = research(tmp_path, secrets={"api": secret})
+    gate.current_session.set_secret("api", "made-up-value")
+    assert gate.check("get", {"url": url, "key": "{{secret:api}}"}).rule == decided_by
+    with blocked("secret.insecure"):
+        arguments = {"url": "https://api.example.com/", "key": "{{secret:api}}"}
+        downgrade = Fetch("http://api.example.com/")
+        gate.call("get", arguments, lambda **_: gate.current_session.require(downgrade))
+
+
+@pytest.mark.parametrize("denied", ["localhost:8123", "127.0.0.1:8123", "[::1]:8123"])
+def test_denying_one_name_of_this_machine_denies_them_all(tmp_path, denied):
+    for keys in ({"network": {"deny": [denied]}}, {"deny": [f"fetch({denied})"]}):
+        gate = make_gate(tmp_path, **keys)
+        for host in ("localhost", "a.localhost", "127.0.0.2", "[::1]"):
+            assert gate.check("get", {"url": f"http://{host}:8123/"}).verdict == "deny"
+            assert rule(gate, f"http://{host}:3000/") == "allowed"
+
+
+def test_an_allowed_name_does_not_cover_the_tenants_under_it(tmp_path):
+    gate = make_gate(tmp_path, network={"allow": ["amazonaws.com", "ours.s3.amazonaws.com"]})
+    hosts = ["sts", "ours.s3", "a.ours.s3", "theirs.s3", "theirs.s3.eu-west-1"]
+    allowed = [rule(gate, f"https://{host}.amazonaws.com/") == "allowed" for host in hosts]
+    assert allowed == [True, True, True, False, False]

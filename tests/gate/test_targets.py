@@ -103,6 +103,12 @@ class Contact:
         {"email": BOB, "note": EVE},
         [Contact("x@example.com"), "no record", Contact([f"Bob <{BOB.upper()}>"])],
         json.dumps([{"email": BOB}, {"email": f"{EVE}, {ANN}"}, {"email": f"write to {EVE}"}]),
+        [[{"type": "text", "text": json.dumps({"email": BOB})}], {"result": [{"email": BOB}]}],
+        {"content": [{"type": "text", "text": json.dumps([{"email": BOB}])}], "isError": False},
+        [
+            {"email": BOB, "type": "text", "text": json.dumps({"email": EVE})},
+            f'{{"email": "{EVE}"}}',
+        ],
     ],
 )
 def test_only_a_whole_field_vouches(tmp_path, result):

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypedDict
 from agentguard.adapters.results import unwrap_result, with_note, wrap_result
 from agentguard.adapters.schemas import BadArguments, Schema, conformed, defaults_of, fields_at
 from agentguard.adapters.sessions import RunOf, RunSessions
+from agentguard.adapters.user_messages import UserMessages
 from agentguard.approval import Answer, Approver, Request, StoreApprover
 from agentguard.approval.answers import audit_fields
 from agentguard.approval.stored import PausedCall, paused_calls, refuse
@@ -20,7 +21,7 @@ from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
 from agentguard.core.text import quoted, suggestion
-from agentguard.gate import Gate, Permit, Session, context, edits
+from agentguard.gate import Gate, Permit, Session, context, edits, learning
 from agentguard.gate.api import state_of
 from agentguard.gate.asking import refused
 from agentguard.gate.signatures import MARK, GuardedTool, guarded_tool
@@ -45,6 +46,8 @@ class GuardOptions(TypedDict, total=False):
     """Ask through the framework's own pause and resume, in place of the gate's approver."""
     unguarded: Iterable[str]
     """Tools that cannot be intercepted, and may stay all the same."""
+    trust_user_messages: bool
+    """Give the run's user messages to `Session.trust`. Only if they hold no outside text."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,7 @@ class Bridge:
         *,
         can_pause: bool = True,
         run_of: RunOf = lambda _: None,
+        user_messages: UserMessages | None = None,
     ) -> None:
         if not isinstance(gate, Gate):
             raise TypeError(f"guard() takes a Gate second, not a {type(gate).__name__}")
@@ -124,6 +128,12 @@ class Bridge:
             raise PolicyError(
                 "pause=True needs a pause and resume, which this adapter does not have. Give "
                 "the gate an approver: a StoreApprover() waits for an answer from elsewhere."
+            )
+        self._user_messages = user_messages if options.get("trust_user_messages") else None
+        if options.get("trust_user_messages") and user_messages is None:
+            raise PolicyError(
+                "trust_user_messages=True would be ignored, since this adapter never sees the "
+                "user's messages. Give them to `gate.session(task=...)` or `session.trust(...)`."
             )
         session = options.get("session")
         if isinstance(session, Session) and session.gate is not gate:
@@ -164,6 +174,15 @@ class Bridge:
         if isinstance(self._session, RunSessions):
             return self._session.get(context, resumed_call)
         return self._session
+
+    @property
+    def trusts_user(self) -> bool:
+        return self._user_messages is not None
+
+    def hear(self, context: Any, session: Session | None) -> None:
+        """Trust what the user has written so far, if the options say so. May write to the store."""
+        for text in self._user_messages(context) if self._user_messages else ():
+            learning.from_task(state_of(session or self.gate.current_session), text)
 
     def keep_session(self, call_id: str, context: Any) -> None:
         """For a call that the framework pauses by itself, and may resume as a new run."""
@@ -244,6 +263,8 @@ class Bridge:
             return None
         given: dict[str, Any] = {"tool": known.name, "arguments": arguments, "spec": known.spec}
         given["session"] = self.session(call.context)
+        if self.trusts_user:
+            await state_of(self.gate).off_loop(self.hear, call.context, given["session"])
         return await state_of(self.gate).off_loop(partial(self.gate.check, **given)), given
 
     def invalid(self, call: FrameworkCall, problem: BadArguments) -> Blocked:
@@ -289,7 +310,7 @@ class Bridge:
                 verify_spec(tool.name, spec, tool.names_at)
 
     async def _acall_options(self, call: FrameworkCall) -> tuple[GuardedTool, dict[str, Any]]:
-        if call.approved is None:  # Only a resume is looked up in the store.
+        if call.approved is None and not self.trusts_user:  # Nothing else needs the store.
             return self._call_options(call)
         return await state_of(self.gate).off_loop(self._call_options, call)
 
@@ -309,6 +330,7 @@ class Bridge:
             raise self.invalid(call, problem) from None
         known, approver = self.known(call.tool), call.approver
         session = self.session(call.context, None if call.approved is None else call.id)
+        self.hear(call.context, session)
         if self.pauses and approver is None:
             approver = StoreApprover(wait=False, answer=self._answer(call, session))
         return known, {

@@ -46,7 +46,9 @@ def guard(
     """
     if not isinstance(agent, ClaudeAgentOptions):
         raise TypeError(f"guard() takes ClaudeAgentOptions, not a {type(agent).__name__}")
-    bridge = Bridge(gate, options, run_of=lambda data: data.get("session_id"))
+    bridge = Bridge(
+        gate, options, run_of=lambda data: data.get("session_id"), user_messages=_user_messages
+    )
     can_use_tool = agent.can_use_tool
     if isinstance(earlier := getattr(can_use_tool, "__self__", None), _Hooks):
         can_use_tool = earlier.can_use_tool
@@ -60,8 +62,11 @@ def guard(
         "PostToolUse": HookMatcher(hooks=[ours.after]),
         "PostToolUseFailure": HookMatcher(hooks=[ours.failed]),
     }
+    if bridge.trusts_user:
+        added["UserPromptSubmit"] = HookMatcher(hooks=[ours.prompted])
+    hooks = {event: [each for each in old if not _hooks_of(each)] for event, old in hooks.items()}
     for event, matcher in added.items():
-        hooks[event] = [*(each for each in hooks.get(event, ()) if not _hooks_of(each)), matcher]
+        hooks[event] = [*hooks.get(event, ()), matcher]
     agent.hooks = hooks
     agent.can_use_tool = ours.ask if can_use_tool else None
     return agent
@@ -97,6 +102,10 @@ class _Hooks:
         self.bridge = bridge
         self._open: dict[str, tuple[Any, Permit | None]] = {}
         """By call id: the first hook's input and, unless it waits for a person, the permit."""
+
+    async def prompted(self, data: Any, id: str | None, context: object) -> Any:
+        await asyncio.to_thread(self.bridge.hear, data, self.bridge.session(data))
+        return {}
 
     async def before(self, data: Any, id: str | None, context: object) -> Any:
         output: Arguments
@@ -175,6 +184,12 @@ class _Hooks:
         self._open[data["tool_use_id"]] = data, permit
         if len(self._open) > _MAX_OPEN_CALLS:
             del self._open[next(iter(self._open))]
+
+
+def _user_messages(data: Any) -> list[str]:
+    """A prompt that starts with a tag may be the CLI's own, such as a background task's report."""
+    prompt = data.get("prompt") if data.get("hook_event_name") == "UserPromptSubmit" else None
+    return [prompt] if prompt and not data.get("agent_id") and prompt.lstrip()[:1] != "<" else []
 
 
 def _call(data: Any) -> FrameworkCall:

@@ -65,7 +65,8 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     the `ToolContext`.
     """
     _verify_api()
-    bridge, agents = Bridge(gate, options, run_of=_conversation), _llm_agents(agent)
+    bridge = Bridge(gate, options, run_of=_conversation, user_messages=_user_messages)
+    agents = _llm_agents(agent)
     if not agents:
         raise PolicyError(
             "This agent holds no LlmAgent, so the gate would see none of its calls. List the "
@@ -104,6 +105,12 @@ def _conversation(context: ToolContext) -> object:
     """The ADK session. An agent as a tool is given a new one, but works for its caller's."""
     session = context.session
     return _outer_conversation.get() or (session.app_name, session.user_id, session.id)
+
+
+def _user_messages(context: ToolContext) -> list[str]:
+    """By their author, since ADK gives tools' results and other agents' words the user's role."""
+    said = (event.content for event in context.session.events if event.author == "user")
+    return [part.text for content in said if content for part in content.parts or () if part.text]
 
 
 def _bridge_of(agent: LlmAgent) -> Bridge | None:

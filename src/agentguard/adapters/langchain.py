@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar, Unpack, get_args, get_origin, get_type_hints
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -32,6 +32,7 @@ from agentguard.adapters.bridge import (
 )
 from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.private_api import PrivateApi
+from agentguard.adapters.user_messages import Speaker, of_user
 from agentguard.approval import Request
 from agentguard.approval.refusals import unapproved
 from agentguard.approval.stored import refuse
@@ -53,7 +54,7 @@ def guard(graph: T, gate: Gate, **options: Unpack[GuardOptions]) -> T:
     function is given the `ToolRuntime`. Returns the graph. Raises `PolicyError` for a tool that
     cannot be intercepted, a spec that does not fit its tool, or a version that lacks a hook.
     """
-    bridge = Bridge(gate, options, run_of=_run_of)
+    bridge = Bridge(gate, options, run_of=_run_of, user_messages=_user_messages)
     bridge.cannot_guard(_hosted(graph))
     nodes = _nodes(graph)
     for node, _ in nodes:
@@ -93,6 +94,24 @@ def _run_of(runtime: ToolRuntime[Any, Any]) -> object:
         return get_runtime().control
     except (RuntimeError, AttributeError):  # A `ToolNode` that is invoked outside a graph.
         return None
+
+
+def _user_messages(runtime: ToolRuntime[Any, Any]) -> Iterator[str]:
+    def said(message: object) -> tuple[Speaker, object]:
+        if not isinstance(message, HumanMessage):
+            in_call = isinstance(message, ToolMessage) or getattr(message, "tool_calls", None)
+            return ("tool" if in_call else "other"), None
+        # Other agents' reports carry a name, and a summary carries its source.
+        is_own = not message.name and "lc_source" not in message.additional_kwargs
+        return "user", message.content if is_own else None
+
+    state, info = runtime.state, runtime.execution_info
+    if info is not None and "|" in info.checkpoint_ns:
+        return iter(())  # A subgraph's messages may be a task that a model wrote for it.
+    messages = (
+        state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    )
+    return of_user(map(said, messages if isinstance(messages, list) else ()))
 
 
 def _execute(

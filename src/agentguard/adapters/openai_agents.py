@@ -37,6 +37,7 @@ from agentguard.adapters.bridge import (
 from agentguard.adapters.checks import policy_warnings
 from agentguard.adapters.openai_resume import report_rejections, with_answer
 from agentguard.adapters.private_api import PrivateApi
+from agentguard.adapters.user_messages import Speaker, of_user
 from agentguard.approval.answers import PLAN_TOOL
 from agentguard.core.errors import Blocked
 from agentguard.gate import Gate
@@ -58,7 +59,9 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
         raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}")
     _Private.verify()
     # Every context of a run, and of the agents that it uses as tools, shares one `usage`.
-    bridge = Bridge(gate, options, run_of=lambda context: context.usage)
+    bridge = Bridge(
+        gate, options, run_of=lambda context: context.usage, user_messages=_user_messages
+    )
     agents = _all_agents(agent)
     for member in agents:
         bridge.cannot_guard(_unguardable(member, member.tools))
@@ -147,6 +150,15 @@ class _Private:
     def hand_over(context: ToolContext[Any], prepared: Any) -> None:
         """Have the function called with these arguments, and not with the JSON parsed again."""
         context._function_tool_arguments = prepared  # noqa: SLF001
+
+
+def _user_messages(context: RunContextWrapper[Any]) -> Iterator[str]:
+    def said(item: Any) -> tuple[Speaker, object]:
+        if item.get("role") == "user":
+            return "user", item.get("content")
+        return ("tool" if "call_id" in item else "other"), None
+
+    return of_user(map(said, context.turn_input))
 
 
 def _install(agent: Agent[Any], bridge: Bridge) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, Unpack, get_args
 
@@ -19,7 +19,7 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, HandleDeferredToolCalls
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ToolCallPart, ToolReturnPart, UserPromptPart
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import (
@@ -40,6 +40,7 @@ from agentguard.adapters.bridge import (
     GuardOptions,
 )
 from agentguard.adapters.checks import policy_warnings
+from agentguard.adapters.user_messages import Speaker, of_user
 from agentguard.approval.stored import had_other_pause, note_other_pause
 from agentguard.core.calls import ToolSpec
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
@@ -66,7 +67,12 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes a pydantic_ai.Agent, not a {type(agent).__name__}")
-    bridge = Bridge(gate, options, run_of=lambda ctx: ctx.conversation_id or ctx.run_id)
+    bridge = Bridge(
+        gate,
+        options,
+        run_of=lambda ctx: ctx.conversation_id or ctx.run_id,
+        user_messages=_user_messages,
+    )
     bridge.cannot_guard(_hosted(agent.root_capability.get_native_tools()))
     context = _context()
     bridge.verify(
@@ -110,6 +116,16 @@ async def acheck(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> lis
     if bridge and bridge.pauses and not (handles or _includes_requests(agent.output_type)):
         found.append("pause=True needs `DeferredToolRequests` among the agent's output types.")
     return found
+
+
+def _user_messages(ctx: RunContext[Any]) -> Iterator[str]:
+    def said(part: object) -> tuple[Speaker, object]:
+        if isinstance(part, UserPromptPart):
+            return "user", part.content
+        return ("tool" if getattr(part, "tool_name", None) else "other"), None
+
+    history = (said(part) for message in ctx.messages for part in message.parts)
+    return of_user([("user", ctx.prompt), *history])
 
 
 def _with_guard(agent: Agent[Any, Any], start: Callable[..., Any]) -> Callable[..., Any]:

@@ -37,6 +37,7 @@ class _Shown:
 
     def keep(self, original: object) -> _Shown:
         self.original, self.before = original, self.text
+        self.__wrapped__ = original  # For its `vouches` fields.
         return self
 
 

@@ -22,6 +22,7 @@ __all__ = ["check", "guard"]
 A = TypeVar("A")
 
 _API = PrivateApi("smolagents", ">=1.26,<1.27")
+_TASK = "_agentguard_task"
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
@@ -29,7 +30,13 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
     agents = list(_all_agents(agent))
     # The task is the memory's first step, and stays so until a run resets the memory.
     memory = agents[0].memory
-    bridge = Bridge(gate, options, can_pause=False, run_of=lambda _: next(iter(memory.steps), None))
+    bridge = Bridge(
+        gate,
+        options,
+        can_pause=False,
+        run_of=lambda _: next(iter(memory.steps), None),
+        user_messages=lambda _: vars(agents[0]).get(_TASK, ()),
+    )
     for member in agents:
         _verify_api(member)
         bridge.cannot_guard(_unguardable(member))
@@ -93,7 +100,7 @@ def _verify_api(agent: Any) -> None:
 
 
 def _install(agent: Any, bridge: Bridge) -> None:
-    earlier = vars(agent).get("_agentguard")
+    earlier, is_managed = vars(agent).get("_agentguard"), bridge.is_inherited
     bridge = vars(agent)["_agentguard"] = bridge.over(earlier)
     executor = getattr(agent, "python_executor", None)
     is_local = isinstance(executor, smolagents.LocalPythonExecutor)
@@ -104,9 +111,11 @@ def _install(agent: Any, bridge: Bridge) -> None:
         if executor is None or is_local:
             agent.tools.update({n: _GuardedTool(bridge, t) for n, t in _own_tools(agent).items()})
 
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(task: Any, *args: Any, **kwargs: Any) -> Any:
         refresh()
-        return type(agent).run(agent, *args, **kwargs)
+        # A managed agent's task is a model's. `agent.task` has `additional_args` pasted into it.
+        vars(agent)[_TASK] = [] if is_managed or not isinstance(task, str) else [task]
+        return type(agent).run(agent, task, *args, **kwargs)
 
     refresh()
     agent.run = run

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import re
@@ -17,9 +16,10 @@ from urllib.parse import unquote
 
 from agentguard.approval.answers import Answer
 from agentguard.core.actions import Fetch
-from agentguard.core.values import SEQUENCES, fields_of, plain, texts
+from agentguard.core.values import SEQUENCES, fields_of, fingerprint, plain, texts
 from agentguard.gate import context
 from agentguard.gate.context import CallState
+from agentguard.gate.envelopes import records_in
 from agentguard.gate.state import SessionState
 from agentguard.guards.domains.links import links_in, normal_link, relative_links
 from agentguard.policy.engine import targets, tokens
@@ -30,6 +30,7 @@ MOST_READ = 1 << 20
 """Characters of one result that are searched for links. A link beyond them asks."""
 
 _MOST_SEEN = 1000
+_MOST_HEARD = 2000
 _LONGEST_NAME = 200
 _SHORTEST_PIECE = 6
 _RUN = re.compile(r"""[^\s"'`<>()\[\]{},;|*]{4,200}""")
@@ -51,8 +52,12 @@ def from_user(session: SessionState, text: str) -> None:
 
 def from_task(session: SessionState, text: str) -> None:
     """`from_user`, unless a tool has started this run: then a model wrote its task."""
-    if not any(frame.call for frame in context.frames()):
+    if any(frame.call for frame in context.frames()):
+        return
+    # An adapter brings the whole conversation again with each call.
+    if (heard := fingerprint(text)) not in session.heard:
         from_user(session, text)
+        session.heard = {heard} | session.heard if len(session.heard) < _MOST_HEARD else {heard}
 
 
 def from_answer(call: CallState, answer: Answer, offered: tuple[str, ...]) -> tuple[str, ...]:
@@ -108,7 +113,7 @@ class _Lesson:
 
     def vouched(self) -> Iterator[str]:
         for field, kind in self._evaluation.spec.vouches.items():
-            for value in _field(_structured(self._result), field):
+            for value in _field(self._records, field):
                 text = tokens.as_text(value)
                 normal = None if text is None or "[REDACTED:" in text else tokens.normal(kind, text)
                 if text and normal and not self._is_echo(normal):
@@ -140,8 +145,12 @@ class _Lesson:
         return bool(self._evaluation.marks & {"untrusted", "page"})
 
     @cached_property
+    def _records(self) -> list[object]:
+        return list(records_in(self._result))
+
+    @cached_property
     def _text(self) -> str:
-        return "\n".join(_texts(_structured(self._result)))[:MOST_READ]
+        return "\n".join(_texts(self._records or self._result))[:MOST_READ]
 
     @cached_property
     def _given(self) -> tuple[str, frozenset[str]]:
@@ -192,16 +201,8 @@ def _pieces(given: Iterable[str], *, whole: bool) -> Iterator[str]:
             yield text
 
 
-def _structured(result: Any) -> Any:
-    """Many tools hand their records over as JSON text."""
-    if isinstance(result, str) and result.lstrip()[:1] in ("{", "["):
-        with suppress(ValueError, RecursionError):
-            return json.loads(result)
-    return result
-
-
-def _field(result: Any, name: str) -> Iterator[object]:
-    for record in targets.items_of(result):
+def _field(records: list[object], name: str) -> Iterator[object]:
+    for record in records:
         with suppress(BadArgument):  # It has no fields, as a message in place of a record.
             found = list(values_at(record, [] if name == "." else name.split(".")))
             yield from targets.items_of([value for value in found if value is not MISSING])

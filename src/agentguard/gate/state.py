@@ -161,6 +161,8 @@ class SessionState:
         given = frozenset((self.attrs or {}).items())
         self.opened_with = (info.agent, info.user, chat, parent, self.tools, denied, given)
         """Equal for sessions that differ only in their id."""
+        self.heard: set[str] = set()
+        """Fingerprints of the tasks that it has been given."""
         self.stop: Finding | None = None
         whose = {"session": info.id, "agent": info.agent, "user": info.user, "chat": chat}
         self.audit_fields: dict[str, Any] = {key: name for key, name in whose.items() if name}

@@ -45,7 +45,12 @@ def against_tools(policy: Policy, tools: Tools) -> list[str]:
             warnings.append(
                 f"The tool {quoted(name)} has no spec, so nothing it touches is checked."
             )
-        declared = [argument for key in ARGUMENT_KEYS for argument in spec.names(key)]
+        declared = [argument for key in (*ARGUMENT_KEYS, "targets") for argument in spec.names(key)]
+        if _sends(spec) and not spec.targets:
+            warnings.append(
+                f"The tool {quoted(name)} can send, and has no `targets`, so an injected recipient "
+                "cannot be told from the user's own. Name them, or set sends=False if it has none."
+            )
         warnings += _unknown_arguments(f"The spec of {quoted(name)}", declared, names_at)
     rules = compiled.all_rules
     named = [(key, pattern) for key, patterns in tool_lists(policy) for pattern in patterns]
@@ -59,6 +64,12 @@ def against_tools(policy: Policy, tools: Tools) -> list[str]:
                 where = f"The rule {quoted(rule.text)}, for {quoted(name)},"
                 warnings += _unknown_arguments(where, rule.when.tests, names_at)
     return list(dict.fromkeys(warnings))
+
+
+def _sends(spec: ToolSpec) -> bool:
+    if spec.sends is not None or spec.category is None:
+        return bool(spec.sends)
+    return spec.category in ("messaging", "publishing", "payment") or spec.category not in DEFAULTS
 
 
 def _unknown_arguments(where: str, names: Collection[str], names_at: NamesAt) -> Iterator[str]:

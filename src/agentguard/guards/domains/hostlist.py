@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
-from agentguard.guards.domains.addresses import Address, address_of, carried
+from agentguard.guards.domains.addresses import Address, address_of, carried, reach_of
 from agentguard.guards.domains.entries import Entry, parse_entry
 from agentguard.guards.domains.suffixes import is_public_suffix
 from agentguard.guards.domains.urls import canonical_host
@@ -15,11 +15,14 @@ from agentguard.guards.domains.urls import canonical_host
 Ports: TypeAlias = dict[int | None, str]
 """The entries for one name or range, by port. None stands for every port."""
 
+_THIS_MACHINE = ("localhost", "127.0.0.1", "[::1]")
+
 
 class HostList:
     """Names with their subdomains, addresses and ranges.
 
-    A list that is `allowing` refuses public suffixes. One that is not errs towards matching: it
+    A list that is `allowing` refuses public suffixes, and stops at one under an entry.
+    One that is not errs towards matching: it
     sees through tunnel addresses, and when the port is not known, an entry for any port counts.
     """
 
@@ -57,12 +60,18 @@ class HostList:
         """`match`, for a host that is canonical already."""
         if self._ranges and (address := address_of(host)):
             return self.covering_address(address, port)
-        names = self._names
-        while names and host:
-            if host in names and (entry := self._on_port(names[host], port)):
-                return entry
-            host = host.partition(".")[2]
+        names, name = self._names, host
+        while names and name:
+            if name in names and (entry := self._on_port(names[name], port)):
+                return None if self._allowing and _is_tenant(host, name) else entry
+            name = name.partition(".")[2]
         return None
+
+    def catching(self, host: str, port: int | None) -> str | None:
+        """`covering`, for a list that denies: one name of this machine stands for them all."""
+        if (entry := self.covering(host, port)) or not self or reach_of(host) != "loopback":
+            return entry
+        return next(filter(None, (self.covering(name, port) for name in _THIS_MACHINE)), None)
 
     def covering_address(self, address: Address, port: int | None) -> str | None:
         for host_bits, networks in self._ranges.get(address.version, {}).items():
@@ -84,3 +93,13 @@ class HostList:
         host_bits = network.max_prefixlen - network.prefixlen
         networks = self._ranges.setdefault(network.version, {}).setdefault(host_bits, {})
         return networks.setdefault(int(network.network_address) >> host_bits, {})
+
+
+def _is_tenant(host: str, entry: str) -> bool:
+    """Whether a public suffix lies between them, as with a bucket under `amazonaws.com`."""
+    name = host.partition(".")[2]
+    while len(name) > len(entry):
+        if is_public_suffix(name):
+            return True
+        name = name.partition(".")[2]
+    return False

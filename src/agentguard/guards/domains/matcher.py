@@ -113,7 +113,7 @@ class DomainMatcher:
             reason = f"{quoted(str(host))} at {quoted(str(address))} is not a host and IP address."
             return refusal(reason, "address.malformed")
         leads = f"{quoted(host)} resolves to {quoted(address)}"
-        if entry := self._deny.covering(host, port) or self._deny.covering_address(resolved, port):
+        if entry := self._deny.catching(host, port) or self._deny.covering_address(resolved, port):
             return refusal(f"{leads}, and the deny list has `{entry}`.", "host.denied")
         if self._allow.covering_address(resolved, port):
             return NO_OBJECTION
@@ -127,7 +127,7 @@ class DomainMatcher:
         return settle([self._judge_host(host, port)])
 
     def _judge_host(self, host: str, port: int) -> Finding | None:
-        if entry := self._deny.covering(host, port):
+        if entry := self._deny.catching(host, port):
             reason = f"The host `{host}` is denied by the entry `{entry}`. Use another source."
             return Finding(Verdict.DENY, reason, "host.denied")
         if self._allow.covering(host, port):

@@ -239,9 +239,8 @@ def _host(subject: str, allowing: bool) -> Test:
     if subject == "*":
         return _anything
     hosts = HostList([subject], allowing=allowing)
-    return lambda checked: (
-        bool(hosts.covering(checked.host, checked.port)) if checked.host else None
-    )
+    find = hosts.covering if allowing else hosts.catching
+    return lambda checked: bool(find(checked.host, checked.port)) if checked.host else None
 
 
 def _command(subject: str, allowing: bool, remembered: bool) -> Test:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from agentguard.core.actions import Submit
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.core.values import texts
+from agentguard.guards.domains.addresses import reach_of
 from agentguard.policy.engine.actions import CheckedAction, is_whole_command
 from agentguard.policy.engine.boundaries import denial, only_reads
 from agentguard.policy.engine.compiled import CompiledPolicy
@@ -104,6 +106,16 @@ def _misplaced(
             ):
                 hosts = ", ".join(compiled.policy.secrets[name].hosts) or "no host"
                 yield denial(f"The secret {quoted(name)} may be sent to {hosts}.", "secret.host")
+            elif not _is_sealed(checked):
+                reason = f"The secret {quoted(name)} would travel in the clear. Use https."
+                yield denial(reason, "secret.insecure")
+
+
+def _is_sealed(checked: CheckedAction) -> bool:
+    """Whether nobody on the way can read a request."""
+    action = checked.action
+    url = action.form.action if isinstance(action, Submit) else getattr(action, "url", "")
+    return url.lstrip().lower().startswith("https://") or reach_of(checked.host or "") == "loopback"
 
 
 def _in_plain_text(tool: CompiledTool, arguments: Mapping[str, Any]) -> Iterator[Finding]:
