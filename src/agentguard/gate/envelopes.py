@@ -11,10 +11,10 @@ from agentguard.core.values import SEQUENCES, fields_of
 # For each envelope: the fields that hold the result, and the only others that it may have. A
 # record with any other is the tool's own, and its `text` or `content` may be a stranger's.
 _ENVELOPES = (
-    ({"text"}, {"type", "annotations", "id", "meta", "_meta"}),  # A block of text.
+    ({"text"}, {"type", "annotations", "id", "meta"}),  # A block of text.
     (
         {"content", "structuredContent", "structured_content"},  # MCP's result.
-        {"isError", "is_error", "meta", "_meta", "resultType", "result_type"},
+        {"isError", "is_error", "meta", "resultType", "result_type"},
     ),
     ({"return_value"}, {"content", "metadata", "kind", "tools"}),  # Pydantic AI's `ToolReturn`.
     ({"result"}, set[str]()),  # How MCP servers and ADK wrap what is not an object.
@@ -35,10 +35,11 @@ def records_in(result: object, *, parse: bool = True) -> Iterator[object]:
         elif result is not None:
             yield result
         return
+    public = {name for name in fields if not str(name).startswith("_")}
     for holders, others in _ENVELOPES:
         held = [fields[name] for name in holders if name in fields]
         is_block = "text" not in holders or fields.get("type") == "text"
-        if held and is_block and fields.keys() <= holders | others:
+        if held and is_block and public <= holders | others:
             yield result  # A tool's own field may have such a name.
             for each in held:
                 yield from records_in(each, parse="content" not in holders)

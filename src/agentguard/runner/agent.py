@@ -16,6 +16,8 @@ from pydantic_ai.tools import ToolDefinition
 
 from agentguard import Blocked, Session, confine
 from agentguard.adapters.pydantic_ai import guard
+from agentguard.gate import learning
+from agentguard.gate.api import state_of
 from agentguard.runner import files
 from agentguard.runner.instructions import instructions_for
 from agentguard.runner.tools import guarded_tools
@@ -83,6 +85,8 @@ class Conversation:
 
     async def send(self, text: str) -> str:
         """The model's answer. It remembers what was said and done before."""
+        session = state_of(self._session)
+        await session.gate.off_loop(learning.from_task, session, text)
         # Only once, so that the model cannot write its own.
         if not self._instructions:
             self._instructions = await instructions_for(self._session, confined=self._confined)
