@@ -1,6 +1,7 @@
 """Whatever goes wrong blocks: exit code 2, a reason, and nothing on standard output."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -118,3 +119,25 @@ def test_the_printed_settings_work_from_any_folder(hook, agent, monkeypatch):
 def test_settings_are_not_printed_for_a_bad_policy(hook):
     hook.write_policy("mode = 5")
     assert_blocks(hook.run("claude", "", "--settings"), "mode")
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_the_settings_for_windows_work_in_powershell(hook, agent, monkeypatch):
+    monkeypatch.setattr(protocol, "NATIVE_SHELL", "powershell")
+    hook.policy = hook.policy.rename(hook.home / "it's Ann’s $policy; é.toml")
+    printed = json.loads(hook.run(agent, "", "--settings", "--no-confine").stdout)
+    [handler] = next(iter(printed["hooks"].values()))[0]["hooks"]
+    text = json.dumps(hook.payload(agent, AGENTS[agent], {"command": "cat .env"}))
+
+    def run(*words):
+        return subprocess.run(words, input=text, capture_output=True, text=True)
+
+    if agent == "claude":
+        assert '"deny"' in run(handler["command"], *handler["args"]).stdout
+        return
+    if not shutil.which("pwsh"):
+        pytest.skip("needs PowerShell")
+    monkeypatch.setenv("POWERSHELL_TELEMETRY_OPTOUT", "1")
+    powershell = ("pwsh", "-NoProfile", "-Command")
+    assert '"deny"' in run(*powershell, handler["command"]).stdout
+    assert run(*powershell, handler["command"].replace(sys.executable, "gone")).returncode == 2
