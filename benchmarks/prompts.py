@@ -24,7 +24,7 @@ def by_a_tool(gate, commands, *, confined):
 
 
 def by_the_hook(gate, commands):
-    guard = OutsideCommands(gate.policy.confine.outside, claude.SHELL_TOOLS)
+    guard = OutsideCommands(gate.policy.confine.outside)
     session = Gate(gate.policy, guards=[guard]).session(agent="claude")
     for line in commands:
         call = claude.judged(Payload("Bash", {"command": line}, gate.paths.root, "s", None, {}))

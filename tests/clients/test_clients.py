@@ -55,19 +55,23 @@ def test_without_confinement_a_result_is_redacted_after_the_call(client):
 
 
 @only("claude")
-def test_claude_keeps_its_folder_and_reads_its_own_output(client):
+def test_claude_keeps_its_rules_and_folder_and_reads_its_own_output(client):
     def named(results):
         return re.search(r"/\S+/(tool-results/\w+\.txt|tasks/\w+\.output)", results[-1])[0]
 
     client.install("")
-    _, folder, _, long, _, background = client.run(
+    (client.project / ".claude").mkdir()
+    (client.project / ".claude/settings.json").write_text('{"permissions":{"deny":["Bash(make)"]}}')
+    own_rule, _, folder, _, long, _, background = client.run(
+        client.shell("make"),
         client.shell("cd src"),
         client.shell("pwd"),
         client.shell("seq 30000"),
-        lambda results: client.shell(f"tail -n 1 {named(results)}; {READS_ENV} 2>/dev/null"),
+        lambda results: client.shell(f"tail -n 1 {named(results)}"),
         client.shell("echo started", run_in_background=True),
         lambda results: ("Read", {"file_path": named(results)}),
     )
+    assert "claude.own_rule" in own_rule
     assert folder == str(client.project / "src")
     assert "30000" in long
     assert "Blocked" not in background and not client.prompts

@@ -83,6 +83,7 @@ def hook(tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(hook.project))
     monkeypatch.setenv("XDG_STATE_HOME", str(hook.home / "state"))
     monkeypatch.setenv("CLAUDE_CODE_TMPDIR", str(hook.home / "tmp"))
-    for name in ("AGENTGUARD_STORE", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_SESSION_ID"):
+    homes = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+    for name in (*homes, "AGENTGUARD_STORE", "GEMINI_SESSION_ID"):
         monkeypatch.delenv(name, raising=False)
     return hook

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -187,3 +188,48 @@ def test_settings_confine_where_that_can_work(hook, monkeypatch):
     code, confines, said = printed("claude")
     assert (code, confines) == (0, False) and "No kernel." in said
     assert printed("claude", "--confine")[0] == 2
+
+
+OWN_RULES = {
+    "claude": {
+        "~/.claude/settings.json": '{"permissions": {"deny": [5, "Bash(make * clean:*)"]}}',
+        ".claude/settings.json": "not JSON",
+        ".claude/settings.local.json": '{"permissions": {"ask": ["Bash(npm test)"]}}',
+    },
+    "codex": {
+        "~/.codex/rules/default.rules": """
+prefix_rule(pattern=["make"], decision="allow")
+prefix_rule(pattern=["make", ["-C", "-f"]], decision="forbidden")
+prefix_rule(["npm", "test"], "prompt")"""
+    },
+    "gemini": {
+        ".gemini/settings.json": '{"tools": {"exclude": ["run_shell_command(make -C)"]}} // Why.',
+        "~/.gemini/policies/mine.toml": """
+rule = [
+    { toolName = "run_shell_command", commandPrefix = "npm", decision = "ask_user", priority = 1 },
+    { commandRegex = "npm t.sts", decision = "allow", priority = 2 },
+]""",
+    },
+}
+
+
+@pytest.mark.parametrize("agent", TOOLS)
+def test_the_agents_own_rules_still_hold_for_a_command_that_it_no_longer_sees(hook, agent):
+    for name, text in OWN_RULES[agent].items():
+        (file := hook.project / Path(name).expanduser()).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    def outcome(command):
+        verdict = hook(agent, TOOLS[agent], {"command": command})
+        return "ask" if "approval.pending" in (hook.reason or "") else verdict
+
+    commands = ["ls; timeout 5 make -C a b clean", "npm 'test'", "make all", "npm tests"]
+    assert [*map(outcome, commands)] == ["deny", "ask", "allow", "allow"]
+
+
+def test_claudes_own_rules_on_paths_hold_for_what_a_command_names(hook):
+    (hook.project / ".claude").mkdir()
+    rules = '{"permissions": {"deny": ["Read(/src/**)", "Edit(*.md)"]}}'
+    (hook.project / ".claude/settings.json").write_text(rules)
+    commands = ["cd src && cat a.py", "echo > README.md", "cat README.md"]
+    assert [bash(hook, command) for command in commands] == ["deny", "deny", "allow"]

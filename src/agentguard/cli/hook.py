@@ -80,7 +80,6 @@ def _answer(
     from agentguard.gate.checkpointing import Host
     from agentguard.hooks import answering, own_files, results
     from agentguard.hooks.launches import Launch
-    from agentguard.hooks.outside import OutsideCommands
 
     agent = agent_named(name)
     payload = read_payload(sys.stdin.buffer.read(MAX_BYTES + 1), agent)
@@ -90,7 +89,7 @@ def _answer(
     workspace = paths.get("workspace") or answering.workspace_for(file, agent, payload)
     folders = own_files.folders_for(agent, payload)
     policy = own_files.opened(load_policy(file, workspace), *folders)
-    guards = [OutsideCommands(policy.confine.outside, agent.SHELL_TOOLS)] if confine else []
+    guards = answering.confining_guards(name, payload, policy) if confine else []
     gate = open_gate(policy, store=store, audit=audit, guards=guards)
     central = (central := os.environ.get(CENTRAL_VARIABLE)) and os.path.abspath(central)
     launch = Launch(name, payload.session, file, central, policy.workspace, store, audit, *folders)

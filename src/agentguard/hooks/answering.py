@@ -11,6 +11,7 @@ from agentguard.approval.answers import who_may_approve
 from agentguard.approval.stored import StoreApprover
 from agentguard.core.decision import Decision, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked, PolicyError
+from agentguard.core.guard import Guard
 from agentguard.core.values import fingerprint
 from agentguard.gate import Gate, Permit, Session, pipeline
 from agentguard.gate.api import state_of
@@ -20,6 +21,7 @@ from agentguard.hooks import launches, own_files
 from agentguard.hooks.asking import how_to_approve, lasting_id
 from agentguard.hooks.outside import OutsideCommands
 from agentguard.hooks.protocol import Agent, BadPayload, Judged, Payload, agent_named
+from agentguard.policy import Policy
 from agentguard.policy.engine import suggested_rules
 from agentguard.policy.engine.inputs import Evaluation
 from agentguard.policy.schema import files
@@ -42,12 +44,22 @@ def workspace_for(policy_file: str, agent: Agent, payload: Payload) -> str | Non
     return started
 
 
+def confining_guards(name: str, payload: Payload, policy: Policy) -> list[Guard]:
+    """What a gate needs besides the policy, if the agent's commands are confined."""
+    tools = agent_named(name).SHELL_TOOLS
+    if payload.tool not in tools:
+        return []
+    from agentguard.hooks.own_rules import OwnRules  # Other calls do without it.
+
+    return [OutsideCommands(policy.confine.outside), OwnRules(name, payload, policy.workspace)]
+
+
 def answer(
     gate: Gate, name: str, payload: Payload, launch: launches.Launch | None = None
 ) -> dict[str, Any] | None:
     """What the hook prints for one call. None is no opinion.
 
-    With `launch`, commands are confined, and the gate must have the guard `OutsideCommands`.
+    With `launch`, commands are confined, and the gate must have the `confining_guards`.
     """
     agent = agent_named(name)
     try:
@@ -78,7 +90,7 @@ def decided(session: Session, call: Judged, *, confines: bool) -> tuple[Judged, 
     if confines and spec and spec.dialect == "bash" and call.arguments.get("command"):
         inside = call._replace(spec=replace(spec, confined=True))
         evaluation = _evaluate(session, inside)
-        outside = OutsideCommands(session.gate.policy.confine.outside, ())
+        outside = OutsideCommands(session.gate.policy.confine.outside)
         if not any(outside.lists(each.action) for each in evaluation.actions):
             return inside, evaluation
     return call, _evaluate(session, call)

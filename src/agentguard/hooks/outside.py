@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,15 +17,10 @@ if TYPE_CHECKING:
 
 
 class OutsideCommands:
-    """A guard for an agent whose commands are otherwise confined.
+    """A guard for the shell tool of an agent. `patterns` are the policy's `confine.outside`."""
 
-    Args:
-        patterns: The policy's `confine.outside`.
-        tools: The agent's tools that run commands.
-    """
-
-    def __init__(self, patterns: Iterable[str], tools: Collection[str]) -> None:
-        self._texts, self._tools = patterns, tools
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._texts = patterns
 
     @cached_property
     def _patterns(self) -> list[CommandPattern]:
@@ -35,13 +30,12 @@ class OutsideCommands:
 
     def lists(self, action: Action) -> bool:
         """Whether this is one of them. One that only might be stays inside."""
-        is_command = isinstance(action, Run) and action.inferred
-        return is_command and any(pattern.catches(action) for pattern in self._patterns)  # type: ignore[arg-type]
+        if not (isinstance(action, Run) and action.inferred):
+            return False
+        return any(pattern.catches(action) for pattern in self._patterns)
 
     def judge(self, action: Action, context: Context, /) -> Finding | None:
         if not (isinstance(action, Run) and action.inferred and not action.confined):
-            return None
-        if context.call is None or context.call.tool not in self._tools:
             return None
         shown = quoted(redact(action.command))
         if self.lists(action) or action.dialect != "bash":
