@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.confine.world import SYSTEM_PYTHON
+from agentguard import Gate, Policy, ToolSpec
+from tests.confine.world import SYSTEM_PYTHON, make_world
 
 COMMIT = "git commit -q --allow-empty -m a"
 
@@ -170,6 +171,46 @@ def test_an_exposed_file_can_be_loaded_and_its_values_are_scrubbed(repository):
     )
     assert repository.read(".env").count("\n") == 2
     assert ".env" not in outside(repository, "git ls-files")
+
+
+@pytest.mark.parametrize(
+    ("line", "keys", "allowed"),
+    [
+        ("set -a; . ./.env; pytest", {}, True),
+        ("uv run --env-file .env pytest", {}, True),
+        ("cat .env", {}, False),
+        ("pytest; cp .env copy", {}, False),
+        (". ./.env.live", {}, False),
+        (". ./.env", {"deny": ["read(.env)"]}, False),
+    ],
+)
+def test_the_gate_lets_a_confined_program_load_an_exposed_file(tmp_path, line, keys, allowed):
+    for name in (".env", ".env.live"):
+        (tmp_path / name).write_text("A=1")
+    gate = Gate(Policy.preset("coding", workspace=tmp_path, confine={"expose": [".env"]}, **keys))
+    for confined in (True, False):
+        spec = ToolSpec(runs="command", confined=confined)
+        assert gate.check("shell", {"command": line}, spec=spec).allowed == (allowed and confined)
+
+
+def test_a_local_policy_cannot_expose_what_the_central_one_hides(mounts):
+    mounts.write({".env": "A=1"})
+    gate = Gate(mounts.policy(confine={"expose": [".env"]}), central=Policy())
+    assert mounts.run("cat .env", session=gate.current_session).stdout == ""
+
+
+def test_an_environment_whose_interpreter_stays_hidden_is_read_only(mounts):
+    program(mounts, "../outside/bin/python3", "a wrapper")
+    mounts.write({".venv/pyvenv.cfg": "", ".venv/lib/mine.py": "kept"})
+    outside(mounts, f"mkdir .venv/bin; ln -s {mounts.outside}/bin/python3 .venv/bin/python")
+    assert "`confine.readable`" in mounts.run("rm -r .venv").stderr
+    assert mounts.read(".venv/lib/mine.py") == "kept"
+
+
+def test_an_ordinary_user_is_told_of_a_look_too(monkeypatch):
+    with make_world("bubblewrap", "ordinary", monkeypatch) as world:
+        world.write({".env": "A=1"})
+        assert "looked for it" in world.run("test -f .env; true").notes[0]
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")

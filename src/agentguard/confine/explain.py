@@ -87,6 +87,13 @@ def likely_causes(job: Job, outcome: ExitResult, layout: Layout, facts: RunFacts
     causes += _about_hidden(layout, list(guessed), "in case the command needed it")
     if text.startswith("bwrap: ") and outcome.returncode == 1:
         return ["The sandbox itself may have failed to start. Tell the operator."]
+    for folder in layout.stranded if outcome.returncode else ():
+        if os.path.basename(folder) in text:
+            python = os.path.realpath(f"{folder}/bin/python")
+            causes.append(
+                f"{quoted(folder)} is kept read-only, since its interpreter {quoted(python)} is"
+                " outside the sandbox. The operator can list that under `confine.readable`."
+            )
     causes += _programs_outside(text, layout)
     if "not a git repository" in text:
         causes += _repository_outside(job.cwd, layout)

@@ -54,6 +54,8 @@ class Layout(NamedTuple):
     """Hidden `.npmrc` files, of which a command may see all but the credentials."""
     worktrees: Mapping[str, str] = MappingProxyType({})
     """For each live worktree outside, its `.git` file and the folder that this leads to."""
+    stranded: tuple[str, ...] = ()
+    """Virtual environments whose interpreter is hidden: read-only, or uv would delete them."""
 
     def access(self, path: str) -> tuple[Access, str | None]:
         """What a command may do at `path`, and the protected path that settles it, if one does."""
@@ -154,7 +156,8 @@ class LayoutBuilder:
             *self._denied_elsewhere(),
             *self._other_names(plain),
         ]
-        stricter += ((folder, "read") for folder in worktrees.values())
+        stranded = tuple(e for e in self.scanner.environments() if _is_stranded(e, plain))
+        stricter += ((folder, "read") for folder in (*worktrees.values(), *stranded))
         for path, access in stricter:
             around, _ = plain.access(path)
             if _STRICTER(access) > _STRICTER(around) and os.path.exists(path):
@@ -172,6 +175,7 @@ class LayoutBuilder:
             exposed=tuple(filter(self.is_exposed, files)),
             filtered=tuple(p for p in files if p.endswith("/.npmrc") and self.hidden_by_name(p)),
             worktrees=worktrees,
+            stranded=stranded,
         )
 
     def is_exposed(self, path: str) -> bool:
@@ -301,6 +305,12 @@ class LayoutBuilder:
             and not within(path, self.paths.read_only_roots)
             and self.paths.check(path, "write").rule == "path.write_protected"
         )
+
+
+def _is_stranded(environment: str, layout: Layout) -> bool:
+    python = os.path.realpath(f"{environment}/bin/python")
+    hidden = layout.access(python)[0] == "none" and os.path.isfile(python)
+    return hidden and environment not in layout.writable
 
 
 def _beside_git(path: str) -> bool:

@@ -68,6 +68,8 @@ def _tightened(local: Policy, central: CompiledPolicy) -> Policy:
         "exceptions": tuple(p for p in ours.exceptions if p in theirs.exceptions),
         "unsafe_disable": ours.unsafe_disable and theirs.unsafe_disable,
     }
+    if theirs.outside == "deny":  # It also keeps the repository around a workspace from commands.
+        paths["outside"] = "deny"
     if not theirs.unsafe_disable:
         writable = (home, *theirs.roots)
         readable = (*writable, *theirs.read_only_roots)
@@ -75,7 +77,11 @@ def _tightened(local: Policy, central: CompiledPolicy) -> Policy:
         paths["read_only_roots"] = tuple(r for r in ours.read_only_roots if _within(r, *readable))
     denied = (*local.network.deny, *central.policy.listed_hosts("deny"))
     network = local.network.model_copy(update={"deny": denied})
-    return local.model_copy(update={"paths": ours.model_copy(update=paths), "network": network})
+    changes: dict[str, Section] = {"paths": ours.model_copy(update=paths), "network": network}
+    if local.confine.expose:
+        expose = tuple(p for p in local.confine.expose if p in central.policy.confine.expose)
+        changes["confine"] = local.confine.model_copy(update={"expose": expose})
+    return local.model_copy(update=changes)
 
 
 def _from_folder(pattern: str, folder: str) -> list[str]:

@@ -19,6 +19,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.domains import DomainMatcher
 from agentguard.guards.domains.addresses import reach_of
 from agentguard.guards.paths import PathSandbox
+from agentguard.guards.paths.patterns import PathPatterns
 from agentguard.guards.redaction import redact
 from agentguard.policy.engine.arguments import Argument, BadArgument, DeclaredArguments, is_url
 
@@ -76,7 +77,9 @@ class ActionResolver:
         shell: Callable[[], CommandClassifier],
         guards: Sequence[Guard],
         start: str | None,
+        exposed: PathPatterns | None = None,
     ) -> None:
+        self._exposed = exposed
         self.start = start or paths.root
         self.paths = paths
         self.hosts = hosts
@@ -260,7 +263,10 @@ class ActionResolver:
         inferred = list(self.shell.infer(run))
         if not any(isinstance(action, Run) for action in inferred):
             inferred.append(replace(run, inferred=True, risk="unknown"))
-        return [checked, *(e for a in inferred for e in self.action(a, confined=checked.confined))]
+        parts = [e for a in inferred for e in self.action(a, confined=checked.confined)]
+        if self._exposed and checked.confined:
+            _allow_loading(parts, self._exposed)
+        return [checked, *parts]
 
     def _form(self, action: Submit) -> list[CheckedAction]:
         decision = action.form.decision
@@ -274,6 +280,18 @@ class ActionResolver:
         if getattr(action.form, "payment", False):
             return [checked, CheckedAction(Use("payment", inferred=True), "use", "payment", [])]
         return [checked]
+
+
+def _allow_loading(parts: list[CheckedAction], exposed: PathPatterns) -> None:
+    """A command that runs code may name an exposed file. One that shows or copies it may not."""
+    loads = False
+    for part in parts:
+        if isinstance(part.action, Run):
+            loads = part.action.risk in ("executes", "unknown")
+        path = part.paths[0] if part.kind == "read" and len(part.paths) == 1 else None
+        if loads and path and exposed.matches(path) and os.path.isfile(path):
+            hidden = ("path.protected", "path.denied", "path.handed")
+            part.findings = [finding for finding in part.findings if finding.rule not in hidden]
 
 
 def is_outside(checked: CheckedAction) -> bool:

@@ -71,8 +71,10 @@ class CompiledPolicy:
         }
         if any(map(_is_path_denial, self.rules.rules)):
             box = _sandbox(policy, protect, self.rules, central)
+        with at("confine.expose"):
+            exposed = PathPatterns(policy.confine.expose, box.root, roots=box.roots, grants=True)
         self.resolver = ActionResolver(
-            box, _matcher(policy), partial(classifier_for, policy), guards, start
+            box, _matcher(policy), partial(classifier_for, policy), guards, start, exposed
         )
         with at("paths.private"):
             self.private = PathPatterns(as_meant(policy.paths.private), box.root, roots=box.roots)
