@@ -4,30 +4,43 @@ from __future__ import annotations
 
 import string
 
-from agentguard.guards.secrets.names import MAX_NAME, Name, read_name
-from agentguard.guards.secrets.span import Secret, compiled, starts_word
-from agentguard.guards.secrets.values import is_random, is_stand_in, is_wordy, words_of
+from agentguard.guards.secrets import records, tables
+from agentguard.guards.secrets.names import MAX_NAME, read_name
+from agentguard.guards.secrets.span import Name, Secret, compiled, starts_word
+from agentguard.guards.secrets.values import (
+    NAMED_FOR_SECRET,
+    is_made_up,
+    is_random,
+    is_secret,
+    is_stand_in,
+    is_wordy,
+)
 
-WORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential")
+_REST = r"[\w-]{0,24}+"
+WORDS = dict.fromkeys(("pass", "pwd", "secret", "token", "key", "auth", "cred"), _REST)
+WORDS |= dict.fromkeys(("_pat", "_pw", "senha", "kennwort", "wachtwoord", "contrasena"), "")
+"""A word that a secret's name holds, and the pattern of what may follow it in the name."""
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
-# From one of the words to the start of the value. It runs on the text in lower case.
+_AFTER_NAME = r"(?=[\\\"'`\s:=<>,;|?])"
+_LINE_BREAK = r"(?:[>|][+-]?|\(|\\)?[ ]?\r?\n[ \t]{1,80}+"
+# From the end of a name to the start of its value. It runs on the text in lower case.
 _LINK = (
-    r"(?P<rest>[\w-]{0,24}+)(?P<link>"
-    r"(?:\\{0,3}[\"'`]\]?)?[ \t]{0,40}+"
-    r"(?::[ ]?&?[a-z][\w\[\]| .]{1,30} = |:=|=>|=(?![=~>])|:(?!:))[ \t]{0,40}+"
-    r"|[\"'], ?(?=[\"'])"  # setenv("NAME", "value")
-    r"|\"[ ]value=|\n[ ]{1,40}value:[ ]"  # a name and a value as fields, in XML or YAML
-    r"|>"
-    r"|[ ](?!-)"
-    r")(?=\S)"
+    r"(?::-|:=(?=[^\s}]{1,200}\}))(?=[^\s\"'])"  # ${NAME:-default}
+    r"|(?:[\"'][\])])? (?:\|\||\?\?|\?:|or)\s{1,80}+(?=[\"'])"  # a default in code
+    r"|(?:\\{0,3}[\"'`]\]?)?[ \t]{0,40}+"
+    r"(?::[ ]?&?[a-z][\w\[\]| .]{1,30} = |[:?]=|=>|=(?![=~>])|:(?!:))[ \t]{0,40}+"
+    rf"(?:{_LINE_BREAK})?(?=\S)"
+    r"|[\"'],\s{0,80}+(?:default ?= ?)?(?=[\"'])"  # setenv("NAME", "value")
+    r"|>(?:\s{0,80}+<!\[cdata\[)?(?=\S)"
+    r"|[ ](?=[^\s-])"
 )
 _QUOTED = (
     r"(?:[bru]|@)?(?:"
-    r'\\"((?:[^"\\\n]|\\[^"\n]){1,4096}+)\\"'
-    r'|"(?:"")?((?:[^"\\\n]|\\.){1,4096}+)(?:"|\Z)'
-    r"|'((?:[^'\\\n]|\\.){1,4096}+)(?:'|\Z)"
-    r"|`([^`\s]{1,4096}+)`)"
+    r'\\"((?:[^"\\\n]|\\[^"\n])++)\\"'
+    r'|"(?:"")?((?:[^"\\\n]|\\.)++)(?:"|\Z)'
+    r"|'((?:[^'\\\n]|\\.)++)(?:'|\Z)"
+    r"|`([^`\s]++)`)"
 )
 _NEXT_FIELD = r"[&,?](?:amp;)?[\w.-]{1,40}+=|&(?:&|quot;|[lg]t;|#\d\d;)"
 # It stops at a shell's operators, so that redacting it does not take the next command along.
@@ -39,35 +52,56 @@ _CODE = (
     r"|[(\[{|>].*|/.*/[a-z]*|.*[(\[{]"
 )
 _VARIABLE = r"[-*&!]{0,2}[A-Za-z_]+(?:(?:8|16|32|64|256)[A-Za-z_]*)?[?!:.]?|\w*_[A-Za-z]+_?\d?"
-_NAMED_FOR_SECRET = r"[A-Za-z_][\w.]*(?:Key|Token|Secret|Password|_key|_token|_secret|_password)"
 _LINE_END = r"[ \t]*(?:[\r\n#]|\\n|\Z)"
+_SETTING_CALL = r"(?i)(?:env\w{0,20}|environ\.\w+|ENV\.fetch|define|config)\( ?[\"']\Z"
 _DECLARES = ("ENV ", "setenv ", "setx ", "-x ", "-gx ")
-# A form's label in a message catalogue. Words that are not ASCII are all taken for that.
-_TRANSLATIONS = frozenset(
-    {"adgangskode", "contrasenya", "geslo", "heslo", "kennwort", "lozinka", "parola", "parool"}
-    | {"passord", "passwort", "salasana", "senha", "wachtwoord"}
-)
-_LABEL_WORDS = frozenset(
-    {"key", "apikey", "token", "secret", "pass", "password", "passwd", "passphrase", "pwd", "pw"}
-)
 
 
 def find(text: str, lower: str, word: str) -> list[Secret]:
     found: list[Secret] = []
-    position = 0
-    pattern = compiled(word + _LINK)
-    while link := pattern.search(lower, position):
-        position = link.end("rest")
-        before = text[max(0, link.start() - MAX_NAME) : link.start()]
-        start = link.start() - len(before) + len(before.rstrip(_NAME_CHARACTERS))
-        if text[start - 1 : start] == "\\" and starts_word(text, start + 1):
-            start += 1  # the `n` of `\n`
-        key = text[start:position]
-        if (name := read_name(key)) and (style := _style(text, start, key, link["link"])):
+    position = table_end = 0
+    pattern = compiled(word + WORDS[word] + _AFTER_NAME)
+    while hit := pattern.search(lower, position):
+        end = position = hit.end()
+        start, name = _name_at(text, hit.start(), end)
+        if name is None:
+            continue
+        secret = None
+        link = compiled(_LINK).match(lower, end)
+        if link and (style := _style(text, start, text[start:end], link[0])):
             secret, position = _read_value(text, link.end(), name, style)
-            if secret:
-                found.append(secret)
+        secret = secret or _in_record(text, lower, start, end, name)
+        if secret := secret or tables.beside(text, end, name):
+            found.append(secret)
+        elif start >= table_end:
+            rows, table_end = tables.below(text, start, end)
+            found += rows
     return found
+
+
+def _name_at(text: str, inside: int, end: int) -> tuple[int, Name | None]:
+    """Where the name that ends at `end` starts, and what it promises."""
+    before = text[max(0, inside - MAX_NAME) : inside]
+    start = inside - len(before) + len(before.rstrip(_NAME_CHARACTERS))
+    if text[start - 1 : start] == "\\" and starts_word(text, start + 1):
+        start += 1  # the `n` of `\n`
+    name = read_name(text[start:end])
+    if name is None and end - start == len("key") and before[-1:] in (" ", "."):
+        owner = compiled(r"[A-Za-z]{2,12}[ .]\Z").search(before[-13:])  # `API key`, `api.key`
+        if owner and (name := read_name(owner[0].lower() + text[start:end])):
+            return start - len(owner[0]), name._replace(sure=False)
+    return start, name
+
+
+def _in_record(text: str, lower: str, start: int, end: int, name: Name) -> Secret | None:
+    if (value := records.value_field(lower, start, end)) is None:
+        return None
+    if name.kind == "token" and compiled(r"<input[^<>]*\Z").search(
+        lower[max(0, start - 200) : start]
+    ):
+        return None  # A form's guard against forgery, which whoever sends the form needs.
+    style = "element" if compiled(r"[^=]>").match(text, value - 2) else "config"
+    return _read_value(text, value, name, style)[0]
 
 
 def _style(text: str, start: int, key: str, link: str) -> str | None:
@@ -75,7 +109,7 @@ def _style(text: str, start: int, key: str, link: str) -> str | None:
 
     "literal": always text, as in a shell. "config": text if it ends the line. "code": maybe a
     variable. "element": text up to a closing tag. "pair": one of a list, where only a generated
-    value counts. None: this is no assignment.
+    value counts. "below": on the next line, where it may be another name. None: no assignment.
     """
     lead = text[max(0, start - 40) : start]
     if link == ":" and lead.endswith(("{{", "{{ ", ":")):
@@ -84,19 +118,21 @@ def _style(text: str, start: int, key: str, link: str) -> str | None:
         # With one dash, `-ppassword` is the option `-p` and its value.
         is_flag = key.startswith("-") and not compiled(r"-\wpassword").match(key)
         return "literal" if is_flag or (lead.endswith(_DECLARES) and "_" in key) else None
-    if link == ">":
+    if link in (":-", ":=") and lead.endswith("${"):
+        return "literal"
+    if link.startswith(">"):
         return "element" if lead.endswith("<") else None
     if link[1:2] == ",":
-        return "pair"
-    if link.startswith('" v') and lead.endswith('name="') and "token" in key.lower():
-        return None  # a form's guard against forgery, which whoever sends the form needs
+        return "code" if "_" in key and compiled(_SETTING_CALL).search(lead) else "pair"
+    if "\n" in link:
+        return "config" if compiled(r": ?[>|]").search(link) else "below"
     line = lead.rpartition("\n")[2]
     if link == "=":
         if key.isupper() or key.startswith("-") or line[-1:] in ("?", "&", ";"):
             return "literal"
         return "literal" if compiled(r"[\w.]*").fullmatch(line) else "code"
     starts_line = not line.strip(" \t-+#:|0123456789")  # also in a diff or a numbered listing
-    return "config" if link.strip().endswith(":") and (starts_line or "value" in link) else "code"
+    return "config" if link.strip().endswith(":") and starts_line else "code"
 
 
 def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret | None, int]:
@@ -104,7 +140,8 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
     if quoted := compiled(_QUOTED).match(text, start):
         group = quoted.lastindex or 0
         value, span = quoted[group], quoted.span(group)
-        if _is_secret(value, name) and (style != "pair" or is_random(value, 16)):
+        is_name = style == "below" and text.startswith(":", quoted.end())
+        if is_secret(value, name) and not is_name and (style != "pair" or is_random(value, 16)):
             return Secret(name.kind, *span), span[1]
         return None, start
     if not (bare := compiled(_BARE_IN_CODE if style == "code" else _BARE).match(text, start)):
@@ -113,7 +150,15 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
     value = whole.rstrip(",:&)]}.")
     end = start + len(value)
     after = text[end : end + 40]
-    if _is_secret(value, name) and not is_stand_in(whole) and _is_text(value, after, style):
+    if style == "below" and not (is_made_up(whole, name) and compiled(_LINE_END).match(after)):
+        return None, start
+    # A value ends at `|`, and so would a list of rules for a form's field.
+    is_rules = after.startswith("|") and is_stand_in(value + after.split()[0])
+    if (
+        is_secret(value, name)
+        and not (is_stand_in(whole) or is_rules)
+        and _is_text(value, after, style)
+    ):
         return Secret(name.kind, start, end), end
     # Its end may be the next name, but reading all of it again for each name would be quadratic.
     return None, max(start, end - MAX_NAME)
@@ -122,13 +167,13 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
 def _is_text(value: str, after: str, style: str) -> bool:
     """Whether a value without quotes is the thing itself rather than code that yields it."""
     if style == "element":
-        return after.startswith("</")
+        return after.startswith(("</", "]]>"))
     if compiled(_CODE).fullmatch(value[:200]):
         return False
     in_call = after[:1] in (",", ")")
     if style == "literal" and not in_call:
         return True
-    if compiled(_NAMED_FOR_SECRET).fullmatch(value[:200]):
+    if compiled(NAMED_FOR_SECRET).fullmatch(value[:200]):
         return False
     if is_random(value, 20):
         return True
@@ -138,47 +183,3 @@ def _is_text(value: str, after: str, style: str) -> bool:
     if style != "config" or not ends_line or not value.isalpha():
         return False
     return value.islower() or (len(value) >= 12 and not is_wordy(value))
-
-
-def _is_secret(value: str, name: Name) -> bool:
-    if len(value) < 4 or is_stand_in(value):
-        return False
-    if not name.sure:
-        return is_random(value, 16) and compiled(r"[\w+/=.~:|-]+").fullmatch(value) is not None
-    if name.kind == "password":
-        return is_password(value)
-    if is_random(value, 8):
-        return True
-    if len(value) < 6 or not compiled(r"[!-~]+").fullmatch(value):
-        return False
-    if is_wordy(value):  # the name of a setting or header, unless someone made it up
-        return compiled(r"\d{3}").search(value) is not None
-    if _is_label(value) or value.startswith("."):
-        return False
-    return len(value) >= 10 or not value.isalpha()
-
-
-def is_password(value: str) -> bool:
-    """People choose anything, so all counts but labels, messages and pieces of code."""
-    if _is_label(value):
-        return False
-    if " " in value:
-        return _is_passphrase(value)
-    word = value.rstrip(":").lower()
-    return word not in _TRANSLATIONS and (word.isascii() or not word.isalpha())
-
-
-def _is_passphrase(value: str) -> bool:
-    if value != value.strip() or not compiled(r"[\w !@#%^*.-]+").fullmatch(value):
-        return False
-    if compiled(r"[a-z]{3,}(?: [a-z]{3,}){3,}").fullmatch(value):
-        return {"the", "not", "must", "for", "and"}.isdisjoint(value.split())
-    return compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value) is not None and value.count(" ") < 4
-
-
-def _is_label(value: str) -> bool:
-    """It names a field or a variable, as `new_password` and `#password2` do."""
-    words = words_of(value)
-    if words == ["secret"] or _LABEL_WORDS.isdisjoint(words):
-        return False
-    return " " in value or compiled(r"[#.]?[A-Za-z_.:\[\]-]+\d?").fullmatch(value) is not None

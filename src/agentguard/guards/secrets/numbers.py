@@ -63,6 +63,25 @@ NUMBERS = (
 _JOINED_BEFORE = (
     r"(?:[_/+*]|[\w)]-|[\d (\[=-]\.|(?:\b[Ii]d|_id|Id|ID)s?[\\\"']{0,2} ?[:=] ?[\\\"']{0,2})\Z"
 )
+_IBAN_START = r"\b[A-Za-z]{2}\d\d(?:[ -][A-Z0-9]{4}){0,5}[ -]\Z"
+_CARD_WORD = (
+    r"(?i)(?<!dis)(?<!wild)card|(?<![a-z])(?:cc(?:n|num)?|pan|visa|amex|credit|debit)(?![a-z])"
+    r"|karte|carte|tarjeta|cart.o|\u5361"
+)
+_EXPIRY = r"[\"']?[ ,;|\t]{1,3}[\"']?(?i:exp\w*:? )?(?:0[1-9]|1[0-2])[/|](?:20)?\d\d(?![\d/])"
+_ID_WORD = (
+    r"(?i)(?:(?<![a-z])(?:ids?|order|ref|reference|invoice|ticket|trace|span|tracking|transaction|txn"
+    r"|serial|imei|iccid|sku|ean|gtin|account|user|customer|job|run|event|message|post|tweet|record"
+    r"|item|shipment|parcel|request|session|seed|nonce|hash|inode|offset|size|timestamp)"
+    r"(?: (?:no\.?|number|is))?:? [\"']?|#|\d,|[ (=]-)\Z"
+)
+_FIELD = r"([A-Za-z][\w-]*+)[\\\"']{0,2} ?(?:=>|[:=>]) ?\[?[\\\"']{0,2}\Z"
+# Names that say nothing of what their value is.
+_ANY_VALUE = (
+    r"(?i).|args?|body|content|data|input|message|note|notes|num|number|output|payment\w*|query"
+    r"|result|stdout|text|value|values"
+)
+_PEERS = 200
 _JOINED_AFTER = r"\w|[-./]\w"
 
 _DIGITS = bytes(
@@ -87,15 +106,41 @@ def find(text: str, data: bytes) -> list[Secret]:
     return found
 
 
+def names_other_number(name: str) -> bool:
+    """Whether a field's name says that the digits in it are not a card's."""
+    says_card = compiled(_CARD_WORD).search(name) and not compiled(r"(?:_id|Id|ID)s?$").search(name)
+    return not says_card and not compiled(_ANY_VALUE).fullmatch(name)
+
+
+def _is_other_number(text: str, start: int, end: int) -> bool:
+    """One id in forty passes a card's checks, so what stands around the digits has to decide."""
+    before = text[max(0, start - 48) : start]
+    if compiled(_EXPIRY).match(text, end) or compiled(_CARD_WORD).search(before):
+        return False
+    heading = text[: text.find("\n", 0, min(start, 1000)) + 1]
+    if compiled(_CARD_WORD).search(heading):
+        return False
+    if field := compiled(_FIELD).search(before):
+        return names_other_number(field[1])
+    if compiled(_ID_WORD).search(before) or compiled(r",\d\d?(?![\d,])").match(text, end):
+        return True
+    if compiled(r"[\w\" ]+(?:[,;\t|][\w\" ]+)+\r?\n").fullmatch(heading):
+        return True
+    near = text[max(0, start - _PEERS) : end + _PEERS]
+    peers = [_is_card(n) for n in compiled(rf"(?<!\d)\d{{{end - start}}}(?!\d)").findall(near)]
+    return 2 * sum(peers) <= len(peers)
+
+
 def _stands_alone(text: str, start: int, end: int, number: Number) -> bool:
     if not starts_word(text, start) or compiled(_JOINED_AFTER).match(text, end):
         return False
     before = text[max(0, start - 32) : start]
     if number.label and not compiled(number.label).search(before):
         return False
-    if " " in text[start:end] and compiled(r"(?<![\d-])\d{4} \Z").search(
-        before
-    ):  # a row of a table
+    if text[start:end].isdigit():
+        if number.kind == "card_number" and not number.label and _is_other_number(text, start, end):
+            return False
+    elif compiled(rf"(?<![\d-])\d{{4}} \Z|{_IBAN_START}").search(before):  # or a row of a table
         return False
     joined = compiled(_JOINED_BEFORE).search(before)
     # An id number may well be called an id.

@@ -6,9 +6,8 @@ import binascii
 from collections.abc import Callable
 from typing import NamedTuple
 
-from agentguard.guards.secrets.assignments import is_password
 from agentguard.guards.secrets.span import Secret, compiled
-from agentguard.guards.secrets.values import is_random, is_stand_in
+from agentguard.guards.secrets.values import is_password, is_random, is_stand_in
 
 
 def _is_token(value: str) -> bool:
@@ -17,6 +16,10 @@ def _is_token(value: str) -> bool:
 
 def _is_long_token(value: str) -> bool:
     return is_random(value, 16)
+
+
+def _is_no_port(value: str) -> bool:
+    return is_password(value) and not compiled(r"[\d.:]+").fullmatch(value)
 
 
 def _is_login(value: str) -> bool:
@@ -53,6 +56,35 @@ PHRASES = {
         ),
         Phrase("token", r"://([\w-]{20,255}+)(?::(?:x-oauth-basic)?)?@", _is_long_token),
     ),
+    "sig=": (Phrase("url_signature", r"sig=(?<=[?&;]sig=)([\w%+/=-]{40,}+)", _is_token),),
+    "-signature=": (
+        Phrase(
+            "url_signature",
+            r"-signature=([\w%+/=-]{40,}+)",
+            _is_token,
+        ),
+    ),
+    "securestring": (
+        Phrase("secret", r"securestring[\"'],\s{0,80}+[\"']value[\"']: ?[\"']([^\"'\n]++)", bool),
+        Phrase("password", r"securestring(?<=-securestring) (?:-string )?[\"']([^\"'\n]{3,200}+)"),
+    ),
+    "webhookb2": (
+        Phrase("teams_webhook", r"webhookb2/[\w@-]{73}/incomingwebhook/([\w/-]{32,})", _is_token),
+    ),
+    "redis-cli": (
+        Phrase("password", rf"redis-cli(?= ){_OPTIONS} (-a|--pass) {_ARGUMENT}", flag="-"),
+    ),
+    "mongo": (
+        Phrase(
+            "password",
+            rf"mongo[a-z]{{0,7}}(?= -| \S+ -){_OPTIONS} (-p) {_ARGUMENT}",
+            _is_no_port,
+            "-p",
+        ),
+    ),
+    "sqlcmd": (Phrase("password", rf"sqlcmd(?= ){_OPTIONS} (-p) ?{_ARGUMENT}", flag="-P"),),
+    "ldap": (Phrase("password", rf"ldap[a-z]{{3,6}}(?= ){_OPTIONS} (-w) {_ARGUMENT}", flag="-w"),),
+    "zip ": (Phrase("password", rf"zip(?= ){_OPTIONS} (-p) {_ARGUMENT}", flag="-P"),),
     "hooks": (
         Phrase("slack_webhook", r"hooks\.slack\.com/[a-z]{8,9}/(t[\w/]{30,})", _is_token),
         Phrase("discord_webhook", r"hooks/\d{17,20}/([\w-]{60,})", _is_token),
@@ -82,6 +114,9 @@ PHRASES = {
             r"[^\s:\"']{0,100}+:([^\s\"'`;|)\\]{3,200}+)",
         ),
     ),
+    "mariadb": (
+        Phrase("password", rf"mariadb[a-z-]{{0,6}}(?= ){_OPTIONS} (-p){_ARGUMENT}", flag="-p"),
+    ),
     "mysql": (Phrase("password", rf"mysql[a-z]{{0,6}}(?= ){_OPTIONS} (-p){_ARGUMENT}", flag="-p"),),
     "login ": (
         Phrase("password", rf"login(?<=\w login)(?= ){_OPTIONS} (-p) {_ARGUMENT}", flag="-p"),
@@ -93,6 +128,15 @@ PHRASES = {
     ),
     "pass": (
         Phrase("password", rf"sshpass (-p) ?{_ARGUMENT}", flag="-p"),
+        Phrase(
+            "password",
+            rf"htpasswd -[a-z]{{0,3}}b[a-z]{{0,3}} \S{{1,200}}+ \S{{1,200}}+ {_ARGUMENT}",
+        ),
+        Phrase(
+            "password",
+            rf"pass(?:(?<=requirepass)|(?<=-storepass)|(?<=-keypass)) {_ARGUMENT}(?! [a-z])",
+        ),
+        Phrase("password", rf"pass(?:in|out)? pass:{_ARGUMENT}"),
         Phrase("password", r"password '(?<= password ')([^'\s]{3,200}+)'"),
     ),
 }

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
+
 from agentguard.core.actions import Action, Fetch, Run
 from agentguard.core.calls import Context
 from agentguard.core.decision import Decision, Finding, Verdict, refusal, settle
-from agentguard.guards.secrets import assignments, numbers, phrases, private_keys, tokens
+from agentguard.guards.secrets import assignments, numbers, phrases, private_keys, records, tokens
+from agentguard.guards.secrets.markup import Unmarked
 from agentguard.guards.secrets.names import is_secret_name
-from agentguard.guards.secrets.span import Secret
+from agentguard.guards.secrets.span import Secret, any_of
 
+_Detector: TypeAlias = Callable[[str, str, str], list[Secret]]
+
+_COMMON = ("private", "://", "auth", "pass", "secret", "token", "key", "cred", "_pat")
 _SHORTEST = 8
+_VAGUE = ("password", "token", "secret", "api_key")
 _MAX_PASSES = 4
 # A word that must occur in the text in lower case, and the detector that it calls for.
-_BY_WORD = (
+_BY_WORD: tuple[tuple[str, _Detector], ...] = (
     ("private", private_keys.find),
+    ("secret", records.find_kubernetes),
     *((word, phrases.find) for word in phrases.PHRASES),
     *((word, assignments.find) for word in assignments.WORDS),
 )
@@ -32,14 +42,12 @@ class SecretScanner:
             raise TypeError(f"the scanner reads text, not {type(text).__name__}")
         if len(text) < _SHORTEST:
             return []
-        # One byte for each character, so that positions carry over.
-        data = text.encode("ascii", "replace")
-        lower = data.lower().decode("ascii")
-        found = tokens.find(text, data)
-        for word, detect in _BY_WORD:
-            if word in lower:
-                found += detect(text, lower, word)
-        found += numbers.find(text, data)
+        if (seen := Unmarked(text)).text is text:
+            found = _detected(text)
+        else:
+            # A token is found only at the start of a word.
+            found = tokens.find(text, text.encode("ascii", "replace")) if seen.joins_words else []
+            found += map(seen.in_original, _detected(seen.text))
         return _merged(found) if found else found
 
     def redact(self, text: str) -> str:
@@ -77,10 +85,29 @@ class SecretScanner:
         return isinstance(key, str) and is_secret_name(key)
 
 
+@cache
+def _by_frequency() -> list[tuple[Callable[[bytes], bool], list[tuple[str, _Detector]]]]:
+    """The detectors in two groups, so that one search rules out all the rare ones."""
+    groups = ([pair for pair in _BY_WORD if (pair[0] in _COMMON) == kind] for kind in (True, False))
+    return [(any_of(*(word for word, _ in group)), group) for group in groups]
+
+
+def _detected(text: str) -> list[Secret]:
+    # One byte for each character, so that positions carry over.
+    data = text.encode("ascii", "replace")
+    lower = (folded := data.lower()).decode("ascii")
+    found = tokens.find(text, data)
+    for has_any, detectors in _by_frequency():
+        for word, detect in detectors if has_any(folded) else ():
+            if word in lower:
+                found += detect(text, lower, word)
+    return found + numbers.find(text, data)
+
+
 def _merged(found: list[Secret]) -> list[Secret]:
-    """Join overlaps. Of two that start together, the one found first has the more exact kind."""
+    """Join overlaps. Of two that start together, the more exact kind counts."""
     merged: list[Secret] = []
-    for secret in sorted(found, key=lambda secret: secret.start):
+    for secret in sorted(found, key=lambda secret: (secret.start, secret.kind in _VAGUE)):
         if not merged or secret.start >= merged[-1].end:
             merged.append(secret)
         elif secret.end > merged[-1].end:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
+
+from pydantic_core import SchemaValidator, core_schema
 
 
 class Secret(NamedTuple):
@@ -15,10 +18,25 @@ class Secret(NamedTuple):
     end: int
 
 
+class Name(NamedTuple):
+    """What a name promises. One that is not `sure` needs a value that looks generated."""
+
+    kind: str
+    sure: bool = True
+
+
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
     """Patterns are kept as text, so that a short-lived process compiles only those it needs."""
     return re.compile(pattern, re.ASCII)
+
+
+def any_of(*words: str) -> Callable[[bytes], bool]:
+    """A test for any of many words. Rust's engine finds them in one quick pass, and `re` cannot."""
+    pattern = "|".join(re.sub(r"[.+]", r"\\\g<0>", word) for word in words)
+    return SchemaValidator(
+        core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
+    ).isinstance_python
 
 
 # What may end in a letter or digit and yet stand between words: `\n`, `%20`, a colour code.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentguard.guards.secrets.span import compiled
+from agentguard.guards.secrets.span import Name, compiled
 
 _ENOUGH = 200  # characters of a value that say what it is
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+"
@@ -14,7 +14,29 @@ _REFERENCE = (
     r"|^(?:<[^<>]*>?|\[[^\[\]]*\]|\([^()]*\)|__\w+__|@\w+@|:[a-z_]+|![A-Za-z]+|[*&][a-z_-]+)$"
     r"|^(?:&lt;|ENC[(\[]|arn:|vault:|env:|file:|[a-z][a-z0-9+]{1,15}://)"
 )
-_PATH = r"path/to/.*|(?:~|\.{1,2})?/[a-z_.][a-z0-9_.-]*(?:/[\w.-]*)*|[A-Z]:\\.*|[\w./-]+\.(?:%s)"
+_NUMBER = r"(?:[~^]|[<>=!~]=|[<>=])? ?v?\d{1,4}(?:\.(?:\d{1,8}|[x*])){%s}(?:-?(?:[a-z]{1,10}|\d)[\w.-]{0,24})?(?:\+[\w.]+)?"
+_MORE_NUMBERS = rf"(?:(?: ?\|\| ?| - |, ?| ){_NUMBER % '0,3'}){{0,8}}"
+_VERSION = (
+    rf"(?:(?=\D)|(?=\d+\.[\dx*]+(?![a-z]{{3}}))){_NUMBER % '1,3'}{_MORE_NUMBERS}|[~^>]=?\d{{1,3}}{_MORE_NUMBERS}"
+    r"|(?:workspace|catalog|npm|link|portal|patch|github|git\+\w+):\S*"
+)
+_RULE = (
+    "required|nullable|sometimes|confirmed|string|filled|present|bail|optional|omitempty|trim"
+    r"|current_password|alpha_?(?:num|dash)|(?:min|max|size|len|between|same|different|regex|digits"
+    r"|unique|exists|required_\w+|(?:min|max)_?length|matches|eqfield)[:=\[(][^|]*"
+)
+# A form's rules for a field, or the pattern that it must match.
+_RULES = rf"(?:[a-z_]+(?::[^|]*)?\|)*(?:{_RULE})(?:[|,].*)?|/?\^?\(\?=.*|/?\^[\[(\\.].*\$/?|.*\[\^.*\][+*].*"
+NAMED_FOR_SECRET = r"[A-Za-z_][\w.]*(?:Key|Token|Secret|Password|_key|_token|_secret|_password)"
+_SLUG = r"[a-z]{2,12}(?:[-_.](?:[a-z]{2,12}|k8s|s3|v?\d)){1,5}"
+_TERMS = (
+    r"(?i)(?:n?(?:var)?char|u?int|bytes|float|sha|md|base|utf|aes|rsa|[ehpr]s|ed|x|argon|pbkdf|oauth"
+    r"|pkcs|ipv|iso|rfc|v)[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"
+    r"|\d[\d:./T+-]*Z?|\d+-?[A-Za-z]{1,10}|.*\w\.[a-z]{2,4}(?::\d+)*|#[\da-f]{6}|0x[\da-f]{1,40}"
+    rf"|{NAMED_FOR_SECRET},?|--?[a-z].*|.*://.*"
+    r"|.*\w[(\[].*[)\]]|[(\[{].*[)\]}]|[\w.]+[=(\[].*[^=]|.*[:(\[{]|[a-z_]+\d*(?:\.[a-z_]+\d*)+"
+)
+_PATH = r"path/to/.*|/Users/[\w./-]+|(?:~|\.{1,2})?/[a-z_.][a-z0-9_.-]*(?:/[\w.-]*)*|[A-Z]:\\.*|[\w./-]+\.(?:%s)"
 _FILE_ENDINGS = "pem|key|json|txt|crt|p12|pfx|ya?ml|env|gpg|pub|html?|php|py|js|png|jpg|gif"
 
 PLACEHOLDER_WORDS = frozenset(
@@ -25,8 +47,16 @@ PLACEHOLDER_WORDS = frozenset(
 NOT_VALUES = frozenset(
     """any array async auto await bool boolean buffer bytes callable char default dict disabled
     empty enabled error false float function hash include inherit integer invalid lambda list
-    missing name never none null number object omit optional prompt required return self stdin
+    latest missing name never none null number object omit optional prompt required requires return self stdin
     string text this true undefined unknown unset value varchar void yield""".split()  # noqa: SIM905
+)
+# A form's label in a message catalogue. Words that are not ASCII are all taken for that.
+_TRANSLATIONS = frozenset(
+    {"adgangskode", "contrasenya", "geslo", "heslo", "kennwort", "lozinka", "parola", "parool"}
+    | {"passord", "passwort", "salasana", "senha", "wachtwoord"}
+)
+_LABEL_WORDS = frozenset(
+    {"key", "apikey", "token", "secret", "pass", "password", "passwd", "passphrase", "pwd", "pw"}
 )
 
 
@@ -55,6 +85,13 @@ def is_wordy(value: str) -> bool:
     return long >= 0.75 * sum(map(len, words))
 
 
+def is_slug(value: str) -> bool:
+    """It is named as a resource is, such as `my-tls-cert`."""
+    return bool(compiled(_SLUG).fullmatch(value)) and not compiled(r"[^\W\daeiouy_]{6}").search(
+        value
+    )
+
+
 def is_stand_in(value: str) -> bool:
     """It stands for a secret that is kept elsewhere, or for none."""
     value = value[:_ENOUGH]
@@ -62,7 +99,7 @@ def is_stand_in(value: str) -> bool:
         return True
     if is_masked(value) or compiled(_REFERENCE).search(value):
         return True
-    if compiled(_PATH % _FILE_ENDINGS).fullmatch(value):
+    if any(compiled(form).fullmatch(value) for form in (_PATH % _FILE_ENDINGS, _VERSION, _RULES)):
         return True
     if value.lower().startswith("your") or compiled(r"[A-Z]+(?:_[A-Z]+\d{0,2})+").fullmatch(value):
         return True
@@ -81,3 +118,60 @@ def is_random(value: str, shortest: int) -> bool:
         return True
     case_changes = len(compiled("[a-z][A-Z]").findall(value))
     return len(value) >= 20 and (bool(digits) or case_changes >= len(value) / 10)
+
+
+def is_secret(value: str, name: Name) -> bool:
+    if len(value) < 4 or is_stand_in(value):
+        return False
+    if not name.sure:
+        return is_random(value, 16) and compiled(r"[\w+/=.~:|-]+").fullmatch(value) is not None
+    if name.kind == "password":
+        return is_password(value)
+    if is_slug(value):
+        return False
+    if is_random(value, 8):
+        return True
+    if len(value) < 6 or not compiled(r"[!-~]+").fullmatch(value):
+        return False
+    if is_wordy(value):  # the name of a setting or header, unless someone made it up
+        return compiled(r"\d{3}").search(value) is not None
+    if is_label(value) or value.startswith("."):
+        return False
+    return len(value) >= 10 or not value.isalpha()
+
+
+def is_made_up(value: str, name: Name) -> bool:
+    """It is no word, term or code. So much is asked where only the layout ties it to a name."""
+    if not is_secret(value, name) or compiled(_TERMS).fullmatch(value[:_ENOUGH]):
+        return False
+    if name.kind != "password":
+        spelled = compiled(r"[A-Z][a-z]{3,}|(?<![^_.-])[a-z]{3,}(?![^_.-])").findall(value)
+        return is_random(value, 12) and sum(map(len, spelled)) < len(value) / 2
+    is_chosen = compiled(r"[A-Za-z]{4,}(?:\d{2,}[!#$?*]?|\d[!#$?*])").fullmatch(value) is not None
+    return is_random(value, 7) or is_chosen
+
+
+def is_password(value: str) -> bool:
+    """People choose anything, so all counts but labels, messages and pieces of code."""
+    if is_label(value):
+        return False
+    if " " in value:
+        return _is_passphrase(value)
+    word = value.rstrip(":").lower()
+    return word not in _TRANSLATIONS and (word.isascii() or not word.isalpha())
+
+
+def _is_passphrase(value: str) -> bool:
+    if value != value.strip() or not compiled(r"[\w !@#%^*.-]+").fullmatch(value):
+        return False
+    if compiled(r"[a-z]{3,}(?: [a-z]{3,}){3,}").fullmatch(value):
+        return {"the", "not", "must", "for", "and"}.isdisjoint(value.split())
+    return compiled(r"[A-Za-z]\d|\d[A-Za-z]").search(value) is not None and value.count(" ") < 4
+
+
+def is_label(value: str) -> bool:
+    """It names a field or a variable, as `new_password` and `#password2` do."""
+    words = words_of(value)
+    if words == ["secret"] or _LABEL_WORDS.isdisjoint(words):
+        return False
+    return " " in value or compiled(r"[#.]?[A-Za-z_.:\[\]-]+\d?").fullmatch(value) is not None
