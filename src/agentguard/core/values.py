@@ -5,13 +5,20 @@ from __future__ import annotations
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any
 
 SEQUENCES = (list, tuple, set, frozenset)
 _SCALARS = (bool, int, float, type(None))
 _CARD_SIZED = 10**12
+_NAME_KEYS = (
+    *("name", "Name", "NAME", "key", "Key", "ParameterKey", "ParameterName", "OptionName"),
+    *("OutputKey", "Variable_name", "variable", "header", "setting", "field", "label"),
+)
+_VALUE_KEYS = frozenset(
+    {"value", "Value", "VALUE", "values", "val", "default", "ParameterValue", "OutputValue"}
+)
 
 
 def _is_model(value: object) -> bool:
@@ -31,6 +38,18 @@ def fields_of(value: object) -> Mapping[Any, Any] | None:
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return dict(zip(kind._fields, value, strict=True))
     return None
+
+
+def names_of(fields: Mapping[Any, Any], outer: object) -> Iterable[object]:
+    """What each field is called. A `value` goes by the `name` beside it, or by the `outer` one."""
+    if _VALUE_KEYS.isdisjoint(fields):
+        return fields
+    labels = [fields[key] for key in _NAME_KEYS if key in fields and isinstance(fields[key], str)]
+    marks = (fields[key] for key in ("Type", "type") if key in fields)
+    if any(isinstance(mark, str) and mark == "SecureString" for mark in marks):
+        labels = ["password"]
+    label = labels[0] if labels else outer
+    return [label or key if key in _VALUE_KEYS else key for key in fields]
 
 
 def with_fields(value: Any, changes: Mapping[Any, Any]) -> Any:
@@ -66,13 +85,14 @@ def map_text(value: Any, change: Callable[[str, object], str], name: object = No
         text = value.decode("latin-1")
         return value if (changed := change(text, name)) == text else changed.encode("latin-1")
     if (fields := fields_of(value)) is not None:
-        parts = ((key, old, map_text(old, change, key)) for key, old in fields.items())
+        named = zip(fields.items(), names_of(fields, name), strict=True)
+        parts = ((key, old, map_text(old, change, label)) for (key, old), label in named)
         changes = {key: new for key, old, new in parts if new is not old}
         value = with_fields(value, changes) if changes else value
         if isinstance(value, Mapping):
             keys = [change(key, None) if isinstance(key, str) else key for key in value]
             if keys != list(value):
-                return _with_keys(value, keys)
+                return with_keys(value, keys)
         return value
     if isinstance(value, SEQUENCES):
         items = [map_text(item, change, name) for item in value]
@@ -81,7 +101,7 @@ def map_text(value: Any, change: Callable[[str, object], str], name: object = No
     return value
 
 
-def _with_keys(mapping: Mapping[Any, Any], keys: list[Any]) -> dict[Any, Any]:
+def with_keys(mapping: Mapping[Any, Any], keys: list[Any]) -> dict[Any, Any]:
     """Keys that have become alike are numbered, so that no entry is lost."""
     renamed: dict[Any, Any] = {}
     for number, (key, part) in enumerate(zip(keys, mapping.values(), strict=True), 1):
@@ -114,7 +134,8 @@ def plain(value: object, change: Callable[[str, object], str], name: object = No
         # JSON has no NaN and no infinity.
         return str(value) if isinstance(value, float) and value - value else value
     if (fields := fields_of(value)) is not None:
-        return {change(str(key), None): plain(part, change, key) for key, part in fields.items()}
+        named = zip(fields.items(), names_of(fields, name), strict=True)
+        return {change(str(key), None): plain(part, change, label) for (key, part), label in named}
     if isinstance(value, SEQUENCES):
         items = [plain(item, change, name) for item in value]
         return sorted(items, key=repr) if isinstance(value, set | frozenset) else items

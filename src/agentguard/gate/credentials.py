@@ -82,16 +82,12 @@ class Scrubber:
             if len(value) >= _SHORTEST
             for form in spellings(value)
         }
-        self._forms = sorted(forms.items(), key=lambda pair: -len(pair[0]))
+        self.forms = dict(sorted(forms.items(), key=lambda pair: -len(pair[0])))
 
     def text(self, text: str) -> str:
-        for form, reference in self._forms:
+        for form, reference in self.forms.items():
             text = text.replace(form, reference)
         return text
-
-    def shows(self, value: object) -> bool:
-        shown = f"{value!s} {value!r}"
-        return any(form in shown for form, _ in self._forms)
 
 
 def spellings(value: str) -> set[str]:

@@ -9,13 +9,29 @@ from typing import Any, NamedTuple, TypeAlias
 from agentguard.core.errors import Blocked
 
 Step: TypeAlias = Callable[[Callable[[], Any]], Any]
-"""Given the way to get the next item or the `End`, it returns what to pass on."""
+"""Given the way to get the next item or the `End`, it returns the items to pass on.
+
+There may be none, or several, since an item waits while it may hold the first part of a secret.
+"""
 
 
 class End(NamedTuple):
-    """The generator has returned."""
+    """The generator has returned, or raised."""
 
     value: Any
+    error: Exception | None = None
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+def failed(error: Exception) -> End:
+    """An error waits until the items before it have gone on. A refusal, such as a stop, does not."""
+    if isinstance(error, Blocked):
+        raise error
+    return End(None, error)
 
 
 def forward(
@@ -29,12 +45,17 @@ def forward(
 
     try:
         resume = partial(advance, source.send, None)
-        while not isinstance(item := step(resume), End):
-            try:
-                resume = partial(advance, source.send, (yield item))
-            except Exception as thrown:
-                resume = partial(advance, source.throw, thrown)
-        return item.value
+        while True:
+            items, resume = step(resume), partial(advance, source.send, None)
+            for item in items:
+                if isinstance(item, End):
+                    return item.result()
+                try:
+                    if (sent := (yield item)) is not None:
+                        resume = partial(advance, source.send, sent)
+                except Exception as thrown:
+                    resume = partial(advance, source.throw, thrown)
+                    break
     finally:
         close()
 
@@ -48,9 +69,13 @@ def aforward(
     return forwarding(start, step, on_close=on_close)()
 
 
+async def _alone(resume: Callable[[], Awaitable[Any]]) -> list[Any]:
+    return [await resume()]
+
+
 def forwarding(
     start: Callable[..., Awaitable[AsyncGenerator[Any, Any]]],
-    step: Step = lambda resume: resume(),
+    step: Step = _alone,
     *,
     on_close: Callable[[], None] = lambda: None,
     on_blocked: Callable[[Blocked], Any] | None = None,
@@ -68,11 +93,18 @@ def forwarding(
         try:
             source = await start(*args, **kwargs)
             resume = partial(advance, source.asend, None)
-            while not isinstance(item := await step(resume), End):
-                try:
-                    resume = partial(advance, source.asend, (yield item))
-                except Exception as thrown:
-                    resume = partial(advance, source.athrow, thrown)
+            while True:
+                items, resume = await step(resume), partial(advance, source.asend, None)
+                for item in items:
+                    if isinstance(item, End):
+                        item.result()
+                        return
+                    try:
+                        if (sent := (yield item)) is not None:
+                            resume = partial(advance, source.asend, sent)
+                    except Exception as thrown:
+                        resume = partial(advance, source.athrow, thrown)
+                        break
         except Blocked as blocked:
             if on_blocked is None:
                 raise

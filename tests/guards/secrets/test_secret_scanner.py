@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from agentguard.core.actions import Fetch, Read, Run
 from agentguard.core.guard import judge
 from agentguard.guards.secrets import SecretScanner
-from agentguard.guards.secrets.tokens import TOKENS
+from agentguard.guards.secrets.tokens import TOKENS, UNPREFIXED
 from tests.guards.secrets import samples
 
 scanner = SecretScanner()
@@ -36,7 +36,8 @@ def test_a_prefixed_token_is_found_wherever_it_stands(form, rng):
 
 
 def test_every_format_has_a_sample():
-    assert {t.kind for t in TOKENS} == {form[0] for form in samples.FORMATS} | {"private_key"}
+    kinds = {form[0] for form in (*TOKENS, *UNPREFIXED)} - {"private_key", "telegram_token"}
+    assert kinds == {form[0] for form in samples.FORMATS}
 
 
 @pytest.mark.parametrize("place", samples.PASSWORD_PLACES)
@@ -165,6 +166,23 @@ CLEAN = [
     f"0.{VISA} /status/{VISA} n{VISA} {VISA}0 order_id={VISA} {VISA[:-1]}2",
     "2024-01-15 1700000000000 555-123-4567 000-12-3456 666-12-3456 219099999 A-219-09-9999",
     "110105" + "194912310021",
+    '"@inquirer/password": "^4.0.1", "secret": "~1.2.x", "auth-token": ">=1.0.0 <3.0.0 || 4.x"',
+    'rpassword = "7.3.1"\nkeyring-secret = "0.1.0-beta.2"\n"password": "workspace:*"',
+    "  '@inquirer/password': 4.0.1(@types/node@22.1.0)\n  api-key: 1.0.0rc1\n",
+    "'password' => 'required|string|min:8', 'new_password' => 'nullable|confirmed'",
+    'password: required|min:8\nPassword string `validate:"required,min=8"`',
+    'password: "^(?=.*[a-z])(?=.*\\d).{8,}$"',
+    "secret: my-tls-cert\nclient_secret: k8s-oidc-v2\n",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password\n- name: A\n  value: abc123xyz",
+    '[{"name": "password", "type": "text"}, {"name": "plan", "value": "gold2024"}]',
+    "| password | varchar(255) |\n| address1 | text |\n| api_key | 2024-05-01T10:00:00Z |",
+    "NAME          TYPE     DATA\ndb-password   Opaque   1\napi-token     Opaque   2\n",
+    "password:\n  minLength: 8\nsecret:\n  secretName: tls2024\n",
+    "The password is required. The password is base64url. Password sha256",
+    '__all__ = [\n    "Ed25519PrivateKey",\n    "Ed25519PublicKey",\n]',
+    "docker run -p 27017:27017 mongo -p 27017",
+    "def f(**kwargs): return a**password\n",
+    "DE89 6507 9729 4730 5129 00; 0,5528437485197459;x; 5528437485197459,50",
 ]
 
 
@@ -242,3 +260,35 @@ def test_secret_names():
         author bypass passenger password_file api_key_name secret_id has_password tokenizer _"""
     assert [name for name in secret.split() if not scanner.is_secret_name(name)] == []
     assert [name for name in [*plain.split(), "", 3, None] if scanner.is_secret_name(name)] == []
+
+
+@pytest.mark.parametrize(
+    "place",
+    ['{"order": "%s"}', "trace=%s", "Invoice %s is paid", "ref,total\n%s,3", "#%s", "<sku>%s</sku>"],
+)
+def test_a_long_id_is_no_card(place):
+    assert scanner.find(place % VISA) == []
+
+
+def test_ids_among_their_like_are_no_cards_and_cards_among_theirs_are(rng):
+    ids = "\n".join(str(rng.randrange(10**15, 10**16)) for _ in range(2000))
+    assert scanner.find(ids) == []
+    assert len(scanner.find("\n".join(samples.card(rng) for _ in range(50)))) == 50
+    assert len(scanner.find(f"id,card\n7,{VISA}\n")) == 1
+
+
+def test_escapes_and_colour_codes_inside_a_token_go_with_it():
+    escaped, coloured = TOKEN.replace("_", "\\_"), f"{TOKEN[:9]}\x1b[01;31m\x1b[K{TOKEN[9:]}"
+    for text in (escaped, coloured, f"{TOKEN[:9]}<b>{TOKEN[9:]}", f"{TOKEN[:9]}\u200b{TOKEN[9:]}"):
+        assert scanner.redact(f"a\x1b[1m{text}</b> b") == "a\x1b[1m[REDACTED:github_token]</b> b"
+
+
+def test_an_encoded_image_is_left_alone(rng):
+    noise = samples.noise(rng, samples.ALNUM, 60)
+    assert scanner.find(f"data:image/png;base64,{noise}/AKIA{'QB' * 8}+{noise}") == []
+
+
+def test_a_signed_url_and_a_very_long_value():
+    assert KEY not in scanner.redact(f"https://a.example/f?sv=2024&sig={KEY * 2}%3D&sp=r")
+    assert KEY not in scanner.redact(f"https://a.example/f?X-Amz-Signature={KEY * 2}")
+    assert KEY not in scanner.redact(f'secret = "{KEY * 500}"')

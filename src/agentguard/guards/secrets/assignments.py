@@ -53,7 +53,7 @@ _CODE = (
 )
 _VARIABLE = r"[-*&!]{0,2}[A-Za-z_]+(?:(?:8|16|32|64|256)[A-Za-z_]*)?[?!:.]?|\w*_[A-Za-z]+_?\d?"
 _LINE_END = r"[ \t]*(?:[\r\n#]|\\n|\Z)"
-_SETTING_CALL = r"(?i)(?:env\w{0,20}|environ\.\w+|ENV\.fetch|define|config)\( ?[\"']\Z"
+_SETTING_CALL = r"(?i)(?:env\w{0,20}|environ\.\w+|ENV\.fetch|define|config)\(\s*[\"']\Z"
 _DECLARES = ("ENV ", "setenv ", "setx ", "-x ", "-gx ")
 
 
@@ -123,7 +123,9 @@ def _style(text: str, start: int, key: str, link: str) -> str | None:
     if link.startswith(">"):
         return "element" if lead.endswith("<") else None
     if link[1:2] == ",":
-        return "code" if "_" in key and compiled(_SETTING_CALL).search(lead) else "pair"
+        if "_" in key and compiled(_SETTING_CALL).search(lead):
+            return "code"
+        return None if "\n" in link else "pair"
     if "\n" in link:
         return "config" if compiled(r": ?[>|]").search(link) else "below"
     line = lead.rpartition("\n")[2]

@@ -59,7 +59,6 @@ TOKENS = (
     Token("circleci_token", "CCIPAT_ CCIPRJ_", r"\w{60,}"),
     Token("clojars_token", "CLOJARS_", ALNUM + "{60}"),
     Token("cloudflare_key", "v1.0-", "[a-f0-9]{24}-[a-f0-9]{146}"),
-    Token("cloudflare_token", "cfut_ cfat_ cfk_", ALNUM + "{40,}"),
     Token("databricks_token", "dapi", r"[a-f0-9]{32}(?:-\d)?" + END),
     Token("digitalocean_token", "dop_v1_ doo_v1_ dor_v1_", "[a-f0-9]{64}"),
     Token("docker_token", "dckr_pat_ dckr_oat_", r"[\w-]{24,}"),
@@ -132,7 +131,6 @@ TOKENS = (
     Token("tavily_key", "tvly-", r"[\w-]{28,}"),
     Token("twilio_key", "SK", "[a-f0-9]{32}" + END),
     Token("typeform_token", "tfp_", r"\w{50,}"),
-    Token("vercel_token", "vcp_ vck_", ALNUM + "{50,}"),
     Token("vault_token", "hvs. hvb. hvr.", r"[\w-]{24,}"),
     Token("xai_key", "xai-", ALNUM + "{60,}"),
     # OpenAI's older keys, and those of the many services that copy their form.
@@ -157,6 +155,7 @@ _BEFORE_RUN = 24
 _NEAR = 90
 _LONGEST_START = 400
 _BASE64 = string.ascii_letters + string.digits + "+/"
+IN_TOKEN = _BASE64 + "_-.~"
 
 
 def find(text: str, data: bytes) -> list[Secret]:
@@ -205,7 +204,7 @@ def starts_token(text: str) -> bool:
 def ends_in_token(text: str) -> bool:
     """Whether more text could make a token of the last word."""
     tail = text[-_LONGEST_START:]
-    word = len(tail.rstrip(_BASE64 + "_-.~"))
+    word = len(tail.rstrip(IN_TOKEN))
     prefixes = _prefixes().finditer(tail, word)
     return any(starts_word(tail, p.start()) and (p[0] != "pat") for p in prefixes)
 
