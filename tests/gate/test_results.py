@@ -154,7 +154,10 @@ def test_binary_data_is_never_rewritten(through):
             file.writestr("a", text)
         return buffer.getvalue()
 
-    for data in (archive('"pbkdf2-password": "1.2.1" 4111111111111111'), b"%PDF-1 4111111111111111"):
+    for data in (
+        archive('"pbkdf2-password": "1.2.1" 4111111111111111'),
+        b"%PDF-1 4111111111111111",
+    ):
         assert through(data) is data
     with blocked("result.withheld", "binary"):
         through(archive(f" {TOKEN} "))

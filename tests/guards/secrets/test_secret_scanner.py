@@ -264,7 +264,14 @@ def test_secret_names():
 
 @pytest.mark.parametrize(
     "place",
-    ['{"order": "%s"}', "trace=%s", "Invoice %s is paid", "ref,total\n%s,3", "#%s", "<sku>%s</sku>"],
+    [
+        '{"order": "%s"}',
+        "trace=%s",
+        "Invoice %s is paid",
+        "ref,total\n%s,3",
+        "#%s",
+        "<sku>%s</sku>",
+    ],
 )
 def test_a_long_id_is_no_card(place):
     assert scanner.find(place % VISA) == []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 
 from agentguard.guards.secrets.span import Secret, compiled
+from agentguard.guards.secrets.tokens import starts_token
 
 _ATTRIBUTES = r"(?: [^<>]{0,200})?>"
 _CELL = rf"<t[dh]{_ATTRIBUTES}"
@@ -49,15 +50,14 @@ class Unmarked:
             for pattern, stand_ins in kinds
             for match in compiled(pattern).finditer(original)
         )
-        self.joins_words = any(
-            original[end - 1] in "mK>*" and original[start - 1 : start].isalnum()
-            for start, end, _ in changes
-        )
         # Where each stretch that is kept starts: in the new text, and in the original.
         self._starts, self._origins = [0], [0]
         parts: list[str] = []
         for start, end, stand_in in changes:
             if start >= (done := self._origins[-1]):
+                if not stand_in and original[start - 1 : start].isalnum():
+                    # A token is found only at the start of a word.
+                    stand_in = " " * starts_token(original[end : end + 24].replace("\\", ""))
                 parts += (original[done:start], stand_in)
                 self._starts.append(self._starts[-1] + start - done + len(stand_in))
                 self._origins.append(end)

@@ -42,12 +42,10 @@ class SecretScanner:
             raise TypeError(f"the scanner reads text, not {type(text).__name__}")
         if len(text) < _SHORTEST:
             return []
-        if (seen := Unmarked(text)).text is text:
-            found = _detected(text)
-        else:
-            # A token is found only at the start of a word.
-            found = tokens.find(text, text.encode("ascii", "replace")) if seen.joins_words else []
-            found += map(seen.in_original, _detected(seen.text))
+        seen = Unmarked(text)
+        found = _detected(seen.text)
+        if found and seen.text is not text:
+            found = list(map(seen.in_original, found))
         return _merged(found) if found else found
 
     def redact(self, text: str) -> str:

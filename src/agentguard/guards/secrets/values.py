@@ -17,7 +17,7 @@ _REFERENCE = (
 _NUMBER = r"(?:[~^]|[<>=!~]=|[<>=])? ?v?\d{1,4}(?:\.(?:\d{1,8}|[x*])){%s}(?:-?(?:[a-z]{1,10}|\d)[\w.-]{0,24})?(?:\+[\w.]+)?"
 _MORE_NUMBERS = rf"(?:(?: ?\|\| ?| - |, ?| ){_NUMBER % '0,3'}){{0,8}}"
 _VERSION = (
-    rf"(?:(?=\D)|(?=\d+\.[\dx*]+(?![a-z]{{3}}))){_NUMBER % '1,3'}{_MORE_NUMBERS}|[~^>]=?\d{{1,3}}{_MORE_NUMBERS}"
+    rf"(?:(?=\D)|(?=\d+\.[\dx*]+(?![a-z]{{3}}))){_NUMBER % '1,3'}(?:\(.*|{_MORE_NUMBERS})|[~^>]=?\d{{1,3}}{_MORE_NUMBERS}"
     r"|(?:workspace|catalog|npm|link|portal|patch|github|git\+\w+):\S*"
 )
 _RULE = (
@@ -28,7 +28,7 @@ _RULE = (
 # A form's rules for a field, or the pattern that it must match.
 _RULES = rf"(?:[a-z_]+(?::[^|]*)?\|)*(?:{_RULE})(?:[|,].*)?|/?\^?\(\?=.*|/?\^[\[(\\.].*\$/?|.*\[\^.*\][+*].*"
 NAMED_FOR_SECRET = r"[A-Za-z_][\w.]*(?:Key|Token|Secret|Password|_key|_token|_secret|_password)"
-_SLUG = r"[a-z]{2,12}(?:[-_.](?:[a-z]{2,12}|k8s|s3|v?\d)){1,5}"
+_SLUG = r"(?:[a-z]{2,12}|k8s|s3)(?:[-_.](?:[a-z]{2,12}|k8s|s3|v?\d)){1,5}"
 _TERMS = (
     r"(?i)(?:n?(?:var)?char|u?int|bytes|float|sha|md|base|utf|aes|rsa|[ehpr]s|ed|x|argon|pbkdf|oauth"
     r"|pkcs|ipv|iso|rfc|v)[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"
