@@ -18,21 +18,29 @@ from agentguard.guards.secrets.values import (
 
 _REST = r"[\w-]{0,24}+"
 WORDS = dict.fromkeys(("pass", "pwd", "secret", "token", "key", "auth", "cred"), _REST)
-WORDS |= dict.fromkeys(("_pat", "_pw", "senha", "kennwort", "wachtwoord", "contrasena"), "")
+WORDS |= dict.fromkeys(
+    ("_pat", "_pw", "psk", "_salt", "senha", "kennwort", "wachtwoord", "contrasena"), ""
+)
 """A word that a secret's name holds, and the pattern of what may follow it in the name."""
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
-_AFTER_NAME = r"(?=[\\\"'`\s:=<>,;|?])"
-_LINE_BREAK = r"(?:[>|][+-]?|\(|\\)?[ ]?\r?\n[ \t]{1,80}+"
+_AFTER_NAME = r"(?![^\\\"'`\s:=<>,;|?(\[*])"
+_NEWLINE = r"[ ]?(?:\r?\n|\\n)"
+# What may stand before a value: a line's end, with the start of a block, or a tag or an anchor.
+_LEAD = (
+    rf"(?:[>|][+-]?|\(|\\)?{_NEWLINE}[ \t]{{1,80}}+(?:- )?"
+    rf"|(?:<<-?[a-z]{{1,9}}|\"\"\"|\'\'\'){_NEWLINE}[ \t]{{0,80}}+|(?:!!str|&\w{{1,30}}) "
+)
 # From the end of a name to the start of its value. It runs on the text in lower case.
 _LINK = (
     r"(?::-|:=(?=[^\s}]{1,200}\}))(?=[^\s\"'])"  # ${NAME:-default}
     r"|(?:[\"'][\])])? (?:\|\||\?\?|\?:|or)\s{1,80}+(?=[\"'])"  # a default in code
-    r"|(?:\\{0,3}[\"'`]\]?)?[ \t]{0,40}+"
-    r"(?::[ ]?&?[a-z][\w\[\]| .]{1,30} = |[:?]=|=>|=(?![=~>])|:(?!:))[ \t]{0,40}+"
-    rf"(?:{_LINE_BREAK})?(?=\S)"
+    r"|(?:\\{0,3}[\"'`]\]?|\[\d{0,3}\]|\*)?[ \t]{0,40}+"
+    r"(?::[ ]?&?[a-z][\w\[\]| .]{1,30} = |[:?]=|=>|=(?![=~>])|:(?![:?])(?:[*_]{1,2}(?= ))?)[ \t]{0,40}+"
+    rf"(?:{_LEAD})?(?=\S)"
     r"|[\"'],\s{0,80}+(?:default ?= ?)?(?=[\"'])"  # setenv("NAME", "value")
-    r"|>(?:\s{0,80}+<!\[cdata\[)?(?=\S)"
+    r"|\((?=[\"'])"  # setPassword("value")
+    r"|\"?>\s{0,80}+(?:<!\[cdata\[)?(?=\S)"
     r"|[ ](?=[^\s-])"
 )
 _QUOTED = (
@@ -120,14 +128,18 @@ def _style(text: str, start: int, key: str, link: str) -> str | None:
         return "literal" if is_flag or (lead.endswith(_DECLARES) and "_" in key) else None
     if link in (":-", ":=") and lead.endswith("${"):
         return "literal"
+    if link == "(":
+        return "pair"
+    if link.startswith('">'):
+        return "element" if compiled(r' (?:key|name)="[\w.]*\Z').search(lead) else None
     if link.startswith(">"):
         return "element" if lead.endswith("<") else None
     if link[1:2] == ",":
         if "_" in key and compiled(_SETTING_CALL).search(lead):
             return "code"
         return None if "\n" in link else "pair"
-    if "\n" in link:
-        return "config" if compiled(r": ?[>|]").search(link) else "below"
+    if compiled(r"\n|\\n").search(link):
+        return "config" if compiled(r": ?[>|]|<<").search(link) else "below"
     line = lead.rpartition("\n")[2]
     if link == "=":
         if key.isupper() or key.startswith("-") or line[-1:] in ("?", "&", ";"):
@@ -143,7 +155,7 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
         group = quoted.lastindex or 0
         value, span = quoted[group], quoted.span(group)
         is_name = style == "below" and text.startswith(":", quoted.end())
-        if is_secret(value, name) and not is_name and (style != "pair" or is_random(value, 16)):
+        if is_secret(value, name) and not is_name and (style != "pair" or is_made_up(value, name)):
             return Secret(name.kind, *span), span[1]
         return None, start
     if not (bare := compiled(_BARE_IN_CODE if style == "code" else _BARE).match(text, start)):
@@ -169,7 +181,7 @@ def _read_value(text: str, start: int, name: Name, style: str) -> tuple[Secret |
 def _is_text(value: str, after: str, style: str) -> bool:
     """Whether a value without quotes is the thing itself rather than code that yields it."""
     if style == "element":
-        return after.startswith(("</", "]]>"))
+        return after.lstrip().startswith(("</", "]]>"))
     if compiled(_CODE).fullmatch(value[:200]):
         return False
     in_call = after[:1] in (",", ")")

@@ -15,7 +15,7 @@ _PASSWORD = "密码 密碼 口令 パスワード 비밀번호 Пароль па
 # For each sign that a text may hold: a pattern, and what stands for each of its groups. A match
 # without a group is left out. Each pattern starts with a literal, which `re` finds quickly.
 _MARKUP = {
-    "\x1b": (rf"\x1b(?:{_COLOUR}|\(B)", ()),
+    "\x1b": (rf"\x1b(?:{_COLOUR}|\(B|\]8;[^\x1b\x07]{{0,2000}}+(?:\x07|\x1b\\))", ()),
     "\\": (rf"\\(?:\\?(?:u001[bB]|x1[bB]|033|e){_COLOUR}|(?=[_*#!~+.=&\[\]()-])(?<!\\\\))", ()),
     "**": (r"\*\*(?<!\*\*\*)(?!\*)", ()),
     "</": (
@@ -24,6 +24,9 @@ _MARKUP = {
         rf"|(tr{_ATTRIBUTES}\s*+{_CELL})|(/t[dh]>\s*+</tr>\s*+(?:</?t(?:head|body)>\s*+)*+))",
         (" | ", "\n| ", " |"),
     ),
+    "\\u00": (r"\\u00(?:(22)|(27)|(3[dD]))", ('"', "'", "=")),
+    "%3D": ("(%3D)", ("=",)),
+    "^[[": (rf"\^\[{_COLOUR}", ()),
     "&": (r"&(?:(quot|#34)|(apos|#39|#x27)|(nbsp));", ('"', "'", " ")),
 }
 _NOT_ASCII = {

@@ -15,12 +15,12 @@ def _set(words: str) -> frozenset[str]:
 
 
 PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "passwort", "kennwort", "wachtwoord")
-PASSWORD_WORDS = _set("contrasena pwd senha")
+PASSWORD_WORDS = _set("contrasena masterauth psk pwd senha")
 # The word before `key`, `token` or `pass` that makes it a credential.
 KEY_OWNERS = _set(
     """access account admin api app application auth client consumer crypto decryption deploy
-    encryption hmac jwt licence license master priv private role secret shared sign signing ssh
-    subscription webhook"""
+    encryption hmac jwt licence license master preshared priv private role secret shared sign signing ssh
+    subscription unseal webhook"""
 )
 TOKEN_OWNERS = _set(
     """access admin api app auth bearer bot client deploy discord gh github gitlab hf id jwt npm
@@ -116,6 +116,8 @@ def _by_ending(owner: str, last: str, *, shouted: bool) -> Name | None:
         return Name("api_key", sure=False) if (shouted and owner) or owner in SERVICES else None
     if last == "token":
         return None if owner in OTHER_TOKENS else Name("token", sure=owner in TOKEN_OWNERS)
+    if last == "salt" and shouted and owner:
+        return Name("secret", sure=False)
     if last == "secret":
         return Name("secret")
     if last in ("auth", "authorization", "credential", "credentials", "creds"):

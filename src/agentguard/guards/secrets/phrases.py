@@ -6,8 +6,8 @@ import binascii
 from collections.abc import Callable
 from typing import NamedTuple
 
-from agentguard.guards.secrets.span import Secret, compiled
-from agentguard.guards.secrets.values import is_password, is_random, is_stand_in
+from agentguard.guards.secrets.span import Name, Secret, compiled
+from agentguard.guards.secrets.values import is_made_up, is_password, is_random, is_stand_in
 
 
 def _is_token(value: str) -> bool:
@@ -16,6 +16,10 @@ def _is_token(value: str) -> bool:
 
 def _is_long_token(value: str) -> bool:
     return is_random(value, 16)
+
+
+def _is_chosen(value: str) -> bool:
+    return is_made_up(value, Name("password"))
 
 
 def _is_no_port(value: str) -> bool:
@@ -44,6 +48,9 @@ class Phrase(NamedTuple):
 _ARGUMENT = r"""(?:'([^'\n]{3,200}+)'|"([^"\n]{3,200}+)"|([^\s'"`;|&)\\-][^\s'"`;|&)\\]{2,200}+))"""
 _OPTIONS = r"(?:[^\n|;&]|(?<=\\)\n){0,300}?"
 _SQL_PASSWORD = r"(?:with \w{1,40} )?by ['\"]([^'\"\n]{3,200}+)['\"]"
+_ECHO = r"echo (?:-n )?[\"']?"
+_PIPED = r"([^\s\"'|]{3,200}+)[\"']? ?\| ?(?:sudo )?"
+_TWO_TEXTS = r"\([\"'][^\"'\n]{1,100}+[\"'], ?[\"']([^\"'\n]{4,200}+)[\"']\)"
 _TOKEN = r"([\w.~+/|:-]{7,}[\w+/-]=*)"
 
 # By a word that the text must hold. Each pattern starts with a literal, which is what `re`
@@ -91,7 +98,16 @@ PHRASES = {
     ),
     "bearer": (Phrase("bearer_token", rf"bearer(?:[ \t]{{1,4}}|%20){_TOKEN}", _is_token),),
     "basic ": (Phrase("basic_auth", r"basic ([a-z0-9+/]{8,}={0,2})", _is_login),),
+    "?key=": (Phrase("api_key", r"\?key=(\w{24,}+)(?![\w./%-])", _is_long_token),),
+    "@tcp(": (Phrase("url_password", r":([^\s:\"'@]{3,200}+)@tcp\("),),
+    "oracle:": (Phrase("url_password", r"oracle:\w{3,4}:\w{1,30}/([^\s\"'@]{3,200}+)@"),),
+    "smbclient": (Phrase("password", rf"smbclient(?= ){_OPTIONS} -u [^\s%]{{1,99}}%{_ARGUMENT}"),),
+    "chpasswd": (Phrase("password", rf"{_ECHO}\w{{1,32}}:{_PIPED}chpasswd"),),
+    "password-stdin": (Phrase("password", rf"{_ECHO}{_PIPED}{_OPTIONS}--password-stdin"),),
+    "secret set ": (Phrase("secret", rf"secret set {_OPTIONS}(?<= )(?:-b|--body)[ =]{_ARGUMENT}"),),
+    "login(": (Phrase("password", rf"login{_TWO_TEXTS}", _is_chosen),),
     "auth": (
+        Phrase("password", rf"auth(?: ?= ?)?{_TWO_TEXTS}", _is_chosen),
         Phrase(
             "token",
             r"authorization[\\\"'\]]{0,3} ?[:=] ?[\\\"']{0,2}"
@@ -100,6 +116,9 @@ PHRASES = {
         ),
     ),
     "cookie": (
+        Phrase(
+            "cookie", r"cookie\",\s{0,80}+\"value\": ?\"([^\"\n]{16,}+)", lambda value: "=" in value
+        ),
         Phrase(
             "cookie",
             r"cookie[\\\"']{0,2}: ?[\\\"']{0,2}"
@@ -127,6 +146,10 @@ PHRASES = {
         Phrase("password", rf"identified(?<=['\"`] identified) {_SQL_PASSWORD}"),
     ),
     "pass": (
+        Phrase(
+            "password",
+            r"password[\"'](?<=type=.password.) [^<>]{0,200}?\bvalue=[\"']([^\"'\n]{4,200}+)",
+        ),
         Phrase("password", rf"sshpass (-p) ?{_ARGUMENT}", flag="-p"),
         Phrase(
             "password",

@@ -18,7 +18,7 @@ _VALUE_FIELD = (
     r"(?<![\w-])(?:(?:parameter|string|secret|default|current|option|output)_?value|value|default"
     rf"|secretstring){_QUOTE} {{0,20}}(?:=>|[:=>]) {{0,20}}(?=\S)"
 )
-_RECORD_EDGE = r"[{}]|/>|[\"'] ?>|\n *+- |\n\r?\n|\), "
+_RECORD_EDGE = r"[{}]|/>|[\"'] ?>(?!\s*+<value>)|\n *+- |\n\r?\n|\), "
 _NEXT_NAME = rf"(?<![\w/-])(?:name|key){_QUOTE} ?[:=>]"
 _BLOCK = rf"{_QUOTE} ?(?:=>|[:=])? ?\{{"
 _INDENTED_BLOCK = r":\r?(\n +)[a-z]+:[^\n]*+(?:\1[^\n]*+){0,8}+"

@@ -33,7 +33,7 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 def any_of(*words: str) -> Callable[[bytes], bool]:
     """A test for any of many words. Rust's engine finds them in one quick pass, and `re` cannot."""
-    pattern = "|".join(re.sub(r"[.+]", r"\\\g<0>", word) for word in words)
+    pattern = "|".join(re.sub(r"[.+?(]", r"\\\g<0>", word) for word in words)
     return SchemaValidator(
         core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
     ).isinstance_python

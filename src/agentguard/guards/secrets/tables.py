@@ -14,7 +14,9 @@ _BESIDE = (
     rf"[\"'`]?:?(?:[ ]{{0,80}}+[|\t][ \t]{{0,80}}+|[ ]{{1,80}}+|[ ]?(?:\r?\n){{1,2}}[ ]{{0,8}}+)"
     rf"{_VALUE}{_CELL_END}",
     r"\"?[,;]\"?([^\s\"',;]{6,}+)\"?(?=[,;\r\n]|\Z)",
+    rf"(?: ?\.{{3,60}}+ ?|`? \|(?:[ \w]{{1,20}}+\|){{1,2}}? {{1,80}}+){_VALUE}{_CELL_END}",
     # A sentence.
+    rf" (?:\([^()\n]{{1,30}}\)|(?:is \w{{1,12}} )?for [\w.@ -]{{1,40}}|\d): {_VALUE}",
     rf"(?: (?:for|of) (?:the )?[\w.@-]{{1,40}})?(?: is(?: now)?| was| (?:\w{{3,7}} )?to):? {_VALUE}",
 )
 # What parts the cells of a row, and one cell.
@@ -33,7 +35,11 @@ def beside(text: str, end: int, name: Name) -> Secret | None:
     for pattern in _BESIDE:
         if match := compiled(pattern).match(text, end):
             value = match[1].rstrip(".,;")
-            if is_made_up(value, name):
+            # A commit's hash, after a subject that ends in such a word.
+            is_commit = compiled(r"[0-9a-f]{7}|[0-9a-f]{40}").fullmatch(value) and compiled(
+                r"[a-z] [a-z]+\Z"
+            ).search(text, max(0, end - 16), end)
+            if is_made_up(value, name) and not (is_commit and match[0].split() == [value]):
                 return Secret(name.kind, match.start(1), match.start(1) + len(value))
     return None
 

@@ -28,15 +28,15 @@ _RULE = (
 # A form's rules for a field, or the pattern that it must match.
 _RULES = rf"(?:[a-z_]+(?::[^|]*)?\|)*(?:{_RULE})(?:[|,].*)?|/?\^?\(\?=.*|/?\^[\[(\\.].*\$/?|.*\[\^.*\][+*].*"
 NAMED_FOR_SECRET = r"[A-Za-z_][\w.]*(?:Key|Token|Secret|Password|_key|_token|_secret|_password)"
-_SLUG = r"(?:[a-z]{2,12}|k8s|s3)(?:[-_.](?:[a-z]{2,12}|k8s|s3|v?\d)){1,5}"
+_SLUG = r"(?:[a-z]{2,12}|k8s|s3)(?:[-_.](?:[a-z]{2,12}|k8s|s3|v?\d|20\d\d)){1,5}"
 _TERMS = (
     r"(?i)(?:n?(?:var)?char|u?int|bytes|float|sha|md|base|utf|aes|rsa|[ehpr]s|ed|x|argon|pbkdf|oauth"
-    r"|pkcs|ipv|iso|rfc|v)[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"
+    r"|pkcs|ipv|iso|rfc|v|address|line|street|phone|field|col|name|email)[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"
     r"|\d[\d:./T+-]*Z?|\d+-?[A-Za-z]{1,10}|.*\w\.[a-z]{2,4}(?::\d+)*|#[\da-f]{6}|0x[\da-f]{1,40}"
     rf"|{NAMED_FOR_SECRET},?|--?[a-z].*|.*://.*"
     r"|.*\w[(\[].*[)\]]|[(\[{].*[)\]}]|[\w.]+[=(\[].*[^=]|.*[:(\[{]|[a-z_]+\d*(?:\.[a-z_]+\d*)+"
 )
-_PATH = r"path/to/.*|/Users/[\w./-]+|(?:~|\.{1,2})?/[a-z_.][a-z0-9_.-]*(?:/[\w.-]*)*|[A-Z]:\\.*|[\w./-]+\.(?:%s)"
+_PATH = r"(?:path/to|projects)/.*|[a-z]*\[(?:name|type|id)=.*\]|/Users/[\w./-]+|(?:~|\.{1,2})?/[a-z_.][a-z0-9_.-]*(?:/[\w.-]*)*|[A-Z]:\\.*|[\w./-]+\.(?:%s)"
 _FILE_ENDINGS = "pem|key|json|txt|crt|p12|pfx|ya?ml|env|gpg|pub|html?|php|py|js|png|jpg|gif"
 
 PLACEHOLDER_WORDS = frozenset(
@@ -47,7 +47,7 @@ PLACEHOLDER_WORDS = frozenset(
 NOT_VALUES = frozenset(
     """any array async auto await bool boolean buffer bytes callable char default dict disabled
     empty enabled error false float function hash include inherit integer invalid lambda list
-    latest missing name never none null number object omit optional prompt required requires return self stdin
+    encrypted hashed latest next missing name never none null number object omit optional prompt required requires return self stdin
     string text this true undefined unknown unset value varchar void yield""".split()  # noqa: SIM905
 )
 # A form's label in a message catalogue. Words that are not ASCII are all taken for that.
