@@ -28,7 +28,7 @@ class End(NamedTuple):
 
 
 def failed(error: Exception) -> End:
-    """An error waits until the items before it have gone on. A refusal, such as a stop, does not."""
+    """An error waits for the items before it to go on. A refusal, such as a stop, does not."""
     if isinstance(error, Blocked):
         raise error
     return End(None, error)

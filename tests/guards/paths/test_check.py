@@ -30,6 +30,8 @@ OPEN = """
     .env.example.local .env-sample .env.production.template app.example.env src/.env.ts .env.mjs
     src/locales/en/credentials.json i18n/pt-BR/service-account.json credentials.example.json
     pkg/kubeconfig.go docs/kubeconfig.md id_rsa_test.go .secrets.baseline android/debug.keystore
+    .env.vue scripts/kubeconfig.sh schemas/credentials.json locales/en/auth/credentials.json
+    k8s/secrets.yaml src/token.py
     state/audit.jsonlx state/other hooks/config vendored/x
 """
 SECRET = """
@@ -39,6 +41,7 @@ SECRET = """
     serviceAccountKey.json app-firebase-adminsdk-x1.json google-credentials.json kubeconfig.yaml
     prod.kubeconfig .vault_pass .vault-password.txt bob_accessKeys.csv github_rsa .dev.vars.staging
     .env.local.php example.com.key lang/project/credentials.json secrets.auto.tfvars office.ovpn
+    gcp-sa.json kube_config_cluster.yml server.key.bak github_deploy_key api_key.txt .flaskenv
     .env/production .env. .env::$DATA config\\.env.local .e\u200cnv .\u017fsh/x src/../.env
 """
 HOOKS = """

@@ -161,6 +161,13 @@ PASSWORD_PLACES = [
     "redis-cli -h db -a '%s' ping",
     "sqlcmd -U sa -P '%s'",
     "id,password,role\n1,%s,admin\n",
+    '<entry key="password">%s</entry>',
+    '<input type="password" value="%s">',
+    'requests.get(url, auth=("app", "%s"))',
+    'config.setPassword("%s");',
+    "password = <<EOT\n%s\nEOT",
+    "echo '%s' | docker login -u app --password-stdin",
+    "app:%s@tcp(db:3306)/main",
     "ALTER ROLE app WITH PASSWORD '%s';",
 ]
 KEY_PLACES = [
@@ -271,12 +278,12 @@ def is_covered(scanner, text, value):
 
 # Repeated, each of these keeps some pattern starting again and never finishing.
 HOSTILE = [
-    "a", "0", "0000 ", "0000-", "eyJ-", "sk-", "AKIA-", "SG.aaaaaaaaaaaaaaaaaaaaaa", "key", "pass",
-    "password=", "password=(", "password='", 'password=\\"', "token=a,", "secret: ", "password=x&",
-    "password=\"{{", "://", "://a:", "://a:@", "bearer ", "basic ", "curl ", "mysql ", "a login ",
-    "cookie: a=b; ", "hooks/", "private-lines: 1 ", "-----BEGIN " + "PRIVATE KEY-----\n",
-    "-----END " + "PRIVATE KEY-----\n", "password=hunter22 ", "a,password\n", "a,password,", "| token ", "name: password\n",
-    "password:\n a: ", '"password": {', "kind: Secret\ndata:\n ", "\x1b[0m", "**a", "</td><td>", "\\_",
-    "4111111111111111 ", "Q~aaaaaaaaaaaaaaaaaaaa1 ", "password is ", "redis-cli ", "password  ",
-    "\\n", " ", "é",
+    'a', '0', '0000 ', '0000-', 'eyJ-', 'sk-', 'AKIA-', 'SG.aaaaaaaaaaaaaaaaaaaaaa', 'key', 'pass',
+    'password=', 'password=(', "password='", 'password=\\"', 'token=a,', 'secret: ', 'password=x&',
+    'password="{{', '://', '://a:', '://a:@', 'bearer ', 'basic ', 'curl ', 'mysql ', 'a login ',
+    'cookie: a=b; ', 'hooks/', 'private-lines: 1 ', '-----BEGIN ' + 'PRIVATE KEY-----\n',
+    '-----END ' + 'PRIVATE KEY-----\n', 'password=hunter22 ', 'a,password\n', 'a,password,',
+    '| token ', 'name: password\n', 'password:\n a: ', '"password": {', 'kind: Secret\ndata:\n ',
+    '\x1b[0m', '**a', '</td><td>', '\\_', '4111111111111111 ', 'Q~aaaaaaaaaaaaaaaaaaaa1 ',
+    'password is ', 'redis-cli ', 'password  ', '\\n', ' ', 'é',
 ]  # fmt: skip

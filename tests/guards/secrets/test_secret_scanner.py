@@ -173,7 +173,8 @@ CLEAN = [
     'password: required|min:8\nPassword string `validate:"required,min=8"`',
     'password: "^(?=.*[a-z])(?=.*\\d).{8,}$"',
     "secret: my-tls-cert\nclient_secret: k8s-oidc-v2\n",
-    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password\n- name: A\n  value: abc123xyz",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password\n"
+    "- name: A\n  value: abc123xyz",
     '[{"name": "password", "type": "text"}, {"name": "plan", "value": "gold2024"}]',
     "| password | varchar(255) |\n| address1 | text |\n| api_key | 2024-05-01T10:00:00Z |",
     "NAME          TYPE     DATA\ndb-password   Opaque   1\napi-token     Opaque   2\n",

@@ -12,13 +12,17 @@ def _words(text: str) -> tuple[str, ...]:
 SECRET = _words("""
     .env .env.* .env-* .env_* .env~ *.env .env/* .envs/ .dev.vars .dev.vars.*
     cypress.env.json .secrets .secrets.toml .secrets.json .secrets.yaml .secrets.yml
-    secret*.tfvars
+    secret*.tfvars .flaskenv .envrc.local config/secrets.yml local.settings.json
+    .secret .token .password .api?key .apikey .mnemonic *.secret
+    secret.txt token.txt password.txt passwords.txt api?key.txt *_api?key.txt apikey.txt
 
     .ssh/ .gnupg/ id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key
     *_rsa *_ed25519 *_ecdsa deploy_key deploy-key secring.gpg private*.asc secret*.asc
     *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keytab
     *.pk8 *.pkcs8 *.pkcs12 *.jceks *.ovpn *.agekey *.keychain-db wallet.dat acme.json
-    key.properties keystore.properties
+    key.properties keystore.properties signing.properties *.key.bak *.key.old *.pem.bak *.pem.old
+    *[_-]deploy?key ssh?key private?key private?key.txt privatekey private*.der *key.der
+    .git-crypt/keys/ wg[0-9].conf krb5cc_* .config/solana/id.json
 
     .netrc _netrc .git-credentials .config/git/credentials .npmrc .pypirc .pgpass pgpass.conf
     .my.cnf .mylogin.cnf .htpasswd .vault-token .s3cfg .boto .dockercfg .docker/config.json
@@ -29,6 +33,8 @@ SECRET = _words("""
     .composer/auth.json .config/composer/auth.json .config/containers/auth.json .dockerconfigjson
     .gradle/gradle.properties .config/hub .config/glab-cli/config.yml .pg_service.conf
     .databrickscfg .sentryclirc kaggle.json .authinfo .msmtprc .smbcredentials .htdigest
+    htpasswd .passwd-s3fs rclone.conf .rclone.conf .vault?key .dbt/profiles.yml .snowsql/config
+    .auth/*.json .ngrok2/ngrok.yml .config/ngrok/ngrok.yml .config/op/config
     .ftpconfig sftp-config.json .vscode/sftp.json .erlang.cookie
 
     .aws/ .azure/ .config/gcloud/ .kube/config kubeconfig .terraformrc credentials.tfrc.json
@@ -38,6 +44,9 @@ SECRET = _words("""
     gcp?key.json gcloud?key.json keyfile.json token.pickle
     *accesskeys.csv *credentials.csv rootkey.csv *.publishsettings
     kubeconfig[._-]* *[._-]kubeconfig *[._-]kubeconfig.y*ml .kube/config[._-]* k3s.yaml talosconfig
+    kube?config kube?config*.y*ml *-sa.json service?key.json firebase?key.json firebase-admin.json
+    gcs?key.json google?key.json aws?credentials azureauth.json *.tfstate.*.backup .cloudflared/
+    .netlify/config.json .vercel/auth.json .config/configstore/firebase-tools.json
     .oci/ .config/doctl/config.yaml .fly/config.yml .wrangler/config/
 
     .credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
@@ -46,7 +55,7 @@ SECRET = _words("""
     agentguard/.checkpoints/
     .password-store/ .local/share/keyrings/ library/keychains/ .mozilla/firefox/
     .config/google-chrome/ .config/chromium/ .bash_history .zsh_history .psql_history
-    .mysql_history .rediscli_history .local/share/fish/fish_history
+    .mysql_history .python_history .node_repl_history .rediscli_history .local/share/fish/fish_history
 
     /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private/ /etc/wireguard/
     /etc/kubernetes/admin.conf /proc/**/environ
@@ -62,6 +71,8 @@ PUBLIC = _words("""
     .env.default .env.defaults .env.schema *.schema.json *.pub debug.keystore test_rsa test_ecdsa
 
     *.ts *.mts *.cts *.tsx *.js *.mjs *.cjs *.jsx *.py *.pyi *.go *.rs *.rb *.java *.kt *.cs
+    *.vue *.svelte *.astro *.swift *.dart *.kts *.scala *.lua *.tf *.puml *.cc *.hpp
+    *kube*config*.sh schema*/*.json
     *.c *.h *.cpp *.md *.mdx *.rst *.html
     .env/pyvenv.cfg .env/.gitignore .env/cachedir.tag .env/.lock .env/lib64
     *cert*.pem *crt*.pem *chain*.pem *bundle*.pem *public*.pem pub*.pem *[._-]pub.pem
@@ -70,7 +81,7 @@ PUBLIC = _words("""
 """) + tuple(
     f"{folder}/{language}*.json"
     for folder in _words("locale locales _locales i18n l10n lang langs translations messages")
-    for language in ("", "[a-z][a-z]/", "[a-z][a-z][_-]*/")
+    for language in ("", "[a-z][a-z]/**/", "[a-z][a-z][a-z]/", "[a-z][a-z][_-]*/**/")
 )
 """File names that only look like a secret's. They lift nothing inside a secret folder."""
 

@@ -19,8 +19,8 @@ PASSWORD_WORDS = _set("contrasena masterauth psk pwd senha")
 # The word before `key`, `token` or `pass` that makes it a credential.
 KEY_OWNERS = _set(
     """access account admin api app application auth client consumer crypto decryption deploy
-    encryption hmac jwt licence license master preshared priv private role secret shared sign signing ssh
-    subscription unseal webhook"""
+    encryption hmac jwt licence license master preshared priv private role secret shared sign
+    signing ssh subscription unseal webhook"""
 )
 TOKEN_OWNERS = _set(
     """access admin api app auth bearer bot client deploy discord gh github gitlab hf id jwt npm
@@ -43,8 +43,8 @@ ABOUT = _set(
 # Tokens of paging, parsing, language models and the like, which grant nothing.
 OTHER_TOKENS = _set(
     """bos cancel cancellation cls continuation current cursor design end eos first idempotency
-    last mask max min next num pad page pagination paging per prev previous request resume sep special
-    start stop sync unk"""
+    last mask max min next num pad page pagination paging per prev previous request resume sep
+    special start stop sync unk"""
 )
 # A name that starts with one of these is a switch or an action.
 SWITCHES = _set(

@@ -25,6 +25,7 @@ from agentguard.guards.secrets import binary, items
 from agentguard.guards.secrets.fields import names_in_row, redact_field
 from agentguard.guards.secrets.names import is_secret_name
 from agentguard.guards.secrets.pieces import Pieces
+from agentguard.guards.secrets.tables import is_heading
 
 MAX_FILE = 64 << 20
 
@@ -198,15 +199,8 @@ def _is_a(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _is_header(row: object) -> bool:
-    return type(row) in (list, tuple) and all(
-        isinstance(c, str)
-        and len(c) < 64
-        and c[:1].isalpha()
-        and not c[-2:].isdigit()
-        and c.replace(" ", "_").replace("-", "_").isidentifier()
-        for c in row
-    )  # type: ignore[attr-defined]
+def _is_header(row: Any) -> bool:
+    return type(row) in (list, tuple) and all(isinstance(c, str) and is_heading(c) for c in row)
 
 
 def _is_row(row: Any, columns: Any) -> bool:

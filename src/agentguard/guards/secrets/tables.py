@@ -17,7 +17,8 @@ _BESIDE = (
     rf"(?: ?\.{{3,60}}+ ?|`? \|(?:[ \w]{{1,20}}+\|){{1,2}}? {{1,80}}+){_VALUE}{_CELL_END}",
     # A sentence.
     rf" (?:\([^()\n]{{1,30}}\)|(?:is \w{{1,12}} )?for [\w.@ -]{{1,40}}|\d): {_VALUE}",
-    rf"(?: (?:for|of) (?:the )?[\w.@-]{{1,40}})?(?: is(?: now)?| was| (?:\w{{3,7}} )?to):? {_VALUE}",
+    rf"(?: (?:for|of) (?:the )?[\w.@-]{{1,40}})?(?: is(?: now)?| was| (?:\w{{3,7}} )?to):? "
+    + _VALUE,
 )
 # What parts the cells of a row, and one cell.
 _CELLS = {
@@ -54,7 +55,7 @@ def below(text: str, start: int, end: int) -> tuple[list[Secret], int]:
     if not (mark := next((mark for mark in _CELLS if mark in line.strip()), None)):
         return [], last
     headings = [line[left:right] for left, right in _cells(line, mark)]
-    if sum(map(bool, headings)) < 2 or not all(map(compiled(_HEADING).fullmatch, headings)):
+    if sum(map(bool, headings)) < 2 or not all(map(is_heading, headings)):
         return [], last
     if mark == "," and not headings[-1]:  # A list in code.
         return [], last
@@ -73,6 +74,10 @@ def below(text: str, start: int, end: int) -> tuple[list[Secret], int]:
                     found.append(Secret(name.kind, left, right))
         last = row.end()
     return found, last
+
+
+def is_heading(cell: str) -> bool:
+    return compiled(_HEADING).fullmatch(cell) is not None
 
 
 def _cells(line: str, mark: str) -> list[tuple[int, int]]:

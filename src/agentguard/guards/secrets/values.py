@@ -14,10 +14,15 @@ _REFERENCE = (
     r"|^(?:<[^<>]*>?|\[[^\[\]]*\]|\([^()]*\)|__\w+__|@\w+@|:[a-z_]+|![A-Za-z]+|[*&][a-z_-]+)$"
     r"|^(?:&lt;|ENC[(\[]|arn:|vault:|env:|file:|[a-z][a-z0-9+]{1,15}://)"
 )
-_NUMBER = r"(?:[~^]|[<>=!~]=|[<>=])? ?v?\d{1,4}(?:\.(?:\d{1,8}|[x*])){%s}(?:-?(?:[a-z]{1,10}|\d)[\w.-]{0,24})?(?:\+[\w.]+)?"
-_MORE_NUMBERS = rf"(?:(?: ?\|\| ?| - |, ?| ){_NUMBER % '0,3'}){{0,8}}"
+_NUMBER = (
+    r"(?:[~^]|[<>=!~]=|[<>=])? ?v?\d{1,4}(?:\.(?:\d{1,8}|[x*])){%s}"
+    r"(?:-?(?:[a-z]{1,10}|\d)[\w.-]{0,24})?(?:\+[\w.]+)?"  # a pre-release and a build
+)
+_RANGE = rf"(?:(?: ?\|\| ?| - |, ?| ){_NUMBER % '0,3'}){{0,8}}"
+# What a manifest or a lock file says of a package whose name ends in `password` or `token`.
 _VERSION = (
-    rf"(?:(?=\D)|(?=\d+\.[\dx*]+(?![a-z]{{3}}))){_NUMBER % '1,3'}(?:\(.*|{_MORE_NUMBERS})|[~^>]=?\d{{1,3}}{_MORE_NUMBERS}"
+    rf"(?:(?=\D)|(?=\d+\.[\dx*]+(?![a-z]{{3}}))){_NUMBER % '1,3'}(?:\(.*|{_RANGE})"
+    rf"|[~^>]=?\d{{1,3}}{_RANGE}"
     r"|(?:workspace|catalog|npm|link|portal|patch|github|git\+\w+):\S*"
 )
 _RULE = (
@@ -26,17 +31,25 @@ _RULE = (
     r"|unique|exists|required_\w+|(?:min|max)_?length|matches|eqfield)[:=\[(][^|]*"
 )
 # A form's rules for a field, or the pattern that it must match.
-_RULES = rf"(?:[a-z_]+(?::[^|]*)?\|)*(?:{_RULE})(?:[|,].*)?|/?\^?\(\?=.*|/?\^[\[(\\.].*\$/?|.*\[\^.*\][+*].*"
+_RULES = (
+    rf"(?:[a-z_]+(?::[^|]*)?\|)*(?:{_RULE})(?:[|,].*)?"
+    r"|/?\^?\(\?=.*|/?\^[\[(\\.].*\$/?|.*\[\^.*\][+*].*"
+)
 NAMED_FOR_SECRET = r"[A-Za-z_][\w.]*(?:Key|Token|Secret|Password|_key|_token|_secret|_password)"
 _SLUG = r"(?:[a-z]{2,12}|k8s|s3)(?:[-_.](?:[a-z]{2,12}|k8s|s3|v?\d|20\d\d)){1,5}"
 _TERMS = (
-    r"(?i)(?:n?(?:var)?char|u?int|bytes|float|sha|md|base|utf|aes|rsa|[ehpr]s|ed|x|argon|pbkdf|oauth"
-    r"|pkcs|ipv|iso|rfc|v|address|line|street|phone|field|col|name|email)[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"
-    r"|\d[\d:./T+-]*Z?|\d+-?[A-Za-z]{1,10}|.*\w\.[a-z]{2,4}(?::\d+)*|#[\da-f]{6}|0x[\da-f]{1,40}"
-    rf"|{NAMED_FOR_SECRET},?|--?[a-z].*|.*://.*"
-    r"|.*\w[(\[].*[)\]]|[(\[{].*[)\]}]|[\w.]+[=(\[].*[^=]|.*[:(\[{]|[a-z_]+\d*(?:\.[a-z_]+\d*)+"
+    r"(?i)(?:n?(?:var)?char|u?int|bytes|float|sha|md|base|utf|aes|rsa|[ehpr]s|ed|x|argon|pbkdf"
+    r"|oauth|pkcs|ipv|iso|rfc|v|address|line|street|phone|field|col|name|email)"
+    r"[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"  # a type, a standard or a numbered field
+    r"|\d[\d:./T+-]*Z?|\d+-?[A-Za-z]{1,10}|#[\da-f]{6}|0x[\da-f]{1,40}"  # a time or a quantity
+    r"|.*\w\.[a-z]{2,4}(?::\d+)*|.*://.*|--?[a-z].*"  # a file, a host, a URL or a flag
+    r"|.*\w[(\[].*[)\]]|[(\[{].*[)\]}]|[\w.]+[=(\[].*[^=]|.*[:(\[{]"  # code
+    rf"|[a-z_]+\d*(?:\.[a-z_]+\d*)+|{NAMED_FOR_SECRET},?"
 )
-_PATH = r"(?:path/to|projects)/.*|[a-z]*\[(?:name|type|id)=.*\]|/Users/[\w./-]+|(?:~|\.{1,2})?/[a-z_.][a-z0-9_.-]*(?:/[\w.-]*)*|[A-Z]:\\.*|[\w./-]+\.(?:%s)"
+_PATH = (
+    r"(?:path/to|projects|/Users)/.*|(?:~|\.{1,2})?/[a-z_.][a-z0-9_.-]*(?:/[\w.-]*)*|[A-Z]:\\.*"
+    r"|[\w./-]+\.(?:%s)|[a-z]*\[(?:name|type|id)=.*\]"  # a file's name, or a selector
+)
 _FILE_ENDINGS = "pem|key|json|txt|crt|p12|pfx|ya?ml|env|gpg|pub|html?|php|py|js|png|jpg|gif"
 
 PLACEHOLDER_WORDS = frozenset(
@@ -47,8 +60,9 @@ PLACEHOLDER_WORDS = frozenset(
 NOT_VALUES = frozenset(
     """any array async auto await bool boolean buffer bytes callable char default dict disabled
     empty enabled error false float function hash include inherit integer invalid lambda list
-    encrypted hashed latest next missing name never none null number object omit optional prompt required requires return self stdin
-    string text this true undefined unknown unset value varchar void yield""".split()  # noqa: SIM905
+    encrypted hashed latest next missing name never none null number object omit optional prompt
+    required requires return self stdin string text this true undefined unknown unset value varchar
+    void yield""".split()  # noqa: SIM905
 )
 # A form's label in a message catalogue. Words that are not ASCII are all taken for that.
 _TRANSLATIONS = frozenset(
