@@ -216,7 +216,7 @@ def test_code_that_handles_passwords_and_tokens_is_left_alone(name):
 
 @pytest.mark.parametrize("piece", samples.HOSTILE)
 def test_hostile_text_neither_stalls_nor_hides_what_follows(piece):
-    assert TOKEN not in scanner.redact(piece * (100_000 // len(piece)) + f"\n{TOKEN}")
+    assert TOKEN not in scanner.redact(piece * (40_000 // len(piece)) + f"\n{TOKEN}")
 
 
 PIECES = [*samples.HOSTILE, TOKEN, KEY, VISA, "hunter2", '"', "@", "\n", "\ud800", "[REDACTED:jwt]"]

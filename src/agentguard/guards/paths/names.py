@@ -55,7 +55,8 @@ SECRET = _words("""
     agentguard/.checkpoints/
     .password-store/ .local/share/keyrings/ library/keychains/ .mozilla/firefox/
     .config/google-chrome/ .config/chromium/ .bash_history .zsh_history .psql_history
-    .mysql_history .python_history .node_repl_history .rediscli_history .local/share/fish/fish_history
+    .python_history .node_repl_history
+    .mysql_history .rediscli_history .local/share/fish/fish_history
 
     /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private/ /etc/wireguard/
     /etc/kubernetes/admin.conf /proc/**/environ
