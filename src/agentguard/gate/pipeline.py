@@ -438,23 +438,33 @@ def _as_body(call: CallState) -> Iterator[None]:
 def _returned(call: CallState, result: Any, closed: Finding | None) -> Any:
     """A generator has yet to run, so each of its items takes steps 8 and 9 in turn."""
     if type(result) is GeneratorType:
-        return streams.forward(result, partial(_next_item, call), partial(_close, call, result))
+        step = partial(_next_items, call, results.StreamItems())
+        return streams.forward(result, step, partial(_close, call, result))
     if type(result) is AsyncGeneratorType:
-        on_close = partial(_audit_result, call, "cancelled")
-        return streams.aforward(result, partial(_anext_item, call), on_close)
+        astep = partial(_anext_items, call, results.StreamItems())
+        return streams.aforward(result, astep, partial(_audit_result, call, "cancelled"))
     return finish(call, result, closed)
 
 
-def _next_item(call: CallState, resume: Callable[[], Any]) -> Any:
+def _next_items(call: CallState, items: results.StreamItems, resume: Callable[[], Any]) -> Any:
     _withhold_if(call, call.session.closed())
-    with _as_body(call):
-        item = resume()
-    return _filter_item(call, item, call.session.closed())
+    try:
+        with _as_body(call):
+            item = resume()
+    except Exception as error:
+        item = streams.failed(error)
+    return _filter_items(call, item, call.session.closed(), items)
 
 
-async def _anext_item(call: CallState, resume: Callable[[], Awaitable[Any]]) -> Any:
+async def _anext_items(
+    call: CallState, items: results.StreamItems, resume: Callable[[], Awaitable[Any]]
+) -> Any:
     _withhold_if(call, await _aclosed(call))
-    return await _ashown(_filter_item, call, await _await_as_body(call, resume()))
+    try:
+        item = await _await_as_body(call, resume())
+    except Exception as error:
+        item = streams.failed(error)
+    return await _ashown(partial(_filter_items, items=items), call, item)
 
 
 def _close(call: CallState, source: GeneratorType[Any, Any, Any]) -> None:
@@ -484,10 +494,18 @@ def fail(call: CallState, error: BaseException) -> BaseException:
     return error
 
 
-def _filter_item(call: CallState, item: Any, closed: Finding | None) -> Any:
+def _filter_items(
+    call: CallState, item: Any, closed: Finding | None, items: results.StreamItems
+) -> list[Any]:
+    policy, scrubber = call.session.gate.policies.policy, call.session.scrubber()
+    try:
+        ready = items.ready(item, call.evaluation, policy, scrubber)
+    except Exception as error:
+        raise _withheld(call, f"It could not be filtered ({error}).", "result.withheld") from None
+    shown = [_filter(call, each, closed) for each in ready]
     if isinstance(item, streams.End):
-        return streams.End(finish(call, item.value, closed))
-    return _filter(call, item, closed)
+        shown.append(item._replace(value=finish(call, item.value, closed)))
+    return shown
 
 
 def _filter(call: CallState, result: Any, closed: Finding | None) -> Any:

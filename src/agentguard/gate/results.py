@@ -46,7 +46,7 @@ class StreamItems:
     def ready(
         self, item: Any, evaluation: Evaluation, policy: Policy, scrubber: Scrubber | None
     ) -> list[Any]:
-        """The filtered items that can go on, now that this one or the `End` has come."""
+        """The items that can go on to be filtered, now that this one or the `End` has come."""
         given = [] if isinstance(item, End) else [item]
         if evaluation.spec.returns == "html":
             # Any earlier piece can hide any later one, so a page is whole only when its pieces end.
@@ -61,7 +61,7 @@ class StreamItems:
         elif redactor := _redactor(evaluation, policy, scrubber):
             window, pieces = self._window, redactor.pieces
             given = window.push(item, pieces) if given else window.flush(pieces)
-        return [filtered(each, evaluation, policy, scrubber) for each in given]
+        return given
 
 
 def filtered_error(

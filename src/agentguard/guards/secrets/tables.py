@@ -17,8 +17,7 @@ _BESIDE = (
     rf"(?: ?\.{{3,60}}+ ?|`? \|(?:[ \w]{{1,20}}+\|){{1,2}}? {{1,80}}+){_VALUE}{_CELL_END}",
     # A sentence.
     rf" (?:\([^()\n]{{1,30}}\)|(?:is \w{{1,12}} )?for [\w.@ -]{{1,40}}|\d): {_VALUE}",
-    r"(?: (?:for|of) (?:the )?[\w.@-]{1,40})?(?: is(?: now)?| was| (?:\w{3,7} )?to):? "
-    + _VALUE,
+    r"(?: (?:for|of) (?:the )?[\w.@-]{1,40})?(?: is(?: now)?| was| (?:\w{3,7} )?to):? " + _VALUE,
 )
 # What parts the cells of a row, and one cell.
 _CELLS = {
