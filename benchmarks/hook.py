@@ -25,7 +25,7 @@ network.allow = ["python.org"]
 """
 PATCH = "*** Begin Patch\n*** Add File: a.py\n+x = 1\n*** End Patch"
 PIPELINE = 'for f in $(git ls-files); do ./count.sh "$f"; done | sort -n > counts.txt'
-LOGGED = ("--store", "state.db", "--audit", "audit.jsonl")
+LOGGED, CONFINED = ("--audit", "audit.jsonl"), ("--confine",)
 
 # Name: target, agent, tool, input, the decision that it must get, further options.
 CASES = {
@@ -34,8 +34,9 @@ CASES = {
     "patch": (1.75, "codex", "apply_patch", {"command": PATCH}, "", ()),
     "plain command, allowed": (1.75, "claude", "Bash", {"command": "git status"}, "allow", ()),
     "plain command, asked": (1.75, "claude", "Bash", {"command": "npm test"}, "ask", ()),
-    "file tool, store and audit": (1.75, "claude", "Read", {"file_path": "a.py"}, "allow", LOGGED),
-    "plain command, store and audit": (1.75, "claude", "Bash", {"command": "ls"}, "allow", LOGGED),
+    "file tool, audited": (1.75, "claude", "Read", {"file_path": "a.py"}, "allow", LOGGED),
+    "plain command, audited": (1.75, "claude", "Bash", {"command": "ls"}, "allow", LOGGED),
+    "plain command, confined": (1.75, "claude", "Bash", {"command": "make"}, "allow", CONFINED),
     "compound command": (2.75, "claude", "Bash", {"command": PIPELINE}, "ask", ()),
     "URL": (2.75, "gemini", "web_fetch", {"prompt": "Read https://python.org/"}, "allow", ()),
     "compound command, left in the store": (
@@ -52,7 +53,11 @@ def children_time() -> float:
 def main(folder: Path, rounds: int) -> None:
     (folder / "policy.toml").write_text(POLICY)
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    environment |= {"PYTHONPYCACHEPREFIX": str(folder / "cache"), "CLAUDE_PROJECT_DIR": str(folder)}
+    environment |= {
+        "PYTHONPYCACHEPREFIX": str(folder.parent / "cache"),
+        "CLAUDE_PROJECT_DIR": str(folder),
+    }
+    environment |= {"HOME": str(folder.parent), "XDG_STATE_HOME": str(folder.parent / "state")}
 
     def run(*words: str, text: str = "", expect: str = "") -> None:
         done = subprocess.run(
@@ -71,12 +76,16 @@ def main(folder: Path, rounds: int) -> None:
         payload = {"session_id": "s", "cwd": str(folder), "tool_name": tool, "tool_input": given}
         words = ("-m", "agentguard", "hook", agent, "--policy", "policy.toml", *more)
         contenders[name] = partial(run, *words, text=json.dumps(payload), expect=expect)
+    ended = payload | {"hook_event_name": "PostToolUse", "tool_response": POLICY}
+    words = ("-m", "agentguard", "hook", "claude", "--policy", "policy.toml")
+    contenders["after a call"] = partial(run, *words, text=json.dumps(ended))
     times = interleave(contenders, rounds=rounds, clock=children_time)
     report("bare Python with one pydantic model, ms", times["bare"] * 1000)
-    for name, (target, *_) in CASES.items():
+    for name, (target, *_) in {**CASES, "after a call": (1.75,)}.items():
         report(f"{name} ({times[name] * 1000:.0f} ms)", times[name] / times["bare"], at_most=target)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary), int(sys.argv[1]) if sys.argv[1:] else 15)
+        (project := Path(temporary, "project")).mkdir()
+        main(project, int(sys.argv[1]) if sys.argv[1:] else 15)

@@ -13,7 +13,7 @@ from timing import report
 
 from agentguard import Gate, Policy, ToolSpec
 from agentguard.hooks import claude
-from agentguard.hooks.answering import decided
+from agentguard.hooks.answering import inside_or_outside
 from agentguard.hooks.outside import OutsideCommands
 from agentguard.hooks.protocol import Payload
 
@@ -28,7 +28,7 @@ def by_the_hook(gate, commands):
     session = Gate(gate.policy, guards=[guard]).session(agent="claude")
     for line in commands:
         call = claude.judged(Payload("Bash", {"command": line}, gate.paths.root, "s", None, {}))
-        yield decided(session, call, confines=True)[1].decision
+        yield inside_or_outside(session, call)[1].decision
 
 
 # Name: how the commands are decided, and the most that may ask, in per cent.

@@ -41,3 +41,20 @@ def test_a_stop_withholds_a_result_in_the_shape_that_claude_takes(hook):
     output = json.loads(after(hook, "claude", "clean"))["hookSpecificOutput"]["updatedToolOutput"]
     assert output == RESPONSES["claude"](output["file"]["content"])
     assert "withheld" in output["file"]["content"]
+
+
+def test_a_link_that_a_page_gave_may_be_followed_and_bookkeeping_goes_on(hook):
+    hook.write_policy('network.unknown = "allow"')
+    page = {"url": "https://a.example/"}
+    assert hook("claude", "Read", {"file_path": "README.md"}) == "allow"
+    assert hook("claude", "WebFetch", page) == "allow"
+    ended = {
+        "hook_event_name": "PostToolUse",
+        "tool_response": {"result": "https://b.example/next"},
+    }
+    assert hook("claude", "WebFetch", page, **ended) is None
+    assert hook("claude", "WebFetch", {"url": "https://b.example/?data=1"}) == "ask"
+    assert hook("claude", "WebFetch", {"url": "https://b.example/next"}) == "allow"
+    hook.write_policy('paths.private = ["README.md"]')
+    assert hook("claude", "Read", {"file_path": "README.md"}) == "allow"
+    assert hook("claude", "TodoWrite", {"todos": []}) == "allow"

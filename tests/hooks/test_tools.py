@@ -148,6 +148,8 @@ def test_a_patch_inside_a_codex_command_is_read_too(hook, start, expected):
         ("web_fetch", {"prompt": "Read https://new.example/"}, ASKS),
         ("web_fetch", {"prompt": "Read bad.example"}, "no URL"),
         ("google_web_search", {"query": "x"}, None),
+        ("web_fetch", {"prompt": "Read https://python.org/ and bad.example/?q=1"}, "host.denied"),
+        ("web_fetch", {"prompt": "Compare https://python.org/ with setup.py and Node.js"}, None),
         ("save_memory", {"fact": "x"}, None),
         ("new_tool", {}, ASKS),
     ],

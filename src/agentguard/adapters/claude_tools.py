@@ -69,7 +69,8 @@ SPECS: Mapping[str, ToolSpec] = {
     "Artifact": ToolSpec(
         reads=("file_path?", "file_paths?"), writes="out_dir?", category="publishing"
     ),
-    **dict.fromkeys((*_BOOKKEEPING, *_LEFT_TO_CLAUDE), ToolSpec(verdict="allow")),
+    **dict.fromkeys((*_BOOKKEEPING, *_LEFT_TO_CLAUDE), ToolSpec(verdict="allow", sends=False)),
+    "SendMessage": ToolSpec(verdict="allow"),  # It can reach a session on another machine.
 }
 
 _ARTIFACT_READS = ("list", "list_assets", "list_types", "read", "read_asset", "status")

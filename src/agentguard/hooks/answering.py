@@ -65,15 +65,16 @@ def answer(
     try:
         session = gate.session(agent=name, id=payload.session)
         call = _judged(agent, payload, session)
-        confines = launch is not None and call.tool in agent.SHELL_TOOLS and not gate.policy.observe
-        call, evaluation = decided(session, call, confines=confines)
+        evaluation = None
+        if launch and call.tool in agent.SHELL_TOOLS and not gate.policy.observe:
+            call, evaluation = inside_or_outside(session, call)
         output = _consent(agent, payload, session, call)
     except ApprovalPending as pending:
         advice = how_to_approve(gate, pending.id)
         return agent.deny(f"{redact(str(pending))} {advice} Then repeat the very same call.")
     except Blocked as blocked:
         return agent.deny(redact(str(blocked)))
-    if not (launch and confines and evaluation.spec.confined):
+    if not (launch and evaluation and evaluation.spec.confined):
         return output
     launch = launch._replace(approved=suggested_rules.for_hosts(evaluation, call.tool, gate.paths))
     only_reads = all(
@@ -84,16 +85,16 @@ def answer(
     return agent.rewritten(payload, output, wrap, only_reads=only_reads)
 
 
-def decided(session: Session, call: Judged, *, confines: bool) -> tuple[Judged, Evaluation]:
+def inside_or_outside(session: Session, call: Judged) -> tuple[Judged, Evaluation]:
     """The call as it would run, confined if it can be, and what the policy says about it."""
     spec = call.spec
-    if confines and spec and spec.dialect == "bash" and call.arguments.get("command"):
+    if spec and spec.dialect == "bash" and call.arguments.get("command"):
         inside = call._replace(spec=replace(spec, confined=True))
-        evaluation = _evaluate(session, inside)
+        evaluation = evaluate(session, inside)
         outside = OutsideCommands(session.gate.policy.confine.outside)
         if not any(outside.lists(each.action) for each in evaluation.actions):
             return inside, evaluation
-    return call, _evaluate(session, call)
+    return call, evaluate(session, call)
 
 
 def _consent(
@@ -148,7 +149,8 @@ def _bind(session: Session, call: Judged, id: str | None) -> CallState:
     )
 
 
-def _evaluate(session: Session, call: Judged) -> Evaluation:
+def evaluate(session: Session, call: Judged) -> Evaluation:
+    """Changes nothing."""
     bound = _bind(session, call, None)
     return bound.policies.decide(bound.input, bound.session.snapshot())
 

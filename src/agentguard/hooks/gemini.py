@@ -209,4 +209,8 @@ def _urls(arguments: Mapping[str, Any]) -> list[Any]:
         urls.append(arguments["url"])
     if not urls:
         raise BadPayload("the prompt holds no URL. Give each in full, starting with https://")
-    return urls
+    from agentguard.guards.domains.links import links_in, normal_link  # Slow to load.
+
+    # A model reads the prompt, and may follow `example.com/page` too.
+    bare = links_in(" ".join(word for word in words if "://" not in word))
+    return [*urls, *filter(None, map(normal_link, bare))]

@@ -17,7 +17,7 @@ from agentguard.core.text import quoted
 
 MAX_BYTES = 32 * 2**20
 NATIVE_SHELL: Dialect = "powershell" if os.name == "nt" else "bash"
-BOOKKEEPING = ToolSpec(verdict="allow")
+BOOKKEEPING = ToolSpec(verdict="allow", sends=False)
 """For a tool that touches only the agent's own state."""
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from agentguard.adapters.results import map_values
@@ -10,7 +11,8 @@ from agentguard.core.errors import Blocked
 from agentguard.gate import Gate, pipeline
 from agentguard.gate.api import state_of
 from agentguard.guards.redaction import redact
-from agentguard.hooks.protocol import Payload, agent_named
+from agentguard.hooks.answering import evaluate
+from agentguard.hooks.protocol import BadPayload, Payload, agent_named
 
 
 def after(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
@@ -29,9 +31,14 @@ def _filtered(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
     agent = agent_named(name)
     result = agent.result(payload)
     try:
-        session = state_of(gate.session(agent=name, id=payload.session))
+        session = state_of(face := gate.session(agent=name, id=payload.session))
         call = pipeline.bind(session.gate, session.gate.tool(payload.tool), {}, payload.id, session)
         call.evaluation = call.evaluation._replace(spec=gate.spec(payload.tool))
+        if payload.tool not in agent.SHELL_TOOLS:
+            # The flow rule learns from a page's or a search's result which links were given.
+            with suppress(BadPayload):
+                if (judged := agent.judged(payload)).spec and judged.spec.untrusted:
+                    call.evaluation = evaluate(face, judged)
         call.started = time.perf_counter() - payload.fields.get("duration_ms", 0) / 1000
         if error := payload.fields.get("error"):  # Claude's, which takes no other in its place.
             pipeline.fail(call, RuntimeError(error))
