@@ -49,7 +49,8 @@ def would_deny(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[str
 def for_hosts(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[str, ...]:
     """The rules that would allow the requests which a call is asked about."""
     requests = (checked for checked in evaluation.asking if checked.kind == "fetch")
-    return tuple(rule for checked in requests for rule in _allowing(checked, tool, box) if rule)
+    rules = (rule for each in requests for rule in _allowing(each, tool, box, unlisted=True))
+    return tuple(filter(None, rules))
 
 
 def _acts(checked: CheckedAction) -> bool:
