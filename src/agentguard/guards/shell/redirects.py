@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from agentguard.guards.shell.invocation import Invocation
-from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, UNKNOWN, Value, unknown
+from agentguard.guards.shell.state import DOWNLOAD, PROCESSES, Value, unknown
 from agentguard.guards.shell.tree import Redirect, Text
 
 _SOCKETS = ("/dev/tcp/", "/dev/udp/")
@@ -15,6 +15,7 @@ _REOPENS = "A redirect could reopen an input file for writing."
 def redirect_input(
     call: Invocation, redirects: Sequence[Redirect], targets: list[list[Value]]
 ) -> None:
+    has_input = call.frame.piped
     for redirect, values in zip(redirects, targets, strict=True):
         if not all(isinstance(part, Text) for part in redirect.target.parts):
             # A substitution here can take part of the input that an earlier redirect set up.
@@ -28,10 +29,11 @@ def redirect_input(
             if redirect.descriptor in ("", "0"):
                 # zsh joins this to a pipe or an earlier redirect, where bash replaces them.
                 earlier = call.frame.stdin
-                if earlier is not UNKNOWN:
+                if has_input:
                     text = earlier.text if earlier.known else ""
                     value = unknown(text + value.text, earlier.origin | value.origin)
                 call.frame.stdin, call.frame.piped = value, redirect.operator == "<<"
+                has_input = True
             call.output = unknown(origin=call.output.origin | value.origin)
     call.files = 0
 
