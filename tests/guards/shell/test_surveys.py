@@ -73,7 +73,7 @@ def history(tmp_path_factory):
 def asks_just_if_it_shows(folder, command):
     decision = check(folder, command)
     assert decision.verdict == ("ask" if SECRET in run(command, folder) else "allow"), decision
-    if offered := re.search(r"needs no approval: `(.*)`", decision.reason):
+    if offered := re.search(r"leave that out, write `(.*)`", decision.reason):
         # It is offered in place of one command of the line.
         before, after = re.fullmatch(r"(cd \w+ && (?:timeout 5 )?)?.*?( \| .*)?", command).groups(
             ""
@@ -87,6 +87,7 @@ SEARCHES = r"""grep -r x .
 grep -rn x
 grep -R x conf
 grep -d recurse x -- *
+grep -re x -e ' -- ' -- conf
 grep -r x src clean node_modules
 grep x *
 grep -r x --include='*.py' .
@@ -157,7 +158,7 @@ git show v1
 git show --stat HEAD~1
 git show -s v1
 git show HEAD~1 -- src
-git show HEAD:src/a.py HEAD:src
+git show HEAD:src/a.py HEAD^{tree}
 git show HEAD:src/a.py HEAD~1
 git -C src show HEAD~1
 git log --oneline --stat
@@ -288,7 +289,7 @@ def test_no_rule_for_the_command_waives_the_question_but_an_exception_does(tree)
     [{"paths": {"deny": ["deep/"]}}, {"deny": ["read(src/deep/**)"]}, {"ask": ["read(b.py)"]}],
 )
 def test_the_operator_s_own_patterns_count(tree, policy):
-    offered = re.search(r"approval: `(.*)`", check(tree, "grep -r x src", policy).reason)[1]
+    offered = re.search(r"write `(.*)`", check(tree, "grep -r x src", policy).reason)[1]
     assert check(tree, offered, policy).allowed
 
 

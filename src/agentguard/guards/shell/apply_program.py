@@ -22,7 +22,6 @@ from agentguard.guards.shell.state import (
     ShellPath,
     Value,
     joined,
-    origin_of,
     unknown,
 )
 
@@ -47,7 +46,7 @@ def apply_program(call: Invocation) -> None:
         return
     if len(call.words) == 2 and call.spelled[1] in items(program.table.get("version", "")):
         program = Program({"risk": "read_only", "style": "word", "flags": call.spelled[1]})
-    as_a_file = call.risk
+    as_a_file, given = call.risk, call.output.origin
     arguments = call.arguments = Arguments(program, call.words[1:])
     keys = call.keys = _keys(call, arguments)
     call.shape = _shape(call, program)
@@ -68,16 +67,15 @@ def apply_program(call: Invocation) -> None:
         call.use("database_delete")
     if call.risk != "read_only":
         call.telling = telling_words(call, as_a_file)
-    if keys.get("handler") != "test" and _is_given_secret(call):
+    if given & ENVIRONMENT and _prints_what_it_is_given(call):
         call.shows_environment = True
     if not keys.get("same_shell") or not call.frame.shell.is_builtin(call):
         call.frame.state = state
 
 
-def _is_given_secret(call: Invocation) -> bool:
-    """A command that only reads has no use for a secret but to print it."""
-    given = call.frame.stdin.origin | origin_of(call.words)
-    return bool(given & ENVIRONMENT) and call.risk == "read_only" and call.name != "wc"
+def _prints_what_it_is_given(call: Invocation) -> bool:
+    """A command that only reads has no other use for a secret, unless it tests or counts it."""
+    return call.risk == "read_only" and call.keys.get("handler") != "test" and call.name != "wc"
 
 
 def _find(call: Invocation) -> Program:
@@ -109,7 +107,7 @@ def _keys(call: Invocation, arguments: Arguments) -> dict[str, Any]:
     keys = dict(arguments.program.table)
     own: list[Risk] = []
     inherited: list[Risk] = []
-    for case in arguments.cases():
+    for case in arguments.cases:
         keys.update(case.table)
         if "risk" in case.table:
             (own if case in arguments.program.cases else inherited).append(case.table["risk"])
@@ -163,7 +161,7 @@ def apply_roles(call: Invocation) -> None:
         if any(operand.many or operand.pattern for operand in operands):
             call.raise_to("unknown", "has a word that could turn out to be the command to run")
     # After a script's name, flags are the script's own and have not been sorted out.
-    handed = {id(value) for flag, value in pairwise(operands) if flag.text in ENV_FILE_FLAGS}
+    handed = [id(value) for flag, value in pairwise(operands) if flag.text in ENV_FILE_FLAGS]
     for found, operand in pair(roles, operands):
         if found in ("url", "host") and arguments.may_be_value(operand):
             call.fetch(operand.guessed())
@@ -287,7 +285,7 @@ def _shape(call: Invocation, program: Program) -> CommandShape:
     prefix = 1
     for aliases in arguments.path:
         prefix = next(at for at in range(prefix, len(words)) if words[at].text in aliases) + 1
-    inline = any(role in ("code", "shell") for role, _ in arguments.values)
+    inline = not {"code", "shell"}.isdisjoint([role for role, _ in arguments.values])
     open_ended = inline or not _CODE_ROLES.isdisjoint(roles) or call.keys.get("open_ended", False)
     if named and not inline and named[0].exact and named[0].text != "-" and named[0] in words[1:]:
         prefix, open_ended = words.index(named[0], 1) + 1, False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from agentguard.guards.shell.programs import Case, Flag, Program
 from agentguard.guards.shell.state import Value
@@ -49,6 +50,8 @@ class Arguments:
             for level in self._levels:
                 for name, values in level.items():
                     self.flags.setdefault(name, []).extend(values)
+        self.cases = list(self._cases()) if self.parents or self.program.cases else []
+        """The entries of `when` that apply."""
 
     def _dashless(self) -> None:
         """`tar czf out.tgz src` gives its letters their values in order."""
@@ -64,10 +67,10 @@ class Arguments:
         return unsure and "://" not in operand.text and len(self.operands) > 1
 
     def has(self, *names: str) -> bool:
-        return any(name in self.flags for name in names)
+        return not self.flags.keys().isdisjoint(names)
 
-    def cases(self) -> Iterator[Case]:
-        """The entries of `when` that apply. `git -c` is not `git grep -c`: each has its own."""
+    def _cases(self) -> Iterator[Case]:
+        """`git -c` is not `git grep -c`: each level has its own."""
         for program, given in zip((*self.parents, self.program), self._levels, strict=True):
             for case in program.cases:
                 if (
@@ -239,14 +242,20 @@ def _looks_like_flag(flag: Flag, value: Value) -> bool:
     )
 
 
+@lru_cache(maxsize=256)
+def _layout(roles: tuple[str, ...]) -> tuple[tuple[str, ...], int, int]:
+    """The roles' names, which of them takes many operands, and how many come after that one."""
+    spread = next((at for at, role in enumerate(roles) if role.endswith("...")), len(roles))
+    names = tuple(role.removesuffix("...") for role in roles)
+    return names, spread, max(len(names) - spread - 1, 0)
+
+
 def pair(roles: Sequence[str], operands: Sequence[Value]) -> Iterator[tuple[str | None, Value]]:
     """Each operand with its role, or with None if the program takes no such operand.
 
     One role may end in `...`, and takes as many operands as the others leave.
     """
-    spread = next((at for at, role in enumerate(roles) if role.endswith("...")), len(roles))
-    names = [role.removesuffix("...") for role in roles]
-    tail = max(len(names) - spread - 1, 0)
+    names, spread, tail = _layout(tuple(roles))
     for at, operand in enumerate(operands):
         left = len(operands) - at
         slot = at if at < spread else len(names) - left if left <= tail else spread

@@ -12,6 +12,7 @@ from agentguard.guards.shell.state import Value
 
 # No tool takes more words than this before the one that says what it is to do.
 _REACH = 32
+_ENDINGS = (".exe", ".bat", ".cmd", ".phar")
 
 
 @cache
@@ -26,7 +27,7 @@ def resets_database(words: Sequence[Value]) -> bool:
     for at, text in enumerate(texts):
         # As in `bin/rails`, `prisma@5` and `gradlew.bat`.
         name = text.replace("\\", "/").rpartition("/")[2].partition("@")[0].lower()
-        if sentence := tools.get(re.sub(r"\.(?:exe|bat|cmd|phar)$", "", name)):
+        if sentence := tools.get(name.rpartition(".")[0] if name.endswith(_ENDINGS) else name):
             # A word with a space in it is a message or a filter, not a run of subcommands.
             rest = " ".join(word.replace(" ", "_") for word in texts[at + 1 : at + _REACH])
             if re.search(rf"(?<!\S){sentence}(?!\S)", rest):

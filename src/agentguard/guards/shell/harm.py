@@ -14,11 +14,11 @@ from agentguard.guards.shell.programs import Case, Table
 from agentguard.guards.shell.report import RANK
 
 # These mean much the same to every program, described or not.
-_FORCEFUL = (
+_FORCEFUL = re.compile(
     r"--?(?:force(?:-(?!color|sugar|exclu)\S+)?|hard|delete(?:-\S+)?|destroy|drop|prune|purge|reset"
     r"|overwrite|amend|no-verify|mirror|admin|global|auto-approve|accept-data-loss|privileged)"
 )
-_VERBS = (
+_VERBS = re.compile(
     r"(?:\w+[:-])*(?:delete|destroy|drop|prune|purge|reset|remove|rm|wipe|erase|terminate|uninstall"
     r"|clean|clear|flush|truncate|nuke|rollback|downgrade|deploy|publish)(?:[:-]\S+)?"
 )
@@ -28,16 +28,16 @@ _MILD = ("read_only", "writes", "network")
 
 def telling_words(call: Invocation, as_a_file: Risk) -> frozenset[int]:
     """Their positions. `as_a_file` is the risk in the program's name alone, as in `./tool`."""
-    every = frozenset(range(len(call.spelled)))
+    every = range(len(call.spelled))
     found = {*_by_data(call), *_by_name(call)}
     ordinary = max(RANK[as_a_file], RANK[call.keys["risk"]], RANK["network"])
     if RANK[call.risk] > ordinary and not call.settings:
         # An unlisted flag, a word that is not worked out, or a program in a language of its own.
         unlisted = set(_flags(call, frozenset(call.arguments.unlisted)))
-        found |= unlisted if unlisted and not call.arguments.vague else every
+        found.update(unlisted if unlisted and not call.arguments.vague else every)
     # Words of cmd and PowerShell may have been split or reordered since they were spelled.
     if found and tuple(word.text if word.known else None for word in call.words) != call.spelled:
-        return every
+        return frozenset(every)
     return frozenset(found)
 
 
@@ -58,12 +58,14 @@ def _by_data(call: Invocation) -> Iterator[int]:
     program = arguments.program
     if arguments.parents and _is_harmful(program.table, arguments.parents[-1].table):
         yield from arguments.path_at
-    for case in arguments.cases():
+    for case in arguments.cases:
         deletes = case.table.get("recursive") and call.discards
         if deletes or _is_harmful(case.table, program.table):
             yield from _shown_by(call, case)
     if call.keys.get("method", "GET") not in ("GET", "HEAD"):
         yield from _flags(call, frozenset(("-X", "--method")))
+    if not call.discards and not arguments.vague:
+        return
     could_discard = [case.table.get("discards") for case in program.cases]
     if call.discards and False in could_discard:
         # `git restore *` may have been remembered for `git restore --staged`.
@@ -95,12 +97,12 @@ def _by_name(call: Invocation) -> Iterator[int]:
     if call.keys.get("inert") and call.keys["risk"] != "executes":
         return  # The data knows all that its flags do: `rm -f` only keeps quiet.
     for names, span, _ in arguments.spans:
-        if any(re.fullmatch(_FORCEFUL, name) for name in names):
+        if any(map(_FORCEFUL.fullmatch, names)):
             yield from span
     if RANK[call.keys["risk"]] >= RANK["executes"]:
         # What follows a script's name has not been sorted into flags and operands.
         first = {id(operand) for operand in arguments.operands[:_SUBCOMMANDS]}
         for at, word in enumerate(call.words):
-            pattern = f"{_FORCEFUL}|{_VERBS}" if id(word) in first else _FORCEFUL
-            if at and re.fullmatch(pattern, word.text[:80]):
+            text = word.text[:80]
+            if _FORCEFUL.fullmatch(text) or (id(word) in first and _VERBS.fullmatch(text)):
                 yield at

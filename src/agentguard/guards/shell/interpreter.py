@@ -101,7 +101,7 @@ class Interpreter(ShellFrame):
     def _command(self, node: tree.Command) -> State:
         inner = self.nested(levels=0)
         words = self.shell.words(node.words, inner)
-        other = self.shell.other_words(node.words, inner)
+        other = self.shell.other_words(node.words, inner) if inner.state.variables else None
         before = inner.state
         targets = [self.shell.target(redirect, inner) for redirect in node.redirects]
         for assignment in node.assignments:

@@ -225,8 +225,8 @@ class Invocation:
             return [ShellPath(value.text, unknown=True)]
         if not value.text:
             return []
-        found = (self.frame.shell.locate(value, folder) for folder in self.frame.state.folders)
-        return [place for place in found if place]
+        locate = self.frame.shell.locate
+        return [place for folder in self.frame.state.folders if (place := locate(value, folder))]
 
     def read(self, value: Value, *, recursive: bool = False, handed: bool = False) -> None:
         for place in self.places(value):
@@ -236,7 +236,7 @@ class Invocation:
                 self.output = unknown(origin=self.output.origin | PROCESSES)
             self.files += 1
             self._touch(Read, place, recursive and place.names is None, handed)
-            survey = self.survey_of(place)
+            survey = (self.search or place.found or place.whole) and self.survey_of(place)
             if survey and not (recursive or self.frame.remote or self.keys.get("summary")):
                 self.surveys.append(survey)
             for name in place.names or ():
@@ -265,15 +265,18 @@ class Invocation:
             value = value.guessed()
         if value.text in walk.shells and self.output.origin & DOWNLOAD:
             self.destroys("shell.download_execute")
-        for place, searched in ((p, f.names) for f in self.places(value) for p in _each(f)):
+        for place, searched in [(p, f.names) for f in self.places(value) for p in _each(f)]:
             whole = (recursive and not searched) or place.whole
             if not searched:
-                self.frame.shell.inspect(self, place._replace(whole=whole), change)
+                inspected = place if whole == place.whole else place._replace(whole=whole)
+                self.frame.shell.inspect(self, inspected, change)
             if self.output.origin & DOWNLOAD and change == "write":
                 walk.downloads.add(_plain(place))
             if self.output.origin & PROCESSES and change == "write":
                 walk.listings.add(_plain(place))
             self._touch(Write, place, whole)
+            if own and self.risk != "read_only":
+                continue
             why = f"{'deletes' if change == 'delete' else 'changes'} {quoted(place.path, 60)}"
             if own:
                 self.raise_to("writes", why)

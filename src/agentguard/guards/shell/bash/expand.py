@@ -200,7 +200,7 @@ def _has_gap(value: Value) -> bool:
 def splits_variable(words: Sequence[Word], frame: ShellFrame) -> bool:
     """Whether bash splits a variable in these words, which zsh leaves whole."""
     variables = frame.state.variables
-    return bool(variables) and any(
+    return any(
         type(part) is Variable and not part.quoted and _has_gap(variables.get(part.name, NUMBER))
         for word in words
         for part in word.parts

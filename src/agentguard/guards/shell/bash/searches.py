@@ -71,8 +71,10 @@ def _may_be_flag(call: Invocation) -> bool:
 
 def handle_grep(call: Invocation) -> None:
     has = call.arguments.has
-    recurses = has("-r", "-R") or call.name == "rgrep" or _may_be_flag(call)
-    recurses = recurses or any(v.text != "skip" for v in call.arguments.flags.get("-d", ()))
+    recurses = has("-r", "-R", "-d") or call.name == "rgrep" or _may_be_flag(call)
+    if not recurses and not has("--exclude"):
+        apply_roles(call)
+        return
     files = tuple(
         (flag == "--include", value.text if value.known else "*")
         for flag, value in _given(call, "--include", "--exclude")

@@ -10,7 +10,11 @@ from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value
 
-_SIMPLE = re.compile(r"(?:\d+|\$)(?:,(?:\+?\d+|\$))?[pdq]")
+# Most scripts print some lines, or make one substitution that has no bracket in its pattern.
+_SIMPLE = re.compile(
+    r"(?:(?:\d+|\$)(?:,(?:\+?\d+|\$))?)?"
+    r"(?:[pdq]|s/(?:[^\\\n/\[]|\\.)*+/(?:[^\\\n/]|\\.)*+/[gpI]*)"
+)
 _LINES = r"\d+(?:~\d+)?|\$|[+~]\d+"
 
 
@@ -20,12 +24,13 @@ def handle_sed(call: Invocation) -> None:
     for file in arguments.flags.get("-f", ()):
         ROLES["script"](call, file)
     # BSD's `-i` takes its suffix as a separate word.
-    if arguments.has("-i") and files and files[0].exact and files[0].text in ("", ".bak"):
+    in_place = arguments.has("-i")
+    if in_place and files and files[0].exact and files[0].text in ("", ".bak"):
         files = files[1:]
     if not scripts and not arguments.has("-f"):
         scripts, files = files[:1], files[bool(files and files[0].exact) :]
     for file in files:
-        ROLES["edit" if arguments.has("-i") else "read"](call, file)
+        ROLES["edit" if in_place else "read"](call, file)
     for suffix in arguments.flags.get("-i", ()):
         if not suffix.exact or re.search(r"[*/]", suffix.text):
             call.write(Value(suffix.text, False))

@@ -41,6 +41,7 @@ from agentguard.guards.shell.tree import Assignment, Node, Word
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin")
 _NOT_FILES = r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)"
+_KEYED = frozenset(("-A", "-gA", "-rA", "-Ar"))
 _LAUNCHERS = ("cmd", "powershell", "pwsh")
 _VARIANTS = r"(?:python|pip|pypy)\d\.\d+|git\.exe"
 _GUESSED = ("rm", "dd", "sh", "bash", "python", "sudo", "curl", "wget", "iptables", "wipefs")
@@ -69,7 +70,7 @@ class Bash(Shell):
 
     def words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
         # Whether an array's keys are arithmetic depends on a flag of the same command.
-        frame.walk.keyed = any(word.source in ("-A", "-gA", "-rA", "-Ar") for word in words[1:3])
+        frame.walk.keyed = not _KEYED.isdisjoint([word.source for word in words[1:3]])
         if words and words[0].source == "[[":
             return [expand_value(word, frame) for word in words]
         return expand_words(words, frame)
@@ -164,8 +165,9 @@ class Bash(Shell):
         if not path.startswith("/"):
             if folder is None:
                 return ShellPath("$PWD" if value.text == "." else value.text, unknown=True)
-            path = posixpath.join(escape(folder) if value.pattern else folder, path)
-        return ShellPath(path, glob=value.pattern is not None)
+            if folder:
+                path = posixpath.join(escape(folder) if value.pattern else folder, path)
+        return ShellPath(path, value.pattern is not None)
 
     def inspect(self, call: Invocation, place: ShellPath, change: str) -> None:
         if place.path.startswith(("/", "~", "${")) or ":" in place.path[:2]:

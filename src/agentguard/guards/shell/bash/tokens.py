@@ -34,6 +34,10 @@ _LITERAL_PART = re.compile(
     r"""(?:([^ \t\n;&|()<>'"\\$`]+)|'([^']*)'|"((?:[^"\\$`]++|\\.|\$(?=[" |)]))*+)"|\\(.))"""
     r"([ \t]*)"
 )
+# Most words are one such part with no backslash in it.
+_WHOLE_WORD = re.compile(
+    r"""(?:(?!#)([^ \t\n;&|()<>'"\\$`]++)|'([^']*+)'|"([^"\\$`]*+)")(?:[ \t]+|\Z)"""
+)
 _ASSIGNS = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[|\+?=)")
 _REDIRECTS = {">>": ">", ">|": ">", "&>": ">", "&>>": ">", "<<<": "<<", "<<-": "<<"}
 _OPENERS = {"if", "while", "until", "for", "select", "case", "{"}
@@ -62,6 +66,11 @@ def literal_command(text: str) -> Command | None:
         return None
     start = at = 0
     while at < len(source):
+        if not parts and (found := _WHOLE_WORD.match(source, at)):
+            text = found[found.lastindex or 0]
+            words.append(Word((Text(text, found.lastindex != 1),), found[0].rstrip(" \t")))
+            start = at = found.end()
+            continue
         if not (found := _LITERAL_PART.match(source, at)) or source[start] == "#":
             return None
         bare, single, double, escaped, gap = found.groups("")

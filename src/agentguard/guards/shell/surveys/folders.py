@@ -70,7 +70,7 @@ class FolderSearch(Survey):
         if patterns and site.by_tool:
             names = ",".join(name for name, _ in patterns)
             rest = quoted(f"!{{{names}}}" if patterns[1:] else f"!{names}")
-            return f"To need no approval, search a narrower folder or give the glob {rest}."
+            return f"To leave that out, search a narrower folder or give the glob {rest}."
         return self.rewrite.leaving_out(patterns) if patterns and self.rewrite else _NARROWER
 
 

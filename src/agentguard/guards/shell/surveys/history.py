@@ -90,11 +90,11 @@ class GitRead(Survey):
 
     def _advice(self, site: Site, found: list[str], root: str) -> str:
         if site.by_tool:
-            return "To need no approval, ask for one file, as `REVISION:PATH`, or read it."
+            return "To leave that out, ask for one file, as `REVISION:PATH`, or read it."
         names = ((os.path.relpath(path, root).replace(os.sep, "/"), False) for path in found)
         if self.rewrite and not self.own_options and (patterns := as_patterns(names)):
             return self.rewrite.leaving_out(patterns)
-        return "To need no approval, name the files to show, or ask for `--stat` alone."
+        return "To leave that out, name the files to show, or ask for `--stat` alone."
 
 
 class _Query:
@@ -107,6 +107,8 @@ class _Query:
 
     def closed(self) -> list[str]:
         read = self._read
+        if read.kind == "listed" and self._site.confined:
+            return []  # They are then read from the disk, where the kernel hides them.
         if read.kind == "listed":
             return self._closed(self._listed(*read.options, "--", *read.operands, *read.paths))
         sure = self._sort_operands() and read.kind != "anything"
@@ -159,6 +161,8 @@ class _Query:
             if kind == "tag":  # It may be a tag of a file.
                 peeled = self._git.ask("cat-file", "--batch-check", given=f"{id}^{{}}\n")
                 id, kind, *_ = peeled.split()
+            if kind in ("blob", "tree") and self._read.kind == "show":
+                self._revisions[self._revisions.index(revision)] = ""  # It has no patch.
             if kind != "blob":
                 continue
             if path := re.fullmatch(r"(?:[^:{]*(?:\{[^}]*\}[^:{]*)*|:\d):(.+)", revision):
@@ -168,8 +172,6 @@ class _Query:
             else:
                 names |= {name for name, staged in self._git.staged([":/"]) if staged == id}
                 names |= self._git.changed("log", "--all", "--reflog", "-m", f"--find-object={id}")
-            if self._read.kind == "show":
-                self._revisions[self._revisions.index(revision)] = ""
         return self._closed(names)
 
     def _shown(self) -> set[str]:
@@ -198,12 +200,12 @@ class _Query:
         return set(self._git.ask("ls-files", "-z", "--full-name", *words).split("\0")[:-1])
 
     def _unstaged(self) -> set[str]:
-        """To a confined git, a file that is hidden from it may look changed."""
+        """The protected files that differ from the index."""
         return {
             name
             for name, id in self._git.staged(self._everywhere())
             if self._site.is_closed(path := os.path.normpath(os.path.join(self._root, name)))
-            and (self._site.confined or not is_as_staged(path, id))
+            and not is_as_staged(path, id)
         }
 
     def _anything(self) -> set[str]:

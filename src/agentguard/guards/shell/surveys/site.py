@@ -21,6 +21,7 @@ MAX_FOUND = 200
 """After this many protected files, no more are looked for."""
 _MAX_EXCLUSIONS = 8
 _MAX_SHOWN = 400
+_QUOTED_OR_DASHES = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.| -- """
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,15 @@ class Rewrite(NamedTuple):
         )
         line = f"{self.before} {added}{self.after}"
         if len(line) > _MAX_SHOWN or "\n" in line:
-            return f"To need no approval, add {quoted(added, _MAX_SHOWN)}."
-        return f"This needs no approval: {quoted(line, _MAX_SHOWN)}."
+            return f"To leave that out, add {quoted(added, _MAX_SHOWN)}."
+        return f"To leave that out, write {quoted(line, _MAX_SHOWN)}."
 
 
 def before_operands(source: str, file: str, folder: str) -> Rewrite:
     """Flags go at the end, where they win, but before any `--`."""
-    before, dashes, after = source.partition(" -- ")
-    return Rewrite(before, file, folder, dashes + after)
+    dashes = (found for found in re.finditer(_QUOTED_OR_DASHES, source) if found[0] == " -- ")
+    at = next((found.start() for found in dashes), len(source)) if " -- " in source else len(source)
+    return Rewrite(source[:at], file, folder, source[at:])
 
 
 def as_patterns(found: Iterable[tuple[str, bool]]) -> list[tuple[str, bool]]:
