@@ -133,6 +133,7 @@ def test_a_patch_inside_a_codex_command_is_read_too(hook, start, expected):
         ("glob", {"pattern": "../*"}, "outside"),
         ("grep_search", {"pattern": "x", "include_pattern": "*.py"}, None),
         ("grep_search", {"pattern": "x", "include_pattern": ".env"}, ".env"),
+        ("grep_search", {"pattern": "x"}, "would also read"),
         ("read_many_files", {"include": ["**/*.py", "README.md", "src"]}, None),
         ("read_many_files", {"include": ["*"]}, "Blocked (path."),
         ("read_many_files", {"include": ["**/p*.{txt,MD}"]}, "Plan.md"),

@@ -230,3 +230,17 @@ def test_handing_over_a_file_of_variables_asks(gate, command, rule):
     decision = check(gate, command)
     assert rule in [finding.rule for finding in decision.findings]
     assert decision.verdict == ("ask" if rule == "path.handed" else "deny")
+
+
+def test_a_remembered_write_covers_no_tree_that_was_not_seen(tmp_path):
+    for name in ("src/a/old", "src/a/kept"):
+        (tmp_path / name).mkdir(parents=True)
+    gate = Gate(Policy(workspace=tmp_path), approver=lambda request: Answer.ALWAYS)
+    gate.register("save", ToolSpec(writes="path"))
+    gate.register("remove", ToolSpec(writes="path", recursive=True))
+    gate.call("save", {"path": "src/a/b.txt"}, lambda path: "")
+    gate.call("remove", {"path": "src/a/old"}, lambda path: "")
+    assert gate.check("save", {"path": "src/a/c.txt"}).allowed
+    assert gate.check("remove", {"path": "src/a/old"}).allowed
+    assert gate.check("remove", {"path": "src/a/kept"}).verdict == "ask"
+    assert gate.check("remove", {"path": "src/a"}).verdict == "ask"

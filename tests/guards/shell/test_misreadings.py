@@ -88,3 +88,19 @@ def test_the_only_address_is_judged_whatever_flag_comes_before(verdict):
 )
 def test_a_backslash_escapes_no_quote_in_powershell(verdict, command, expected):
     assert verdict(command, "powershell") == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "risk"),
+    [
+        ('a=(rm -rf /); "${a[@]}"', "destructive"),
+        ('a=(build /etc); for d in "${a[@]}"; do rm -rf "$d"; done', "destructive"),
+        ("a=(build ~); rm -rf ${a[1]}/", "destructive"),
+        ('read a b <<< "x /"; rm -rf "$b"', "destructive"),
+        ("a=(build /); rm -rf ${a[0]}", "writes"),
+        ('a=(/); a[0]=build; rm -rf "${a[@]}"', "writes"),
+        ('a=(-r); sort "${a[@]}"', "unknown"),
+    ],
+)
+def test_a_value_that_passes_through_an_array_or_read(command, risk):
+    assert classify(command).risk == risk

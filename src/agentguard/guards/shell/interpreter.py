@@ -127,7 +127,7 @@ class Interpreter(ShellFrame):
         return merge(failed, before) if targets or (words and node.assignments) else failed
 
     def also(self, call: Invocation, words: list[Value]) -> None:
-        """Examine a command, and the other words that a kindred shell would make of it."""
+        """Examine a command, and a second reading of its words."""
         twin = self.nested(levels=0)
         self.dispatch(call)
         twin.dispatch(other := Invocation(twin, words, call.source))

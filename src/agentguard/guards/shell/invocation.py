@@ -88,7 +88,7 @@ class Shell(ABC):
         """Note what is destructive or sensitive in a `write`, `delete` or `permissions` change."""
 
     def other_words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
-        """The arguments as a kindred shell makes them, if that differs. Otherwise none."""
+        """A second reading of the arguments that must pass too, such as zsh's, if there is one."""
         return []
 
     def target(self, redirect: Redirect, frame: ShellFrame) -> list[Value]:

@@ -95,7 +95,9 @@ def parse(text: str, verdict: Verdict, box: PathSandbox, *, remembered: bool = F
         test = _any_spelling(_TESTS[kind], meant, allowing)
     elif allowing:
         paths = PathPatterns(meant, box.root, ignore_case=False, grants=True, roots=box.roots)
-        test = partial(_covers, paths)
+        # A whole tree is deleted or replaced only by the tool that a person saw doing so.
+        trees = not remembered or kind != "write" or tool != "*"
+        test = partial(_covers, paths, trees)
     else:
         paths = PathPatterns(with_folders([subject]), box.root, roots=box.roots)
         test = partial(_catches, paths)
@@ -192,7 +194,9 @@ def _category(subject: str, allowing: bool) -> Test:
     return lambda checked: checked.category == name
 
 
-def _covers(patterns: PathPatterns, checked: CheckedAction) -> bool:
+def _covers(patterns: PathPatterns, trees: bool, checked: CheckedAction) -> bool:
+    if not trees and _is_recursive(checked) and not checked.action.inferred:
+        return False
     return bool(checked.paths) and all(map(patterns.matches, checked.paths))
 
 

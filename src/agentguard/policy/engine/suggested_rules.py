@@ -6,7 +6,7 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 
-from agentguard.core.actions import Query, Run
+from agentguard.core.actions import Query, Run, Write
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.guards.paths import PathSandbox
@@ -73,11 +73,15 @@ def _naming(checked: CheckedAction, tool: str, box: PathSandbox, *, folder: bool
         prefix = suggest(checked.action) if checked.action.inferred else None
         return f"shell({prefix})" if prefix else ""
     if checked.kind in ("read", "write"):
-        places = {_folder_or_file(path, box) if folder else path for path in checked.paths}
+        action = checked.action
+        tree = folder and isinstance(action, Write) and action.recursive and not action.inferred
+        wider = folder and not tree
+        places = {_folder_or_file(path, box) if wider else path for path in checked.paths}
         if len(places) != 1 or (os.path.isdir(place := places.pop()) and not _below(place, box)):
             return ""
         # Absolute, since one store may serve many workspaces.
-        return f"{checked.kind}(/{escape(place, os.sep).removeprefix('.')})"
+        rule = f"{checked.kind}(/{escape(place, os.sep).removeprefix('.')})"
+        return f"{rule} in {glob.escape(tool)}" if tree else rule
     if checked.kind == "fetch":
         return f"fetch({_place(checked)})" if checked.host else ""
     if checked.kind == "submit":

@@ -87,6 +87,10 @@ def handle_read(call: Invocation) -> None:
         value = value._replace(places=stdin.places)
     for name in (*names, *arrays):
         _set(call, name, value)
+    if call.name == "read" and stdin.exact and not arguments.has("-u", "-d"):
+        fields = stdin.text.partition("\n")[0].split(maxsplit=len(names) - 1)
+        for name, field in zip(names, fields, strict=False):
+            variables.note_likely(name.text, [field], call.frame)
     for name in arrays:
         variables.mark_array(name.text, "a", call.frame)
 

@@ -11,13 +11,14 @@ from typing import NamedTuple
 from agentguard.guards.shell.bash import zsh
 from agentguard.guards.shell.bash.braces import expand_braces
 from agentguard.guards.shell.bash.tokens import DECLARERS
-from agentguard.guards.shell.bash.variables import is_keyed
+from agentguard.guards.shell.bash.variables import is_keyed, likely
 from agentguard.guards.shell.cursor import LexError
 from agentguard.guards.shell.invocation import ShellFrame
 from agentguard.guards.shell.state import (
     COUNT,
     NUMBER,
     ShellPath,
+    State,
     Value,
     either,
     escape,
@@ -205,6 +206,20 @@ def splits_variable(words: Sequence[Word], frame: ShellFrame) -> bool:
         for word in words
         for part in word.parts
     )
+
+
+def with_likely_values(word: Word, state: State) -> list[Word]:
+    """`word` with what a lone variable or array in it probably holds, if that was noted."""
+    found = [part for part in word.parts if not isinstance(part, Text)]
+    if len(found) != 1 or not isinstance(part := found[0], Variable) or part.operator.strip():
+        return [word]
+    items, index = likely(part.name, state), part.subscript.source if part.subscript else "0"
+    if index not in ("@", "*"):
+        items = items[int(index) :][:1] if index.isdecimal() and len(index) < 5 else []
+    return [
+        Word(tuple(Text(item, True) if each is part else each for each in word.parts), word.source)
+        for item in items
+    ] or [word]
 
 
 def _join(pieces: list[Piece]) -> Value:

@@ -31,13 +31,14 @@ from agentguard.guards.shell.bash.expand import (
     lookup,
     splits_variable,
     subscript,
+    with_likely_values,
 )
 from agentguard.guards.shell.bash.reader import read
 from agentguard.guards.shell.bash.tokens import DECLARERS
 from agentguard.guards.shell.invocation import Invocation, Shell, ShellFrame, by_name
 from agentguard.guards.shell.programs import Catalog
 from agentguard.guards.shell.state import ShellPath, Value, either, escape, unknown
-from agentguard.guards.shell.tree import Assignment, Node, Word
+from agentguard.guards.shell.tree import Assignment, Node, Text, Word
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/sbin", "/usr/sbin")
 _NOT_FILES = r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)"
@@ -76,9 +77,12 @@ class Bash(Shell):
         return expand_words(words, frame)
 
     def other_words(self, words: Sequence[Word], frame: ShellFrame) -> list[Value]:
-        if not splits_variable(words, frame) or words[0].source in ("[[", *DECLARERS):
+        if not words or words[0].source in ("[[", *DECLARERS):
             return []
-        return expand_words(words, frame.nested(levels=0), split=False)
+        if splits_variable(words, frame):
+            return expand_words(words, frame.nested(levels=0), split=False)
+        filled = [each for word in words for each in with_likely_values(word, frame.state)]
+        return expand_words(filled, frame.nested(levels=0)) if filled != list(words) else []
 
     def value(self, word: Word, frame: ShellFrame) -> Value:
         return expand_value(word, frame)
@@ -100,6 +104,9 @@ class Bash(Shell):
             variables.bind(name, value, frame, exported=name != "IFS")
         else:
             variables.bind_in_shell(name, value, frame)
+        if assignment.array and all(type(p) is Text for w in assignment.values for p in w.parts):
+            items = expand_words(assignment.values, frame)
+            variables.note_likely(name, [item.text for item in items], frame)
 
     def _array(self, assignment: Assignment, frame: ShellFrame) -> Value:
         name = assignment.name

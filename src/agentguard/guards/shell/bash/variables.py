@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from agentguard.guards.shell.invocation import Invocation, ShellFrame
-from agentguard.guards.shell.state import MAX_VARIABLES, State, Value, is_number, unknown
+from agentguard.guards.shell.state import MAX_VARIABLES, UNKNOWN, State, Value, is_number, unknown
 
 # What may be put in a program's environment: any other name is not known to be harmless.
 _HARMLESS = (
@@ -42,6 +43,8 @@ def bind(name: str, value: Value, frame: ShellFrame, *, exported: bool = False) 
     if name in frame.walk.fixed or name in _AUTOMATIC:
         value = unknown(origin=value.origin)
     state = frame.state.assign(name, value)
+    if f"{name}[@]" in state.variables:
+        state = state.assign(f"{name}[@]", UNKNOWN)
     setting = f"{name}={value.text if value.exact else '$?'}"
     matters = exported or re.fullmatch(_LIVE, name) is not None
     matters = matters and not re.fullmatch(_HARMLESS, setting)
@@ -67,6 +70,16 @@ def is_name(value: Value) -> bool:
 def mark_array(name: str, kind: str, frame: ShellFrame) -> None:
     """`kind` is "A" for an array with keys, and "a" for what is or may be any other."""
     frame.state = frame.state.assign(f"{name}[]", Value(kind))
+
+
+def note_likely(name: str, items: Sequence[str], frame: ShellFrame) -> None:
+    """What an array, or a variable that was read, probably holds. It never approves anything."""
+    frame.state = frame.state.assign(f"{name}[@]", Value("\0".join(items)))
+
+
+def likely(name: str, state: State) -> list[str]:
+    noted = state.variables.get(f"{name}[@]", UNKNOWN)
+    return noted.text.split("\0") if noted.known else []
 
 
 def may_be_array(name: str, state: State) -> bool:

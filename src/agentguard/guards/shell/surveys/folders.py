@@ -103,7 +103,7 @@ class _Walk:
             folder, relative, closed_folder = queue.popleft()
             for entry in self._entries(folder, 1 if inside else _COST_OUTSIDE):
                 kind, name = self._kind(entry), relative + entry.name
-                if kind is None or not takes(name, kind):
+                if kind is None or (kind == "d" and not takes(name, kind)):
                     continue
                 if kind == "d" and not entry.is_symlink():
                     if self._may_hold_secrets(entry):
@@ -117,7 +117,12 @@ class _Walk:
                     elif (real := os.path.realpath(entry.path)) not in self._linked_folders:
                         self._linked_folders.add(real)
                         queue.append((real, f"{name}/", closed_folder))
-                elif search.also.takes(entry.name, kind) and self._is_closed(entry, inside, False):
+                # Few files are protected, and that is quicker to tell than whether one is taken.
+                elif (
+                    self._is_closed(entry, inside, False)
+                    and takes(name, kind)
+                    and search.also.takes(entry.name, kind)
+                ):
                     yield (closed_folder, True) if closed_folder else (entry.path, False)
 
     def _entries(self, folder: str, cost: int) -> Iterator[os.DirEntry[str]]:
