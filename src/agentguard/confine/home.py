@@ -11,8 +11,8 @@ from pathlib import Path
 
 from agentguard.confine.git_config import GitSettings
 from agentguard.confine.layout import Layout
-from agentguard.confine.npmrc import without_credentials
 from agentguard.confine.system import agent_can_redirect
+from agentguard.guards.paths.npmrc import without_credentials
 from agentguard.guards.paths.repository import read_regular, repository_at
 
 # Others name folders and proxies that are not there inside.

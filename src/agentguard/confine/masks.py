@@ -14,8 +14,8 @@ from itertools import count
 from pathlib import Path
 
 from agentguard.confine.layout import Layout
-from agentguard.confine.npmrc import without_credentials
 from agentguard.confine.system import held
+from agentguard.guards.paths.npmrc import without_credentials
 from agentguard.guards.paths.repository import (
     MAX_INDEX,
     Index,

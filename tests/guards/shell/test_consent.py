@@ -27,6 +27,7 @@ def say_always(gate, command, **keys):
 
 # The command that was approved, a stored rule for it, a command like it, and worse ones.
 FORMS = [
+    ("printenv A", "printenv A *", "printenv A", ["printenv", "printenv B", "printenv A B"]),
     ("rm build/a.o", "rm *", "rm -f build/b.o", ["rm -rf src", "rm src -R", "rm $flags src"]),
     ("rm build/a.o", "rm *", "rm build/*.o", ["find src -name '*.py' -exec rm {} +"]),
     ("git reset HEAD f", "git reset *", "git reset g", ["git reset --hard", "git reset --har"]),

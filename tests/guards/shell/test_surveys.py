@@ -230,6 +230,19 @@ def test_after_a_change(tmp_path, change, command):
     asks_just_if_it_shows(laid_out(HISTORY + change, tmp_path), command)
 
 
+def test_an_npmrc_counts_only_if_it_has_held_a_credential(tmp_path):
+    commit = "git add .; git commit -qm a"
+    laid_out(f"git init -q; printf '# Ours\\npackage-lock=false\\n' > .npmrc; {commit}", tmp_path)
+    commands = ("grep -r a", "git show", "git grep a", "git log -p", "git diff")
+    assert all(check(tmp_path, command).allowed for command in commands)
+    run(f"echo _authToken={SECRET} >> .npmrc", tmp_path)
+    assert not any(check(tmp_path, command).allowed for command in ("grep -r a", "git diff"))
+    assert check(tmp_path, "git commit -am a && git show --stat", confined=True).allowed
+    run(f"{commit}; echo a=b > .npmrc", tmp_path)
+    assert check(tmp_path, "grep -r a").allowed
+    assert not any(check(tmp_path, command).allowed for command in ("git diff", "git log -p"))
+
+
 def test_what_the_line_itself_stages_counts(tmp_path):
     allowed = {"allow": ["shell(git *)"]}
     folder = laid_out(TREE, tmp_path)

@@ -169,7 +169,7 @@ def _runs(calls: list[Invocation], confined: bool) -> list[SimpleCommand]:
             moves=tuple(call.moves),
             deletes=tuple(call.deletes) if call.deletes and not call.keys.get("discards") else (),
             discards_if_exists=tuple(call.discards_if_exists),
-            telling=call.telling,
+            telling=frozenset(range(len(call.spelled))) if call.shows_environment else call.telling,
             surveys=tuple(dict.fromkeys(call.surveys)) if call.surveys else (),
             shows_environment=call.shows_environment,
         )

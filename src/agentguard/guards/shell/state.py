@@ -162,6 +162,9 @@ def merge(first: State, second: State) -> State:
             name: either(ours.get(name, UNKNOWN), theirs.get(name, UNKNOWN))
             for name in {**ours, **theirs}
         }
+        # What a variable is only likely to hold stays likely if either way gave it that.
+        for each in (first.variables, theirs):
+            ours |= {name: v for name, v in each.items() if v.known and name.endswith("[@]")}
     functions = first.functions
     if functions is not second.functions:
         functions = {

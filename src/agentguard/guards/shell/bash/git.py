@@ -177,7 +177,7 @@ def _read(call: Invocation, kind: Any, choosing: frozenset[str]) -> GitRead:
         sure = sure and not arguments.has("--not", "--merge", "--find-copies-harder")
     if not all(operand.known for operand in after) or (call.settings and kind != "listed"):
         before, after, sure = [], [], False
-    sure = sure and all(operand.known for operand in before)
+    sure = sure and all(each.known or (each.commit and kind == "blobs") for each in before)
     return GitRead(
         kind if sure or kind == "listed" else "anything",
         "",

@@ -112,7 +112,7 @@ class _Query:
         if read.kind == "listed":
             return self._closed(self._listed(*read.options, "--", *read.operands, *read.paths))
         sure = self._sort_operands() and read.kind != "anything"
-        if found := self._blobs():
+        if (found := self._blobs()) or read.kind == "blobs":
             self.names_file = True
             return found
         names = None
@@ -128,7 +128,17 @@ class _Query:
 
     def _closed(self, names: Iterable[str]) -> list[str]:
         paths = (os.path.normpath(os.path.join(self._root, name)) for name in sorted(names))
-        return list(islice(filter(self._site.is_closed, paths), MAX_FOUND))
+        closed = (path for path in paths if self._site.is_closed(path, stored=self._ever_held))
+        return list(islice(closed, MAX_FOUND))
+
+    def _ever_held(self, path: str) -> bytes:
+        """Each line that any commit, or the index, has added to a file."""
+        patch = ("-U0", "--text", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")
+        only = ("--", f":(top,literal){os.path.relpath(path, self._root)}")
+        every = ("--all", "--reflog", "-m", "--full-history", "--format=")
+        text = self._git.ask("log", *every, *patch, *only)
+        text += self._git.ask("diff", "--cached", *patch, *only)
+        return os.fsencode("".join(re.findall(r"(?m)^\+(?!\+\+ )(.*\n)", text)))
 
     def _sort_operands(self) -> bool:
         """Tell revisions from paths, as git does. False if an operand is neither."""
@@ -178,7 +188,7 @@ class _Query:
         read, git = self._read, self._git
         revisions = list(filter(None, self._revisions))
         tail = (*revisions, "--", *self._paths)
-        if read.kind == "blobs" or (self._revisions and not revisions):
+        if self._revisions and not revisions:
             return set()
         if read.kind in ("log", "show"):
             return git.changed(read.kind, *read.options, *tail)
@@ -204,9 +214,12 @@ class _Query:
         return {
             name
             for name, id in self._git.staged(self._everywhere())
-            if self._site.is_closed(path := os.path.normpath(os.path.join(self._root, name)))
+            if self._may_be_closed(path := os.path.normpath(os.path.join(self._root, name)))
             and not is_as_staged(path, id)
         }
+
+    def _may_be_closed(self, path: str) -> bool:
+        return path.endswith(".npmrc") or self._site.is_closed(path)
 
     def _anything(self) -> set[str]:
         recent = ("--all", "--reflog", "-m", "--full-history", f"-{RECENT_COMMITS}")

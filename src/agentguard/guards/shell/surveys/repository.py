@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 
 from agentguard.guards.paths import PathSandbox
+from agentguard.guards.paths.repository import read_regular
 
 SECONDS = 4
 _SETTINGS = (
@@ -107,10 +108,7 @@ def is_as_staged(path: str, blob: str) -> bool:
     import hashlib  # Here, since it would add to every start-up.
 
     try:
-        if not os.path.isfile(path) or os.path.getsize(path) > 1 << 24:
-            return False
-        with open(path, "rb") as file:
-            content = file.read()
+        content = read_regular(path, 1 << 24)
     except OSError:
         return False
     name = "sha1" if len(blob) == 40 else "sha256"

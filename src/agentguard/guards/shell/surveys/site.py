@@ -16,6 +16,8 @@ from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.names import DEPENDENCIES
+from agentguard.guards.paths.npmrc import without_credentials
+from agentguard.guards.paths.repository import read_regular
 
 MAX_FOUND = 200
 """After this many protected files, no more are looked for."""
@@ -37,8 +39,18 @@ class Site:
     by_tool: bool = False
     """The command only stands for a tool's call, so advice cannot be another command."""
 
-    def is_closed(self, path: str, *, folder: bool = False, linked: bool = False) -> bool:
-        """Whether a resolved path is protected. A `linked` one may have other names."""
+    def is_closed(
+        self,
+        path: str,
+        *,
+        folder: bool = False,
+        linked: bool = False,
+        stored: Callable[[str], bytes] = lambda path: b"",
+    ) -> bool:
+        """Whether a resolved path is protected.
+
+        A `linked` one may have other names. `stored` gives the lines of its other versions.
+        """
         if self.ruled_out and self.ruled_out(path):
             return True
         if not linked and self.box.access(path, folder=folder) != "none":
@@ -46,7 +58,22 @@ class Site:
         finding = self.box.locate(Read(path, inferred=True)).finding
         if finding is None or finding.rule in ("path.outside", "path.invalid", "path.special"):
             return False
-        return finding.rule != "path.protected" or not self.is_installed(path)
+        if finding.rule != "path.protected":
+            return True
+        return not self.is_installed(path) and (linked or not self._is_plain_npmrc(path, stored))
+
+    def _is_plain_npmrc(self, path: str, stored: Callable[[str], bytes]) -> bool:
+        """Very many projects keep one that holds only settings."""
+        folder, name = os.path.split(path)
+        if name != ".npmrc" or self.box.access(folder, folder=True) == "none":
+            return False
+        try:
+            now = read_regular(path) if os.path.lexists(path) else b""
+        except OSError:
+            return False
+        # With no setting at all, even a harmless file would come back empty.
+        lines = b"a=b\n" + now + b"\n" + stored(path)
+        return len(now) < 1 << 20 and without_credentials(lines) == lines
 
     def is_installed(self, path: str) -> bool:
         """The test keys that a package ships are nobody's secrets."""
