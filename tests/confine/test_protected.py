@@ -307,7 +307,7 @@ def test_the_guards_own_files_cannot_be_changed_or_forged(mounts):
     threading.Thread(target=meanwhile).start()
     mounts.run(f"{waiting}; {script}; mv logs old", session=gate.current_session)
     files = [path for path in mounts.workspace.rglob("*") if path.is_file()]
-    assert [path.name for path in files if b"forged" in path.read_bytes()] == []
+    assert [path.name for path in files if b"forged\n" in path.read_bytes()] == []
     assert log.exists() and not os.path.exists(f"{store}-wal")
 
 

@@ -118,14 +118,21 @@ class ProcessTree(ProcessGroup):
         return found
 
     def mount_namespace(self) -> int | None:
-        """A descriptor for the one that a sandbox's processes are in, if any of them is left."""
+        """A descriptor for the one that a sandbox's processes are in. None if none is running."""
+        refusal = None
         for pid in self._among(_all_pids()):
-            with suppress(OSError):
-                if pid != self.process.pid:
-                    descriptor = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
-                    if any(self._among([pid])):
-                        return descriptor
-                    os.close(descriptor)
+            if pid == self.process.pid:
+                continue
+            try:
+                descriptor = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+            except OSError as error:
+                refusal = error if _resident(pid) else refusal
+                continue
+            if any(self._among([pid])):
+                return descriptor
+            os.close(descriptor)
+        if refusal:
+            raise refusal
         return None
 
     def send(self, number: int) -> None:

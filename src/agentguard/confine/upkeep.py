@@ -48,24 +48,21 @@ class Upkeep:
 
     def failure(self, tree: ProcessTree) -> str | None:
         """Covers what has changed, and returns a path that it could not."""
-        changed = {}
-        for path, (entry, old) in self._known.items():
-            if (new := _stamp(path, entry)) != old:
-                self._known[path] = entry, new
-                if new:
-                    changed[path] = f"{entry.access}:{path}"
-        if not changed:
-            return None
-        namespace = tree.mount_namespace()
-        if namespace is None:
-            return min(changed) if tree.describe() else None
-        try:
-            arguments = ("cover", str(namespace), *changed.values())
-            return (
-                None if run_mounter(self._writable, *arguments, keep=[namespace]) else min(changed)
-            )
-        finally:
-            os.close(namespace)
+        stamps = (
+            (path, entry, _stamp(path, entry), old) for path, (entry, old) in self._known.items()
+        )
+        changed = {path: (entry, new) for path, entry, new, old in stamps if new and new != old}
+        with suppress(OSError):
+            if not changed or (namespace := tree.mount_namespace()) is None:
+                return None
+            try:
+                items = (f"{entry.access}:{path}" for path, (entry, _) in changed.items())
+                if run_mounter(self._writable, "cover", str(namespace), *items, keep=[namespace]):
+                    self._known |= changed
+                    return None
+            finally:
+                os.close(namespace)
+        return min(changed)
 
 
 def _needs_upkeep(path: str, entry: ProtectedPath) -> bool:
