@@ -4,6 +4,7 @@ import asyncio
 import base64
 import collections
 import io
+import os
 import random
 import sqlite3
 import subprocess
@@ -248,3 +249,23 @@ def test_a_page_in_pieces_is_sanitized_whole(through, holder, start):
 def test_fragments_stay_apart_and_a_page_is_redacted_as_it_reads(through):
     assert through(["<p>a</p>", "<p>b</p>"], returns="html") == ["<p>a</p>", "<p>b</p>"]
     assert VALUE not in through(f"<p><a href=/x>Password:</a> {VALUE}</p>", returns="html")
+
+
+def test_a_pipe_can_still_be_read_and_closed(through):
+    source, sink = os.pipe()
+    os.write(sink, TOKEN.encode())
+    os.close(sink)
+    with open(source, "rb") as pipe:
+        with through(pipe) as shown:
+            assert shown.read() == MARK.encode()
+        assert pipe.closed
+
+
+def test_the_output_that_an_error_carries(through):
+    def fail(output):
+        raise subprocess.CalledProcessError(1, "make", output)
+
+    for output, shown in ((TOKEN.encode(), MARK.encode()), (b"\0\1" + b"4111" + b"1" * 12,) * 2):
+        with pytest.raises(subprocess.CalledProcessError) as caught:
+            through.gate.call("crm", {"output": output}, fail)
+        assert caught.value.output == shown

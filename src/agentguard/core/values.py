@@ -45,6 +45,7 @@ def names_of(fields: Mapping[Any, Any], outer: object) -> Iterable[object]:
     if _VALUE_KEYS.isdisjoint(fields):
         return fields
     labels = [fields[key] for key in _NAME_KEYS if key in fields and isinstance(fields[key], str)]
+    labels = [label for label in labels if label.count(" ") < 3]  # A title is no name.
     marks = (fields[key] for key in ("Type", "type") if key in fields)
     if any(isinstance(mark, str) and mark == "SecureString" for mark in marks):
         labels = ["password"]

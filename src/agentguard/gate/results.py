@@ -73,17 +73,19 @@ def filtered_error(
         text = scrubber.text(text) if scrubber else text
         return redact(text) if _redacts(evaluation, policy) else text
 
-    chain = [error]
+    chain, redactor = [error], _redactor(evaluation, policy, scrubber)
     try:
         for link in chain:
             inner = (link.__cause__, link.__context__, *getattr(link, "exceptions", ()))
             chain += [e for e in inner if isinstance(e, BaseException) and e not in chain]
             for name in (*_ERROR_TEXTS, *vars(link)):
                 old = getattr(link, name, None)
-                if (
-                    isinstance(old, str | bytes | tuple | list | dict)
-                    and (new := map_text(old, clean)) is not old
-                ):
+                new = old
+                if isinstance(old, str | tuple | list | dict):
+                    new = map_text(old, clean)
+                elif isinstance(old, bytes) and redactor:
+                    new = redactor.value(old)
+                if new is not old:
                     object.__setattr__(link, name, new)
         if all(clean(text) == text for text in map(str, chain)):
             return error

@@ -63,7 +63,7 @@ def _is_secret(value: str, key: str, name: Name | None) -> bool:
         return not (key.lower() == "secret" and is_slug(value))
     if compiled(r"0x[\da-fA-F]{40}").fullmatch(value):  # A currency's address.
         return False
-    is_pair = compiled(r"[\w.@-]+[=:][^\s/].*").fullmatch(value) is not None
+    is_pair = compiled(r"[\w.@-]+(?:=\S|:(?![a-z]+\Z)[^\s/]).*").fullmatch(value) is not None
     return is_pair or is_random(value, 6) or (value.isdigit() and len(value) >= 6)
 
 
@@ -74,7 +74,9 @@ def names_in_row(row: Sequence[Any], name: object) -> list[object]:
         name = None if all(map(_scanner.find, texts)) else "id"
     names = [name] * len(row)
     for index, (before, text) in enumerate(pairwise(texts), 1):
-        if isinstance(before, str) and isinstance(text, str) and is_secret_name(before):
+        if not (isinstance(before, str) and isinstance(text, str)):
+            continue
+        if (len(row) == 2 or before.startswith("--")) and is_secret_name(before):
             is_flag = before.startswith("--") and "=" not in before and not text.startswith("-")
             is_pair = len(row) == 2 and compiled(r"[\w. -]+").fullmatch(before) is not None
             if is_flag or (is_pair and not compiled(r"[A-Za-z_ -]{1,20}\d?").fullmatch(text)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import groupby
 from typing import Any, Self
 
@@ -19,10 +19,12 @@ _MOST_HELD = 500
 
 def across(items: Sequence[Any], change: Callable[[list[str]], list[str]]) -> list[Any]:
     """`items` after `change` has seen each run of two or more that hold text."""
-    result: list[Any] = []
-    for has_text, group in groupby(((i, _text_of(i)) for i in items), lambda p: p[1] is not None):
-        run, texts = zip(*group, strict=True)
-        result += map(_with_text, run, change(list(texts))) if has_text and len(run) > 1 else run
+    result, end = list(items), 0
+    for has_text, group in groupby(map(_text_of, items), lambda text: text is not None):
+        texts = [text or "" for text in group]
+        start, end = end, end + len(texts)
+        if has_text and len(texts) > 1 and (changed := change(texts)) != texts:
+            result[start:end] = map(_with_text, items[start:end], changed)
     return result
 
 
@@ -36,6 +38,8 @@ def _field_of(item: Any) -> tuple[str, str] | None:
 def _text_of(item: Any) -> str | None:
     if isinstance(item, str):
         return item
+    if isinstance(item, int | float | None):
+        return None
     if isinstance(item, bytes):
         return None if is_binary(item) else item.decode("latin-1")
     return field[1] if (field := _field_of(item)) else None
@@ -92,7 +96,12 @@ class _Filtered:
             return self._shown(part)
         return lambda *args, **kwargs: self._shown(part(*args, **kwargs))
 
+    async def _awaited(self, value: Awaitable[Any]) -> Any:
+        return self._shown(await value)
+
     def _shown(self, value: Any) -> Any:
+        if isinstance(value, Awaitable):
+            return self._awaited(value)
         try:
             return self._redact(value)
         except ValueError as error:
@@ -102,6 +111,13 @@ class _Filtered:
 class FilteredIterator(_Filtered):
     def __iter__(self) -> Self:
         return self
+
+    def __enter__(self) -> Self:
+        self._source.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> Any:
+        return self._source.__exit__(*error)
 
     def __next__(self) -> Any:
         while not self._ready:
@@ -117,6 +133,13 @@ class FilteredIterator(_Filtered):
 class FilteredAsyncIterator(_Filtered):
     def __aiter__(self) -> Self:
         return self
+
+    async def __aenter__(self) -> Self:
+        await self._source.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: object) -> Any:
+        return await self._source.__aexit__(*error)
 
     async def __anext__(self) -> Any:
         while not self._ready:

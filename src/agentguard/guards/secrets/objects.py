@@ -31,6 +31,8 @@ MAX_FILE = 64 << 20
 
 _TEXTLESS = (
     type(None),
+    int,
+    float,
     numbers.Number,
     datetime.date,
     datetime.time,
@@ -65,6 +67,10 @@ class Redactor:
             return (
                 new if is_number and (new := self.text(str(value), name)) != str(value) else value
             )
+        if type(value) in (list, tuple):  # Before the slower tests, since most results are these.
+            return value if (new := self._items(value, name)) is None else type(value)(new)
+        if type(value) is dict:
+            return self._record(value, value, name)
         if isinstance(value, _TEXTLESS):
             return value
         if isinstance(value, bytes | bytearray | memoryview):
@@ -79,12 +85,12 @@ class Redactor:
         return self._other(value, name)
 
     def _record(self, value: Any, fields: Mapping[Any, Any], name: object) -> Any:
-        columns = next((fields[key] for key in _COLUMNS if key in fields), None)
+        columns = next(filter(_is_header, [fields[key] for key in _COLUMNS if key in fields]), None)
         changes = {}
         for (key, old), label in zip(fields.items(), names_of(fields, name), strict=True):
             if key in ("data", "stringData") and _is_kubernetes_secret(fields):
                 new = self._all_secret(old)
-            elif _is_header(columns) and isinstance(old, list) and old is not columns:
+            elif columns and isinstance(old, list) and old is not columns:
                 new = self._items(old, label, columns) or old
             else:
                 new = self.value(old, label)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from agentguard.guards.secrets import tokens
 from agentguard.guards.secrets.numbers import NUMBERS
-from agentguard.guards.secrets.scanner import SecretScanner
+from agentguard.guards.secrets.scanner import SecretScanner, may_hold_credential
 from agentguard.guards.secrets.span import compiled
 from agentguard.guards.secrets.values import is_random, is_wordy
 
@@ -52,7 +52,7 @@ class Pieces:
             while (start := tail.find(form[:3], start + 1)) >= 0:
                 if form.startswith(tail[start:]) and form != tail[start:]:
                     return True
-        if not self._scan or not tail or tail[-1].isspace():
+        if not self._scan or not tail or tail[-1].isspace() or not may_hold_credential(tail):
             return False
         if any(secret.end == len(tail) for secret in _scanner.find(tail)):
             return False  # That is hidden already, and what follows is read together with it.
@@ -70,7 +70,9 @@ class Pieces:
                 start = min(start, begin - 8)
             word = len(whole[first:].rstrip(tokens.IN_TOKEN)) + first
             start = min(start, word - 40) if len(whole) - word < _LONGEST_KEY // 4 else start
-        kept, left = [], len(whole) - max(start, 0)
+        if start <= 0:
+            return list(filter(None, texts))
+        kept, left = [], len(whole) - start
         for text in filter(None, reversed(texts)):
             if left <= 0:
                 break
@@ -85,7 +87,7 @@ class Pieces:
             while start >= 0:
                 yield _Cut(start, start + len(form), reference)
                 start = whole.find(form, start + len(form))
-        if not self._scan:
+        if not self._scan or not may_hold_credential(whole):
             return
         # As pieces of one text, and as its lines. A text that starts a token continues nothing.
         as_pieces = ["\n" * tokens.starts_token(text) for text in texts[1:]]

@@ -12,12 +12,13 @@ from agentguard.core.decision import Decision, Finding, Verdict, refusal, settle
 from agentguard.guards.secrets import assignments, numbers, phrases, private_keys, records, tokens
 from agentguard.guards.secrets.markup import Unmarked
 from agentguard.guards.secrets.names import is_secret_name
-from agentguard.guards.secrets.span import Secret, any_of
+from agentguard.guards.secrets.span import Secret, any_of, compiled
 
 _Detector: TypeAlias = Callable[[str, str, str], list[Secret]]
 
 _COMMON = ("private", "://", "auth", "pass", "secret", "token", "key", "cred", "_pat")
 _SHORTEST = 8
+_SHORT = 200
 _VAGUE = ("password", "token", "secret", "api_key")
 _MAX_PASSES = 4
 # A word that must occur in the text in lower case, and the detector that it calls for.
@@ -41,6 +42,8 @@ class SecretScanner:
         if not isinstance(text, str):
             raise TypeError(f"the scanner reads text, not {type(text).__name__}")
         if len(text) < _SHORTEST:
+            return []
+        if len(text) < _SHORT and _is_plain(text):
             return []
         seen = Unmarked(text)
         found = _detected(seen.text)
@@ -88,6 +91,18 @@ def _by_frequency() -> list[tuple[Callable[[bytes], bool], list[tuple[str, _Dete
     """The detectors in two groups, so that one search rules out all the rare ones."""
     groups = ([pair for pair in _BY_WORD if (pair[0] in _COMMON) == kind] for kind in (True, False))
     return [(any_of(*(word for word, _ in group)), group) for group in groups]
+
+
+def may_hold_credential(text: str) -> bool:
+    """A quick test that is false for most short texts. Card and id numbers do not count."""
+    if not text.isascii() or "\\" in text or "\x1b" in text:
+        return True
+    lower = (data := text.encode()).lower()
+    return tokens.has_sign()(data) or any(has_any(lower) for has_any, _ in _by_frequency())
+
+
+def _is_plain(text: str) -> bool:
+    return not compiled(r"[<&*%]|\d{3}").search(text) and not may_hold_credential(text)
 
 
 def _detected(text: str) -> list[Secret]:

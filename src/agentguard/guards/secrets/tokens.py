@@ -166,7 +166,7 @@ def find(text: str, data: bytes) -> list[Secret]:
         if (end := runs.find(b" ", start)) < 0:
             end = len(runs)
         position = max(position, start - _BEFORE_RUN)
-        if _has_sign()(data[max(0, start - _BEFORE_RUN) : end]):
+        if has_sign()(data[max(0, start - _BEFORE_RUN) : end]):
             found += _unprefixed(text, start, end)
             while prefix := _prefixes().search(text, position, end):
                 position = _read(text, prefix, found)
@@ -222,7 +222,7 @@ def _unprefixed(text: str, start: int, end: int) -> list[Secret]:
 
 
 @cache
-def _has_sign() -> Callable[[bytes], bool]:
+def has_sign() -> Callable[[bytes], bool]:
     return any_of(*_by_prefix(), *(sign for _, sign, _ in UNPREFIXED))
 
 
