@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from agentguard import Gate, Policy, ToolSpec
+from agentguard import Blocked, Gate, Policy, ToolSpec
+from agentguard.confine.exposed import scrubber
 from tests.confine.world import SYSTEM_PYTHON, make_world
 
 COMMIT = "git commit -q --allow-empty -m a"
@@ -191,6 +192,21 @@ def test_the_gate_lets_a_confined_program_load_an_exposed_file(tmp_path, line, k
     for confined in (True, False):
         spec = ToolSpec(runs="command", confined=confined)
         assert gate.check("shell", {"command": line}, spec=spec).allowed == (allowed and confined)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "form", ["%s", "K=%s\r\n", "export K='%s' # c", "K=`%s`", 'K="a\n%s"', '{"k": ["a", "%s"]}']
+)
+def test_a_value_is_scrubbed_however_its_file_is_saved(tmp_path, form, encoding):
+    (tmp_path / "file").write_text(form % "made-up-value", encoding)
+    assert scrubber([str(tmp_path / "file")])("a made-up-value").startswith("a [REDACTED:")
+
+
+def test_an_exposed_file_that_is_too_large_to_scrub_is_refused(mounts):
+    mounts.write({".env": "#\n" * 600_000})
+    with pytest.raises(Blocked, match="over 1 MB"):
+        mounts.run("true", policy=mounts.policy(confine={"expose": [".env"]}))
 
 
 def test_a_local_policy_cannot_expose_what_the_central_one_hides(mounts):
