@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentguard import Policy
+from agentguard.cli.test import CaseFile
 from tests.support import python
 
 ROOT = Path(__file__).parents[1]
@@ -50,7 +51,8 @@ def test_examples_run(example, tmp_path):
 def test_toml_blocks_are_policies(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block in blocks(page, "toml"):
-        assert Policy(**tomllib.loads(block)).version == 1
+        keys = tomllib.loads(block)
+        assert (CaseFile if "cases" in keys else Policy)(**keys).version == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

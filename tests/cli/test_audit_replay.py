@@ -85,7 +85,7 @@ def test_a_granted_call_changes_only_if_the_grant_would_not_help(tmp_path, new, 
     assert run.changes(new) == expected
 
 
-def test_what_stops_budgets_and_the_flow_rule_decided_is_left_out(tmp_path):
+def test_what_stops_and_budgets_decided_is_left_out(tmp_path):
     policy = 'mode = "allow_all"\nbudgets = { once = 1 }'
     run = Recording(tmp_path, policy)
     run.call("once")
@@ -96,7 +96,7 @@ def test_what_stops_budgets_and_the_flow_rule_decided_is_left_out(tmp_path):
     run.call("read", READS, path="notes.txt")
     result = run.replay(policy)
     assert result.exit_code == 0
-    assert "0 of 2 calls would change. 3 more were left out" in result.output
+    assert "0 of 3 calls would change. 2 more were left out" in result.output
 
 
 def test_a_change_that_rests_on_redacted_arguments_is_marked(tmp_path):
@@ -160,3 +160,32 @@ def test_deep_arguments_do_not_end_the_replay(tmp_path):
     JsonlSink(run.log).emit(event(0, arguments={"a": deep}, actions=[]))
     run.call("refund")
     assert ("refund", "allow", "deny") in run.changes('deny = ["*"]')
+
+
+def test_the_flow_rules_state_is_rebuilt_for_each_session(tmp_path):
+    old = 'allow = ["category(messaging)", "notes"]'
+    run = Recording(tmp_path, old)
+    page, mail = ToolSpec(category="read", untrusted=True), ToolSpec(category="messaging")
+    first, second = run.gate.session(user="ann"), run.gate.session(user="ann")
+    run.call("page", page, run.gate.session(parent=first, agent="reader"))
+    run.call("notes", ToolSpec(category="read"), first)
+    run.call("mail", mail, second)
+    run.call("mail", mail, first)
+    assert run.changes(old) == []
+    new = f"{old}\ntools.notes.private = true"
+    assert run.changes(new) == [("mail", "allow", "ask")]
+    assert "1 of 2 calls" in run.replay(new, "--tool", "mail").output
+
+
+def test_a_sessions_attributes_are_replayed_and_its_task_is_not_guessed(tmp_path):
+    old = (
+        'allow = ["category(messaging)"]\n'
+        'rules = [{ verdict = "deny", tool = "*", session = { role = "guest" } }]'
+    )
+    run = Recording(tmp_path, old)
+    session = run.gate.session(attrs={"role": "staff"}, task="Mail ann@example.com")
+    run.call("page", ToolSpec(category="read", untrusted=True), session)
+    mail = ToolSpec(category="messaging", targets={"to": "email"})
+    run.call("mail", mail, session, to="ann@example.com")
+    assert "0 of 1 calls would change. 1 more were left out" in run.replay(old).output
+    assert len(run.changes(old.replace("guest", "staff"))) == 2

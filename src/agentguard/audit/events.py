@@ -39,6 +39,9 @@ class Event(TypedDict, total=False):
     agent: str
     user: str
     chat: str
+    attrs: dict[str, Any]
+    root: str
+    """In a sub-session, the outermost one's id. In the default session, an id for this gate."""
     call_id: str
     tool: str
     arguments: dict[str, Any]
@@ -48,7 +51,7 @@ class Event(TypedDict, total=False):
     spec: dict[str, Any]
     """The `ToolSpec` given in code, so that the call can be decided again."""
     actions: list[dict[str, str]]
-    """Each has a `type` (read, write, run, fetch, submit or use) and a `target`."""
+    """Each has a `type` (read, write, run, fetch, submit, sql or use) and a `target`."""
     verdict: str
     """What the policy said, before anyone was asked."""
     rule: str

@@ -160,7 +160,7 @@ def replay(log: str, policy: str, workspace: str | None, as_json: bool, **chosen
     """List the calls in LOG whose verdict would change. Exits 1 if there are any."""
     from agentguard.cli.common.audit_replay import print_changes
 
-    found = selected(records(open_log(log)), **chosen)
+    found = ((each, any(selected(iter([each]), **chosen))) for each in records(open_log(log)))
     sys.exit(1 if print_changes(found, log, policy, workspace, as_json=as_json) else 0)
 
 

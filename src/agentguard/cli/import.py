@@ -6,6 +6,7 @@ import json
 from typing import Any, BinaryIO
 
 import click
+import tomli_w
 
 from agentguard.cli.common.options import Misuse
 from agentguard.core.errors import PolicyError
@@ -32,18 +33,12 @@ def command(agent: str, files: tuple[BinaryIO, ...]) -> None:
         except (PolicyError, ValueError, RecursionError) as error:
             cause = printable(str(error))
             raise Misuse(f"{quoted(file.name)} is not a JSON settings file: {cause}") from None
-    lines = ["# From Claude Code's permission rules.", "version = 1"]
+    keys: dict[str, Any] = {"version": 1}
     for key, value in importer.keys.items():
-        if isinstance(value, list):
-            lines += ["", f"{key} = [", *(f"    {_toml(item)}," for item in value), "]"]
-        else:
-            lines += [f"{key} = {_toml(value)}"]
-    click.echo("\n".join(lines).encode())  # A policy is UTF-8, whatever the terminal is.
+        table, _, name = key.rpartition(".")
+        (keys.setdefault(table, {}) if table else keys)[name] = value
+    text = tomli_w.dumps(keys)
+    # A policy is UTF-8, whatever the terminal is.
+    click.echo(f"# From Claude Code's permission rules.\n{text}".encode(), nl=False)
     for note in dict.fromkeys(importer.notes):
         click.echo(printable(note), err=True)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(part)}" for key, part in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)

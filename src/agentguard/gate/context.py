@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from agentguard.approval.answers import Answer, Approver, Request
-from agentguard.core.calls import ToolCall
+from agentguard.core.calls import SessionInfo, ToolCall
 from agentguard.gate.checkpointing import CallCheckpoint
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.spending import Reservation
@@ -22,7 +22,7 @@ _NOT_EVALUATED = Evaluation(UNDECIDED, {})
 class CallState:
     """One call, or one action that a body has come upon. The pipeline fills it in step by step."""
 
-    snapshot: SessionSnapshot
+    snapshot = SessionSnapshot(SessionInfo())
     arguments: dict[str, Any]
     """What the body gets: the checked values, with secrets filled in."""
     shown: str

@@ -36,7 +36,7 @@ from agentguard.gate.context import CallState, Frame
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.state import GateState, SessionState
 from agentguard.gate.stopping import until_stopped
-from agentguard.guards.redaction import redact
+from agentguard.guards.redaction import redact, redacted
 from agentguard.policy.engine import loopback
 from agentguard.policy.engine.inputs import MARKS, DecisionInput
 
@@ -99,6 +99,16 @@ def hand_over(call: CallState) -> None:
     except BaseException as error:
         _block(call, error)
     _audit_decision(call, "pending", call.decision)
+
+
+def assume_ran(call: CallState, result: Any = None, *, limits: bool = True) -> None:
+    """Leave the session as it would be after the call, for policy tests and replay."""
+    _decide(call)
+    if limits:
+        call.reservation.take(call.evaluation.charges)
+    _spend(call)
+    if result is not None:
+        learning.from_result(call, result)
 
 
 # 1. Bind: the call gets its session, its id, and the defaults of the arguments that it left out.
@@ -334,6 +344,8 @@ def _audit_decision(call: CallState, outcome: str, cause: Decision | None) -> No
             spec=input.spec if whole else None,
             actions=[(checked.kind, checked.target) for checked in call.evaluation.actions],
             workspace=call.policies.paths.root,
+            attrs=redacted(call.snapshot.attrs) if call.snapshot.attrs else None,
+            root=call.session.root,
             proposed=call.proposed,
             checkpoint=call.checkpoint and call.checkpoint.id,
             **audit_fields(call.answer, call.remembered) if call.answer else {},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -78,6 +79,7 @@ class GateState:
         self.epoch = object()
         """Replaced whenever something outside the store changes what sessions may do."""
         self.default_session = SessionState(self, SessionInfo())
+        self.default_session.root = os.urandom(8).hex()
         self.misplaced_session = SessionState(self, SessionInfo())
         """Stands in, and refuses everything, where only another gate's session is active."""
         self.misplaced_session.stop = _OTHER_GATE
@@ -145,6 +147,8 @@ class SessionState:
         """Each is called once, when the last of those blocks is left."""
         self.lineage: tuple[SessionState, ...] = (*(parent.lineage if parent else ()), self)
         """The sessions above it, the outermost first, and then itself."""
+        self.root: str | None = (parent.root or parent.info.id) if parent else None
+        """For replay: the session whose memory it has, where its own id does not say."""
         key = fingerprint(info.id, info.user) if stored else None
         self.memory: SessionMemory = parent.memory if parent else SessionMemory(gate.store, key)
         self.accounts = Accounts(gate.store, self.memory)

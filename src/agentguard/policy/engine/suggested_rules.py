@@ -35,7 +35,7 @@ def would_allow(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[st
 def would_deny(evaluation: Evaluation, tool: str, box: PathSandbox) -> tuple[str, ...]:
     """Only what the question is mainly about: a "never" must not shut off harmless parts."""
     new_hosts = [
-        f"host({_place(checked)})" for checked in evaluation.asking if _is_new_host(checked)
+        f"host({place_of(checked)})" for checked in evaluation.asking if _is_new_host(checked)
     ]
     main = [checked for checked in evaluation.asking if checked.kind != "read" and _acts(checked)]
     commands = [checked for checked in main if checked.kind == "shell"]
@@ -59,7 +59,7 @@ def _acts(checked: CheckedAction) -> bool:
 
 def _allowing(checked: CheckedAction, tool: str, box: PathSandbox, unlisted: bool) -> Iterator[str]:
     if _is_new_host(checked) or (unlisted and checked.host):
-        yield f"host({_place(checked)})"
+        yield f"host({place_of(checked)})"
         if checked.category in READING:
             return
     yield _naming(checked, tool, box, folder=True)
@@ -83,7 +83,7 @@ def _naming(checked: CheckedAction, tool: str, box: PathSandbox, *, folder: bool
         rule = f"{checked.kind}(/{escape(place, os.sep).removeprefix('.')})"
         return f"{rule} in {glob.escape(tool)}" if tree else rule
     if checked.kind == "fetch":
-        return f"fetch({_place(checked)})" if checked.host else ""
+        return f"fetch({place_of(checked)})" if checked.host else ""
     if checked.kind == "submit":
         return ""
     name = glob.escape(tool)
@@ -111,7 +111,7 @@ def _is_new_host(checked: CheckedAction) -> bool:
     return bool(checked.host) and any(f.rule == "host.unknown" for f in checked.findings)
 
 
-def _place(checked: CheckedAction) -> str:
+def place_of(checked: CheckedAction) -> str:
     host = checked.host or ""
     host = f"[{host}]" if ":" in host and "[" not in host else host
     return host if checked.port in (None, 80, 443) else f"{host}:{checked.port}"
