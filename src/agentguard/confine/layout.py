@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from glob import glob
 from types import MappingProxyType
 from typing import NamedTuple
@@ -115,6 +116,8 @@ class LayoutBuilder:
         if limits.workspace not in (None, paths.root):
             self._named[str(limits.workspace)] = paths.root
 
+        self._last_followed: tuple[object, tuple[tuple[str, ...], dict[str, str]]] = None, ((), {})
+
         self._beyond = PathSandbox(
             paths.root,
             read_only_roots=self._read_only,
@@ -204,8 +207,14 @@ class LayoutBuilder:
         """The readable paths and their aliases, with what virtual environments now need."""
         linked = [e for e in self._environments if e and os.path.isfile(f"{e}/pyvenv.cfg")]
         environments = {*map(os.path.realpath, linked), *self.scanner.environments()}
-        if not environments:
-            return self._readable, self._named
+        key = {
+            (e, _identity(f"{e}/pyvenv.cfg"), _identity(f"{e}/bin/python")) for e in environments
+        }
+        if (last := self._last_followed)[0] != key:
+            last = self._last_followed = key, self._follow(environments)
+        return last[1]
+
+    def _follow(self, environments: set[str]) -> tuple[tuple[str, ...], dict[str, str]]:
         known = (*self._readable, *self.writable)
         needed = {*filter(is_narrow, environments), *interpreter_paths(environments)}
         real = {path: os.path.realpath(path) for path in needed}
@@ -305,6 +314,13 @@ class LayoutBuilder:
             and not within(path, self.paths.read_only_roots)
             and self.paths.check(path, "write").rule == "path.write_protected"
         )
+
+
+def _identity(path: str) -> object:
+    """It changes when the file does, or a link to it."""
+    with suppress(OSError):
+        return tuple((s.st_ino, s.st_ctime_ns) for s in (os.lstat(path), os.stat(path)))
+    return None
 
 
 def _is_stranded(environment: str, layout: Layout) -> bool:

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentguard.core.errors import InputTooLarge
@@ -59,8 +60,7 @@ class HardLinks:
 
     def outside(self) -> list[str]:
         """The files and folders that are searched besides the roots."""
-        fixed = (n for n in names.SECRET if n[0] in "./" and "*" not in n)
-        return [*self._elsewhere, *(os.path.join(os.path.expanduser("~"), n) for n in fixed)]
+        return [*self._elsewhere, *_usual_homes(os.path.expanduser("~"))]
 
     def _search(self) -> _Index:
         made, complete = time.time_ns(), True
@@ -75,6 +75,11 @@ class HardLinks:
         for inode, path in files_at(self.outside()):
             by_inode.setdefault(inode, []).append(path)
         return _Index(by_inode, made, complete)
+
+
+@lru_cache(maxsize=1)
+def _usual_homes(home: str) -> tuple[str, ...]:
+    return tuple(os.path.join(home, n) for n in names.SECRET if n[0] in "./" and "*" not in n)
 
 
 def files_at(places: Iterable[str]) -> Iterator[tuple[int, str]]:
