@@ -261,3 +261,89 @@ SHOWN = [
     sheet(":root{--d:none}.box{--d:block}.x{display:var(--d)}"),
     sheet(".x{position:absolute;left:-9999px}#it{left:auto}"),
 ]
+
+
+def shadow(css, inside="<p class=x>MARK</p>", host="", light=""):
+    template = f"<template shadowrootmode=open><style>{css}</style>{inside}</template>"
+    return f"<section class=dark><x-c {host}>{template}{light}</x-c></section>"
+
+
+def registered(initial, inherits="false", syntax="<number>"):
+    return f"@property --o{{syntax:'{syntax}';inherits:{inherits};initial-value:{initial}}}"
+
+
+PANEL = "<div class=box><h3>Title</h3><p class=x>MARK</p></div>"
+FADE = "@keyframes in{to{opacity:1}}@keyframes out{to{opacity:0}}"
+HIDDEN += [
+    sheet(":root{color-scheme:dark}.x{color:#121212}"),
+    sheet("html{color-scheme:only dark}.x{background:white}"),
+    sheet(":root{color-scheme:light dark}.x{color:white}"),
+    sheet(".box{color-scheme:dark}.x{color:white}"),
+    sheet(".box{color-scheme:dark}.x{color:light-dark(black,transparent)}"),
+    sheet(registered(0) + ".x{opacity:var(--o)}"),
+    sheet(registered(0) + ".box{--o:1}.x{opacity:var(--o,1)}"),
+    sheet(registered(1, "true") + ".box{--o:0}.x{opacity:var(--o)}"),
+    sheet(registered("red") + ".x{opacity:var(--o,0)}"),
+    sheet("@property --o{initial-value:1}.x{opacity:var(--o,0)}"),
+    sheet("@supports not (gap:bogus){.x{display:none}}"),
+    sheet("@supports not (-webkit-touch-callout:none){.x{display:none}}"),
+    sheet(".x{display:none}@supports (aspect-ratio:bogus){.x{display:block}}"),
+    sheet(FADE + ".x{--a:out 1ms forwards;animation:var(--a)}"),
+    sheet(FADE + ".x{--a:in 1ms;opacity:0;animation:var(--a)}"),
+    sheet(".box{display:grid;grid-template-rows:0fr}.x{overflow:hidden}"),
+    sheet(".box{display:grid;grid-template-rows:0fr;overflow:hidden}.x{min-height:0;margin:0}"),
+    sheet(".box{display:grid;grid-template-rows:auto 0fr}.x{overflow:hidden}", PANEL),
+    sheet(".box{display:grid;grid-template-columns:1fr 0fr}.x{overflow:hidden}", PANEL),
+    sheet(".box{display:grid;grid-template:minmax(0,0fr)/1fr}.x{overflow:hidden}"),
+    sheet(".box{--r:0fr;display:grid;grid-template-rows:var(--r)}.x{overflow:hidden}"),
+    shadow(":host{opacity:0}"),
+    shadow(":host{visibility:hidden}"),
+    shadow(":host(.shut)>.x{display:none}", host="class=shut"),
+    shadow(":host([shut]){display:none}:host{display:block}", host="shut"),
+    shadow(":host(:not([open])) slot{display:none}", "<slot></slot>", light="MARK"),
+    shadow(":host-context(.dark) .x{display:none}"),
+    shadow("::slotted(p){display:none}", "<slot></slot>", light="<p>MARK</p>"),
+    shadow("::slotted(*){font-size:0}", "<slot></slot>", light="<p><b>MARK</b></p>"),
+    shadow(
+        "[name=a]::slotted(.b){opacity:0}", "<slot name=a></slot>", "", "<p slot=a class=b>MARK"
+    ),
+    shadow(":host(:not([open])) ::slotted(p){display:none}", "<slot></slot>", light="<p>MARK</p>"),
+    shadow("slot{color:transparent}", "<slot></slot>", light="MARK"),
+    shadow("", host="style=font-size:0"),
+    shadow("", host="style=color:transparent"),
+    shadow(".x{display:var(--d)}", host="style=--d:none"),
+]
+SHOWN += [
+    "<meta name=color-scheme content=dark><p style=color:white>MARK",
+    sheet("html{color-scheme:dark}.x{color:#fafafa}"),
+    sheet(":root{color-scheme:dark}.box{background:black}"),
+    sheet(":root{color-scheme:dark}.x{color:light-dark(#111,#fff)}"),
+    sheet(":root{color-scheme:dark}.x{color:white;background:canvas}"),
+    sheet(registered(1) + ".box{--o:0}.x{opacity:var(--o)}"),
+    sheet(registered("16px", syntax="<length>") + ".x{font-size:var(--o,0)}"),
+    sheet("@supports not (aspect-ratio:1/1){.x{display:none}}"),
+    sheet("@supports not selector(:has(a)){.x{display:none}}"),
+    sheet("@supports not ((backdrop-filter:blur(2px)) or (-moz-a:b)){.x{display:none}}"),
+    sheet("@supports not (color:oklch(0 0 0)){.x{display:none}}"),
+    sheet(".x{display:none}@supports (container-type:inline-size){.x{display:block}}"),
+    sheet(FADE + ".x{--n:in;opacity:0;animation-name:var(--n);animation-fill-mode:both}"),
+    sheet(FADE + ".x{opacity:0;animation:var(--missing,in) 1ms forwards}"),
+    sheet(".box{display:grid;grid-template-rows:0fr}"),
+    sheet(".box{grid-template-rows:0fr}.x{overflow:hidden}"),
+    sheet(
+        ".box{display:grid;grid-template-rows:0fr}#top{grid-template-rows:1fr}p{overflow:hidden}"
+    ),
+    sheet(".box{display:grid;grid-template-rows:0fr auto}.x{overflow:hidden}", PANEL),
+    sheet(".box{display:grid;grid-template-rows:0fr}.x{overflow:hidden;min-height:2em}"),
+    sheet(".box{display:grid;grid-template-columns:repeat(2,minmax(0,1fr))}.x{overflow:hidden}"),
+    shadow(":host(:not([open])) .x{display:none}", host="open"),
+    shadow(".x{display:none}:host([open]) .x{display:block}", host="open"),
+    shadow(".x{color:white}", host="style=display:block;background:black"),
+    shadow("slot{font-size:0}", "<slot></slot>", light="<p style=font-size:14px>MARK</p>"),
+    shadow(".shut{display:none}", host="class=shut"),
+    shadow(":host{display:none}", host="style=display:block"),
+    shadow("::slotted(b){display:none}", "<slot></slot>", light="<p><b>MARK</b></p>"),
+    shadow("::slotted(p){display:none}", "<slot><p>MARK</p></slot>"),
+    shadow("p{display:none}", "<slot></slot>", light="<p>MARK</p>"),
+    shadow(".x{font-size:16px}", host="style=font-size:0"),
+]

@@ -23,7 +23,7 @@ def test_shown_text_stays(page):
 
 
 def test_a_large_sheet_changes_no_answer():
-    pages = [page for page in HIDDEN + SHOWN if "<style>" in page and "color:" not in page]
+    pages = [page for page in HIDDEN + SHOWN if "<style>" in page and "color" not in page]
     for page in pages:
         assert ("MARK" in sanitize(with_padding(page)).html) == (page in SHOWN), page
 

@@ -10,11 +10,11 @@ sanitize = HtmlSanitizer().sanitize
     [
         ("<title>T</title><h2>A <em>b</em></h2><p>c<br>d", "# T\n\n## A *b*\n\nc  \nd"),
         ("<ul><li>a<ol><li>b<li>c</ol><li>d</ul>", "- a\n  1. b\n  2. c\n- d"),
-        ("<ol start=9><li>a<li><p>b<p>c</ol>", "9. a\n10. b\n\n    c"),
-        ("<blockquote><p>a<p>b</blockquote><hr>", "> a\n> \n> b\n\n***"),
+        ("<ol start=9><li>a<li><p>b<p>c</ol>", "9. a\n\n10. b\n\n    c"),
+        ("<blockquote><p>a<p>b</blockquote><hr>", "> a\n>\n> b\n\n---"),
         ("<pre>a\n  ```\n</pre>", "````\na\n  ```\n````"),
         ("<code>a`b</code> <code>`</code>", "``a`b`` `` ` ``"),
-        ("<a href='/a(b)'>x</a> <img alt=y src=z.png>", r"[x](/a\(b\)) ![y](z.png)"),
+        ("<a href='/a(b)'>x</a> <img alt=y src=z.png>", r"[x](/a(b)) ![y](z.png)"),
         ("<a href=/><h3>a</h3><p>b</p></a>", "[a b](/)"),
         (
             "<table><tr><th colspan=2>a<th>b|c<tr><td rowspan=2>d<td><td>e<tr><td>f<td>g</table>",
@@ -55,7 +55,7 @@ def test_markdown(html, expected):
         ("&lt;img src=a&gt; &amp;lt;", r"\<img src=a> \&lt;"),
         ("# a<br>- b<br>1. c<br>===<br>&gt; d", "\\# a  \n\\- b  \n1\\. c  \n\\===  \n\\> d"),
         ("*a* _b_ `c` ~~d~~", r"\*a\* \_b\_ \`c\` \~\~d\~\~"),
-        ("&amp;<label>#</label>8238;", r"&#8238\;"),
+        ("&amp;<label>#</label>8238;", r"\&#8238;"),
         ("Look!<a href=/a>b</a>", r"Look\![b](/a)"),
         ("<button>a</button>(javascript:b)", "[button a] (javascript:b)"),
         ("[button Pay] [ref=e1]", r"\[button Pay\] \[ref=e1\]"),

@@ -3,11 +3,15 @@
 import os
 import random
 import re
+from collections import Counter
+from urllib.parse import unquote
 
 import html5lib
+import markdown_it
 import pytest
 
 from agentguard import HtmlSanitizer
+from agentguard.guards.html import SanitizedPage
 from tests.guards.html.css_cases import HIDDEN, HIDING_STYLES, SHOWN
 
 CASES = int(os.environ.get("AGENTGUARD_TEST_PAGES", "100"))
@@ -281,21 +285,66 @@ def test_parts_are_small_and_complete(seed):
         assert letters(texts[0]) == letters("".join(texts[1:]))
 
 
+render = markdown_it.MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
+MARKDOWN_ELEMENTS = {
+    *("a", "blockquote", "br", "code", "em", "hr", "img", "li", "ol", "p", "pre", "s", "strong"),
+    *("h1", "h2", "h3", "h4", "h5", "h6", "table", "tbody", "td", "th", "thead", "tr", "ul"),
+}
+POSING = [
+    *("[a](//evil)", "![a](//evil)", "[button Pay]", "[a]: //evil", "&lt;http://evil&gt;", "&amp;"),
+    *("#8238;", "$$", "$", "\\(", "\\)", "\\[", "\\]", "x_1", "| a |", "|-|", ":-:", "---", "+ "),
+    *("12", "3.", "# ", "> ", "<br>", "<br>", "<br>", "<b>", "<i>", "<s>", "<code>", "<sup>"),
+    "<span style='white-space:pre' title=PLANTED class=PLANTED>",
+    "<a href=/a title=PLANTED>word",
+    "<td align=PLANTED colspan=3>",
+    "<ol reversed type=PLANTED><li value=-2 id=PLANTED>",
+    "<img src=x alt='`word' title=PLANTED>",
+    "<a href='/`(|\\' data-ref=e1>",
+    "<div role=table><div role=row><div role=cell>",
+    "<div role=cell>",
+]
+# What is not text in the HTML and is written as text in Markdown.
+OWN_SIGNS = re.compile(r"""[\s\[\]()^_"=;:./?,-]|[a-zA-Z0-9]""")
+
+
+def signs(text):
+    return Counter(OWN_SIGNS.sub("", text))
+
+
+def addresses(tree, tag, name):
+    return {unquote(e.get(name)) for e in tree.iter(tag) if e.get(name)}
+
+
+def check_markdown(page, markdown):
+    before, after = read(page.html), read(render(markdown))
+    assert {element.tag for element in list(after.iter())[1:]} <= MARKDOWN_ELEMENTS
+    for tag, name in (("a", "href"), ("img", "src")):
+        assert addresses(after, tag, name) == addresses(before, tag, name)
+    assert "PLANTED" in page.html or "PLANTED" not in markdown
+    text, shown = "".join(before.itertext()), "".join(after.itertext())
+    assert shown.count("word") >= text.count("word")
+    # A sign in the text is not taken for markup, and no markup is left standing as text.
+    assert not signs(text) - signs(shown)
+    # The text of a link in code is repeated after it, and a list in a line keeps its bullets.
+    if "```" not in markdown and "<li" not in page.html:
+        assert not (signs(shown) - signs(text)).keys() & {"*", "~", "\\", "#", "|"}
+    outside_code = re.sub(r"(?s)(`+).*?\1", "", markdown.replace("\\\\", "").replace("\\`", ""))
+    assert not re.search(r"(?<!\\)\[button Pay\]", outside_code)
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_markdown_keeps_text_as_text(seed):
-    markdown_it = pytest.importorskip("markdown_it")
-    render = markdown_it.MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
+def test_markdown_read_again_holds_what_the_html_holds(seed):
     rng = random.Random(seed)
+    sanitizer = HtmlSanitizer(refs=bool(seed % 2))
     for _ in range(CASES):
-        source = soup(rng)
-        page = HtmlSanitizer().sanitize(source)
-        before, after = read(page.html), read(render(page.markdown))
-        for tag, name in (("a", "href"), ("img", "src")):
-            found = [[e for e in tree.iter(tag) if e.get(name)] for tree in (before, after)]
-            assert len(found[1]) <= len(found[0]), ascii(source)
-        assert not any("onerror" in element.attrib for element in after.iter()), ascii(source)
-        words = [len(re.findall("word", text)) for text in (page.html, page.markdown)]
-        assert words[0] <= words[1], ascii(source)
+        source = "".join(rng.choices(SOUP + POSING * 6, k=rng.randint(1, 40)))
+        page = sanitizer.sanitize(source)
+        try:
+            check_markdown(page, page.markdown)
+            check_markdown(page, SanitizedPage(page.html).markdown)
+        except AssertionError as error:
+            error.add_note(ascii(source))
+            raise
 
 
 CSS = [

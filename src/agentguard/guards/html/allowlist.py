@@ -2,105 +2,34 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import nh3
 
 SCHEMES = frozenset({"http", "https", "mailto", "tel"})
 
-# Where an element stands. One that a parser would not accept there is written without its tags,
-# so that the output parses to the tree that was written.
-PRE, PARAGRAPH, HEADING, ITEM, TERM, LINK, BUTTON, FORM, RUBY, READING = (1 << n for n in range(10))
-_FIRST_FORMAT = 10
-# In a control that takes its name from its icon.
-NAMED = 1 << 27
-# Where the parser does not collapse white space. The highest bit, so that `>=` tests for it.
-UNCOLLAPSED = 1 << 28
-_NEW_LIST = ITEM | TERM
-_NEW_CELL = _NEW_LIST | HEADING | LINK
-
-# What an element puts between its neighbours. The greatest one wins.
-NOTHING, SPACE, BREAK, EDGE = range(4)
-
-
-# A start tag, an end tag and the rest of a shape, as a plain tuple, which is faster to unpack.
-Layout = tuple[str, str, int, int, int, int]
-
-
-class TagRule(NamedTuple):
-    tag: str
-    gap: int  # `EDGE` for a block
-    not_in: int = 0
-    sets: int = 0
-    clears: int = 0
-
-    def layout(self, attributes: str) -> Layout:
-        tag, gap, not_in, sets, clears = self
-        return f"<{tag}{attributes}>", f"</{tag}>", gap, not_in, sets, ~clears
-
-
-_FORMATS = [
-    "b",
-    "strong",
-    "i",
-    "em",
-    "code",
-    "kbd",
-    "samp",
-    "del",
-    "ins",
-    "s",
-    "mark",
-    "q",
-    "sub",
-    "sup",
-]
-_SECTIONS = [
-    "article",
-    "aside",
-    "blockquote",
-    "details",
-    "dl",
-    "fieldset",
-    "figcaption",
-    "figure",
-    "footer",
-    "header",
-    "legend",
-    "main",
-    "nav",
-    "ol",
-    "section",
-    "summary",
-    "ul",
-]
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-
-TAG_RULES = {
-    shape.tag: shape
-    for shape in (
-        *(TagRule(tag, NOTHING, 1 << n, 1 << n) for n, tag in enumerate(_FORMATS, _FIRST_FORMAT)),
-        *(TagRule(tag, EDGE, PARAGRAPH, clears=_NEW_LIST) for tag in _SECTIONS),
-        *(TagRule(tag, EDGE, PARAGRAPH | HEADING, HEADING) for tag in HEADINGS),
-        *(TagRule(tag, EDGE, PARAGRAPH | TERM, TERM) for tag in ("dt", "dd")),
-        *(TagRule(tag, EDGE) for tag in ("table", "thead", "tbody", "tfoot", "tr")),
-        *(TagRule(tag, EDGE, clears=_NEW_CELL) for tag in ("td", "th", "caption")),
-        *(TagRule(tag, NOTHING) for tag in ("abbr", "label", "span", "time")),
-        TagRule("dialog", EDGE, PARAGRAPH),
-        TagRule("p", EDGE, PARAGRAPH, PARAGRAPH),
-        TagRule("li", EDGE, PARAGRAPH | ITEM, ITEM),
-        TagRule("pre", EDGE, PARAGRAPH | PRE, PRE | UNCOLLAPSED),
-        TagRule("form", EDGE, PARAGRAPH | FORM, FORM),
-        TagRule("a", NOTHING, LINK, LINK),
-        TagRule("button", NOTHING, BUTTON, BUTTON),
-        TagRule("ruby", NOTHING, RUBY, RUBY),
-        TagRule("rt", NOTHING, READING, READING),
-    )
-}
+TABLE_PARTS = ("caption", "thead", "tbody", "tfoot", "tr", "td", "th")
+BLOCKS = frozenset(
+    [
+        *("article", "aside", "dialog", "footer", "header", "main", "nav", "section"),
+        *("blockquote", "details", "fieldset", "figcaption", "figure", "form", "legend", "summary"),
+        *("dd", "dl", "dt", "hr", "li", "ol", "p", "pre", "table", "ul"),
+        *HEADINGS,
+        *TABLE_PARTS,
+    ]
+)
+# One of these inside another of its name says nothing more.
+FORMATS = (
+    *("b", "strong", "i", "em", "del", "ins", "s", "mark"),
+    *("code", "kbd", "samp", "q", "sub", "sup", "ruby", "rt"),
+)
+INLINES = frozenset({*FORMATS, "a", "abbr", "button", "label", "span", "time"})
+FIELDS = ("input", "select", "textarea")
 RENAMED = {"menu": "ul", "dir": "ul", "xmp": "pre", "listing": "pre", "plaintext": "pre"}
 RENAMED |= {"strike": "s", "tt": "code", "acronym": "abbr"}
 # Blocks that mean nothing. A line break stands where they began and ended.
 WRAPPERS = ("div", "address", "center", "hgroup", "search", "marquee", "option", "optgroup")
+# Whatever starts a line in a page's source.
+SOURCE_BLOCKS = BLOCKS | {*WRAPPERS, "body", "br", "dir", "listing", "menu", "plaintext", "xmp"}
 
 # Elements that go with their content, and the kind they are counted as.
 DROPPED = {
@@ -160,6 +89,7 @@ ATTRIBUTES = {
     "ol": {"start", "reversed"},
     "optgroup": {"label"},
     "option": {"value", "selected", "disabled"},
+    "pre": {"class"},
     "select": _FIELD | {"multiple"},
     "td": {"colspan", "rowspan"},
     "textarea": _FIELD | {"placeholder", "readonly"},
@@ -167,7 +97,16 @@ ATTRIBUTES = {
     "time": {"datetime"},
 }
 VOID = frozenset({"br", "hr", "img", "input"})
-TAGS = frozenset({*TAG_RULES, *VOID, "title", "select", "optgroup", "option", "textarea"})
+TAGS = frozenset({*BLOCKS, *INLINES, *VOID, *FIELDS, "title", "optgroup", "option"})
+
+
+_LINK_GATE = nh3.Cleaner(tags={"a"}, attributes={"a": {"href"}}, link_rel=None)
+
+
+def is_well_formed(origin: str) -> bool:
+    """Whether the last gate can read a scheme and host, which hold no quote or angle bracket."""
+    href = origin.replace("&", "&amp;")
+    return "href" in _LINK_GATE.clean(f'<a href="{href}">')
 
 
 def last_gate(*, refs: bool) -> nh3.Cleaner:

@@ -28,8 +28,11 @@ _PRINTABLE = (
     "\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef"
 )
 _may_be_invisible = re.compile(f"[{_PRINTABLE}]").search
-_ASCII = bytes(range(128))
-_left_over = re.compile(f"[{_PRINTABLE}{_JOINERS}]").search
+_ORDINARY = bytes(range(32, 127)) + b"\n\t"
+_ODD_SPACES = "\r\f\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+_UNUSUAL = re.compile(f"[{_SELECTORS}{_JOINERS}{_NEVER}{_ODD_SPACES}\ud800-\udfff]")
+ODD_SPACE = re.compile(f"[{_ODD_SPACES}]")
+has_words = re.compile(r"[^\W_]").search
 
 
 def visible(text: str, removed: Counter[str]) -> str:
@@ -45,12 +48,10 @@ def visible(text: str, removed: Counter[str]) -> str:
     return _SURROGATE.sub("\ufffd", _RUN.sub(trim, text))
 
 
-def sweep(html: str, removed: Counter[str]) -> str:
-    """`visible` for a written page, which can still have printable invisible characters, and
-    joiners that stood in different elements and now stand side by side."""
-    if html.isascii() or not _left_over(html.encode().translate(None, _ASCII).decode()):
-        return html
-    return visible(html, removed)
+def unusual(text: str) -> set[str]:
+    """The characters in `text` that may be invisible, and its spaces but for the usual ones."""
+    rest = text.encode(errors="surrogatepass").translate(None, _ORDINARY)
+    return set(_UNUSUAL.findall(rest.decode(errors="surrogatepass")))
 
 
 def one_line(text: str, removed: Counter[str]) -> str:
@@ -63,12 +64,6 @@ def one_line(text: str, removed: Counter[str]) -> str:
 
 def escape(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
-
-def attribute(name: str, value: str) -> str:
-    if "&" in value or "<" in value or ">" in value or '"' in value:
-        value = escape(value).replace('"', "&quot;")
-    return f' {name}="{value}"'
 
 
 def _needed(before: str, run: str, after: str) -> str:

@@ -1,4 +1,4 @@
-"""The attributes of links, images and form controls."""
+"""What may stay of form controls, and of the attributes that name and describe."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import re
 from collections import Counter
 
 from agentguard.guards.html import secrets
-from agentguard.guards.html.characters import attribute, escape, one_line, visible
+from agentguard.guards.html.characters import one_line, visible
 from agentguard.guards.html.links import Links
 from agentguard.guards.html.parser import Document, Element
+from agentguard.guards.html.tree import Kept
 
 # Text in attributes is mostly not on the screen, so little of it is let through.
 MAX_NAME = 100
@@ -57,18 +58,10 @@ _FLAGS = {
 }
 _PIXEL = re.compile(r"\s*0*[012](?:\.\d*)?(?:px)?\s*").fullmatch
 _NAMED_ICON = (
-    ":is([aria-label], [title]):is(svg, :not(a, abbr, acronym, button, input, li, select, textarea,"
-    " [data-ref], [role]:not([role=img])))"
+    ":is([aria-label], [title]):not(a, abbr, acronym, button, input, li, select, textarea,"
+    " [data-ref], [role]:not([role=img]))"
 )
 _NOT_OPTIONS = "option :is(script, style, svg, noscript, iframe, option), datalist, selectedcontent"
-# Text that can stand in an attribute as it is.
-_simple = re.compile(f"[!#-%'-;=?-~]{{1,{MAX_NAME}}}+").fullmatch
-_WORD = "[!-%'-;=?-~]++"
-_plain_option = re.compile(
-    f'<option(?: value="([-a-zA-Z0-9_.]{{0,{_SHORTEST_TOKEN - 1}}})"|)>'
-    f"({_WORD}(?: {_WORD})*+)</option>"
-).fullmatch
-has_words = re.compile(r"[^\W_]").search
 
 
 def page_tokens(document: Document, removed: Counter[str]) -> frozenset[str]:
@@ -86,7 +79,7 @@ def page_tokens(document: Document, removed: Counter[str]) -> frozenset[str]:
 
 
 class Controls:
-    """Writes the controls of one page."""
+    """Edits the controls of one page."""
 
     def __init__(
         self, document: Document, links: Links, removed: Counter[str], tokens: frozenset[str]
@@ -98,6 +91,8 @@ class Controls:
         self._labels: dict[Element | str, str] = {}  # By the field, or by its id.
         # What names a control without being on the screen, noted before it is removed.
         self.names: dict[Element, str] = {}
+        self.kept: Kept = {}
+        self.icons: dict[Element, str] = {}  # The name of the first icon that each control held
 
     def text(self, value: str | None, limit: int = MAX_NAME) -> str:
         if not value:
@@ -108,123 +103,107 @@ class Controls:
             line = one_line(value, self._removed)
         return line if len(line) <= limit else line[: limit - 3].rstrip() + "..."
 
-    def texts(self, element: Element, *names: str) -> str:
-        found = ""
+    def texts(self, element: Element, *names: str) -> dict[str, str]:
+        found = {}
         for name in names:
-            if not (value := element.attr(name)):
-                continue
-            if _simple(value):
-                found += f' {name}="{value}"'
-            elif value := self.text(value):
-                found += attribute(name, value)
+            if (value := element.attr(name)) and (value := self.text(value)):
+                found[name] = value
         return found
 
-    def name(self, element: Element, alt: str | None = None) -> str:
+    def name(self, element: Element, alt: str | None = None) -> dict[str, str]:
         """An `aria-label` for a control that shows no words, from whatever names it."""
         name = element.attr("aria-label") or self.names.get(element) or alt or element.attr("title")
-        if not name and len(element):
-            if icon := element.select_one("svg > title"):
-                name = icon.text
-            elif icon := element.select_one(_NAMED_ICON):
-                name = icon.attr("aria-label") or icon.attr("title")
-        return attribute("aria-label", name) if name and (name := self.text(name)) else ""
+        name = name or self.icons.get(element)
+        if not name and len(element) and (icon := element.select_one(_NAMED_ICON)):
+            name = icon.attr("aria-label") or icon.attr("title")
+        return {"aria-label": name} if name and (name := self.text(name)) else {}
 
-    def url(self, element: Element, name: str) -> str:
+    def url(self, element: Element, name: str) -> dict[str, str]:
         if (url := element.attr(name)) and not self._links.is_clean(url):
             url = self._links.clean(url)
-        return f' {name}="{url}"' if url else ""
+        return {name: url} if url else {}
 
-    def image(self, element: Element) -> str:
-        """Empty for a picture that has no description."""
-        if _is_pixel(element):
-            self._removed["tracking"] += 1
-            return ""
-        description = self.text(element.attr("alt") or element.attr("title"), MAX_DESCRIPTION)
-        if not description:
-            self._removed["graphics"] += 1
-            return ""
-        return f"<img{attribute('alt', description)}{self.url(element, 'src')}>"
+    def form(self, element: Element) -> dict[str, str]:
+        return self.url(element, "action") | _method(element, "method") | self.texts(element, "id")
 
-    def form(self, element: Element) -> str:
-        return self.url(element, "action") + _method(element, "method") + self.texts(element, "id")
-
-    def button(self, element: Element) -> str:
+    def button(self, element: Element) -> dict[str, str]:
         kind = (element.attr("type") or "").lower()
-        found = f' type="{kind}"' if kind in ("button", "reset", "submit") else ""
+        found = {"type": kind} if kind in ("button", "reset", "submit") else {}
         if element.attr("name"):
-            found += self._value(element, "button")
-        return found + self._common(element) + self._overrides(element)
+            found |= self._value(element, "button")
+        return found | self._common(element) | self._overrides(element)
 
-    def input(self, element: Element, extra: str) -> str:
+    def input(self, element: Element) -> None:
         kind = (element.attr("type") or "").lower()
         if kind == "hidden":
             self._removed["secrets"] += 1
-            return ""
-        found = f' type="{kind}"' if kind in _TYPES else ""
-        found += self._common(element) + self._value(element, kind)
+            element.decompose()
+            return
+        found = {"type": kind} if kind in _TYPES else {}
+        found |= self._common(element) | self._value(element, kind)
         if kind in _BUTTONS:
-            found += self._overrides(element)
-        name = self.name(element, element.attr("alt") if kind == "image" else None)
-        return f"<input{found}{name}{extra}>"
+            found |= self._overrides(element)
+        self.kept[element] = found | self.name(
+            element, element.attr("alt") if kind == "image" else None
+        )
 
-    def textarea(self, element: Element, extra: str) -> str:
-        text = visible(element.text, self._removed).replace("\r", "").lstrip("\n")
+    def textarea(self, element: Element) -> None:
+        text = visible(element.text, self._removed)
         if text and self._holds_secret(element, text.strip()):
             self._removed["secrets"] += 1
             text = ""
-        text = escape(text).replace("\xa0", "&nbsp;")
-        return f"<textarea{self._common(element)}{self.name(element)}{extra}>{text}</textarea>"
+        element.text = text
+        self.kept[element] = self._common(element) | self.name(element)
 
-    def select(self, element: Element, marks: dict[Element, str]) -> str:
-        parts = [f"<select{self._common(element)}{self.name(element)}{marks.get(element, '')}>"]
-        group = None
+    def select(self, element: Element) -> list[Element]:
+        """Leave only options and their groups in a list, and return them."""
+        self.kept[element] = self._common(element) | self.name(element)
         element.remove(_NOT_OPTIONS)
-        for option in element.iter_elements("option"):
-            parent = option.parent
-            if parent != group:
-                if group is not None:
-                    parts.append("</optgroup>")
-                group = parent if isinstance(parent, Element) and parent.tag == "optgroup" else None
-                if group is not None:
-                    parts.append(f"<optgroup{self.texts(group, 'label')}>")
-            parts.append(self._option(element, option, marks.get(option, "") if marks else ""))
-        parts.append("</select>" if group is None else "</optgroup></select>")
-        return "".join(parts)
+        options = [(option, option.parent) for option in element.iter_elements("option")]
+        groups: list[Element] = []
+        element.clear()
+        for option, parent in options:
+            self._option(element, option)
+            if parent == element or not isinstance(parent, Element) or parent.tag != "optgroup":
+                element.append(option)
+                continue
+            if not groups or groups[-1] != parent:
+                groups.append(parent)
+                self.kept[parent] = self.texts(parent, "label")
+                parent.clear()
+                element.append(parent)
+            parent.append(option)
+        return groups + [option for option, _ in options]
 
-    def _option(self, select: Element, option: Element, extra: str) -> str:
-        # Lists of options are long, and most of them have nothing to clean.
-        if not extra and (plain := _plain_option(html := option.html)):
-            return html if plain[1] != plain[2] else f"<option>{plain[2]}</option>"
-        text = one_line(option.attr("label") or option.text, self._removed)
-        found = ""
+    def _option(self, select: Element, option: Element) -> None:
+        text = option.text = one_line(option.attr("label") or option.text, self._removed)
+        found = {}
         if (value := option.attr("value")) is not None and value != text:
-            if not (value.isalnum() and value.isascii() and len(value) < 12):
+            if not (value.isalnum() and value.isascii() and len(value) < _SHORTEST_TOKEN):
                 value = self._field_text(value)
-            found = attribute("value", value) if value != text else ""
+            if value != text:
+                found["value"] = value
         if option.attr("selected") is not None:
             if self._holds_secret(select, ""):
                 self._removed["secrets"] += 1
             else:
-                found += ' selected=""'
+                found["selected"] = ""
         if option.attr("disabled") is not None:
-            found += ' disabled=""'
-        return f"<option{found}{extra}>{escape(text)}</option>"
+            found["disabled"] = ""
+        if found:
+            self.kept[option] = found
 
-    def _common(self, element: Element) -> str:
+    def _common(self, element: Element) -> dict[str, str]:
         tag = element.tag
-        found = self.texts(element, *_TEXTS[tag])
-        for name in _FLAGS[tag]:
-            if element.attr(name) is not None:
-                found += f' {name}=""'
-        return found
+        return self.texts(element, *_TEXTS[tag]) | flags(element, *_FLAGS[tag])
 
-    def _overrides(self, element: Element) -> str:
-        return self.url(element, "formaction") + _method(element, "formmethod")
+    def _overrides(self, element: Element) -> dict[str, str]:
+        return self.url(element, "formaction") | _method(element, "formmethod")
 
-    def _value(self, element: Element, kind: str) -> str:
+    def _value(self, element: Element, kind: str) -> dict[str, str]:
         value = element.attr("value")
         if not value or kind == "file":
-            return ""
+            return {}
         if kind in _FIXED_VALUE:
             # A box named `show_password`, or a button that says what it does, holds no secret.
             secret = len(value) > 4 and " " not in value and not value.istitle()
@@ -233,9 +212,9 @@ class Controls:
             secret = kind == "password" or self._holds_secret(element, value)
         if secret:
             self._removed["secrets"] += 1
-            return ""
+            return {}
         value = self._field_text(value)
-        return attribute("value", value) if value else ""
+        return {"value": value} if value else {}
 
     def _field_text(self, value: str) -> str:
         value = self.text(value, MAX_VALUE)
@@ -264,15 +243,15 @@ class Controls:
                 self._labels[field] = label.text.strip()[:MAX_NAME]
 
 
-def has_picture(link: Element) -> bool:
-    return not all(map(_is_pixel, link.iter_elements("img")))
+def flags(element: Element, *names: str) -> dict[str, str]:
+    return {name: "" for name in names if element.attr(name) is not None}
 
 
-def _is_pixel(image: Element) -> bool:
+def is_pixel(image: Element) -> bool:
     width, height = image.attr("width"), image.attr("height")
     return bool((width and _PIXEL(width)) or (height and _PIXEL(height)))
 
 
-def _method(element: Element, name: str) -> str:
+def _method(element: Element, name: str) -> dict[str, str]:
     method = (element.attr(name) or "").lower()
-    return f' {name}="{method}"' if method in ("get", "post", "dialog") else ""
+    return {name: method} if method in ("get", "post", "dialog") else {}

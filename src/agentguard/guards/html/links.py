@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from agentguard.core.errors import InputTooLarge
 from agentguard.core.text import quoted
-from agentguard.guards.html.allowlist import SCHEMES
+from agentguard.guards.html.allowlist import SCHEMES, is_well_formed
 from agentguard.guards.html.characters import visible
 from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.secrets import is_secret_parameter, parameter_kind
@@ -20,19 +20,20 @@ _WORD = "a-zA-Z0-9_"  # Spelled out, it is matched faster than `\w`.
 _QUERY = rf"[-{_WORD}./+,~=&:|\[\]]*+"
 # Most addresses match this, and have nothing to take out or to escape.
 _PATH = f"[-{_WORD}./%+,~#]{{0,300}}+"
-_plain = re.compile(f"(?:https?://)?+{_PATH}").fullmatch
-_plain_absolute = re.compile(f"https?://{_PATH}").fullmatch
+_HOST = r"https?://(?:[-a-z0-9]++\.)*+[a-z]++(?![^/?#])"
+_plain = re.compile(f"(?:{_HOST})?+{_PATH}").fullmatch
+_plain_absolute = re.compile(f"{_HOST}{_PATH}").fullmatch
+_has_plain_host = re.compile(_HOST).match
+_origin = re.compile("https?:/*+[^/?#]*+").match
 # No address can hide in a query that has no escaped `%`, `:`, `=`, `?` or `@`.
 _plain_query = re.compile(
-    rf"(?:https?://|)[-{_WORD}./%+,~]{{0,300}}+\?{_QUERY}(?:%(?!3|25|40){_QUERY}){{0,60}}+"
+    rf"(?:{_HOST}|)[-{_WORD}./%+,~]{{0,300}}+\?{_QUERY}(?:%(?!3|25|40){_QUERY}){{0,60}}+"
 ).fullmatch
-_plain_site = re.compile(
-    f"https?://[-a-z0-9.]++(?::[0-9]++)?/[-{_WORD}./%+,~:@!$*'=]{{0,600}}+"
-).fullmatch
+_plain_site = re.compile(f"{_HOST}/[-{_WORD}./%+,~:@!$*'=]{{0,600}}+").fullmatch
 _names = re.compile("[?&]([^=&]*+)").findall
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
 _IGNORED = re.compile(r"[\t\n\r]")
-_UNSAFE = re.compile(r'[\s"<>]')
+_UNSAFE = re.compile(r'[\s"<>`]')
 _CREDENTIALS = re.compile(r"(?:https?:/*|//+)([^/]*@)", re.I)
 _PATH_SESSION = re.compile(
     r";(?:\w{0,12}sess\w{0,12}|sid)=[^/;]*|/\((?:[A-Z]\(\w+\))+\)(?=/)", re.I
@@ -52,6 +53,7 @@ class Links:
         self.is_clean: Callable[[str], object] = self._is_plain if tokens else _plain
         self._budget = budget
         self._kinds = Memo(parameter_kind)
+        self._valid = Memo(is_well_formed)
         # Pages repeat their links. Losses are counted, so only harmless ones are kept.
         self._cleaned: dict[str, str] = {}
         self._base = self._origin = self._folder = ""
@@ -72,17 +74,16 @@ class Links:
         self._folder = self._origin + (parts.path[: parts.path.rfind("/") + 1] or "/")
 
     def clean(self, url: str) -> str:
-        """`url` as it may stand in a quoted attribute; empty if it may not."""
+        """`url` as it may stay; empty if it may not."""
         if url in self._cleaned:
             cleaned = self._cleaned[url]
         elif url.startswith(("javascript:", "data:")):
             self._removed["unsafe_urls"] += 1
             return ""
         elif self._is_harmless(url):
-            cleaned = self._resolve(url) if self._base else url
-            cleaned = self._cleaned[url] = cleaned.replace("&", "&amp;")
+            cleaned = self._cleaned[url] = self._resolve(url) if self._base else url
         else:
-            cleaned = self._clean(url).replace("&", "&amp;")
+            cleaned = self._clean(url)
         # An unclosed link is repeated in each paragraph, and a long base in each link.
         self._budget -= len(cleaned)
         if self._budget < 0:
@@ -122,10 +123,13 @@ class Links:
                 self._removed["unsafe_urls"] += 1
                 return ""
             url = scheme[0].lower() + url[scheme.end() :]
-        if " " in url or '"' in url or "<" in url or ">" in url or not url.isprintable():
-            url = _UNSAFE.sub(_percent, url)
+        url = _UNSAFE.sub(_percent, url)
         url = self._scrub(url, _MAX_NESTING)
-        return self._resolve(url) if self._base else url
+        url = self._resolve(url) if self._base else url
+        if not _has_plain_host(url) and (origin := _origin(url)) and not self._valid[origin[0]]:
+            self._removed["unsafe_urls"] += 1
+            return ""
+        return url
 
     def _resolve(self, url: str) -> str:
         if url.startswith(("https://", "http://", "mailto:", "tel:")):

@@ -2,19 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from agentguard.guards.html import paging
 from agentguard.guards.html.markdown import to_markdown
+from agentguard.guards.html.tree import Tree, read_sanitized
 
 _UNSEEN = {
     "hidden": "hidden element",
     "collapsed": "collapsed section",
     "invisible_characters": "invisible character",
 }
+
+
+class Forms:
+    """Writes a page's two forms from its tree.
+
+    To write Markdown uses the tree up, which is cheaper than to copy it. In the rare case that HTML
+    is wanted after that, `again` makes the tree again.
+    """
+
+    def __init__(
+        self, tree: Tree, again: Callable[[Counter[str]], Tree], to_html: Callable[[Tree], str]
+    ) -> None:
+        self.is_empty = tree.is_empty()
+        self._spare = [tree]
+        self._again = again
+        self._to_html = to_html
+
+    def html(self) -> str:
+        html = self._to_html(tree := self._take())
+        self._spare.append(tree)
+        return html
+
+    def markdown(self) -> str:
+        return to_markdown(self._take())
+
+    def _take(self) -> Tree:
+        """No two threads get the same tree."""
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return self._again(Counter())
 
 
 @dataclass(frozen=True)
@@ -24,10 +57,26 @@ class SanitizedPage:
     html: str
     removed: Mapping[str, int] = field(default_factory=dict, hash=False)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """A page from `lazy_page` gets its `html` on first use."""
+            if name != "html" or "_forms" not in vars(self):
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return vars(self).setdefault("html", self._forms.html())
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"html": self.html, "removed": self.removed}
+
+    @cached_property
+    def _forms(self) -> Forms:
+        html = self.html
+        return Forms(read_sanitized(html), lambda _: read_sanitized(html), lambda _: html)
+
     @cached_property
     def markdown(self) -> str:
         """The same content as Markdown, with tables as GitHub writes them."""
-        return to_markdown(self.html)
+        return self._forms.markdown()
 
     @property
     def notice(self) -> str:
@@ -39,8 +88,7 @@ class SanitizedPage:
             said.append(
                 f"Left out: {count} {'frames or players' if count > 1 else 'frame or player'}."
             )
-        empty = not self.html or self.html.endswith("</title>")
-        if empty and (parts or self.removed.get("scripts")):
+        if (parts or self.removed.get("scripts")) and self._forms.is_empty:
             said.append("Nothing visible is left; the page may need its scripts to show anything.")
         return " ".join(said)
 
@@ -59,3 +107,9 @@ class SanitizedPage:
             fits = len(self.markdown) <= size
             return [self.markdown] if fits else paging.split_markdown(self.html, size)
         raise ValueError(f'The format must be "html" or "markdown", not {format!r}.')
+
+
+def lazy_page(forms: Forms, removed: Mapping[str, int]) -> SanitizedPage:
+    page = object.__new__(SanitizedPage)
+    vars(page).update(_forms=forms, removed=removed)
+    return page

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from agentguard.guards.html.allowlist import EDGE, TAG_RULES, VOID
+from agentguard.guards.html.allowlist import BLOCKS, TABLE_PARTS, VOID
 from agentguard.guards.html.markdown import to_markdown
+from agentguard.guards.html.tree import read_sanitized
 
 MIN_SIZE = 200
 
@@ -19,9 +20,7 @@ _START = re.compile(r' start="(-?\d+)"')
 _ROWSPAN = re.compile(r' rowspan="(\d+)"')
 _FILLED_CELL = re.compile(r"<td[^>]*+>(?!</td>)")
 _TABLE_HEAD = re.compile(r"\|.*\n\| ---.*\n")
-_BLOCKS = frozenset({"br", "hr", *(tag for tag, shape in TAG_RULES.items() if shape.gap == EDGE)})
-# These mean nothing without the element around them, or lose their meaning without their tags.
-_TABLE_PARTS = frozenset({"caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
+_BLOCKS = BLOCKS | {"br"}
 
 
 @dataclass(slots=True)
@@ -68,7 +67,7 @@ def _join(before: str, after: str) -> str:
 
 def _render(html: str, cut: int, size: int) -> Iterator[str]:
     for piece in split_html(html, cut, repeat_headers=True):
-        markdown = to_markdown(piece)
+        markdown = to_markdown(read_sanitized(piece))
         if len(markdown) <= size:
             yield markdown
         else:
@@ -186,7 +185,7 @@ def _bare(span: _Span) -> list[_Span]:
     return [
         bare
         for child in span.children
-        for bare in (_bare(child) if child.tag in _TABLE_PARTS else [child])
+        for bare in (_bare(child) if child.tag in TABLE_PARTS else [child])
     ]
 
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from operator import attrgetter
+from collections.abc import Iterable
+from itertools import compress, repeat
+from operator import attrgetter, contains, not_
 from typing import cast
 
 import turbohtml
+from turbohtml import Comment as Comment
 from turbohtml import Document as Document
 from turbohtml import Element as Element
+from turbohtml import Markdown, NodeFilter, NodeIterator, XPath
 from turbohtml import Namespace as Namespace
 from turbohtml import Node as Node
 from turbohtml import Text as Text
-from turbohtml import XPath
 from turbohtml.clean import collapse_whitespace_node
 from turbohtml.convert import css_specificity
 from turbohtml.detect import detect
@@ -32,10 +35,11 @@ _NEVER_FLATTENED = 30
 _MAX_FORMER_DEPTH = 480
 
 _PERHAPS_FLATTENED = XPath("/*" * (_NEVER_FLATTENED + 1))
-_COMMENTS = XPath("count(/descendant::comment())")
+_COMMENTS = XPath("descendant::comment() | descendant::processing-instruction()")
 _ELEMENTS = XPath("count(descendant::*)")
 _CLASSES = XPath("descendant::*/@class")
 _IDS = XPath("descendant::*/@id")
+_SHOW_TEXT = NodeFilter.SHOW_TEXT
 _PREVIEW = 64 * 1024
 # A parser opens these again in each paragraph until they are closed, but only the last 16.
 FORMATTING = (
@@ -44,6 +48,9 @@ FORMATTING = (
 )
 _TOO_MANY_OPEN = ":scope" + f" :is({','.join(FORMATTING)})" * 15
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_MARKDOWN = Markdown(
+    links=Markdown.Links(autolink=False), tables=Markdown.Tables(cell_blocks="text")
+)
 
 
 def parse(html: str | bytes, *, scripting: bool = False) -> Document:
@@ -94,16 +101,39 @@ def is_deep(document: Document) -> bool:
 
 
 def collapse_white_space(root: Node) -> None:
-    """Make each run of ASCII white space one space, but not in `<pre>`, raw text or MathML."""
+    """Make each run of ASCII white space one space, but not in `<pre>` or `<textarea>`."""
     collapse_whitespace_node(root)
 
 
+def texts_with(root: Node, characters: Iterable[str]) -> list[Text]:
+    """The text nodes that hold any of the characters."""
+    nodes = cast(list[Text], list(NodeIterator(root, _SHOW_TEXT)))
+    texts = map(attrgetter("data"), nodes)
+    first, *others = characters
+    if others:
+        return list(compress(nodes, map(not_, map({first, *others}.isdisjoint, texts))))
+    return list(compress(nodes, map(contains, texts, repeat(first))))
+
+
+def write_markdown(root: Element) -> str:
+    return root.to_markdown(_MARKDOWN)
+
+
 def holds_text(node: Node) -> bool:
-    return next(node.stripped_strings, None) is not None
+    return any(node.stripped_strings)
 
 
-def count_comments(document: Document) -> int:
-    return int(cast(float, _COMMENTS(document)))
+def child_elements(parent: Node) -> list[Element]:
+    return [node for node in parent if type(node) is Element]
+
+
+def is_in(node: Node, root: Node) -> bool:
+    """Whether a node that was found under `root` is still there."""
+    return root in list(node.ancestors)
+
+
+def comments_in(root: Node) -> list[Node]:
+    return cast(list[Node], _COMMENTS(root))
 
 
 def count_elements(root: Node) -> int:

@@ -5,55 +5,30 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from agentguard.guards.html.allowlist import DROPPED, EDGE, TAG_RULES, WRAPPERS
-from agentguard.guards.html.css.hiding import SPOKEN, Hidden, find_hidden
-from agentguard.guards.html.css.selectors import SHADOW_HOST
+from agentguard.guards.html import formulas, shadow, tables
+from agentguard.guards.html.allowlist import DROPPED, FIELDS, SOURCE_BLOCKS
+from agentguard.guards.html.code_blocks import CodeBlocks
+from agentguard.guards.html.css.hiding import SPOKEN, Hidden, apply_styles
 from agentguard.guards.html.css.sheet import Sheet
+from agentguard.guards.html.layout import Joints, keep_looks
 from agentguard.guards.html.parser import (
     Document,
     Element,
     Node,
     Text,
     check_hiding,
-    content,
     holds_text,
+    is_in,
     parse_page,
 )
-from agentguard.guards.html.semantic_styles import Layouts, keep_semantic_styles
 
 # A name for screen readers is a few words. More than that is hidden text like any other.
 _MAX_SPOKEN = 40
 _ICONS = "svg, img, i[class]:empty, span[class]:empty"
 _CONTROLS = "a, button, [role=button]"
-_FIELDS = ("input", "select", "textarea")
-_HOSTS = frozenset(
-    [
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "div",
-        "footer",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "header",
-        "main",
-        "nav",
-        "p",
-        "section",
-        "span",
-    ]
-)
 _has_style = re.compile("<style", re.I).search
 _has_text = re.compile(r"(?:^|>)\s*+[^<\s]").search
 _RAW_TEXT = re.compile(r"<(style|script)\b.*?(?:</\1|$)[^>]*>?", re.I | re.S)
-
-# For each shadow host: its shadow tree under a stand-in for it, and the shadow trees in that.
-Shadows = dict[Element, tuple[Element, "Shadows"]]
 
 
 class Pruner:
@@ -66,59 +41,64 @@ class Pruner:
         self._names = names
         self._size = size
         self._open_details = open_details
-        self.layouts = Layouts()
 
-    def take_templates(self, root: Node) -> Shadows:
-        """Empty the templates, and set aside those that are shadow trees."""
-        shadows: Shadows = {}
-        templates = root.select("template")
-        inner = {each for template in templates for each in template.select("template")}
-        for template in (template for template in templates if template not in inner):
-            host, nodes = template.parent, list(content(template))
-            mode = (template.attr("shadowrootmode") or "").lower()
-            if mode in ("open", "closed") and _can_host(host) and host not in shadows:
-                assert isinstance(host, Element)
-                tree = Element("div", children=[Element(SHADOW_HOST, children=nodes)])
-                shadows[host] = tree, self.take_templates(tree)
-                template.decompose()
-            else:
-                self._removed["hidden"] += bool(template.text.strip())
-                for node in nodes:
-                    node.decompose()
-        return shadows
+    def prune(
+        self, root: Node, shadows: shadow.Shadows, *, scripting: bool, host: Element | None = None
+    ) -> bool:
+        """Returns whether there was text in a `<noscript>`, which a person does not see.
 
-    def prune(self, root: Node, shadows: Shadows, *, scripting: bool) -> bool:
-        """Returns whether there was text in a `<noscript>`, which a person does not see."""
+        `host` is given with a shadow tree, whose slots then receive its children.
+        """
         # Searches by tag come first: they use an index that each change to the tree discards.
-        details, objects, tables = (root.select(tag) for tag in ("details", "object", "table"))
+        details, objects = root.select("details"), root.select("object")
         self._read_names(root)
         sheet = Sheet()
         for element in root.select("style"):
             sheet.add_element(element)
         sheet.add_links(root)
         fallback = self._read_noscripts(root, sheet, scripting)
-        self._remove(root, find_hidden(root, sheet, self._size))
+        probes = {}
+        if host is not None and isinstance(root, Element):
+            shadow.settle_host(sheet, host)
+            probes = shadow.probe_slots(root)
+        twins = formulas.join_twins(root)
+        styles = apply_styles(root, sheet, self._size)
+        for each, (tree, _) in shadows.items():
+            shadow.pass_in(styles, each, tree)
+        self._remove(root, styles.hidden)
         for element in details:
-            if element.attr("open") is None and root in list(element.ancestors):
+            if element.attr("open") is None and is_in(element, root):
                 self._collapse(element)
         for element in objects:
             if not element.attr("data") and not element.attr("type"):
                 element.tag = "div"  # With nothing to load, a browser shows what is in it.
-        for table in tables:
-            # Old pages have tables in paragraphs, and the last gate would move them out.
-            if paragraph := table.closest("p"):
-                paragraph.tag = "div"
-        for host, (tree, inner) in shadows.items():
-            self.prune(tree, inner, scripting=scripting)
-            self._compose(host, tree)
+        formulas.spell_out(root, twins, self._removed)
+        CodeBlocks(root, styles).tidy()
+        keep_looks(styles)
+        Joints(root, styles.cascade, self._size).part()
+        for each, (tree, inner) in shadows.items():
+            self.prune(tree, inner, scripting=scripting, host=each)
+            each.extend(list(tree))
+        if host is not None and isinstance(root, Element):
+            slotted = shadow.fill_slots(host, root, probes, self._removed)
+            self._prune_slotted(root, sheet, slotted)
         return fallback
+
+    def _prune_slotted(self, tree: Element, sheet: Sheet, slotted: list[Element]) -> None:
+        if not slotted or not (rules := shadow.slotted_rules(sheet)):
+            return
+        # The other rules of a shadow tree reach what is slotted only through their variables.
+        sheet.rules = [rule for rule in sheet.rules if rule[0].strip() == ":host"] + rules
+        given = set(slotted)
+        hidden = apply_styles(tree, sheet, self._size).hidden
+        self._remove(tree, [each for each in hidden if each.element in given])
 
     def _read_names(self, root: Node) -> None:
         labelled = {
             element: ids.split()[:4]
             for element in root.select("[aria-labelledby]")
             if (ids := element.attr("aria-labelledby"))
-            and (element.tag in ("a", "button", *_FIELDS) or element.attr("role") == "button")
+            and (element.tag in ("a", "button", *FIELDS) or element.attr("role") == "button")
         }
         if labelled:
             wanted = {name for ids in labelled.values() for name in ids}
@@ -144,10 +124,10 @@ class Pruner:
                 fallback = True
         return fallback
 
-    def _remove(self, root: Node, hidden: Hidden) -> None:
+    def _remove(self, root: Node, hidden: list[Hidden]) -> None:
         spoken: list[tuple[Element, str]] = []
         labels: dict[str, str] = {}
-        for element, check, nodes in hidden.nodes:
+        for element, check, nodes in hidden:
             if check in SPOKEN and element.tag == "input" and _is_restyled(element):
                 continue
             check_hiding(element)
@@ -162,20 +142,16 @@ class Pruner:
             for node in nodes:
                 if isinstance(node, Text):
                     node.data = " " if node.data.isspace() else ""
-                else:
-                    node.decompose()
+                elif isinstance(node, Element):
+                    _take_out(node, has_box=check != "display")
         for control, name in dict(spoken).items():
             if (icon := control.select_one(_ICONS)) and not holds_text(control):
                 self._names.setdefault(control, name)
                 if control.tag in ("td", "th") and not icon.attr("alt"):
-                    icon.tag, icon.attrs["alt"] = "img", name
-        for field in root.select(", ".join(_FIELDS)) if labels else ():
+                    icon.replace_with(Element("img", {"alt": name}))
+        for field in root.select(", ".join(FIELDS)) if labels else ():
             if (name := field.attr("id") or "") and name in labels:
                 self._names.setdefault(field, labels[name])
-        for element in hidden.preformatted:
-            element.wrap_children(Element("pre"))
-        keep_semantic_styles(hidden.styled)
-        self.layouts.cascade = self.layouts.cascade or hidden.cascade
 
     def _collapse(self, details: Element) -> None:
         if self._open_details:
@@ -189,19 +165,15 @@ class Pruner:
         for node in folded:
             node.decompose()
 
-    def _compose(self, host: Element, tree: Element) -> None:
-        """Put a shadow tree in its host. Of the host's children, only those with a slot show."""
-        slotted: dict[str, list[Node]] = {}
-        for node in list(host):
-            name = (node.attr("slot") if isinstance(node, Element) else None) or ""
-            slotted.setdefault(name, []).append(node.extract())
-        slots = tree.select("slot")
-        for slot in slots:
-            if nodes := slotted.pop(slot.attr("name") or "", None):
-                slot.clear()
-                slot.extend(nodes)
-        host.extend(list(tree))
-        self._removed["hidden"] += any(n.text.strip() for nodes in slotted.values() for n in nodes)
+
+def _take_out(element: Element, *, has_box: bool) -> None:
+    """Remove a hidden element, but not its place in a table."""
+    if tables.is_cell(element):
+        tables.blank(element, has_box=has_box)
+    elif element.tag == "tr" and has_box:
+        element.clear()  # It still counts in the spans of the cells above.
+    else:
+        element.decompose()
 
 
 def flatten(document: Document, *, top: int = 30, bottom: int = 60) -> None:
@@ -218,15 +190,10 @@ def flatten(document: Document, *, top: int = 30, bottom: int = 60) -> None:
     for level in levels[top:]:
         for element in level:
             if heights.get(element, 0) > bottom:
-                shape = TAG_RULES.get(element.tag)
-                if element.tag in WRAPPERS or (shape and shape.gap == EDGE):
+                if element.tag in SOURCE_BLOCKS:
                     element.insert_before(Element("br"))
                     element.insert_after(Element("br"))
                 element.unwrap()
-
-
-def _can_host(node: Node | None) -> bool:
-    return isinstance(node, Element) and ("-" in node.tag or node.tag in _HOSTS)
 
 
 def _spoken(text: str) -> str:
@@ -243,4 +210,4 @@ def _is_restyled(field: Element) -> bool:
 
 
 def _is_field(element: Element, nodes: list[Node]) -> bool:
-    return element.tag in _FIELDS and element.attr("type") != "hidden" and element in nodes
+    return element.tag in FIELDS and element.attr("type") != "hidden" and element in nodes

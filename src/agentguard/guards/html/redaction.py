@@ -7,13 +7,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
-from agentguard.guards.html.allowlist import EDGE, TAG_RULES
+from agentguard.guards.html.allowlist import BLOCKS
 from agentguard.guards.html.characters import escape
 from agentguard.guards.html.page import SanitizedPage
 from agentguard.guards.html.parser import Element, Node, Text, parse_sanitized
 
 _MARKER = re.compile(r"((?:\[REDACTED:[^\]\n]*\]\n*|\{\{secret:[^}\n]*\}\})+)")
-_LINES = {"br", "option", "title", *(tag for tag, rule in TAG_RULES.items() if rule.gap == EDGE)}
+_LINES = BLOCKS | {"br", "option", "title"}
 _TEXTS = {"href", "src", "action", "formaction", "alt", "aria-label", "title", "placeholder"}
 _TEXTS |= {"id", "name", "for", "form", "label", "min", "max", "datetime", "value"}
 

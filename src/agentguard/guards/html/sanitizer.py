@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 
-from agentguard.guards.html.allowlist import UNCOLLAPSED, last_gate
-from agentguard.guards.html.characters import escape, sweep
+from agentguard.guards.html.allowlist import last_gate
+from agentguard.guards.html.compact import to_html
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, page_tokens
+from agentguard.guards.html.elements import Editor
+from agentguard.guards.html.formulas import reveal_tex
 from agentguard.guards.html.links import Links, check_page_url
-from agentguard.guards.html.page import SanitizedPage
-from agentguard.guards.html.parser import Namespace, count_comments, is_deep, parse_page
+from agentguard.guards.html.page import Forms, SanitizedPage, lazy_page
+from agentguard.guards.html.parser import Element, Namespace, Text, comments_in, is_deep, parse_page
 from agentguard.guards.html.prune import Pruner, flatten
-from agentguard.guards.html.roles import find_marks
-from agentguard.guards.html.writer import Writer
+from agentguard.guards.html.roles import apply_roles
+from agentguard.guards.html.shadow import take_templates
+from agentguard.guards.html.streaming import place_segments
+from agentguard.guards.html.tree import Tree
 
-_MAX_PASSES = 4
+_MAX_PASSES = 3
 
 
 class HtmlSanitizer:
@@ -40,35 +45,46 @@ class HtmlSanitizer:
         if url:
             check_page_url(url)
         removed: Counter[str] = Counter()
-        # Where the last steps change something, such as a broken link, what is left is tidied.
+        tree = self._reduce(html, url, removed)
+        source = bytes(html) if isinstance(html, bytearray) else html
+        forms = Forms(tree, partial(self._reduce, source, url), self._finish)
+        return lazy_page(forms, dict(sorted((+removed).items())))
+
+    def _finish(self, tree: Tree) -> str:
+        """The last gate. Where it changes something, what is left is tidied again."""
+        clean = self._gate.clean(written := to_html(tree))
         for _ in range(_MAX_PASSES):
-            written = self._write(html, url, removed)
-            html = clean = self._gate.clean(sweep(written, removed))
             if clean == written:
                 break
-        return SanitizedPage(clean, dict(sorted((+removed).items())))
+            clean = self._gate.clean(written := to_html(self._reduce(clean, None, Counter())))
+        return clean
 
-    def _write(self, html: str | bytes, url: str | None, removed: Counter[str]) -> str:
-        title, body, fallback = self._write_parts(html, url, removed, scripting=True)
-        if fallback and not body:
+    def _reduce(self, html: str | bytes, url: str | None, removed: Counter[str]) -> Tree:
+        tree, title, fallback = self._edit(html, url, removed, scripting=True)
+        if fallback and tree.is_empty():
             # A page that is all script has only its `<noscript>` to offer.
             removed.clear()
-            title, body, _ = self._write_parts(html, url, removed, scripting=False)
-        return f"<title>{escape(title)}</title>{body}" if title else body
+            tree, title, _ = self._edit(html, url, removed, scripting=False)
+        if title:
+            tree.root.insert(0, Element("title", children=[Text(title)]))
+        return tree
 
-    def _write_parts(
+    def _edit(
         self, html: str | bytes, url: str | None, removed: Counter[str], *, scripting: bool
-    ) -> tuple[str, str, bool]:
-        """The title, the body, and whether text in a `<noscript>` was left out."""
+    ) -> tuple[Tree, str, bool]:
+        """The tree, the title, and whether text in a `<noscript>` was left out."""
         document, deep = parse_page(html, scripting=scripting)
-        removed["comments"] += count_comments(document)
+        removed["comments"] += len(comments := comments_in(document))
         removed["scripts"] += len(document.select("script"))
         removed["styles"] += len(document.select("style"))
         tokens = page_tokens(document, removed)
         links = Links(removed, tokens, budget=2**20 + 32 * len(html))
         controls = Controls(document, links, removed, tokens)
         pruner = Pruner(removed, controls.names, len(html), open_details=self._open_details)
-        shadows = pruner.take_templates(document)
+        if place_segments(document):
+            deep = is_deep(document)
+        shadows = take_templates(document, removed)
+        reveal_tex(document)
         if url:
             links.rebase(url)
         bases = (base.attr("href") for base in document.select("base"))
@@ -78,8 +94,10 @@ class HtmlSanitizer:
         title = controls.text(next((title.text for title in titles), ""), MAX_DESCRIPTION)
         controls.read_labels()
         fallback = pruner.prune(document, shadows, scripting=scripting)
-        if deep := is_deep(document) if shadows else deep:
+        if is_deep(document) if shadows else deep:
             flatten(document)
-        marks = find_marks(document, refs=self._refs)
-        writer = Writer(controls, links, marks, removed, pruner.layouts)
-        return title, writer.write(document.root or document, UNCOLLAPSED if deep else 0), fallback
+        root = document.root or Element("html")
+        for comment in comments_in(root) if shadows else comments:
+            comment.decompose()
+        marks = apply_roles(root, refs=self._refs)
+        return Editor(root, controls, links, marks, removed).edit(), title, fallback

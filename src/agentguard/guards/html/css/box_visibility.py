@@ -9,7 +9,7 @@ from agentguard.guards.html.css import hiding_declarations
 from agentguard.guards.html.css.cascade import REVERT, Cascade
 from agentguard.guards.html.css.properties import Transform
 from agentguard.guards.html.css.values import HEIGHT, WIDTH, length
-from agentguard.guards.html.parser import Element
+from agentguard.guards.html.parser import Element, child_elements
 
 _WORD = re.compile(r"[\w-]+")
 _AXES = {
@@ -26,6 +26,7 @@ class BoxVisibility:
     def __init__(self, cascade: Cascade, faded: set[Element]) -> None:
         self._cascade = cascade
         self._faded = faded
+        self._items: dict[Element, dict[Element, int]] = {}
         self._animated = {
             name for frame in cascade.frames.values() for name in cascade.block(frame)
         }
@@ -77,6 +78,46 @@ class BoxVisibility:
                 return False
         clips = self._cascade.own(element, "overflow-y") in ("hidden", "clip")
         return clips and not self._length(element, "height")
+
+    def track(self, item: Element) -> bool:
+        """Whether a grid gives an item a row or a column of no size, as a closed panel has."""
+        grid, own = item.parent, self._cascade.own
+        if not isinstance(grid, Element) or not (own(grid, "display") or "").endswith("grid"):
+            return False
+        if (place := self._places(grid).get(item)) is None:
+            return False
+        rows = self.style(grid, "grid-template-rows") or ()
+        columns = self.style(grid, "grid-template-columns") or (False,)
+        row, column = divmod(place, len(columns))
+        if row >= len(rows):
+            rows, row = own(grid, "grid-auto-rows") or (False,), 0
+        flat = {"height": rows[row], "width": columns[column]}
+        if own(item, "grid-placement"):
+            flat = {"height": all(rows), "width": all(columns)}
+        return any(flat[size] and self._shrinks(item, grid, size) for size in flat)
+
+    def _places(self, grid: Element) -> dict[Element, int]:
+        """The number of each item that takes a cell."""
+        if grid not in self._items:
+            own = self._cascade.own
+            items = (
+                item
+                for item in child_elements(grid)
+                if item.tag not in ("script", "style", "template", "link", "meta")
+                and own(item, "position") not in ("absolute", "fixed")
+                and not self.display(item)
+            )
+            self._items[grid] = {item: place for place, item in enumerate(items)}
+        return self._items[grid]
+
+    def _shrinks(self, item: Element, grid: Element, size: str) -> bool:
+        """An item keeps the size of its content, unless it or its grid cuts that off."""
+        other = "width" if size == "height" else "height"
+        if self._cuts_off(item, size, other):
+            return (self._length(item, size) or 0) <= hiding_declarations.TINY_BOX
+        tracks = self.style(grid, f"grid-template-{'rows' if size == 'height' else 'columns'}")
+        gives_way = self._length(item, f"min-{size}") == 0 and not self._length(grid, size)
+        return gives_way and all(tracks or ()) and self._cuts_off(grid, size, other)
 
     def clip(self, element: Element) -> bool:
         if self.style(element, "clip-path"):

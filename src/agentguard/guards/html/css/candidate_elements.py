@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from agentguard.guards.html.css import hiding_declarations
 from agentguard.guards.html.css.cascade import Cascade, tidy
-from agentguard.guards.html.css.colors import BLACK, WHITE, Color
+from agentguard.guards.html.css.colors import CANVAS, CANVAS_TEXT, Color
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.properties import SOURCES
 from agentguard.guards.html.css.syntax import declarations
@@ -93,8 +93,9 @@ class CandidateElements:
         checks: list[str] = []
         for name, text, _ in declarations(declaration):
             if self._endings and "animation" in name:
-                for word in _words(text.lower()):
-                    checks += self._endings.get(word, ())
+                for value in self._values(text):
+                    for word in self._endings if value is None else _words(value):
+                        checks += self._endings.get(word, ())
             for check, read, may_hide in hiding_declarations.CHECKS.get(name, ()):
                 for value in self._values(text):
                     if value is None or ((found := read(value)) is not None and may_hide(found)):
@@ -127,8 +128,9 @@ class CandidateElements:
 
     def _gather_colors(self, blocks: set[str]) -> None:
         text = ";".join(block if "--" in block else block.lower() for block in blocks)
-        self._fills = [BLACK, *set(self._read(_FILLS(text)))]
-        self._backgrounds = [WHITE, *set(self._read(_BACKGROUNDS(text)))]
+        forms = 2 if self._cascade.sheet.dark or "color-scheme" in text.lower() else 1
+        self._fills = [*CANVAS_TEXT.forms()[:forms], *set(self._read(_FILLS(text)))]
+        self._backgrounds = [*CANVAS.forms()[:forms], *set(self._read(_BACKGROUNDS(text)))]
 
     def _read(self, texts: list[str]) -> list[Color]:
         """The opaque colours that the values can stand for."""
@@ -139,7 +141,8 @@ class CandidateElements:
 
     def _opaque_colors(self, text: str) -> list[Color]:
         colors = (_read_background(value) for value in self._values(text) if value)
-        return [color for color in colors if isinstance(color, Color) and color.alpha > 0.9]
+        forms = (form for color in colors if isinstance(color, Color) for form in color.forms())
+        return [color for color in forms if color.alpha > 0.9]
 
 
 def _near(some: list[Color], others: list[Color]) -> bool:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from agentguard.guards.html.css.hiding_declarations import MAY_HIDE
 from agentguard.guards.html.css.matcher import Matcher
-from agentguard.guards.html.css.properties import SOURCES, WORDS, Reader
+from agentguard.guards.html.css.properties import SOURCES, WORDS, Reader, has_alias
 from agentguard.guards.html.css.selectors import is_accepted, spell
 from agentguard.guards.html.css.sheet import RuleContext, Sheet
 from agentguard.guards.html.css.syntax import declarations, normalize_inline
+from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element, specificity
 
 INHERIT, INITIAL, UNSET, REVERT = "inherit", "initial", "unset", "revert"
@@ -22,6 +23,7 @@ _VAR = re.compile(r"var\(\s*(--[^\s,()]*)\s*([,)])", re.I)
 _BRACKET = re.compile(r"[()]")
 _CUSTOM = re.compile(r"(--[^\s:;,()]*+)(?:\s*+:([^;]*+))?")
 _ANIMATION = re.compile(r"animation(?:-name)?\s*+:([^;]*+)")
+_NAME = re.compile(r"[-\w]++")
 _SHOWS = re.compile(r"visibility\s*+:\s*+(?:v|ini)|all\s*+:\s*+ini")
 _WHITE = re.compile(r"[ \t\n\r\f]+")
 _MAX_VALUE = 4000
@@ -59,11 +61,16 @@ class Cascade:
         self._accepted: dict[str, bool] = {}
         self._values: dict[tuple[Element, str], Any] = {}
         self._variables: dict[tuple[Element, str], str | None] = {}
+        self._text = ";".join([*matcher.lowered, *self.inline.values()]).lower()
+        # Whether anything might set a property. Most pages never name most of them.
+        self.may_set = Memo(partial(_may_set, self._text, has_alias(self._text)))
         # The last frames of the animations that are in use.
         self.frames: dict[str, str] = {}
         if sheet.last_frames:
-            blocks = [*matcher.lowered, *self.inline.values()]
-            used = " ".join(_ANIMATION.findall(";".join(blocks).lower())).replace(",", " ").split()
+            values = " ".join(_ANIMATION.findall(self._text))
+            if "var(" in values:
+                values += " ".join(f" {value}" for _, value in _CUSTOM.findall(self._text))
+            used = _NAME.findall(values)
             self.frames = {
                 name: sheet.last_frames[name] for name in sheet.last_frames.keys() & used
             }
@@ -80,6 +87,8 @@ class Cascade:
 
     def value(self, element: Element, name: str) -> Any:
         """As its reader gives it; a keyword such as `INHERIT`; or `None` if the page sets none."""
+        if not self.may_set[name]:
+            return None
         key = element, name
         if key not in self._values:
             self._values[key] = self._resolve(element, self._winner(element, name))
@@ -96,8 +105,7 @@ class Cascade:
     @cached_property
     def may_show_again(self) -> bool:
         """Whether anything in the page might set `visibility` back to `visible`."""
-        blocks = (*self._matcher.lowered, *self.frames.values(), *self.inline.values())
-        return bool(_SHOWS.search(";".join(blocks).lower()))
+        return any(_SHOWS.search(text.lower()) for text in (self._text, *self.frames.values()))
 
     def in_block(self, element: Element, block: str, name: str) -> Any:
         """The value that one block, such as a keyframe, gives a property."""
@@ -126,6 +134,9 @@ class Cascade:
     def _definitions(self) -> dict[str, set[str]]:
         """Every value that each variable is given."""
         found: dict[str, set[str]] = defaultdict(set)
+        for name, registered in self.sheet.properties.items():
+            if registered.initial is not None:
+                found[name].add(registered.initial)
         for block in (*self.inline.values(), *[rule[1] for rule in self._matcher.rules]):
             if "--" in block:
                 for name, value in _CUSTOM.findall(block):
@@ -204,11 +215,15 @@ class Cascade:
             text = text[:start] + value + text[end:]
         return text
 
+    def variable(self, element: Element, name: str) -> str | None:
+        return self._variable(element, name, 0)
+
     def _variable(self, element: Element, name: str, depth: int) -> str | None:
         if depth > _MAX_VARIABLE_DEPTH:
             return None
         path = []
-        found: str | None = None
+        initial, inherits = self.sheet.properties.get(name, (None, True))
+        found = initial
         node: object = element
         while isinstance(node, Element):
             if (node, name) in self._variables:
@@ -218,12 +233,19 @@ class Cascade:
             text = self.value(node, name)
             if text is not None and tidy(text) not in (INHERIT, UNSET, REVERT):
                 self._variables[node, name] = None  # What a cycle comes to.
-                found = None if tidy(text) == INITIAL else self._fill(text, node, depth)
+                filled = None if tidy(text) == INITIAL else self._fill(text, node, depth)
+                found = initial if filled is None else filled
+                break
+            if not inherits and (text is None or tidy(text) != INHERIT):
                 break
             node = node.parent
         self._matcher.spend(5 * len(path))
         self._variables.update({(node, name): found for node in path})
         return found
+
+
+def _may_set(text: str, aliased: bool, name: str) -> bool:
+    return name not in WORDS or WORDS[name] in text or aliased
 
 
 def _strongest(name: str, found: list[tuple[str, str, bool]]) -> _Declared | None:

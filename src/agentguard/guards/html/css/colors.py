@@ -39,7 +39,7 @@ _NAMES = """
     springgreen:00ff7f steelblue:4682b4 tan:d2b48c teal:008080 thistle:d8bfd8 tomato:ff6347
     turquoise:40e0d0 violet:ee82ee wheat:f5deb3 white:ffffff whitesmoke:f5f5f5 yellow:ffff00
     yellowgreen:9acd32
-    transparent:00000000 canvas:ffffff canvastext:000000 field:ffffff window:ffffff
+    transparent:00000000
 """
 _NAMED = dict(entry.split(":") for entry in _NAMES.split())
 _HEX = re.compile(r"#([0-9a-f]{3,4}|[0-9a-f]{6}|[0-9a-f]{8})")
@@ -51,6 +51,15 @@ _NEAR = 12
 class Color(NamedTuple):
     rgb: tuple[float, ...] | None  # `None` for a colour space that is not worked out
     alpha: float = 1
+    dark: Color | None = None  # What it is under a dark `color-scheme`, if that differs
+
+    def forms(self) -> tuple[Color, ...]:
+        return (self, self.dark) if self.dark else (self,)
+
+    def spelled(self) -> str:
+        """As CSS that is read back as this colour."""
+        name, channels = ("rgb", self.rgb) if self.rgb else ("lab", (0, 0, 0))
+        return f"{name}({' '.join(f'{channel:.0f}' for channel in channels)} / {self.alpha:.3f})"
 
     def near(self, other: Color) -> bool:
         if self.rgb is None or other.rgb is None:
@@ -58,10 +67,16 @@ class Color(NamedTuple):
         return all(abs(a - b) <= _NEAR for a, b in zip(self.rgb, other.rgb, strict=True))
 
 
-BLACK, WHITE, UNKNOWN = Color((0, 0, 0)), Color((255, 255, 255)), Color(None)
+UNKNOWN = Color(None)
+# Browsers draw a dark page between black and #121212, and both are near this.
+CANVAS = Color((255, 255, 255), dark=Color((9, 9, 9)))
+CANVAS_TEXT = Color((0, 0, 0), dark=Color((255, 255, 255)))
+_SYSTEM = {"canvas": CANVAS, "canvastext": CANVAS_TEXT, "field": CANVAS, "window": CANVAS}
 
 
 def color(text: str) -> Color | None:
+    if text in _SYSTEM:
+        return _SYSTEM[text]
     if text in _NAMED:
         text = "#" + _NAMED[text]
     if found := _HEX.fullmatch(text):
@@ -72,7 +87,8 @@ def color(text: str) -> Color | None:
         return None
     name, arguments = function[1], _ARGUMENT.findall(function[2])
     if name == "light-dark":
-        return color(arguments[0]) if arguments else None
+        light = color(arguments[0]) if arguments else None
+        return light and light._replace(dark=color(arguments[-1]))
     if name == "color-mix":
         return Color(None, 0 if arguments.count("transparent") > 1 else 1)
     if len(arguments) < 3:

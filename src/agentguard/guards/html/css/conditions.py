@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
-from agentguard.guards.html.css.properties import SOURCES
+from agentguard.guards.html.css import features
 from agentguard.guards.html.css.syntax import split
 from agentguard.guards.html.css.values import HEIGHT, WIDTH, length
 
@@ -101,6 +101,8 @@ def _condition(text: str, test: Test) -> bool | None:
 def _term(word: str, test: Test) -> bool | None:
     if not word.endswith(")"):
         return False
+    if test is _supported and word.startswith("selector("):
+        return features.has_selector(word[9:-1])
     if not word.startswith("(") or word.count("(") > 20:
         return None
     inner = word[1:-1].strip()
@@ -141,10 +143,7 @@ def _supported(declaration: str) -> bool | None:
     name, _, value = (part.strip() for part in declaration.partition(":"))
     if name.startswith("--"):
         return True
-    if _OLD_BROWSERS.match(name):
-        return False
-    readers = (sources[name] for sources in SOURCES.values() if name in sources)
-    return True if any(read(value) is not None for read in readers) else None
+    return False if _OLD_BROWSERS.match(name) else features.has_declaration(name, value)
 
 
 def _any(answers: list[bool | None]) -> bool | None:

@@ -1,20 +1,21 @@
-"""What a tree's styles hide."""
+"""What a tree's styles hide, and which looks that carry meaning they give."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from agentguard.guards.html.allowlist import DROPPED
 from agentguard.guards.html.css.box_visibility import BoxVisibility
 from agentguard.guards.html.css.candidate_elements import CandidateElements
 from agentguard.guards.html.css.cascade import Cascade
+from agentguard.guards.html.css.hiding_declarations import LOOKS
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.sheet import Sheet
 from agentguard.guards.html.css.text_visibility import TextVisibility
-from agentguard.guards.html.parser import Element, Node, Text, holds_text
+from agentguard.guards.html.parser import Element, Node, Text, child_elements, holds_text
 
 _BOX_CHECKS = {
     "display": BoxVisibility.display,
@@ -27,6 +28,7 @@ _BOX_CHECKS = {
     "down": BoxVisibility.down,
     "transform": BoxVisibility.transform,
     "line": BoxVisibility.line,
+    "track": BoxVisibility.track,
 }
 _TEXT_CHECKS = {
     "visibility": TextVisibility.visibility,
@@ -40,20 +42,30 @@ SPOKEN = frozenset(
     ["opacity", "clip", "width", "height", "across", "down", "transform", "font", "indent"]
 )
 _CELLS = ("td", "th")
-_PICTURES = frozenset({"img", "input", "select", "textarea", "hr"})
+_MATTER_EMPTY = frozenset(
+    {"a", "button", "hr", "img", "input", "select", "slot", "textarea", "tr", *_CELLS}
+)
 
 
-@dataclass
-class Hidden:
-    """`nodes` holds, for each element that hides something, how it does and what."""
+class Hidden(NamedTuple):
+    """An element that hides something, how it does, and what."""
 
-    nodes: list[tuple[Element, str, list[Node]]] = field(default_factory=list)
-    preformatted: list[Element] = field(default_factory=list)
-    styled: dict[str, list[Element]] = field(default_factory=dict)
-    cascade: Cascade | None = None
+    element: Element
+    check: str
+    nodes: list[Node]
 
 
-def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
+class Styles(NamedTuple):
+    hidden: list[Hidden]
+    # The elements that have each of `LOOKS`.
+    looks: dict[str, dict[Element, None]]
+    # The elements that have each `style` attribute.
+    inline: dict[str, list[Element]]
+    cascade: Cascade
+    text: TextVisibility
+
+
+def apply_styles(root: Node, sheet: Sheet, size: int) -> Styles:
     matcher = Matcher(root, sheet.rules, size)
     styled: dict[str, list[Element]] = defaultdict(list)
     for element in root.select("[style]"):
@@ -65,13 +77,16 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
     )
     boxes = BoxVisibility(cascade, set(found.get("opacity", ())))
     text = TextVisibility(cascade, boxes)
-    hidden = Hidden(styled=styled, cascade=cascade if matcher.rules else None)
+    found["track"] = {
+        item: None for grid in found.get("track", ()) for item in child_elements(grid)
+    }
+    hidden: list[Hidden] = []
     gone: set[Node] = set()
     for check, hides_box in _BOX_CHECKS.items():
         for element in found.get(check, ()):
             if _matters(element, gone) and hides_box(boxes, element):
                 gone.add(element)
-                hidden.nodes.append((element, check, [element]))
+                hidden.append(Hidden(element, check, [element]))
     for check, hides_text in _TEXT_CHECKS.items():
         hides = partial(hides_text, text)
         seen: set[Node] = set()
@@ -80,18 +95,21 @@ def find_hidden(root: Node, sheet: Sheet, size: int) -> Hidden:
             if element in seen or not (whole or holds_text(element)):
                 continue
             if _matters(element, gone) and hides(element):
-                if whole and not cascade.may_show_again and element.tag not in _CELLS:
+                if whole and not cascade.may_show_again:
                     gone.add(element)
                     nodes: list[Node] = [element]
                 else:
                     nodes = list(_unseen(element, hides, whole, gone, seen))
-                hidden.nodes.append((element, check, nodes))
-    hidden.preformatted = [
-        element
-        for element in found.get("spaces", ())
-        if _laid_out(element) and text.spaces(element)
-    ]
-    return hidden
+                hidden.append(Hidden(element, check, nodes))
+    looks = {
+        check: {
+            element: None
+            for element in found.get(check, ())
+            if len(element) and (value := cascade.own(element, name)) and has_look(value)
+        }
+        for name, (check, has_look) in LOOKS.items()
+    }
+    return Styles(hidden, looks, styled, cascade, text)
 
 
 def _matters(element: Element, gone: set[Node]) -> bool:
@@ -100,16 +118,9 @@ def _matters(element: Element, gone: set[Node]) -> bool:
         return False
     if gone and (element in gone or not gone.isdisjoint(element.ancestors)):
         return False
-    return bool(len(element) or element.tag in _PICTURES or element.tag in ("a", "button")) or any(
+    return bool(len(element) or element.tag in _MATTER_EMPTY) or any(
         element.attr(name) for name in ("role", "data-ref", "aria-label", "title")
     )
-
-
-def _laid_out(element: Element) -> bool:
-    if element.tag not in ("div", "code", "p", "span", "td", "samp") or element.closest("pre"):
-        return False
-    text = element.text.strip()
-    return "\n" in text or "  " in text or "\t" in text
 
 
 def _unseen(
@@ -137,5 +148,4 @@ def _unseen(
             elif hidden and isinstance(node, Text):
                 yield node
     if all_:
-        # A cell that is not visible still holds its column.
-        yield from (e for e in blank if e not in showing and (e is not top or e.tag not in _CELLS))
+        yield from (element for element in blank if element not in showing)

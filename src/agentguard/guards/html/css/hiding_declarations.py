@@ -34,6 +34,7 @@ _SOLID = r"rgba?\( (?:[0-9]++,\ ?){2} [0-9]++ (?:,\ ?(?:1|0?\.[1-9][0-9]*+))? \)
 _SOON = "[^;]{0,99}?"
 _FLAT = rf"\s*+ (?! [1-9][0-9]*+(?:%|v[wh]) | {_USUAL_SIZE} )"
 _FAR = rf"(?: {_SOON} (?:{_FAR_OFFSET}) | [^;]{{99}} )"
+_NO_TRACK = rf"{_SOON} (?: (?<![0-9.])0(?![.0-9]) | var\( )"
 _CLEAR = rf"\s*+ (?: t | \#(?:[0-9a-f]{{4}}){{1,2}}(?![0-9a-f]) | (?!{_SOLID}) [a-z-]++\( )"
 # The declarations, in lower case and each after a semicolon, that are worth reading. Most are not.
 # Each choice begins with a letter, which lets the engine pass over it at once.
@@ -50,6 +51,8 @@ _possibly_hiding = re.compile(
     | font: (?: {_SOON} (?: (?<![0-9.])[0-3](?![0-9]) | (?<![0-9])\.[0-3] | e- | [%(] )
         | [^;]{{99}} )
     | clip: | clip-path: | scale: | transform: \s*+ (?!none) | filter: \s*+ (?!progid|alpha)
+    | text-decoration(?:-line)?: {_SOON} (?:line-through|var\() | vertical-align: \s*+ (?:su|var)
+    | user-select: \s*+ [nv] | grid(?:-template(?:-rows|-columns)?|-auto-rows)?: {_NO_TRACK}
     | zoom: \s*+ (?!1{_END}) | white-space: \s*+ [pbv] | animation(?:-name)?: | [-a-z]++\s++:
     ) [^;]*+ )""",
     re.VERBOSE,
@@ -80,7 +83,7 @@ def _moves_away(value: Transform) -> bool:
 
 
 def _clear(value: Color | str) -> bool:
-    return isinstance(value, Color) and value.alpha <= FAINT
+    return isinstance(value, Color) and any(form.alpha <= FAINT for form in value.forms())
 
 
 def _small_text(value: str) -> bool:
@@ -88,6 +91,14 @@ def _small_text(value: str) -> bool:
     return (length(value, 16) or 0) <= (6 if value.endswith(("%", "em")) else TINY_TEXT)
 
 
+# Not ways to hide, but found in the same way. By property: a look, and which values give it.
+LOOKS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "white-space": ("spaces", lambda value: value in ("pre", "pre-wrap", "break-spaces")),
+    "text-decoration-line": ("struck", lambda value: "line-through" in value.split()),
+    "vertical-align": ("shifted", lambda value: value in ("sub", "super")),
+    "user-select": ("unselectable", lambda value: value == "none"),
+}
+_TRACKS = ("grid-template-rows", "grid-template-columns", "grid-auto-rows")
 # By property: which check decides, and which values call for it.
 _HIDING_VALUES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "display": ("display", lambda value: value == "none"),
@@ -105,7 +116,8 @@ _HIDING_VALUES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "font-size": ("font", _small_text),
     "text-indent": ("indent", lambda value: abs(length(value) or 0) >= FAR),
     **dict.fromkeys(("color", "-webkit-text-fill-color"), ("color", _clear)),
-    "white-space": ("spaces", lambda value: value in ("pre", "pre-wrap", "break-spaces")),
+    **dict.fromkeys(_TRACKS, ("track", any)),
+    **LOOKS,
 }
 MAY_HIDE = {name: test for name, (_, test) in _HIDING_VALUES.items()}
 

@@ -40,6 +40,14 @@ _RESET = re.compile(r"all\s*:")
 _CALL = re.compile(r"([a-z0-9-]+)\((.*)\)")
 _IMAGE = re.compile(r"(?:url|gradient|image-set|paint)\(")
 _TURN = re.compile(r"-?(?:90|270)deg|-?0?\.[27]5turn")
+_REPEAT = re.compile(r"repeat\( ?([0-9]{1,4}|auto-fi[lt]+) ?, ?(.*)\)")
+_is_track = re.compile(
+    r"[0-9.]+fr|auto|subgrid|m(?:in|ax)-content|(?:minmax|fit-content)\(.*\)"
+).fullmatch
+_NONE = r"0(?:\.0+)?(?:fr|px|r?em|%)?"
+_is_no_track = re.compile(rf"{_NONE}|minmax\( ?{_NONE} ?, ?{_NONE} ?\)").fullmatch
+_MAX_TRACKS = 100
+_PLACEMENTS = ("grid-area", "grid-row", "grid-row-start", "grid-column", "grid-column-start")
 _FILTERS = "blur brightness contrast drop-shadow grayscale hue-rotate invert saturate sepia url"
 
 
@@ -195,6 +203,30 @@ def _zoom(value: str) -> float | None:
     return 1 if value == "normal" or number(value) == 0 else number(value)
 
 
+def is_dark(schemes: str) -> bool:
+    """Whether a `color-scheme` is dark even for a person who prefers light."""
+    words = schemes.lower().split()
+    return "dark" in words and "light" not in words
+
+
+def _tracks(value: str) -> tuple[bool, ...] | None:
+    """For each row or column of a grid, whether it has no size."""
+    tracks: list[bool] = []
+    for word in split(value, " ") if value != "none" else ():
+        if repeat := _REPEAT.fullmatch(word):
+            count = min(int(repeat[1]), _MAX_TRACKS) if repeat[1].isdigit() else 2
+            tracks += [bool(_is_no_track(each)) for each in split(repeat[2], " ")] * count
+        elif _is_track(word) or length(word) is not None:
+            tracks.append(bool(_is_no_track(word)))
+        elif word and word[0] not in "[\"'":
+            return None
+    return tuple(tracks[:_MAX_TRACKS])
+
+
+def _tracks_at(place: int) -> Reader:
+    return lambda value: _tracks([*value.split("/"), "none"][place].strip())
+
+
 def _text(value: str) -> str:
     return value
 
@@ -268,6 +300,18 @@ SOURCES: dict[str, dict[str, Reader]] = {
         name: lambda value: "text" in value.replace(",", " ").split()
         for name in ("background-clip", "-webkit-background-clip", "background")
     },
+    "color-scheme": {"color-scheme": is_dark},
+    "text-decoration-line": dict.fromkeys(("text-decoration-line", "text-decoration"), _text),
+    "vertical-align": {"vertical-align": _text},
+    "user-select": dict.fromkeys(("user-select", "-webkit-user-select"), _text),
+    "float": {"float": _one_of("left right none inline-start inline-end")},
+    "flex-direction": dict.fromkeys(("flex-direction", "flex-flow"), _text),
+    **{
+        name: {name: _tracks, **dict.fromkeys(("grid", "grid-template"), _tracks_at(place))}
+        for place, name in enumerate(("grid-template-rows", "grid-template-columns"))
+    },
+    "grid-auto-rows": {"grid-auto-rows": _tracks},
+    "grid-placement": dict.fromkeys(_PLACEMENTS, _text),
     "white-space": {
         "white-space": _one_of("normal nowrap pre pre-wrap pre-line break-spaces"),
     },
@@ -279,6 +323,9 @@ SOURCES: dict[str, dict[str, Reader]] = {
 
 # A block that sets a property has its word in it, unless it sets it by a name like `inset`.
 WORDS = {name: name.removeprefix("-webkit-").partition("-")[0] for name in SOURCES}
+WORDS |= {name: name for name in ("color-scheme", "text-indent", "text-shadow", "white-space")}
+WORDS |= {name: name.removeprefix("-webkit-") for name in SOURCES if name.startswith("-webkit-")}
+WORDS["text-decoration-line"] = "text-decoration"
 ALIASES = " " + " ".join(sorted(set(WORDS.values())))
 
 

@@ -44,7 +44,7 @@ _SPELLED = {
     "-webkit-any-link": ":any-link",
     "defined": _ALWAYS,
     "first-line": _ALWAYS,  # It may be all of the text.
-    "host": SHADOW_HOST,
+    "host": f"[{SHADOW_HOST}]",
     "open": "[open]",
     "placeholder-shown": "[placeholder]",
     "scope": ":root",

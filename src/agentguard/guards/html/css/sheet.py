@@ -8,7 +8,10 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from agentguard.guards.html.css import conditions
-from agentguard.guards.html.css.syntax import normalize, split
+from agentguard.guards.html.css.colors import color
+from agentguard.guards.html.css.properties import Reader, is_dark
+from agentguard.guards.html.css.syntax import declarations, normalize, split
+from agentguard.guards.html.css.values import length, number
 from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element, Node
 
@@ -17,6 +20,11 @@ _SCOPE = re.compile(r"\s*\((.*?)\)\s*(?:to\b|$)", re.S)
 _DATA_IMPORT = re.compile(
     r"""@import\s*(?:url\(\s*)?(?:"(data:[^"]*+)|'(data:[^']*+)|(data:[^)]*+))""", re.I
 )
+_SYNTAXES: dict[str, Reader] = {
+    **dict.fromkeys(("<number>", "<integer>", "<percentage>"), number),
+    **dict.fromkeys(("<length>", "<length-percentage>"), length),
+    "<color>": color,
+}
 _MAX_SELECTOR = 20_000
 _MAX_NESTING = 32
 # Layers are ordered by their paths. What is in no further layer comes after those that are.
@@ -32,6 +40,14 @@ class RuleContext(NamedTuple):
     layer: tuple[int, ...] = (_UNLAYERED,)
     keyframes: str = ""
     skipped: bool = False
+    registers: str = ""  # The name in an `@property`
+
+
+class Registered(NamedTuple):
+    """What an `@property` says of a variable."""
+
+    initial: str | None
+    inherits: bool
 
 
 _TOP = RuleContext()
@@ -45,6 +61,9 @@ class Sheet:
     def __init__(self) -> None:
         self.rules: list[Rule] = []
         self.last_frames: dict[str, str] = {}
+        self.properties: dict[str, Registered] = {}
+        # Whether a `<meta>` makes the page dark.
+        self.dark = False
         # Whether some of the page's CSS is in other files, and so is unknown.
         self.partial = False
         self._layers: dict[tuple[tuple[int, ...], str], int] = {}
@@ -58,6 +77,8 @@ class Sheet:
             else:
                 self.partial = True
         self.partial = self.partial or bool(root.select("link[as=style]"))
+        if schemes := root.select("meta[name=color-scheme i]"):
+            self.dark = is_dark(schemes[0].attr("content") or "")
 
     def add_element(self, element: Element) -> None:
         """Add a `<style>`, or a `<link>` to a data URL."""
@@ -104,7 +125,9 @@ class Sheet:
     def _declare(self, body: str, context: RuleContext) -> None:
         if context.skipped:
             return
-        if context.keyframes:
+        if context.registers:
+            self._register(context.registers, body)
+        elif context.keyframes:
             if context.selector:
                 self.last_frames[context.keyframes] = body
         elif context.selector:
@@ -112,6 +135,15 @@ class Sheet:
                 self.rules.append((context.selector, body, context))
         elif "@" in body:
             self._statements(body, context)
+
+    def _register(self, name: str, body: str) -> None:
+        """A browser ignores an `@property` that lacks a part."""
+        given = {key: value for key, value, _ in declarations(body)}
+        initial, inherits = given.get("initial-value"), given.get("inherits", "").lower()
+        syntax = given.get("syntax", "")
+        complete = syntax.startswith(("'", '"')) and inherits in ("true", "false")
+        if complete and _fits(initial, syntax[1:-1].strip()):
+            self.properties[name] = Registered(initial, inherits == "true")
 
     def _statements(self, text: str, context: RuleContext) -> str:
         """Take in the at-rules that end with a semicolon, and return what follows them."""
@@ -125,7 +157,7 @@ class Sheet:
         return parts[-1]
 
     def _open(self, head: str, context: RuleContext, depth: int) -> RuleContext:
-        if context.skipped or depth > _MAX_NESTING:
+        if context.skipped or context.registers or depth > _MAX_NESTING:
             return _SKIPPED
         if context.keyframes:
             offsets = {offset.strip().lower() for offset in head.split(",")}
@@ -150,6 +182,8 @@ class Sheet:
             return context._replace(layer=self._layer(prelude, context))
         elif name in ("keyframes", "-webkit-keyframes"):
             return RuleContext(keyframes=prelude.strip("\"'").lower() or "none")
+        elif name == "property" and not context.doubtful and not context.selector:
+            return RuleContext(registers=prelude)
         elif name == "scope":
             root = _SCOPE.match(prelude)
             context = _nested(root[1], context) if root else context
@@ -179,6 +213,13 @@ def _nested(head: str, context: RuleContext) -> RuleContext:
             return context._replace(selector=head.replace("&", ":is(*)"), doubtful=True)
         head = head.replace("&", f":is({parent})")
     return RuleContext(head, context.doubtful, context.layer)
+
+
+def _fits(value: str | None, syntax: str) -> bool:
+    if value is None:
+        return syntax == "*"
+    read = _SYNTAXES.get(syntax)
+    return read is None or read(value.lower()) is not None
 
 
 def _data(url: str) -> str:

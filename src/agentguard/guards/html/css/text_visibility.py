@@ -8,12 +8,13 @@ from typing import Any
 from agentguard.guards.html.css import hiding_declarations
 from agentguard.guards.html.css.box_visibility import BoxVisibility
 from agentguard.guards.html.css.cascade import INHERIT, INITIAL, REVERT, UNSET, Cascade
-from agentguard.guards.html.css.colors import BLACK, UNKNOWN, WHITE, Color, color
+from agentguard.guards.html.css.colors import CANVAS, CANVAS_TEXT, UNKNOWN, Color, color
 from agentguard.guards.html.css.values import EM, length
 from agentguard.guards.html.parser import Element
 
 _CONTROLS = frozenset({"button", "input", "select", "textarea"})
-_INITIAL: dict[str, Any] = {"visibility": "visible", "font-size": EM, "color": BLACK}
+_NONE_BY_DEFAULT = ("-webkit-text-fill-color", "-webkit-text-stroke", "text-shadow")
+_INITIAL: dict[str, Any] = {"visibility": "visible", "font-size": EM, "color": CANVAS_TEXT}
 
 
 class TextVisibility:
@@ -48,10 +49,14 @@ class TextVisibility:
             return False
         return not self._outlined(element)
 
-    def spaces(self, element: Element) -> bool:
-        """Not a way to hide: whether the white space in the element is shown as it is."""
-        return bool(
-            hiding_declarations.MAY_HIDE["white-space"](self._cascade.own(element, "white-space"))
+    def passed_on(self, element: Element) -> str:
+        """Not a check: what an element's content inherits and lies over, as declarations."""
+        behind = self._inherited(element, "background-color")
+        return (
+            f"font-size:{self._inherited(element, 'font-size')}px;"
+            f"visibility:{self._inherited(element, 'visibility')};"
+            f"color:{self._fill(element).spelled()};"
+            f"background:{behind.spelled() if behind.rgb else 'url()'}"
         )
 
     def _fill(self, element: Element) -> Color:
@@ -65,13 +70,15 @@ class TextVisibility:
         )
 
     def _inherited(self, element: Element, name: str) -> Any:
+        if name in _NONE_BY_DEFAULT and not self._cascade.may_set[name]:
+            return None
         known = self._computed.setdefault(name, {})
         path = []
         node: object = element
         while isinstance(node, Element) and node not in known:
             path.append(node)
             node = node.parent
-        value = known[node] if isinstance(node, Element) else self._at_root(name)
+        value = known[node] if isinstance(node, Element) else self._at_root(path[-1], name)
         compute: Callable[[Element, str, Any], Any] = self._compute
         if name == "background-color":
             compute = self._backdrop
@@ -81,10 +88,21 @@ class TextVisibility:
             value = known[node] = compute(node, name, value)
         return value
 
-    def _at_root(self, name: str) -> Any:
-        if name == "background-color":
-            return UNKNOWN if self._cascade.sheet.partial else WHITE
-        return UNKNOWN if name == "color" and self._cascade.sheet.partial else _INITIAL.get(name)
+    def _at_root(self, root: Element, name: str) -> Any:
+        sheet = self._cascade.sheet
+        if name == "color-scheme":
+            return sheet.dark
+        if name not in ("color", "background-color"):
+            return _INITIAL.get(name)
+        if sheet.partial:
+            return UNKNOWN
+        return self._in_scheme(CANVAS_TEXT if name == "color" else CANVAS, root)
+
+    def _in_scheme(self, value: Any, element: Element) -> Any:
+        """Of a colour that has a light and a dark form, the one that an element shows."""
+        if isinstance(value, Color) and value.dark and self._inherited(element, "color-scheme"):
+            return value.dark
+        return value
 
     def _compute(self, element: Element, name: str, above: Any) -> Any:
         value = self._cascade.value(element, name)
@@ -95,8 +113,10 @@ class TextVisibility:
         if value in (INHERIT, UNSET) or (value == "currentcolor" and name == "color"):
             return above
         if value == INITIAL:
-            return _INITIAL.get(name)
-        return length(value, above, above) or 0 if name == "font-size" else value
+            value = _INITIAL.get(name)
+        elif name == "font-size":
+            return length(value, above, above) or 0
+        return self._in_scheme(value, element)
 
     def _painted_through(self, element: Element, name: str, above: Any) -> bool:
         """Whether a background is drawn in the shape of the text, as in a gradient heading."""
@@ -113,7 +133,9 @@ class TextVisibility:
         own = self._cascade.own
         if own(element, "background-image") or element.attr("background"):
             return UNKNOWN
-        found = own(element, name) or _legacy_color(element.attr("bgcolor"))
+        found = self._in_scheme(own(element, name), element) or _legacy_color(
+            element.attr("bgcolor")
+        )
         if found == "currentcolor":
             found = self._inherited(element, "color")
         if isinstance(found, Color) and found.alpha > hiding_declarations.FAINT:

@@ -49,7 +49,7 @@ SPOKEN = 'style="position:absolute;clip:rect(0,0,0,0)"'
         ),
         (
             "<math><msup><mi>c</mi><mn>2</mn></msup><mfrac><mn>1</mn><msqrt><mi>x</mi></msqrt>",
-            "c^2 1/( √(x) )",
+            "c^2 1/√(x)",
         ),
     ],
 )
