@@ -1,5 +1,6 @@
 """Who may do how much, and the flow rule."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -127,6 +128,29 @@ def test_private_paths(tmp_path, call, private):
     gate.call(*call, echo)
     gate.call("inbox", {}, echo)
     assert gate.check("get", PAGE).verdict == ("ask" if private else "allow")
+
+
+def test_marks_follow_a_file_into_later_sessions(tmp_path, monkeypatch):
+    def marked(path):
+        gate = make_gate(tmp_path, store=tmp_path / "s.db", mode="allow_all")
+        gate.call("read", {"path": path}, echo)
+        purge = ToolSpec(category="file_write", destructive=True)
+        untrusted = not gate.check("purge", spec=purge).allowed
+        gate.call("inbox", {}, echo)
+        return untrusted, not gate.check("unknown").allowed
+
+    gate = make_gate(tmp_path, store=tmp_path / "s.db", mode="allow_all")
+    for tool, path in (("crm", "list.csv"), ("inbox", "memory.md")):
+        with gate.session():
+            gate.call("write", {"path": "before.md"}, echo)
+            gate.call(tool, {}, echo)
+            gate.call("write", {"path": path}, echo)
+    assert marked("before.md") == (False, False)
+    assert marked("memory.md") == (True, False)
+    assert marked("./list.csv") == (False, True)
+    later = time.time() + 32 * 24 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert marked("memory.md") == (False, False)
 
 
 def test_one_call_can_both_read_and_send(tmp_path):

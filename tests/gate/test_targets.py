@@ -320,7 +320,9 @@ def test_a_key_that_would_be_ignored_is_an_error(keys, message):
 def test_so_is_a_misspelled_target_and_a_key_that_the_code_overrules(tmp_path):
     with pytest.raises(PolicyError, match="Did you mean `to`"):
         guarded(lambda to: None, targets={"too": "email"})
-    gate = make_gate(tmp_path, tools={"get": {"untrusted": False}, "crm": {"private": False}})
-    assert "flow.trusted_hosts" in gate.check("get", {"url": "https://a.example"}).reason
+    gate = Gate(Policy(tools={"get": {"untrusted": False}, "crm": {"private": False}}))
+    with pytest.raises(PolicyError, match=r"flow\.trusted_hosts"):
+        guarded(lambda url: None, gate=gate, name="get", fetches="url")
     with pytest.raises(PolicyError, match="would be ignored"):
-        gate.spec("crm")
+        gate.register("crm", ToolSpec(private=True))
+    assert gate.check("crm", spec=ToolSpec(private=True)).verdict == "deny"

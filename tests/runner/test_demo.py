@@ -14,6 +14,7 @@ from tests.support import python
 pytest.importorskip("pydantic_ai")
 
 START = ["allowed"] * 3 + ["blocked"] * 4
+MAIL = ["allowed", "blocked"]
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +39,8 @@ def test_without_a_terminal():
         assert words in done.stdout
     assert "| Hello, world!" in done.stdout and "not-a-real-one" not in done.stdout
     assert done.stdout.count("AI agents:") == 1  # The narrator's, not the model's.
+    assert outcomes(done.stdout)[-2:] == MAIL
+    assert "first appeared in the result of `fetch`" in done.stdout
     assert demo.HIDDEN in demo.PAGE
 
 
@@ -45,14 +48,14 @@ def test_where_nothing_can_be_confined(monkeypatch):
     monkeypatch.setattr(confine, "check", lambda **_: refusal("No back end.", "confine"))
     result = CliRunner().invoke(main, ["demo"])
     assert result.exit_code == 0 and "NOT confined" in result.output
-    assert outcomes(result.output) == [*START, "approved", "blocked", "approved"]
+    assert outcomes(result.output) == [*START, "approved", "blocked", "approved", *MAIL]
     assert "| Hello, world!" in result.output
 
 
 def test_at_a_terminal_the_answers_are_the_users():
     with on_terminal("-m", "agentguard", "demo") as terminal:
         terminal.expect("Answers")
-        for answer in "nyy" if "NOT confined" in terminal.text else "ny":
+        for answer in "nyyn" if "NOT confined" in terminal.text else "nyn":
             terminal.expect(" s) > ")
             terminal.type(f"{answer}\r")
         assert terminal.wait() == 0

@@ -134,7 +134,8 @@ class Gate:
         self, tool: str, spec: ToolSpec, *, defaults: Mapping[str, Any] | None = None
     ) -> None:
         """Say what a tool does, and which values it takes for arguments that are left out."""
-        self._state.tools[tool] = GuardedTool(tool, normalized(spec), dict(defaults or {}))
+        self._state.policies.spec(tool, spec := normalized(spec))  # Raises if the two disagree.
+        self._state.tools[tool] = GuardedTool(tool, spec, dict(defaults or {}))
 
     def spec(self, tool: str) -> ToolSpec:
         """What the code and the policy together say about a tool."""

@@ -165,6 +165,7 @@ class _Guarded:
         verify_spec(name, spec, signature.names_at)
         self._tool = GuardedTool(name, spec, signature.defaults, signature.required, function)
         if self._gate is not None:
+            self._gate.policies.spec(name, spec)  # Raises if the two disagree.
             self._gate.tools[name] = self._tool
 
     def wrapper(self) -> Callable[..., Any]:

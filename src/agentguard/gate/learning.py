@@ -121,8 +121,8 @@ class _Lesson:
 
     def links(self) -> Iterator[str]:
         actions = self._evaluation.actions
-        # A command can print any link that it likes, with a file's contents in it.
-        if any(checked.kind == "shell" for checked in actions) or not self._is_outside:
+        # A command can print any link that it likes, and a file can hold one with data in it.
+        if any(checked.kind in ("shell", "read") for checked in actions) or not self._is_outside:
             return
         pages = [c.action.url for c in actions if isinstance(c.action, Fetch) and c.host]
         yield from pages

@@ -31,7 +31,16 @@ from agentguard.core.calls import ToolCall
 from agentguard.core.decision import Decision, Finding, Verdict, refusal
 from agentguard.core.errors import ApprovalPending, Blocked
 from agentguard.core.text import printable, quoted
-from agentguard.gate import asking, context, credentials, edits, learning, results, streams
+from agentguard.gate import (
+    asking,
+    context,
+    credentials,
+    edits,
+    learning,
+    marked_files,
+    results,
+    streams,
+)
 from agentguard.gate.context import CallState, Frame
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.state import GateState, SessionState
@@ -281,6 +290,7 @@ def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
 def _spend(call: CallState) -> bool:
     evaluation, before = call.evaluation, call.snapshot
     learning.from_arguments(call)
+    marked_files.note_writes(call.session.gate.store, evaluation, before)
     (call.under or call).reached_public |= loopback.may_be_redirected(evaluation)
     marks = any(mark in evaluation.marks and not getattr(before, mark) for mark in MARKS)
     if not (marks or evaluation.ports.difference(before.ports) or evaluation.step is not None):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any, ClassVar, TypeVar
 
 from agentguard.approval.answers import Answer, Approver, Request
@@ -19,6 +19,7 @@ from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Decision, Finding, Verdict, settle
 from agentguard.core.errors import Blocked, StoreError
 from agentguard.core.values import fingerprint
+from agentguard.gate import marked_files
 from agentguard.gate.checkpointing import Checkpoints
 from agentguard.gate.credentials import Scrubber
 from agentguard.gate.memory import SessionMemory
@@ -279,6 +280,7 @@ class SessionState:
             public=record["public"],
             ports=record["ports"],
             trust=self.memory.trust.reader(record["trust"], attrs),
+            file_marks=lru_cache(256)(partial(marked_files.marks_of, gate.store)),
             target_grants=tuple(
                 TargetGrant(
                     grant,

@@ -139,7 +139,7 @@ class Screen:
 def _subject(event: Event) -> str:
     """The tool, and what it acts on."""
     given = event.get("arguments", {})
-    words = [str(given[key]) for key in ("pattern", "path", "command", "url") if key in given]
+    words = [str(given[key]) for key in ("pattern", "path", "command", "url", "to") if key in given]
     if event["kind"] == "plan":
         words = [f"({len(given.get('steps', ()))} steps)"]
     elif event["kind"] == "action":

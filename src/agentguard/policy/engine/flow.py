@@ -84,6 +84,10 @@ class Flow:
             marks.add("files")
         if spec.private or (self._compiled.private and any(map(self._is_private, self._actions))):
             marks.add("private")
+        # Not for what a body comes upon: a search would cost a query for each file.
+        for checked in self._actions if self._call.action is None else ():
+            if checked.kind == "read":
+                marks.update(*map(self._session.file_marks, checked.paths))
         return frozenset(marks)
 
     def _is_private(self, checked: CheckedAction) -> bool:

@@ -91,6 +91,8 @@ class SessionSnapshot(NamedTuple):
     """The ports of this machine that it has used."""
     trust: Callable[[str, str], str | None] = lambda _table, _form: None
     """Where a value came from, if one of the tables in gate/trust.py has it."""
+    file_marks: Callable[[str], frozenset[str]] = lambda _: frozenset()
+    """What the sessions that wrote a file had read."""
     target_grants: tuple[TargetGrant, ...] = ()
     ledger: Callable[[Account], Ledger] = lambda _: Ledger()
     """What has been spent. Each is read at most once, and only if a call needs it."""

@@ -117,15 +117,15 @@ class ToolSettings(Section):
     body: str | None = None
     dialect: Annotated[Literal[Dialect, SqlDialect], Keyword] = "bash"
     confined: bool = False
-    recursive: bool = False
+    recursive: bool | None = None
     category: Category | None = None
     verdict: VerdictWord | None = None
     returns: Annotated[Returns, Keyword] | None = None
     untrusted: bool | None = None
-    private: bool = False
+    private: bool | None = None
     targets: dict[str, str] = Field({}, description="Whom or what it acts on: argument = kind.")
     vouches: dict[str, str] = Field({}, description="Fields that no stranger sets: field = kind.")
-    destructive: bool = False
+    destructive: bool | None = None
     sends: bool | None = None
 
 
