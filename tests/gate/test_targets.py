@@ -146,6 +146,15 @@ def test_an_echo_does_not_vouch(tmp_path, arguments):
     assert [rule(gate, session, to) for to in (EVE, BOB)] == ["target.unknown", "allowed"]
 
 
+def test_nor_does_the_echo_of_a_short_id(tmp_path):
+    tools = {"query": {"category": "read", "vouches": {"id": "row"}}}
+    gate, spec = gate_with(tmp_path, tools=tools), ToolSpec(category="read", targets={"id": "row"})
+    with steered(gate):
+        rows = [{"id": 13}, {"id": 26}]
+        gate.call("query", {"sql": "where id=13 or day='2025-05-26'"}, lambda sql: rows)
+        assert [gate.check("edit", row, spec=spec).verdict for row in rows] == ["ask", "allow"]
+
+
 def test_nor_does_a_value_that_the_agent_has_planted(tmp_path, monkeypatch):
     monkeypatch.setitem(trust.LIMITS, "written", 20)
     gate = gate_with(tmp_path)

@@ -58,3 +58,28 @@ def test_a_link_that_a_page_gave_may_be_followed_and_bookkeeping_goes_on(hook):
     hook.write_policy('paths.private = ["README.md"]')
     assert hook("claude", "Read", {"file_path": "README.md"}) == "allow"
     assert hook("claude", "TodoWrite", {"todos": []}) == "allow"
+
+
+def ran(hook, tool, given, response):
+    fields = {"hook_event_name": "PostToolUse", "tool_response": response}
+    assert (
+        hook.run("claude", json.dumps(hook.payload("claude", tool, given, **fields))).exit_code == 0
+    )
+
+
+def test_a_local_port_that_claude_asked_about_is_used_only_once_the_call_has_run(hook):
+    local = {"url": "http://localhost:8123/"}
+    hook("claude", "WebSearch", {"query": "news"})
+    assert [hook("claude", "WebFetch", local) for _ in range(2)] == ["ask", "ask"]
+    ran(hook, "WebFetch", local, "ok")
+    assert hook("claude", "WebFetch", local) != "ask"
+
+
+def test_a_result_vouches_for_all_but_the_echo_of_its_arguments(hook):
+    hook.write_policy(
+        'tools.find = {category = "read", untrusted = true, vouches = {id = "row"}}\n'
+        'tools.edit = {category = "read", targets = {id = "row"}}'
+    )
+    hook("claude", "find", {"id": 1})
+    ran(hook, "find", {"id": 1}, [{"id": 1}, {"id": 2}])
+    assert [hook("claude", "edit", {"id": id}) == "ask" for id in (1, 2)] == [True, False]

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agentguard import Gate, Policy, ToolSpec
 from agentguard.core.errors import StoreError
 from agentguard.store import open_store, records
 from tests.postgres_server import eventually
@@ -188,3 +189,22 @@ def test_a_child_that_is_forked_while_a_thread_writes_can_use_it(store):
         finally:
             done.set()
         writing.result()
+
+
+@shared
+def test_what_a_session_trusts_survives_a_restart(location):
+    def verdict(gate, session, to):
+        spec = ToolSpec(category="read", targets={"to": "email"})
+        return gate.check("mail", {"to": to}, session=session, spec=spec).verdict
+
+    with closing(open_store(location)) as store:
+        gate = Gate(Policy(), store=store)
+        inbox = ToolSpec(category="read", untrusted=True, vouches={".": "email"})
+        with gate.session(id="run", task="Mail ann@example.com"):
+            gate.call("inbox", {}, lambda: ["bob@example.com"], spec=inbox)
+    with closing(open_store(location)) as store:
+        gate = Gate(Policy(), store=store)
+        session, names = gate.session(id="run"), ("ann", "bob", "eve")
+        verdicts = [verdict(gate, session, f"{name}@example.com") for name in names]
+        assert verdicts == ["allow", "allow", "ask"]
+        assert "example" not in repr([store.items(kind) for kind in ("session", "trust")])

@@ -34,6 +34,7 @@ _MOST_HEARD = 2000
 _LONGEST_NAME = 200
 _SHORTEST_PIECE = 6
 _RUN = re.compile(r"""[^\s"'`<>()\[\]{},;|*]{4,200}""")
+_WORD = re.compile(r"[\w.@+-]+(?:[:,]\d+)*")
 _DIGIT = re.compile(r"\d")
 _SCHEME = re.compile(r"\Ahttps?://")
 _FILLING = re.compile(r"[\W_]+")
@@ -89,7 +90,9 @@ def from_arguments(call: CallState) -> None:
 def teaches(call: CallState) -> bool:
     """Whether `from_result` has anything to do."""
     evaluation = call.evaluation
-    return bool(evaluation.spec.vouches or evaluation.marks & {"untrusted", "page"})
+    # With no actions it was never decided here, so an echo of its arguments could not be told.
+    from_outside = evaluation.marks & {"untrusted", "page"}
+    return bool(evaluation.actions and (evaluation.spec.vouches or from_outside))
 
 
 def from_result(call: CallState, result: Any) -> None:
@@ -156,7 +159,7 @@ class _Lesson:
     def _given(self) -> tuple[str, frozenset[str]]:
         """The arguments run together, and one by one with their words."""
         given = _texts(self._evaluation.arguments)
-        pieces = (piece for text in given for piece in (text, *text.split()))
+        pieces = (piece for text in given for piece in (text, *_WORD.findall(text)))
         return "".join(map(_bare, given)), frozenset(map(_bare, pieces))
 
     def _is_echo(self, value: str) -> bool:

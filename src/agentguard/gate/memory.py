@@ -23,6 +23,7 @@ _EMPTY: Record = {
     "files": None,
     "public": None,
     "ports": [],
+    "awaited_ports": [],
     "trust": {},
     "target_grants": [],
     "spent": {},
@@ -82,6 +83,16 @@ class SessionMemory:
         if self._key is not None and checked_attrs(self.read()["attrs"]) != attrs:
             self.change(lambda state: state | {"attrs": dict(attrs)})
 
+    def await_ports(self, call: str, ports: Iterable[int]) -> None:
+        """Note the local ports of a call that a host asks about by itself."""
+        if new := [[call, port] for port in ports]:
+            self.change(lambda s: s | {"awaited_ports": [*s["awaited_ports"], *new][-_MOST_PORTS:]})
+
+    def has_run(self, call: str) -> None:
+        """The host reports a call's result, so the ports that it waited for are used now."""
+        if ports := [port for id, port in self.read()["awaited_ports"] if id == call]:
+            self.change(lambda s: s | {"ports": _newest(s["ports"], ports)})
+
     def grant(self, session: str, rule: str, expires: float | None) -> None:
         self.change(lambda state: state | {"grants": [*state["grants"], [session, rule, expires]]})
 
@@ -97,8 +108,12 @@ class SessionMemory:
             if not charged:
                 return state
             marks = {mark: state[mark] or call for mark in MARKS if mark in evaluation.marks}
-            ports = [*dict.fromkeys((*state["ports"], *evaluation.ports))][-_MOST_PORTS:]
+            ports = _newest(state["ports"], evaluation.ports)
             return state | marks | {"plan": plan, "ports": ports}
 
         self.change(change)
         return charged
+
+
+def _newest(old: Iterable[int], new: Iterable[int]) -> list[int]:
+    return [*dict.fromkeys((*old, *new))][-_MOST_PORTS:]

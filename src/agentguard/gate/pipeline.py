@@ -104,6 +104,9 @@ def hand_over(call: CallState) -> None:
     """
     try:
         prepare(call)
+        # A port counts as used only once the call is known to have run.
+        call.session.memory.await_ports(call.input.id, call.evaluation.ports)
+        call.evaluation = call.evaluation._replace(ports=frozenset())
         _charge(call, asked_elsewhere=True)
     except BaseException as error:
         _block(call, error)

@@ -34,10 +34,12 @@ def _filtered(gate: Gate, name: str, payload: Payload) -> dict[str, Any] | None:
         session = state_of(face := gate.session(agent=name, id=payload.session))
         call = pipeline.bind(session.gate, session.gate.tool(payload.tool), {}, payload.id, session)
         call.evaluation = call.evaluation._replace(spec=gate.spec(payload.tool))
+        session.memory.has_run(call.input.id)
         if payload.tool not in agent.SHELL_TOOLS:
             # The flow rule learns from a page's or a search's result which links were given.
             with suppress(BadPayload):
-                if (judged := agent.judged(payload)).spec and judged.spec.untrusted:
+                judged = agent.judged(payload)
+                if call.evaluation.spec.vouches or (judged.spec and judged.spec.untrusted):
                     call.evaluation = evaluate(face, judged)
         call.started = time.perf_counter() - payload.fields.get("duration_ms", 0) / 1000
         if error := payload.fields.get("error"):  # Claude's, which takes no other in its place.
