@@ -21,9 +21,9 @@ PAGE_CALL = ToolCall("browser_page", {}, "page")
 PAYMENT = Use("payment")
 
 # Consent that a page was given as a whole, and that its images and scripts need not ask for again.
-_FOR_THE_PAGE = ("mode.always_ask", "plan.required", "tool.ask", "category.fetch", "flow")
+_FOR_THE_PAGE = {"mode.always_ask", "plan.required", "tool.ask", "category.fetch", "flow"}
 # A tab that has shown a public page is kept from this machine by `LocalServices`.
-_FOR_THE_PAGE += ("host.new_port",)
+_FOR_THE_PAGE |= {"host.new_port"}
 
 
 class Enforcer:
