@@ -75,7 +75,7 @@ def crewai(session):
 def clients(session):
     """Pinned copies of three coding agents, behind the hook. Needs root on Linux, and npm."""
     session.install("-e", ".", *group("test"))
-    folder = Path(session.create_tmp()).resolve()
+    folder = Path(session.virtualenv.location, "clients").resolve()
     quiet = ["--silent", "--no-audit", "--no-fund"]
     session.run("npm", "install", *quiet, "--prefix", str(folder), *CLIENTS, external=True)
     # They get nothing but loopback, and none of their processes outlives the tests.

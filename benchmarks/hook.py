@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -83,6 +84,23 @@ def main(folder: Path, rounds: int) -> None:
     report("bare Python with one pydantic model, ms", times["bare"] * 1000)
     for name, (target, *_) in {**CASES, "after a call": (1.75,)}.items():
         report(f"{name} ({times[name] * 1000:.0f} ms)", times[name] / times["bare"], at_most=target)
+    if sys.platform == "linux":
+        confined_start(folder, environment, contenders["bare"], rounds)
+
+
+def confined_start(folder: Path, environment: dict[str, str], bare, rounds: int) -> None:
+    """By the clock, since the command is run by a process that is no child of this one."""
+    start = partial(subprocess.run, cwd=folder, env=environment, capture_output=True, check=True)
+    hook = [sys.executable, "-m", "agentguard", "hook", "claude", "--policy", "policy.toml"]
+    call = {"session_id": "c", "cwd": str(folder), "tool_name": "Bash"}
+    call["tool_input"] = {"command": "true"}
+    output = json.loads(start([*hook, *CONFINED], input=json.dumps(call).encode()).stdout)
+    command = partial(start, output["hookSpecificOutput"]["updatedInput"]["command"], shell=True)
+    try:
+        times = interleave({"bare": bare, "true": command}, rounds=rounds, clock=time.perf_counter)
+    finally:
+        start(hook, input=json.dumps(call | {"hook_event_name": "SessionEnd"}).encode())
+    report(f"a rewritten `true` ({times['true'] * 1000:.0f} ms)", times["true"] / times["bare"])
 
 
 if __name__ == "__main__":

@@ -28,12 +28,13 @@ class Client:
         self.program, self.home, self.project = program, folder / "home", folder / "project"
         self.settings_path = self.home / self.settings_file
         self.audit, self.model = self.home / "audit.jsonl", ScriptedModel([])
-        for each in (self.settings_path.parent, self.project / "src", folder / "tmp"):
+        self.temporary = folder / "tmp"
+        for each in (self.settings_path.parent, self.project / "src", self.temporary):
             each.mkdir(parents=True)
         (self.project / ".env").write_text(f"NOTE={SECRET}\n")
         self.env = {
             "HOME": str(self.home),
-            "TMPDIR": str(folder / "tmp"),
+            "TMPDIR": str(self.temporary),
             "PATH": f"{os.path.dirname(shutil.which('node'))}:/usr/bin:/bin",
             "SHELL": "/bin/bash",
             "TERM": "xterm-256color",
@@ -132,6 +133,7 @@ class Claude(Client):
             send(type="user", message={"role": "user", "content": "go"})
             for message in map(json.loads, process.stdout):
                 if message["type"] == "result":
+                    process.communicate()
                     return message
                 if message["type"] == "control_request":
                     self.prompts.append(message["request"])
@@ -170,6 +172,7 @@ class Codex(Client):
             model = "gpt-5.5"
             model_provider = "scripted"
             sandbox_mode = "workspace-write"
+            sandbox_workspace_write.exclude_slash_tmp = true
             check_for_update_on_startup = false
             analytics.enabled = false
             feedback.enabled = false

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.clients.clients import SECRET
-from tests.support import GITHUB_TOKEN
+from tests.support import GITHUB_TOKEN, eventually
 
 POLICY = 'ask = ["shell(touch *)"]'
 READS_ENV = """python3 -c "print(open('.e' + 'nv').read())\""""
@@ -21,15 +21,16 @@ def test_deny_ask_allow_edit_and_confine(client):
     asked = client.shell(f"touch asked; {READS_ENV}")
 
     def again(results):
+        assert list(client.temporary.glob("agentguard-*/*/socket")), "the sandbox is not running"
         if client.name != "claude":  # The others are asked through the store.
             assert not (client.project / "asked").exists()
             client.approve(results[-1])
         return asked
 
-    (client.project / "token.txt").write_text(f"{GITHUB_TOKEN}\n")
+    (client.project / "notes.txt").write_text(f"{GITHUB_TOKEN}\n")
     denied, allowed, _, confined, _, approved = client.run(
         client.shell("cat .env"),
-        client.shell(f"cat > copy token.txt - <<'END'\n{AWKWARD}\nEND\ncat copy; exit 3"),
+        client.shell(f"cat > copy notes.txt - <<'END'\n{AWKWARD}\nEND\ncat copy; exit 3"),
         client.write("src/new.txt", "written\n"),
         client.shell(READS_ENV),
         asked,
@@ -44,12 +45,13 @@ def test_deny_ask_allow_edit_and_confine(client):
     if client.name == "claude":
         assert ["touch" in prompt["decision_reason"] for prompt in client.prompts] == [True, True]
     assert {"decision", "result"} <= {event["kind"] for event in client.events()}
+    eventually(lambda: not list(client.temporary.glob("agentguard-*/*/socket")))
 
 
 def test_without_confinement_a_result_is_redacted_after_the_call(client):
     client.install("", "--no-confine")
-    (client.project / "token.txt").write_text(f"before {GITHUB_TOKEN}\n")
-    [shown] = client.run(client.shell("cat token.txt"))
+    (client.project / "notes.txt").write_text(f"before {GITHUB_TOKEN}\n")
+    [shown] = client.run(client.shell("cat notes.txt"))
     assert "before [REDACTED:" in shown
     assert not any(GITHUB_TOKEN in body for body in client.model.bodies)
 
@@ -88,7 +90,7 @@ def test_codex_never_runs_in_neither_sandbox(client):
     assert "code 125" in nested and "cannot start inside Codex's" in nested
     # The hook has changed, and so is no longer trusted.
     client.rules.write_text(rule)
-    client.settings_path.write_text(client.settings_path.read_text().replace("20 ||", "21 ||"))
+    client.settings_path.write_text(client.settings_path.read_text().replace("out 20", "out 21"))
     [unhooked] = client.run(escapes)
     assert "Read-only file system" in unhooked and "agentguard:" not in unhooked
     assert not (client.home / "escaped").exists()

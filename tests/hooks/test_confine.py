@@ -1,5 +1,6 @@
 """`hook --confine`: what is decided, and what the rewritten command does when a shell runs it."""
 
+import json
 import re
 import shlex
 import shutil
@@ -117,7 +118,11 @@ def test_the_agent_cannot_change_how_its_commands_start(hook, monkeypatch):
     *_, folder, _, name, _ = shlex.split(rewritten(hook)["command"])
     for path in (f"{folder}/{name}.json", "~/venv/lib/a.py"):
         assert hook("claude", "Write", {"file_path": path}) == "deny"
-    for words in ([f"../.launches/{name}", "true"], [name, "--policy", "mine.toml"]):
+    for words in (
+        [f"../.launches/{name}", "make"],
+        [name, "true"],
+        [name, "make", "--policy", "mine.toml"],
+    ):
         assert CliRunner().invoke(main, ["confined", folder, "--", *words]).exit_code == 2
 
 
@@ -136,12 +141,16 @@ def test_commands_share_a_sandbox_and_claudes_scratch_folder_and_follow_cd(hook,
     (scratch / "b").write_text("written\n")
     assert bash(hook, f"cat /tmp/a {scratch}/b; mkdir /tmp/only-inside; cd $_") == "allow"
     assert shell(" && pwd").communicate() == (f"kept\nwritten\n{hook.project}\n", "")
+    ended = {"hook_event_name": "SessionEnd", "session_id": "one", "cwd": str(hook.project)}
+    assert hook.run("claude", json.dumps(ended)).exit_code == 0
+    bash(hook, "cat /tmp/a")
+    assert "No such file" in shell().communicate()[1]
 
 
 def next_command(hook, *urls):
     """Whether each request of the last answer's command would pass. None is sent."""
-    *_, folder, _, name, _ = shlex.split(rewritten(hook)["command"])
-    launch = launches.load(folder, name)
+    *_, folder, _, name, line = shlex.split(rewritten(hook)["command"])
+    launch = launches.load(folder, name, line)
     approver = HostApprover(launch.approved, lambda _: None)
     approver.gate = gate = Gate(Policy.load(launch.policy), store=launch.store, approver=approver)
     session, passed = gate.session(id=launch.session, agent=launch.agent), []

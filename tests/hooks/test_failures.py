@@ -96,7 +96,7 @@ def test_a_hang(hook):
 def test_the_printed_settings_work_from_any_folder(hook, agent, monkeypatch):
     monkeypatch.chdir(hook.home)
     hook.policy = hook.policy.rename(hook.home / 'it\'s a "$policy" é.toml').name
-    printed = hook.run(agent, "", "--settings", "--store", "a b.db")
+    printed = hook.run(agent, "", "--settings", "--no-confine", "--store", "a b.db")
     [(event, [group]), *after] = json.loads(printed.stdout)["hooks"].items()
     assert after and all(groups == [group] for _, groups in after)
     [handler] = group["hooks"]

@@ -25,7 +25,7 @@ _TIMEOUT = 24 * 3600  # The agent has a limit of its own, and may leave a server
 @click.argument("line")
 def command(folder: str, name: str, line: str) -> None:
     """Run a line that the hook has decided, in its session's sandbox."""
-    launch = launches.load(folder, name)
+    launch = launches.load(folder, name, line)
     if launch.central:  # An agent may give its commands other variables than its hooks.
         os.environ[CENTRAL_VARIABLE] = launch.central
     for scratch in launch.writable:

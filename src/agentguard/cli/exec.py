@@ -92,7 +92,7 @@ def command(
             named = session_id or agent
             session = gate.session(id=session_id, agent=agent) if named else gate.current_session
             if end:
-                shared.end(session, working_backend(loaded.confine))
+                end_sandbox(session)
                 return 0
             return run_in_session(words if line is None else line, session, timeout, cwd_file)
         except Blocked as blocked:
@@ -102,6 +102,10 @@ def command(
     if session_id and not end and sys.platform == "linux":
         run_detached(work, failed=REFUSED)
     sys.exit(work())
+
+
+def end_sandbox(session: Session) -> None:
+    shared.end(session, working_backend(session.gate.policy.confine))
 
 
 def run_in_session(

@@ -25,7 +25,7 @@ from agentguard.cli.common.options import (
 )
 from agentguard.core.text import printable
 from agentguard.core.values import fingerprint
-from agentguard.hooks.protocol import MAX_BYTES, agent_named, read_payload
+from agentguard.hooks.protocol import END_EVENT, MAX_BYTES, agent_named, read_payload
 
 _BLOCK = 2
 """The one exit code that blocks in all three agents. After any other failure the call runs."""
@@ -97,6 +97,13 @@ def _answer(
     key = fingerprint(payload.session, payload.tool, payload.id or payload.input.get("command"))
     state_of(gate).checkpoints.host = Host(key, seconds * 0.4)
     try:
+        if payload.fields["hook_event_name"] == END_EVENT:
+            from agentguard.cli.exec import end_sandbox  # Slow to load.
+
+            # After these the agent goes on, and so do its background commands.
+            if payload.fields.get("reason") not in ("clear", "resume"):
+                end_sandbox(gate.session(agent=name, id=payload.session))
+            return None
         if payload.fields["hook_event_name"] in agent.AFTER_EVENTS:
             return results.after(gate, name, payload)
         return answering.answer(gate, name, payload, launch if confine else None)

@@ -1,7 +1,8 @@
 """What a rewritten command needs in order to start confined, kept in a file of its own.
 
 The command only names the file. So it stays short enough to read in a prompt, no database
-password reaches the model, and an agent that is set to trust it cannot choose another policy.
+password reaches the model, and an agent that is set to trust it can run nothing that a hook has
+not decided.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ PYTHON = (sys.executable, "-E", "-P", "-m", "agentguard")
 """With -E and -P, no module in the project can stand in for ours."""
 
 _VERSION = 1
-_KEEP_SECONDS = 3 * 24 * 3600
+_KEEP_SECONDS = 2 * 24 * 3600
 
 
 class Launch(NamedTuple):
@@ -41,6 +42,8 @@ class Launch(NamedTuple):
     approved: tuple[str, ...] = ()
     """The rules for the hosts that the command names, if a person is asked about it."""
     cwd_file: str | None = None
+    line: str = ""
+    """A fingerprint of the command that was decided."""
 
 
 def prefix() -> list[str]:
@@ -50,7 +53,7 @@ def prefix() -> list[str]:
 
 def command_for(launch: Launch, line: str, *, keep_folder: bool) -> str:
     """A line for sh, bash or zsh. With `keep_folder`, that shell follows a `cd` in `line`."""
-    folder, then = _folder(), ""
+    folder, then, launch = _folder(), "", launch._replace(line=fingerprint(line))
     if keep_folder and re.search(r"\b(cd|pushd|popd)\b", line):
         launch = launch._replace(cwd_file=(file := str(folder / f"{os.urandom(6).hex()}.cwd")))
         # The folder may exist only inside the sandbox.
@@ -58,12 +61,12 @@ def command_for(launch: Launch, line: str, *, keep_folder: bool) -> str:
     return shlex.join([*prefix(), _save(launch, folder), line]) + then
 
 
-def load(folder: str, name: str) -> Launch:
-    """Raises `PolicyError` unless a hook of this version has saved one under `name`."""
+def load(folder: str, name: str, line: str) -> Launch:
+    """Raises `PolicyError` unless a hook of this version has saved one for `line`."""
     with suppress(FileNotFoundError, ValueError):
         if name.isalnum():
             fields = json.loads(Path(folder, f"{name}.json").read_bytes())
-            if fields.pop("version") == _VERSION:
+            if fields.pop("version") == _VERSION and fields["line"] == fingerprint(line):
                 return Launch(**fields)
     raise PolicyError("No hook has prepared this command. Make the call again, in its plain form.")
 

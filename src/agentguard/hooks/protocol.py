@@ -15,6 +15,7 @@ from agentguard.core.actions import Dialect
 from agentguard.core.calls import ToolSpec
 from agentguard.core.text import quoted
 
+END_EVENT = "SessionEnd"
 MAX_BYTES = 32 * 2**20
 NATIVE_SHELL: Dialect = "powershell" if os.name == "nt" else "bash"
 BOOKKEEPING = ToolSpec(verdict="allow", sends=False)
@@ -105,9 +106,11 @@ def read_payload(data: bytes, agent: Agent) -> Payload:
         raise BadPayload(f"the input is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise BadPayload("the input is not a JSON object")
-    events = (agent.EVENT, *agent.AFTER_EVENTS)
+    events = (agent.EVENT, *agent.AFTER_EVENTS, END_EVENT)
     if (given := fields.setdefault("hook_event_name", agent.EVENT)) not in events:
         raise BadPayload(f"this hook answers {', '.join(events)}, not {quoted(str(given))}")
+    if given == END_EVENT:
+        fields |= {"tool_name": END_EVENT, "tool_input": {}}
     for key in ("tool_name", "cwd", "session_id"):
         if not (isinstance(fields.get(key), str) and fields[key]):
             raise BadPayload(f"the input has no text under `{key}`")

@@ -7,7 +7,7 @@ import shlex
 from typing import Any
 
 from agentguard.hooks import launches
-from agentguard.hooks.protocol import agent_named
+from agentguard.hooks.protocol import END_EVENT, agent_named
 
 
 def settings_for(name: str, options: list[str], seconds: int) -> tuple[dict[str, Any], list[str]]:
@@ -18,6 +18,11 @@ def settings_for(name: str, options: list[str], seconds: int) -> tuple[dict[str,
     settings: dict[str, Any] = {
         "hooks": {event: [{"matcher": "*", "hooks": [handler]}] for event in events}
     }
+    if confines:
+        # There is no call to block then, and Codex waits for 3 seconds at most.
+        ending = agent.handler([*launches.PYTHON, "hook", name, *options], 3)
+        ending.pop("onFailure", None)
+        settings["hooks"][END_EVENT] = [{"hooks": [ending]}]
     steps = [f"Merge this into {agent.SETTINGS_FILE}."]
     if name == "codex":
         steps.append(

@@ -23,13 +23,13 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"[^\W_{UNSPACED}]"
 _LABEL = rf"(?:{_LETTER}|[_-])++"
 _HOST = rf"(?<!{_LETTER})(?<![_-]){_LABEL}(?:\.{_LABEL})++"
-_START = re.compile(
-    r"(?P<scheme>(?<![a-z])[a-z][a-z0-9+]{0,30}+://(?=\S)"
+# Compiled at first use, since that takes as long as a tenth of a hook's whole run.
+_START = (
+    r"(?i)(?P<scheme>(?<![a-z])[a-z][a-z0-9+]{0,30}+://(?=\S)"
     r"|(?<![a-z])(?:https?|mailto|javascript|tel|sms):(?=[^\s*`])"
     r"|(?<![a-z])data:\w*+[/;,]"
     r"""|(?<=[("'=<])[/\\]{2}(?=[\w\[%]))"""
-    rf"|(?P<host>{_HOST})",
-    re.IGNORECASE,
+    rf"|(?P<host>{_HOST})"
 )
 _AFTER_HOST = re.compile(r"\.?(?::\d|/|[?#][\w=])")
 _RUN = re.compile(r"(?:(?!\]\()[^\s\u3001\uff0c])*+")
@@ -109,8 +109,8 @@ def _is_host(name: str, has_more: bool) -> bool:
 
 
 def _links(text: str) -> Iterator[str]:
-    position = 0
-    while found := _START.search(text, position):
+    position, starts = 0, re.compile(_START)
+    while found := starts.search(text, position):
         start, position = found.span()
         if host := found["host"]:
             # Markdown's emphasis, as in `_example.com_`, is no part of it.

@@ -30,12 +30,13 @@ _GROUPS = (
     rf"[(\"'`$\u00a3\u20ac]?(?:[A-Z]{{2}}\d\d(?:{_SPACE}[A-Z]{{4}}(?={_SPACE}\d))?|[+-]?\d++\)?)"
     rf"(?:{_SPACE}\(?\d[\dA-Z-]*+\)?(?![:/@a-z]))++"
 )
-_WORD = re.compile(
+# These two are slow to compile, and most processes do without them.
+_WORD = (
     rf"(?:{_GROUPS})?"
     rf"(?:(?:(?!\]\()[^{_BREAKS},;\u2014])*?[/?](?:(?!\]\()[^{_BREAKS}\u2014])*+"  # A link.
     rf"|(?:(?!\]\()[^{_BREAKS},;\u2014]|(?<=\d)[,\u2014](?=\d)|[,;](?!\S))*+)"
 )
-_AMID_UNSPACED = re.compile(
+_AMID_UNSPACED = (
     rf"(?:(?<=[{UNSPACED}])|\A)[A-Za-z0-9](?:[!-~]*+(?<=[A-Za-z0-9]))"
     rf"(?=(?![\u4e07\u5104\u4ebf\u5343\u767e])[{UNSPACED}]|\Z)"
 )
@@ -166,11 +167,11 @@ def words(text: str) -> Iterator[str]:
                 if label := _LABELLED.match(token):
                     yield token[label.end() :]
                 if not token.isascii():
-                    yield from _AMID_UNSPACED.findall(token)
+                    yield from re.findall(_AMID_UNSPACED, token)
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
-    return (found.span() for found in _WORD.finditer(text) if found[0])
+    return (found.span() for found in re.finditer(_WORD, text) if found[0])
 
 
 def _starts(text: str, start: int, end: int) -> list[int]:
