@@ -127,6 +127,10 @@ find . -name '*.py' -exec cat {} +
 find . -name '*.json' | xargs cat
 find . -name '*.py' -o -name '*.txt' | xargs grep -r x
 find . -name conf | xargs grep -r x
+find . -name nothing | xargs grep -r x
+find . -name nothing | xargs -r grep -r x
+find . -name nothing -exec grep -r x {} +
+find . -name '*.py' | grep nothing | xargs grep -r x
 find . -type f ! -name .env -not -path './conf/*' -exec cat {} +
 find . -type f ! -name .env -size -2 -exec cat {} +
 find . \( -path ./conf -o -name '.e?v' \) -prune -o -type f -print | xargs cat
@@ -313,6 +317,8 @@ def test_links(tmp_path):
     for command in ("grep -r", "grep -R", "rg -L"):
         for name in ("soft", "hard", "out"):
             asks_just_if_it_shows(folder, f"{command} x {name}")
+    laid_out("ln -s ../conf clean/a", folder)
+    assert not asks_just_if_it_shows(folder, "find clean ! -type d | xargs grep -r x").allowed
 
 
 def test_an_ignore_file_can_bring_a_hidden_file_back(tmp_path):

@@ -221,7 +221,7 @@ def _output(call: Invocation, has_files: bool) -> None:
     elif kind == "copy" or (kind == "input" and not has_files and not call.arguments.flags):
         call.output = stdin.guessed() if has_files else stdin
     elif kind == "lines" and not has_files:
-        places = tuple(_some(p) if p.whole else p for p in stdin.places)
+        places = tuple((_some(p) if p.whole else p)._replace(filtered=True) for p in stdin.places)
         places = () if any(p.glob and p.names is None for p in places) else places
         call.output = Value("...", False, None, stdin.number, "", stdin.number, origin, places)
     elif kind == "files":

@@ -42,6 +42,8 @@ class ShellPath(NamedTuple):
     """The search did not go into subfolders."""
     found: Survey | None = None
     """What to look into if the files that it stands for are read."""
+    filtered: bool = False
+    """Some of what was found may have been dropped on the way."""
 
 
 class Value(NamedTuple):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from agentguard.core.actions import Write
 from agentguard.guards.shell.apply_program import apply_roles
 from agentguard.guards.shell.invocation import Invocation, Search
 from agentguard.guards.shell.state import Value
+from agentguard.guards.shell.surveys.folders import FolderSearch
 from agentguard.guards.shell.surveys.selections import ByName, Ripgrep, Selection
 from agentguard.guards.shell.surveys.site import before_operands
 
@@ -69,6 +71,25 @@ def _may_be_flag(call: Invocation) -> bool:
     return vague is not None and not vague.known and not vague.places
 
 
+def _may_be_given_nothing(call: Invocation) -> None:
+    """If the list of files that it is handed turns out empty, it searches the current folder."""
+    arguments = call.arguments
+    paths = arguments.operands[not arguments.has("-e", "-f") :]
+    if not paths or not all(path.many and path.places and path.text != "{}" for path in paths):
+        return
+    guarded = any(_skips_empty_input(each.words, call) for each in call.frame.wrappers[-1:])
+    lists = [place for path in paths for place in path.places if not place.filtered]
+    found = tuple(place.found for place in lists if isinstance(place.found, FolderSearch))
+    for place in () if guarded or call.frame.remote else call.frame.state.places():
+        if isinstance(search := call.survey_of(place), FolderSearch):
+            call.surveys.append(replace(search, unless_found=found, rewrite=None))
+
+
+def _skips_empty_input(wrapper: tuple[str | None, ...], call: Invocation) -> bool:
+    own = wrapper[: wrapper.index(call.spelled[0])] if call.spelled[0] in wrapper else ()
+    return not {"-r", "-0r", "-r0", "--no-run-if-empty"}.isdisjoint(own)
+
+
 def handle_grep(call: Invocation) -> None:
     has = call.arguments.has
     recurses = has("-r", "-R", "-d") or call.name == "rgrep" or _may_be_flag(call)
@@ -87,6 +108,7 @@ def handle_grep(call: Invocation) -> None:
         call.keys["default"] = "."
     call.opens = ByName(files) if files else None
     apply_roles(call)
+    _may_be_given_nothing(call)
     # If its pattern turns out to be `-r`, its one file is the pattern and it searches here.
     operands = call.arguments.operands
     if _may_be_flag(call) and len(operands) == 2 and call.arguments.vague is operands[0]:
@@ -132,6 +154,7 @@ def handle_ripgrep(call: Invocation) -> None:
     if _reads_its_input(call):
         call.search = None
     apply_roles(call)
+    _may_be_given_nothing(call)
 
 
 def _keeps_some_ignores(call: Invocation, heeded: tuple[str, ...]) -> bool:

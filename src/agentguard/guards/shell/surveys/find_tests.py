@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections import deque
 from dataclasses import dataclass
@@ -33,11 +34,13 @@ class Found(Selection):
     root: str | None
     """The folder as the command spells it, which is how `-path` sees it."""
     whole_folders: bool = False
-    """A folder that is let through is then read with all that it holds."""
+    """A folder that is let through, or a link to one, is then read with all that it holds."""
+    surely: bool = False
+    """Take only the files that are sure to be let through."""
 
     def under(self, top: str, folder: str) -> Test:
         if len(self.terms) > _MAX_TERMS:
-            return lambda path, kind: True
+            return lambda path, kind: not self.surely
         names = {term.name for term in self.terms}
         prunes = "-prune" in names and names.isdisjoint(("-depth", "-d", "-delete"))
         depths = [int(v) for n, v, _ in self.terms if n == "-maxdepth" and v and v.isdecimal()]
@@ -51,7 +54,10 @@ class Found(Selection):
                 return False
             if kind == "d" and not (prunes or self.whole_folders):
                 return True
-            trial = _Trial(self, path, kind)
+            is_link = self.whole_folders and os.path.islink(os.path.join(top, path))
+            trial = _Trial(self, path, None if is_link else kind)
+            if self.surely:
+                return not trial.maybe_pruned if kind == "d" else trial.surely_taken
             if kind == "d" and trial.taken and self.whole_folders:
                 taken.add(path)
                 return True
@@ -63,12 +69,12 @@ class Found(Selection):
 class _Trial:
     """One file against the expression, where a test is true, false or None for "may be"."""
 
-    def __init__(self, found: Found, path: str, kind: Kind) -> None:
+    def __init__(self, found: Found, path: str, kind: Kind | None) -> None:
         self._rest, self._root, self._path, self._kind = deque(found.terms), found.root, path, kind
-        self.taken = False
-        """It may come to the action."""
-        self.pruned = False
-        """It is sure to come to `-prune`."""
+        self.taken = self.surely_taken = False
+        """It may come to the action, or is sure to."""
+        self.pruned = self.maybe_pruned = False
+        """It is sure to come to `-prune`, or may."""
         while self._rest:
             self._any(True)
             if self._rest:  # A comma, or a stray parenthesis.
@@ -101,15 +107,17 @@ class _Trial:
                 result = self._any(reached)
             return result
         self.taken |= name == TAKEN and reached is not False
+        self.surely_taken |= name == TAKEN and reached is True
         self.pruned |= name == "-prune" and reached is True
-        if name in (*_AND, *_TRUE, "-prune", "-maxdepth", "-mindepth"):
+        self.maybe_pruned |= name == "-prune" and reached is not False
+        if name in (*_AND, *_TRUE, "-prune") or (name == "-maxdepth" and value):
             return True
         return None if value is None else _both(self._test(name, value), exact or None)
 
     def _test(self, name: str, value: str) -> bool | None:
         text = None
         if name == "-type":
-            return self._kind in value.split(",")
+            return self._kind and self._kind in value.split(",")
         if name in ("-name", "-iname") and self._path:
             text = posixpath.basename(self._path)
         elif name in ("-name", "-iname") and self._root:

@@ -46,13 +46,15 @@ class FolderSearch(Survey):
     rewrite: Rewrite | None = None
     also: ByName = ByName()  # noqa: RUF009 (it is frozen)
     """What the program that is given the files leaves out of its own accord."""
+    unless_found: tuple[FolderSearch, ...] = ()
+    """It takes place only if these find nothing, as when xargs starts `grep -r` with no file."""
 
     def given_to(self, names: ByName, recursive: bool) -> FolderSearch:
         """The search when what it finds is handed to a program that chooses too."""
         selection = self.selection
         if recursive and isinstance(selection, Found):
             selection = replace(selection, whole_folders=True)
-            return replace(self, selection=selection, also=names, rewrite=None)
+            return replace(self, selection=selection, follows_links=True, also=names, rewrite=None)
         return replace(self, also=names)
 
     def objection(self, site: Site) -> Finding | None:
@@ -60,6 +62,8 @@ class FolderSearch(Survey):
         if site.box.disabled or (site.confined and not site.ruled_out):
             return None
         try:
+            if any(_Walk(other, site).finds_a_file() for other in self.unless_found):
+                return None
             found = dict(islice(_Walk(self, site).closed(), MAX_FOUND))
         except InputTooLarge as error:
             return cannot_tell(str(error), _NARROWER)
@@ -82,13 +86,31 @@ class _Walk:
 
     def closed(self) -> Iterator[tuple[str, bool]]:
         """Each protected file that is opened, or the protected folder that it lies in."""
+        for top in self._tops():
+            yield from self._under(top)
+
+    def finds_a_file(self) -> bool:
+        """Whether `find` is sure to print at least one name."""
+        if not isinstance(selection := self._search.selection, Found):
+            return False
+        for top in self._tops():
+            takes, queue = replace(selection, surely=True).under(top, top), deque([(top, "")])
+            while queue:
+                folder, relative = queue.popleft()
+                for entry in self._entries(folder, 1):
+                    if (kind := self._kind(entry)) and takes(relative + entry.name, kind):
+                        if kind != "d":
+                            return True
+                        queue.append((entry.path, f"{relative}{entry.name}/"))
+        return False
+
+    def _tops(self) -> Iterator[str]:
         search, site = self._search, self._site
         path = search.path if search.path[:1] == "~" else os.path.join(site.start, search.path)
         if search.glob and not search.path.startswith(("/", "~")):
             path = os.path.join(glob.escape(site.start), search.path)
-        for top in site.box.locate(Read(path, glob=search.glob, inferred=True)).paths:
-            if os.path.isdir(top):
-                yield from self._under(top)
+        located = site.box.locate(Read(path, glob=search.glob, inferred=True))
+        return filter(os.path.isdir, located.paths)
 
     def _under(self, top: str) -> Iterator[tuple[str, bool]]:
         search, site = self._search, self._site
