@@ -38,6 +38,8 @@ kubectl version --client -o "$a"
 docker compose -f git@a.example:x/y.git ps
 docker compose -f oci://a.example/b config
 strings @a
+kubectl config view -o=jsonpath-file=a
+git log --format=%GS
 sort --files0-from=a
 diff --paginate a b"""
 

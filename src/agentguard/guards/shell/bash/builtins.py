@@ -6,15 +6,15 @@ import posixpath
 import re
 from itertools import cycle
 
+from agentguard.guards.shell.bash import zsh
 from agentguard.guards.shell.bash.expand import calculate, current_folder, lookup
 from agentguard.guards.shell.bash.variables import is_name
 from agentguard.guards.shell.bash.words import unescape
 from agentguard.guards.shell.bash.wrappers import run_file
 from agentguard.guards.shell.invocation import Invocation
-from agentguard.guards.shell.state import UNKNOWN, Value, is_number, joined, parameters, unknown
+from agentguard.guards.shell.state import UNKNOWN, Value, joined, parameters, unknown
 
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
-_NUMERAL = r"[-+]?(?:0[xX][\da-fA-F]+|[\d.]+(?:[eE][-+]?\d+)?)|['\"].*"
 _CONVERSION = r"%[-+ #0']*(\*?)[\d.]*(\*?)[hjlLtz]*(.)"
 _OPTIONS = "errexit nounset pipefail xtrace verbose noclobber errtrace"
 
@@ -52,13 +52,6 @@ def _lists_folders(call: Invocation, words: list[Value]) -> None:
         if word.pattern and " " not in word.text:
             folder = re.split(r"[*?[]", word.text)[0].rpartition("/")
             call.read(Value(folder[0] or folder[1] or "."))
-
-
-def _evaluated_by_zsh(call: Invocation, words: list[Value]) -> None:
-    """Where bash wants a number, zsh takes arithmetic, which can set variables and run commands."""
-    for word in words:
-        if not is_number(word) and not (word.exact and re.fullmatch(_NUMERAL, word.text)):
-            call.raise_to("unknown", "has a word that may not be a number, and zsh evaluates it")
 
 
 def handle_echo(call: Invocation) -> None:
@@ -99,7 +92,7 @@ def handle_printf(call: Invocation) -> None:
         not layout.exact or re.search(r"%[^a-zA-Z%]*[hjlLtz]*n", layout.text)
     ):
         call.raise_to("unknown", "has a format that may set a variable")
-    _evaluated_by_zsh(call, _formatted_as_numbers(layout.text, values))
+    zsh.check_numbers(call, _formatted_as_numbers(layout.text, values))
     text = unescape(layout.text) if all(word.exact for word in words) else None
     if text is not None and text.count("%") == text.count("%s") == len(values):
         output = Value(text % tuple(v.text for v in values), origin=call.output.origin)
@@ -127,7 +120,7 @@ def handle_test(call: Invocation) -> None:
             for side in (words[at - 1], following):
                 calculate([side], call.source, call.frame)
         if word.text == "-t" and following.text not in ("]", "]]", "="):
-            _evaluated_by_zsh(call, [following])
+            zsh.check_numbers(call, [following])
         may_ask = word.text in ("-v", "-R") or (not extended and _may_be_option(word))
         splits = not extended and not word.number and (word.many or bool(word.pattern))
         if (may_ask and not _is_inert(following)) or (splits and _may_be_option(word)):
@@ -181,7 +174,7 @@ def handle_set(call: Invocation) -> None:
     words = call.words[1:] if call.name == "set" else []
     call.shows_environment = call.name == "set" and not words
     if call.name == "shift":
-        _evaluated_by_zsh(call, call.words[1:])
+        zsh.check_numbers(call, call.words[1:])
     while words and words[0].text != "--" and (not words[0].exact or words[0].text[:1] in "-+"):
         flags, *words = words
         if (
@@ -201,7 +194,7 @@ def handle_set(call: Invocation) -> None:
 def handle_leave(call: Invocation) -> None:
     """`exit`, `return`, `break` and `continue`."""
     frame = call.frame
-    _evaluated_by_zsh(call, call.words[1:])
+    zsh.check_numbers(call, call.words[1:])
     if call.name != "exit":
         frame.walk.step(len(frame.walk.exits))
         for states in frame.walk.exits:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from agentguard.guards.shell.bash import variables
+from agentguard.guards.shell.bash import variables, zsh
 from agentguard.guards.shell.bash.expand import calculate, lookup
 from agentguard.guards.shell.bash.tokens import ARRAY
 from agentguard.guards.shell.invocation import Invocation
@@ -20,7 +20,10 @@ def handle_declare(call: Invocation) -> None:
     if not call.arguments.operands and call.name != "local" and not call.arguments.has("-F"):
         call.shows_environment = True
     for operand in call.arguments.operands:
-        if call.arguments.has("-p") and operand.text not in call.frame.state.variables:
+        # Outside a function, zsh prints a variable that is declared with no value and no flag.
+        bare = not (call.arguments.flags or call.frame.walk.locals or "=" in operand.text)
+        prints = call.arguments.has("-p") or (bare and call.name not in ("export", "readonly"))
+        if prints and operand.text not in call.frame.state.variables:
             ROLES["variable"](call, operand)
         start = operand.text if operand.exact else operand.prefix
         found = re.match(r"([A-Za-z_]\w*)(\+?=|$)", start, re.ASCII)
@@ -79,6 +82,7 @@ def handle_read(call: Invocation) -> None:
     arguments, stdin = call.arguments, call.frame.stdin
     names = arguments.operands[1:2] if call.name == "getopts" else arguments.operands
     arrays = arguments.flags.get("-a", []) if call.name == "read" else names or [Value("MAPFILE")]
+    zsh.check_numbers(call, arguments.flags.get("-t", []))
     value = unknown(origin=stdin.origin)
     # A whole line of what `find` printed names one of the files that it found.
     whole_line = call.name == "read" and len(names) == 1 and not arguments.has("-u", "-n", "-N")

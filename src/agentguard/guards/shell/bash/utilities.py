@@ -86,9 +86,9 @@ def handle_nft(call: Invocation) -> None:
 def handle_kubectl(call: Invocation) -> None:
     """An output format may name a file, which is then printed as the template."""
     for layout in call.arguments.flags.get("-o", ()):
-        if not layout.exact or "file" in layout.text.partition("=")[0]:
+        if not layout.exact or "file" in layout.text.lstrip("=").partition("=")[0]:
             call.raise_to("unknown", "has an output format that may read a file")
-        if found := re.match(r"[\w-]*file=", layout.text):
+        if found := re.match(r"=?[\w-]*file=", layout.text):
             call.read(layout.after(found.end()))
     apply_roles(call)
 

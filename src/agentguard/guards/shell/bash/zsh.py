@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import re
 
+from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.state import Value, is_number
 from agentguard.guards.shell.tree import Text, Word
 
 # What may follow `$` or `$name`, even inside double quotes.
 _FLAGGED = r"[=~^+]+[\w{(@*]"
 _MODIFIER = r":[gfwFW]?[aAcehlpPqQrsStux&]"
 _NUMERIC_SUBSCRIPT = r"\[[\d,\s-]*\]"
+_NUMERAL = r"[-+]?(?:0[xX][\da-fA-F]+|[\d.]+(?:[eE][-+]?\d+)?)|['\"].*"
 _RANGE = r"\{[^{}]*\.\.[^{}]*\}"
 
 
@@ -24,6 +27,8 @@ def after_dollar(text: str, at: int, name: str | None) -> str | None:
         return "effect" if re.match(_FLAGGED, rest) else None
     if name == "#" and re.match(r"[A-Za-z_]", rest):
         return "value"
+    if re.match(r":[gfw]*[FW][^\w\s]", rest):  # `:F` takes arithmetic.
+        return "effect"
     if re.match(_MODIFIER, rest) or re.match(_NUMERIC_SUBSCRIPT, rest):
         return "value"
     # Any other subscript is arithmetic, which runs the commands in a variable's value.
@@ -51,3 +56,10 @@ def expands_further(word: Word, result: str) -> bool:
     # Its ranges take any characters, quoted ones too, and come after variables are filled in.
     bare = any(isinstance(p, Text) and not p.quoted and "{" in p.text for p in word.parts)
     return bare and re.search(_RANGE, result) is not None
+
+
+def check_numbers(call: Invocation, words: list[Value]) -> None:
+    """Where bash wants a number, zsh takes arithmetic, which can set variables and run commands."""
+    for word in words:
+        if not is_number(word) and not (word.exact and re.fullmatch(_NUMERAL, word.text)):
+            call.raise_to("unknown", "has a word that may not be a number, and zsh evaluates it")
