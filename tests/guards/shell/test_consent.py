@@ -141,6 +141,7 @@ php bin/console doctrine:database:drop --force
 python manage.py flush --noinput
 uv run src/manage.py reset_db
 python -m django flush
+./manage.py migrate shop zero
 dotnet ef database drop -f
 npx sequelize-cli db:migrate:undo:all
 yarn typeorm schema:drop

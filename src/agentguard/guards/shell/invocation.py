@@ -5,13 +5,20 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from agentguard.core.actions import Dialect, Fetch, Read, Risk, Use, Write
 from agentguard.core.text import quoted
 from agentguard.guards.shell.arguments import Arguments
 from agentguard.guards.shell.programs import DESTRUCTIVE, Catalog, Program
 from agentguard.guards.shell.report import RANK, CommandShape, Wrapper
+from agentguard.guards.shell.searched import (
+    Search,
+    each_found,
+    found_below,
+    looks_secret,
+    plain_path,
+)
 from agentguard.guards.shell.state import (
     DOWNLOAD,
     NOTHING,
@@ -21,32 +28,18 @@ from agentguard.guards.shell.state import (
     ShellPath,
     State,
     Value,
-    escape,
     origin_of,
     unknown,
 )
 from agentguard.guards.shell.surveys.folders import FolderSearch
 from agentguard.guards.shell.surveys.selections import ByName, Selection
-from agentguard.guards.shell.surveys.site import Rewrite, Survey
+from agentguard.guards.shell.surveys.site import Survey
 from agentguard.guards.shell.tree import Assignment, Node, Redirect, Word, check_depth
 from agentguard.guards.shell.walk import Walk
 
 Handler = Callable[["Invocation"], None]
 
 _INPUTS = r"/dev/(?:stdin|fd/(?![12]$)\d+)"
-_SECRET_LIKE = (
-    r"(?i)(?:^|[/\\*])(?:\.(?:env|ssh|aws|gnupg|kube|docker|azure|netrc|npmrc|pypirc|pgpass"
-    r"|git-credentials)\b|id_(?:rsa|dsa|ecdsa|ed25519|\*)|g?shadow$|credentials|secrets?\b)"
-    r"|\.(?:pem|key|p12|pfx)$|^\.(?:en?)?[*?]"
-)
-
-
-class Search(NamedTuple):
-    """How a program goes through a folder that it is given."""
-
-    selection: Selection
-    follows_links: bool
-    rewrite: Rewrite | None
 
 
 class Shell(ABC):
@@ -230,9 +223,9 @@ class Invocation:
 
     def read(self, value: Value, *, recursive: bool = False, handed: bool = False) -> None:
         for place in self.places(value):
-            if self.frame.walk.downloads and _plain(place) in self.frame.walk.downloads:
+            if self.frame.walk.downloads and plain_path(place) in self.frame.walk.downloads:
                 self.output = unknown(origin=self.output.origin | DOWNLOAD)
-            if self.frame.walk.listings and _plain(place) in self.frame.walk.listings:
+            if self.frame.walk.listings and plain_path(place) in self.frame.walk.listings:
                 self.output = unknown(origin=self.output.origin | PROCESSES)
             self.files += 1
             self._touch(Read, place, recursive and place.names is None, handed)
@@ -241,7 +234,7 @@ class Invocation:
                 self.surveys.append(survey)
             for name in place.names or ():
                 if recursive or looks_secret(name):
-                    for below in _below(place, name):
+                    for below in found_below(place, name):
                         self._touch(Read, below, False)
 
     def survey_of(self, place: ShellPath) -> Survey | None:
@@ -265,15 +258,15 @@ class Invocation:
             value = value.guessed()
         if value.text in walk.shells and self.output.origin & DOWNLOAD:
             self.destroys("shell.download_execute")
-        for place, searched in [(p, f.names) for f in self.places(value) for p in _each(f)]:
+        for place, searched in [(p, f.names) for f in self.places(value) for p in each_found(f)]:
             whole = (recursive and not searched) or place.whole
             if not searched:
                 inspected = place if whole == place.whole else place._replace(whole=whole)
                 self.frame.shell.inspect(self, inspected, change)
             if self.output.origin & DOWNLOAD and change == "write":
-                walk.downloads.add(_plain(place))
+                walk.downloads.add(plain_path(place))
             if self.output.origin & PROCESSES and change == "write":
-                walk.listings.add(_plain(place))
+                walk.listings.add(plain_path(place))
             self._touch(Write, place, whole)
             if own and self.risk != "read_only":
                 continue
@@ -317,7 +310,7 @@ class Invocation:
         """Note that `code`, or the file that it names, is run."""
         downloads = self.frame.walk.downloads
         if (code.origin & DOWNLOAD and not code.prefix) or (
-            downloads and any(_plain(place) in downloads for place in self.places(code))
+            downloads and any(plain_path(place) in downloads for place in self.places(code))
         ):
             self.destroys("shell.download_execute")
         self.raise_to("executes", "runs code whose effects cannot be seen")
@@ -418,31 +411,6 @@ class Invocation:
 def by_name(prefix: str, *handlers: Handler) -> dict[str, Handler]:
     """Handlers under the names that the data gives them."""
     return {prefix + handler.__name__.removeprefix("handle_"): handler for handler in handlers}
-
-
-def looks_secret(path: str) -> bool:
-    """Whether a guess at a path is worth showing to the path sandbox, which knows for sure."""
-    return bool(re.search(_SECRET_LIKE, path)) and not path.isalpha()
-
-
-def _below(place: ShellPath, name: str) -> list[ShellPath]:
-    if not name or place.unknown:
-        return [
-            place._replace(names=None),
-            ShellPath(f"{place.path.rstrip('/')}/...", unknown=True),
-        ]
-    folder = place.path if place.glob else escape(place.path)
-    return [ShellPath(folder.rstrip("/") + ("/" if place.shallow else "/**/") + name, glob=True)]
-
-
-def _each(place: ShellPath) -> list[ShellPath]:
-    return (
-        [below for name in place.names for below in _below(place, name)] if place.names else [place]
-    )
-
-
-def _plain(place: ShellPath) -> str:
-    return place.path.replace("\\", "/").replace("/./", "/").removeprefix("./")
 
 
 def _spell(word: Value) -> str:

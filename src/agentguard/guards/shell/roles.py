@@ -7,7 +7,8 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from agentguard.guards.shell.arguments import ENV_FILE_FLAGS
-from agentguard.guards.shell.invocation import Invocation, looks_secret
+from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.searched import looks_secret
 from agentguard.guards.shell.state import DOWNLOAD, ShellPath, Value, escape
 
 # These are compiled on first use: most commands need none of them.

@@ -8,9 +8,10 @@ from typing import Any
 
 from agentguard.core.actions import Write
 from agentguard.guards.shell.apply_program import apply_roles
-from agentguard.guards.shell.invocation import Invocation, Search
+from agentguard.guards.shell.invocation import Invocation
 from agentguard.guards.shell.report import RANK
 from agentguard.guards.shell.roles import ROLES
+from agentguard.guards.shell.searched import Search
 from agentguard.guards.shell.state import Value
 from agentguard.guards.shell.surveys.history import RECENT_COMMITS, ForeignRepository, GitRead
 from agentguard.guards.shell.surveys.selections import Selection

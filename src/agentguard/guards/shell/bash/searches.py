@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from agentguard.core.actions import Write
 from agentguard.guards.shell.apply_program import apply_roles
-from agentguard.guards.shell.invocation import Invocation, Search
+from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.searched import Search
 from agentguard.guards.shell.state import Value
 from agentguard.guards.shell.surveys.folders import FolderSearch
 from agentguard.guards.shell.surveys.selections import ByName, Ripgrep, Selection
