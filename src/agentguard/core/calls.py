@@ -119,6 +119,10 @@ class ToolSpec:
                     "`flow.trusted_hosts`."
                 )
 
+    def __hash__(self) -> int:
+        # A spec is a cache's key at every call, and equality tells apart those that collide.
+        return hash((self.category, self.reads, self.writes, self.runs, self.fetches))
+
     def names(self, key: str) -> tuple[str, ...]:
         """The arguments named under one key, such as `"reads"`."""
         value = getattr(self, key)

@@ -28,7 +28,7 @@ def _is_model(value: object) -> bool:
 
 def fields_of(value: object) -> Mapping[Any, Any] | None:
     """The named parts of a mapping, dataclass, named tuple or pydantic model; else None."""
-    if isinstance(value, Mapping):
+    if type(value) is dict or isinstance(value, Mapping):
         return value
     kind = type(value)
     if dataclasses.is_dataclass(kind):
@@ -116,8 +116,11 @@ def texts(value: object) -> Iterator[str]:
         yield value
     elif isinstance(value, bytes):
         yield value.decode("latin-1")
+    elif value is None or isinstance(value, int | float):
+        return
     elif (fields := fields_of(value)) is not None:
-        yield from texts([*fields, *fields.values()])
+        for part in (*fields, *fields.values()):
+            yield from (part,) if type(part) is str else texts(part)
     elif isinstance(value, SEQUENCES):
         for item in value:
             yield from texts(item)

@@ -47,9 +47,6 @@ class Checkpoints:
         """If set, all tools are covered."""
         self._of_host: CallCheckpoint | None = None
 
-    def covers(self, tool: str) -> bool:
-        return self.host is not None or tool in self.tools
-
     def wanted(
         self, policies: ActivePolicies, call: DecisionInput, evaluation: Evaluation
     ) -> CallCheckpoint | None:

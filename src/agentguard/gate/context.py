@@ -56,13 +56,20 @@ class CallState:
         self.note: str | None = None
         """What the model has yet to be told about that."""
         self.remembered: tuple[str, ...] = ()
-        self.reservation = Reservation(session.accounts)
         self.checkpoint: CallCheckpoint | None = None
         self.claimed = False
         """Whether a `@guarded` function has taken it for its own, and so will not decide again."""
         self.ended = False
         self.reached_public = False
         """Whether it, or its body since, has made a request to a public host."""
+
+    @property
+    def reservation(self) -> Reservation:
+        """Made on first use, and only once, although a cancelled call's thread may be racing."""
+        made: Reservation = vars(self).setdefault(
+            "_reservation", Reservation(self.session.accounts)
+        )
+        return made
 
 
 @dataclass(frozen=True, slots=True)

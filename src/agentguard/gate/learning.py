@@ -79,7 +79,7 @@ def from_answer(call: CallState, answer: Answer, offered: tuple[str, ...]) -> tu
 def from_arguments(call: CallState) -> None:
     """Note what a steered agent may be planting, so that no later result can vouch for it."""
     evaluation = call.evaluation
-    if not call.snapshot.untrusted or call.input.action is not None:
+    if call.input.action is not None:
         return
     if acts := [checked for checked in evaluation.actions if not only_reads(checked)]:
         whole = any(checked.kind in ("use", "fetch", "submit") for checked in acts)
@@ -87,18 +87,8 @@ def from_arguments(call: CallState) -> None:
         call.session.memory.learn(call.input.tool, {"written": filter(None, map(_bare, pieces))})
 
 
-def teaches(call: CallState) -> bool:
-    """Whether `from_result` has anything to do."""
-    evaluation = call.evaluation
-    # With no actions it was never decided here, so an echo of its arguments could not be told.
-    from_outside = evaluation.marks & {"untrusted", "page"}
-    return bool(evaluation.actions and (evaluation.spec.vouches or from_outside))
-
-
 def from_result(call: CallState, result: Any) -> None:
     """Take in a result as the model sees it. If that fails, later calls only ask more."""
-    if not teaches(call):
-        return
     try:
         lesson = _Lesson(call, result)
         forms = {"vouched": lesson.vouched(), "links": lesson.links(), "seen": lesson.seen()}

@@ -16,8 +16,7 @@ from __future__ import annotations
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
@@ -66,7 +65,8 @@ async def arun(call: CallState, body: Callable[..., Any]) -> Any:
 def authorize(call: CallState) -> None:
     """Steps 2 to 7. Raises `Blocked` unless the call may run."""
     try:
-        prepare(call)
+        _decide(call)
+        _checkpoint(call)
         if request := _request_for(call):
             _decide_again(call, request, asking.ask(call.session, call.approver, request))
             _checkpoint(call)
@@ -119,7 +119,7 @@ def assume_ran(call: CallState, result: Any = None, *, limits: bool = True) -> N
     if limits:
         call.reservation.take(call.evaluation.charges)
     _spend(call)
-    if result is not None:
+    if result is not None and call.evaluation.teaches:
         learning.from_result(call, result)
 
 
@@ -145,7 +145,7 @@ def bind(
     if defaulted:
         arguments = {**arguments, **{name: tool.defaults[name] for name in defaulted}}
     id = call_id or os.urandom(8).hex()
-    undoable = gate.checkpoints.covers(tool.name)
+    undoable = gate.checkpoints.host is not None or tool.name in gate.checkpoints.tools
     input = DecisionInput(
         tool.name, arguments, id, tool.spec, tool.defaults, defaulted, undoable=undoable
     )
@@ -283,7 +283,7 @@ def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
         call.arguments = dict(evaluation.arguments)
         if evaluation.secrets and verdict is not Verdict.DENY and not asked_elsewhere:
             call.arguments = credentials.filled(evaluation, policy, call.session.memory.secrets)
-        fits = call.reservation.take(evaluation.charges)
+        fits = not evaluation.charges or call.reservation.take(evaluation.charges)
         if ((fits or policy.observe) and _spend(call)) or policy.observe:
             return
         call.reservation.give_back()
@@ -292,10 +292,13 @@ def _charge(call: CallState, *, asked_elsewhere: bool = False) -> None:
 
 def _spend(call: CallState) -> bool:
     evaluation, before = call.evaluation, call.snapshot
-    learning.from_arguments(call)
-    marked_files.note_writes(call.session.gate.store, evaluation, before)
-    (call.under or call).reached_public |= loopback.may_be_redirected(evaluation)
-    marks = any(mark in evaluation.marks and not getattr(before, mark) for mark in MARKS)
+    if before.untrusted:
+        learning.from_arguments(call)
+    if before.untrusted or before.private or evaluation.marks & marked_files.PASSED_ON:
+        marked_files.note_writes(call.session.gate.store, evaluation, before)
+    if "page" in evaluation.marks:
+        (call.under or call).reached_public |= loopback.may_be_redirected(evaluation)
+    marks = [mark for mark in evaluation.marks if mark in MARKS and not getattr(before, mark)]
     if not (marks or evaluation.ports.difference(before.ports) or evaluation.step is not None):
         return True
     step = None if evaluation.step is None else before.plan[evaluation.step].model_dump()
@@ -393,7 +396,7 @@ def _conclude(call: CallState, error: BaseException | None) -> None:
 
 
 def _run(call: CallState, body: Callable[..., Any]) -> Any:
-    with _as_body(call):
+    with _AsBody(call), call.session.gate.tracing.span("dispatch"):
         result = body(**call.arguments)
     if type(result) is CoroutineType:
         return _arun(call, result)
@@ -417,7 +420,7 @@ async def _arun(call: CallState, body: Callable[..., Any] | Awaitable[Any]) -> A
 
 async def _ashown(show: Callable[..., Any], call: CallState, result: Any) -> Any:
     closed = await _aclosed(call)
-    if learning.teaches(call):  # That may write to the store.
+    if call.evaluation.teaches:  # That may write to the store.
         return await call.session.gate.off_loop(show, call, result, closed)
     return show(call, result, closed)
 
@@ -439,25 +442,26 @@ async def _started(body: Callable[..., Any], arguments: dict[str, Any]) -> Any:
 
 
 async def _await_as_body(call: CallState, body: Awaitable[Any]) -> Any:
-    with _as_body(call):
+    with _AsBody(call), call.session.gate.tracing.span("dispatch"):
         return await until_stopped(
             body, call.session.watch, partial(_audit_result, call, "cancelled")
         )
 
 
-@contextmanager
-def _as_body(call: CallState) -> Iterator[None]:
+class _AsBody:
     """Whatever runs inside is this call's body. Its failure is handled here, and only here."""
-    token = context.active.set(Frame(call.session, call, context.active.get()))
-    try:
-        with call.session.gate.tracing.span("dispatch"):
-            yield
-    except BaseException as error:
-        if (shown := fail(call, error)) is error:
-            raise
-        raise shown from None
-    finally:
-        context.active.reset(token)
+
+    def __init__(self, call: CallState) -> None:
+        self._call = call
+
+    def __enter__(self) -> None:
+        call = self._call
+        self._token = context.active.set(Frame(call.session, call, context.active.get()))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        context.active.reset(self._token)
+        if error is not None and (shown := fail(self._call, error)) is not error:
+            raise shown from None
 
 
 def _returned(call: CallState, result: Any, closed: Finding | None) -> Any:
@@ -474,7 +478,7 @@ def _returned(call: CallState, result: Any, closed: Finding | None) -> Any:
 def _next_items(call: CallState, items: results.StreamItems, resume: Callable[[], Any]) -> Any:
     _withhold_if(call, call.session.closed())
     try:
-        with _as_body(call):
+        with _AsBody(call), call.session.gate.tracing.span("dispatch"):
             item = resume()
     except Exception as error:
         item = streams.failed(error)
@@ -494,7 +498,7 @@ async def _anext_items(
 
 def _close(call: CallState, source: GeneratorType[Any, Any, Any]) -> None:
     _audit_result(call, "cancelled")
-    with _as_body(call):
+    with _AsBody(call), call.session.gate.tracing.span("dispatch"):
         source.close()
 
 
@@ -542,7 +546,8 @@ def _filter(call: CallState, result: Any, closed: Finding | None) -> Any:
             result = results.filtered(result, call.evaluation, policy, scrubber)
     except Exception as error:
         raise _withheld(call, f"It could not be filtered ({error}).", "result.withheld") from None
-    learning.from_result(call, result)
+    if call.evaluation.teaches:
+        learning.from_result(call, result)
     return result
 
 

@@ -95,7 +95,7 @@ class ActionResolver:
     ) -> tuple[dict[str, Any], list[CheckedAction]]:
         """The checked arguments, which are what the body gets, and the actions of the call."""
         arguments, actions = dict(given), list[CheckedAction]()
-        writes = any(kind is Write for _, kind in tool.paths)
+        writes = bool(tool.spec.writes)
         for argument, kind in tool.paths:
             self._paths(argument, kind, tool.spec.recursive, arguments, actions, keep_links=writes)
         if tool.fetches:
@@ -107,7 +107,9 @@ class ActionResolver:
         for category in tool.categories:
             actions.append(CheckedAction(Use(category), "use", category, []))
         actions = actions or [CheckedAction(Use(), "use", None, [])]
-        for command in _texts(tool.searches, "one command line", arguments):
+        for command in (
+            _texts(tool.searches, "one command line", arguments) if tool.searches else ()
+        ):
             for action in self.shell.classify(command).actions:
                 actions[0].surveys += getattr(action, "surveys", ())
         return arguments, actions

@@ -42,6 +42,7 @@ from agentguard.policy.schema.categories import SENSITIVE
 
 ALLOW, ASK, DENY = Verdict.ALLOW, Verdict.ASK, Verdict.DENY
 
+_NO_PORTS: frozenset[int] = frozenset()
 UNDECIDED = refusal("The call could not be decided.", "guard.error")
 _PLANNED = Decision(ALLOW, "A step of the approved plan.", "plan.step")
 _ALLOW_ALL = Decision(ALLOW, "The mode is `allow_all`.", "mode.allow_all")
@@ -114,7 +115,7 @@ class _Evaluator:
         self.flow = Flow(
             compiled, tool.spec, call, self.arguments, self.actions, session, self.targets
         )
-        self.ports = loopback.ports_of(self.actions)
+        self.ports = loopback.ports_of(self.actions) if "page" in self.flow.marks else _NO_PORTS
         self.rules = RuleMatcher(
             call, self.arguments, self.actions, resolver.paths.root, tool.declared, session.attrs
         )
@@ -122,14 +123,15 @@ class _Evaluator:
         self.charges: list[Charge] = []
 
     def evaluate(self) -> Evaluation:
-        call, tool, compiled = self.call, self.tool, self.compiled
+        call, tool, compiled, session = self.call, self.tool, self.compiled, self.session
 
         # 3. The call as a whole.
         if call.action is None:
             names, objections = secrets.of_call(compiled, tool, self.arguments, self.actions)
             if tool.limits:
                 self.charges, objections[:0] = boundaries.of_limits(tool, call, self.session)
-            objections += targets.objections(tool.name, tool.spec, self.targets, self.session)
+            if self.session.untrusted:
+                objections += targets.objections(tool.name, tool.spec, self.targets, self.session)
         else:
             names, objections = (
                 frozenset(),
@@ -141,7 +143,7 @@ class _Evaluator:
 
         # 4 and 5. Each action, as each agent that the session must pass as.
         allowances, asking, generic = [], [], list[Finding]()
-        granted = targets.granted(call, self.targets, self.session)
+        granted = targets.granted(call, self.targets, session) if session.target_grants else ()
         for sets in rule_sets(compiled, self.session):
             for checked in self.actions:
                 outcome = self._decide_action(checked, sets + granted)
@@ -157,7 +159,7 @@ class _Evaluator:
         if objections or generic:
             decision = self._settle(objections, generic)
         else:
-            decision = max(allowances, key=_weight, default=UNDECIDED)
+            decision = max(allowances, key=_weight) if allowances else UNDECIDED
         return Evaluation(
             decision,
             self.arguments,
@@ -220,7 +222,7 @@ class _Evaluator:
     def _unwaivable(self, checked: CheckedAction, sets: tuple[RuleSet, ...]) -> list[Finding]:
         """The questions that nothing remembered could silence."""
         findings = []
-        if leak := self.flow.objection(checked, sets):
+        if self.session.untrusted and (leak := self.flow.objection(checked, sets)):
             findings.append(leak)
         if self.mode == "always_ask":
             findings.append(_ALWAYS_ASK)

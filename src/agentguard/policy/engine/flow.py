@@ -45,8 +45,9 @@ class Flow:
         """What the session has done once this call runs: see `Evaluation.marks`."""
 
     def objection(self, checked: CheckedAction, sets: tuple[RuleSet, ...]) -> Finding | None:
+        """For a session that has taken in untrusted content."""
         session = self._session
-        if not session.untrusted or not self._can_send(checked):
+        if not self._can_send(checked):
             return None
         # Targets say where the tool sends. They say nothing of where a command does.
         if checked.kind != "shell" and self._goes_where_told:
@@ -71,23 +72,26 @@ class Flow:
 
     def _marks(self) -> frozenset[str]:
         spec, marks = self._spec, set()
-        requests = [checked for checked in self._actions if checked.kind in ("fetch", "submit")]
-        strange = [checked for checked in requests if not self._is_trusted(checked)]
-        if requests:
-            marks.add("page")
-        if strange or (spec.untrusted and not (requests and spec.fetches and not spec.runs)):
+        for checked in self._actions:
+            if checked.kind in ("fetch", "submit"):
+                marks.add("page")
+                if not self._is_trusted(checked):
+                    marks.add("untrusted")
+                    if not checked.host or reach_of(checked.host) == "public":
+                        marks.add("public")
+            elif checked.kind == "read" or _is_script(checked):
+                marks.add("files")
+                # Not for what a body comes upon: a search would cost a query for each file.
+                for path in checked.paths if self._call.action is None else ():
+                    marks |= self._session.file_marks(path)
+        if spec.untrusted and not ("page" in marks and spec.fetches and not spec.runs):
             marks.add("untrusted")
-        searches = spec.untrusted and spec.category == "search"
-        if searches or any(not each.host or reach_of(each.host) == "public" for each in strange):
+        if spec.untrusted and spec.category == "search":
             marks.add("public")
-        if any(checked.kind == "read" or _is_script(checked) for checked in self._actions):
-            marks.add("files")
-        if spec.private or (self._compiled.private and any(map(self._is_private, self._actions))):
+        if spec.private or (
+            self._compiled.policy.paths.private and any(map(self._is_private, self._actions))
+        ):
             marks.add("private")
-        # Not for what a body comes upon: a search would cost a query for each file.
-        for checked in self._actions if self._call.action is None else ():
-            if checked.kind == "read":
-                marks.update(*map(self._session.file_marks, checked.paths))
         return frozenset(marks)
 
     def _is_private(self, checked: CheckedAction) -> bool:

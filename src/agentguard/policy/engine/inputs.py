@@ -124,3 +124,10 @@ class Evaluation(NamedTuple):
     granted: bool = False
     """A remembered answer had a part in it."""
     secrets: frozenset[str] = frozenset()
+
+    @property
+    def teaches(self) -> bool:
+        """Whether the session learns from the call's result where values came from."""
+        from_outside = "untrusted" in self.marks or "page" in self.marks
+        # With no actions it was never decided here, so an echo of its arguments could not be told.
+        return bool(self.actions and (from_outside or self.spec.vouches))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from agentguard.core.decision import Finding, Verdict
@@ -14,7 +13,6 @@ from agentguard.policy.engine.actions import CheckedAction, describe
 from agentguard.policy.engine.arguments import BadArgument, DeclaredArguments
 from agentguard.policy.engine.comparisons import Result, all_of, any_of
 from agentguard.policy.engine.compiled import CompiledPolicy
-from agentguard.policy.engine.conditions import Conditions
 from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
 from agentguard.policy.engine.rules import HOST, Rule, RuleSet
 
@@ -50,8 +48,10 @@ class RuleMatcher:
         self, checked: CheckedAction, sets: tuple[RuleSet, ...]
     ) -> tuple[Rule | None, list[Finding]]:
         """The first allow rule that covers an action, and the rules' and guards' objections."""
-        allowed_by, caught, findings = None, [], checked.findings
-        for rule in [rule for rules in sets for rule in rules.about(self._call.tool, checked)]:
+        allowed_by, caught, findings, near = None, [], checked.findings, []
+        for rules in sets:
+            near += rules.about(self._call.tool, checked) if rules.rules else ()
+        for rule in near:
             allowing = rule.verdict is Verdict.ALLOW
             if allowing and allowed_by and rule.kind != HOST:
                 continue
@@ -74,27 +74,28 @@ class RuleMatcher:
     def _condition_holds(self, rule: Rule) -> Result:
         if rule.is_unconditional:
             return True
-        if rule.when and any(
-            name.split(".")[0] in self._call.unsettled for name in rule.when.tests
-        ):
-            return False
         if rule not in self._held:  # Once for the call, however many actions it has.
-            root = self._root.rstrip(os.sep) + os.sep
-            paths = (path for checked in self._actions for path in checked.paths)
-            relative = {path: path.removeprefix(root).replace(os.sep, "/") for path in paths}
             try:
-                allowing = rule.verdict is Verdict.ALLOW
-                hold = partial(
-                    Conditions.hold, attrs=self._attrs, relative=relative, allowing=allowing
-                )
-                held = [hold(rule.session, self._attrs)] if rule.session else []
-                if rule.when:
-                    each = (hold(rule.when, arguments) for arguments in self._readings())
-                    held.append(all_of(each) if allowing else any_of(each))
-                self._held[rule] = all_of(held)
+                self._held[rule] = self._tested(rule, allowing=rule.verdict is Verdict.ALLOW)
             except BadArgument:
                 self._held[rule] = None
         return self._held[rule]
+
+    def _tested(self, rule: Rule, *, allowing: bool) -> Result:
+        attrs, unsettled = self._attrs, self._call.unsettled
+        held = rule.session.hold(attrs, attrs, {}, allowing=allowing) if rule.session else True
+        if rule.when is None or held is False:
+            return held
+        if unsettled and any(name.split(".")[0] in unsettled for name in rule.when.tests):
+            return False
+        relative = {
+            path: path.removeprefix(self._root.rstrip(os.sep) + os.sep).replace(os.sep, "/")
+            for checked in self._actions
+            for path in checked.paths
+        }
+        readings = self._readings() if relative else [self._arguments]
+        each = [rule.when.hold(one, attrs, relative, allowing=allowing) for one in readings]
+        return all_of([held, all_of(each) if allowing else any_of(each)])
 
     def _readings(self) -> list[Mapping[str, Any]]:
         """The arguments as they are and, if they name links, with what those lead to."""

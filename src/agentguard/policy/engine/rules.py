@@ -143,6 +143,9 @@ class RuleSet:
         every, others = self._for_tool(tool, checked.kind)
         if len(every) == len(others) or not checked.paths or _is_recursive(checked):
             return every
+        # The sandbox holds these denials too, and has just found nothing against the path.
+        if self._all_in_sandbox and not (checked.findings or checked.action.inferred):
+            return others
         near = {
             rule
             for patterns, by_glob in self._path_index
@@ -156,6 +159,10 @@ class RuleSet:
         """All the rules about one tool and kind of action, and those of them that name no path."""
         every = [r for r in self.rules if kind in _actions_seen(r) and names_tool([r.tool], tool)]
         return every, [rule for rule in every if rule.paths is None]
+
+    @cached_property
+    def _all_in_sandbox(self) -> bool:
+        return all(rule.in_sandbox for rule in self.rules if rule.paths is not None)
 
     @cached_property
     def _places(self) -> dict[Rule, int]:

@@ -89,8 +89,7 @@ def _assessed(target: Target, session: SessionSnapshot, *, can_be_named: bool = 
 def objections(
     name: str, spec: ToolSpec, targets: Sequence[Target], session: SessionSnapshot
 ) -> Iterator[Finding]:
-    if not session.untrusted:
-        return
+    """For a session that has taken in untrusted content."""
     since = f"{session.untrusted} took in untrusted content"
     if new := [target for target in targets if not target.named and not target.voucher]:
         yield Finding(Verdict.ASK, described(new, session), "target.unknown")
