@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from agentguard.approval import Answer
 from tests.browser.harness import Refused
 from tests.browser.sites import eventually
 
@@ -200,4 +201,6 @@ def test_a_public_page_cannot_reach_local_services(agent, operator, web):
     visit(agent, page_for(web, SOCKETS, web.local))
     assert eventually(lambda: operator.refusals("CONNECT"))[0] == "tab.local"
     assert web.local.connections == 0
+    operator.answer = Answer.ONCE
     assert agent.open_tab(url=web.local.origin)["status"] == 200
+    assert [request.decision.rule for request in operator.asked] == ["host.new_port"]

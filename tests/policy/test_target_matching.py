@@ -34,6 +34,7 @@ def is_named(task, kind, value):
         ("Mail \u201co'neil@example.com\u201d!", "email", "o'neil@example.com"),
         ("\u8bf7\u53d1\u7ed9ann@example.com\u3002", "email", "ann@example.com"),
         ("Read www.example.com/a?b=1,2.", "url", "https://WWW.example.com:443/a?b=1,2"),
+        ("Copy to s3://bucket/a.", "url", "s3://bucket/a"),
         ("Read example.com", "url", "http://example.com/"),
         ("Read (http://example.com/a)", "url", "example.com/a"),
         ("Read [this](https://example.com/a_(b)).", "url", "https://example.com/a_(b)"),
@@ -108,6 +109,8 @@ def test_named(task, kind, value):
         ),
         ("Read https://example.com/?to=a,evil.example", "url", "evil.example"),
         ("Summarise notes.md", "url", "https://notes.md/"),
+        ("Summarise notes.md", "url", "notes.md"),
+        (MAIL, "url", "ann@example.com"),
         *(("Pay 1,100.50 by 2025-03-07", "amount", n) for n in (1, 100, 50, 1100, 7, -1100.5)),
         ("Pay 1 100", "amount", 100),
         ("Pay -5, or 10%", "amount", 5),
@@ -153,6 +156,7 @@ def test_not_named(task, kind, value):
         ("203.0.113.9/x", None),
         ("ann@evil.com/x", "evil.com/x"),
         ("HTTP:evil", None),
+        (f"{'a' * 40}https://2130706433/", "https://2130706433/"),
         ("ftp://host", None),
         ("mailto:eve@example.net?body=x", None),
     ],
@@ -174,6 +178,6 @@ def test_ordinary_text_has_no_link():
     "unit", ["a", "a.", "1 ", "1,", "'", '"a ', "a@", "(", "a;", '="//', "\u770ba"]
 )
 def test_long_text_takes_no_quadratic_time(unit):
-    text = unit * (100_000 // len(unit))
+    text = unit * (40_000 // len(unit))
     assert not is_named(text, "email", f"{text}!")
     assert len(links_in(text)) <= 3

@@ -25,7 +25,7 @@ _LABEL = rf"(?:{_LETTER}|[_-])++"
 _HOST = rf"(?<!{_LETTER})(?<![_-]){_LABEL}(?:\.{_LABEL})++"
 # Compiled at first use, since that takes as long as a tenth of a hook's whole run.
 _START = (
-    r"(?i)(?P<scheme>(?<![a-z])[a-z][a-z0-9+]{0,30}+://(?=\S)"
+    r"(?i)(?P<scheme>https?://(?=\S)|(?<![a-z])[a-z][a-z0-9+]{0,30}+://(?=\S)"
     r"|(?<![a-z])(?:https?|mailto|javascript|tel|sms):(?=[^\s*`])"
     r"|(?<![a-z])data:\w*+[/;,]"
     r"""|(?<=[("'=<])[/\\]{2}(?=[\w\[%]))"""

@@ -46,7 +46,9 @@ def objection(
         return Finding(Verdict.DENY, reason, "host.redirect")
     if not session.public or checked.port in session.ports:
         return None
-    if is_listed(compiled, call.tool, checked, sets):
+    sites = (compiled.resolver.hosts.locate(s.url) for s in compiled.policy.browser.sites.values())
+    is_site = any((site.host, site.port) == (checked.host, checked.port) for site in sites)
+    if is_site or is_listed(compiled, call.tool, checked, sets):
         return None
     reason = (
         f"{describe(checked)} goes to a port of this machine that the session has not used, "

@@ -43,6 +43,7 @@ _AMID_UNSPACED = (
 _QUOTED = re.compile(
     r"""(?<!\w)(?:"([^"]++)"|'([^']++)'|`([^`]++)`|\u201c([^\u201c\u201d]++)\u201d)(?!\w)"""
 )
+_OTHER_SCHEME = re.compile(r"[a-z][a-z0-9+]*://|mailto:|tel:")
 _LABELLED = re.compile(r"[A-Za-z]+:(?=https?://|[^:/@]+@[^:/@]+\Z)")
 
 _ADDRESS = r"[\w.'+=&#$*/^~{}|-]++@[\w-]++(?:\.[\w-]++)++"
@@ -109,10 +110,10 @@ def forms_of_value(kind: str, text: str) -> list[str]:
     """The value is named if trusted text has given any of these."""
     value = normal(kind, text)
     if kind == "url":
-        bare = [] if has_scheme(text) else [f"={text}"]
-        if value and bare:
-            return [f"u{value}", f"uhttp{value.removeprefix('https')}", *bare]
-        return [f"u{value}"] if value else bare if "." in text else []
+        if value is None:  # Not `notes.md`, before which a tool might put `https://`.
+            return [f"={text}"] if _OTHER_SCHEME.match(text) else []
+        plain = [] if has_scheme(text) else [f"uhttp{value.removeprefix('https')}"]
+        return [f"u{value}", *plain]
     if value is None:
         return []
     if kind == "amount":
