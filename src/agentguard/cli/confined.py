@@ -41,6 +41,7 @@ def command(folder: str, name: str, line: str) -> None:
                 policy, store=launch.store, audit=launch.audit, approver=approver
             )
             session = gate.session(id=launch.session, agent=launch.agent)
+            launches.enter_call(session, launch, line)
             return run_in_session(line, session, _TIMEOUT, launch.cwd_file)
         except Blocked as blocked:
             say(blocked.decision.reason)

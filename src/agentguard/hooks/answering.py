@@ -76,7 +76,8 @@ def answer(
         return agent.deny(redact(str(blocked)))
     if not (launch and evaluation and evaluation.spec.confined):
         return output
-    launch = launch._replace(approved=suggested_rules.for_hosts(evaluation, call.tool, gate.paths))
+    approved = suggested_rules.for_hosts(evaluation, call.tool, gate.paths)
+    launch = launch._replace(tool=call.tool, call_id=payload.id, approved=approved)
     only_reads = all(
         each.kind == "read" or getattr(each.action, "risk", "") in (None, "read_only")
         for each in evaluation.actions

@@ -19,6 +19,8 @@ from typing import NamedTuple
 
 from agentguard.core.errors import PolicyError
 from agentguard.core.values import fingerprint
+from agentguard.gate import Session, context, pipeline
+from agentguard.gate.api import state_of
 
 PYTHON = (sys.executable, "-E", "-P", "-m", "agentguard")
 """With -E and -P, no module in the project can stand in for ours."""
@@ -39,6 +41,8 @@ class Launch(NamedTuple):
     audit: str | None
     writable: list[str]
     readable: list[str]
+    tool: str = ""
+    call_id: str | None = None
     approved: tuple[str, ...] = ()
     """The rules for the hosts that the command names, if a person is asked about it."""
     cwd_file: str | None = None
@@ -69,6 +73,17 @@ def load(folder: str, name: str, line: str) -> Launch:
             if fields.pop("version") == _VERSION and fields["line"] == fingerprint(line):
                 return Launch(**fields)
     raise PolicyError("No hook has prepared this command. Make the call again, in its plain form.")
+
+
+def enter_call(session: Session, launch: Launch, line: str) -> None:
+    """Make the rest of this process the body of the call that the hook has decided.
+
+    Rules about its tool then hold for the command's files and hosts, and events carry its id.
+    """
+    state, arguments = state_of(session), {"command": line}
+    call = pipeline.bind(state.gate, state.gate.tool(launch.tool), arguments, launch.call_id, state)
+    call.evaluation = call.evaluation._replace(arguments=arguments)
+    context.active.set(context.Frame(state, call, None))
 
 
 def _save(launch: Launch, folder: Path) -> str:
