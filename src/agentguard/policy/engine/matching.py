@@ -48,7 +48,8 @@ class RuleMatcher:
         self, checked: CheckedAction, sets: tuple[RuleSet, ...]
     ) -> tuple[Rule | None, list[Finding]]:
         """The first allow rule that covers an action, and the rules' and guards' objections."""
-        allowed_by, caught, findings, near = None, [], checked.findings, []
+        allowed_by, caught, findings = None, [], checked.findings
+        near: list[Rule] = []
         for rules in sets:
             near += rules.about(self._call.tool, checked) if rules.rules else ()
         for rule in near:
