@@ -39,7 +39,7 @@ DIFFERENT = [
     "printf %d 'path[$(touch ran)]'",
     "printf '%s %*s' a 'path[$(touch ran)]' b",
     "exit 'path[$(touch ran)]'",
-    "read -t 'path[$(touch ran)]' a",
+    "read -t '1+path[$(touch ran)]' a",
     "n='path[$(touch ran)]'; f=a; echo $f:F:n:h",
     "shift 'path[$(touch ran)]'",
     "test -t 'path[$(touch ran)]'",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any
 
 from agentguard.core.actions import Risk
@@ -44,7 +43,7 @@ def apply_program(call: Invocation) -> None:
     if dialect := program.table.get("dialect"):
         call.hand_over(dialect)
         return
-    if len(call.words) == 2 and call.spelled[1] in items(program.table.get("version", "")):
+    if len(call.words) == 2 and call.spelled[1] in program.version:
         program = Program({"risk": "read_only", "style": "word", "flags": call.spelled[1]})
     as_a_file, given = call.risk, call.output.origin
     arguments = call.arguments = Arguments(program, call.words[1:])
@@ -111,10 +110,10 @@ def _keys(call: Invocation, arguments: Arguments) -> dict[str, Any]:
         keys.update(case.table)
         if "risk" in case.table:
             (own if case in arguments.program.cases else inherited).append(case.table["risk"])
-        for name in items(case.table.get("implies", "")):
+        for name in case.implies:
             arguments.flags.setdefault(name, [])
     risks = (own or [arguments.program.table.get("risk", "unknown")]) + inherited
-    risk = keys["risk"] = max(risks, key=RANK.__getitem__)
+    risk = keys["risk"] = max(risks, key=RANK.__getitem__) if risks[1:] else risks[0]
     call.raise_to(risk, _WHY[risk])
     if hazard := keys.get("destructive"):
         call.destroys(hazard)
@@ -160,12 +159,12 @@ def apply_roles(call: Invocation) -> None:
         operands, inner = operands[: len(roles) - 1], operands[len(roles) - 1 :]
         if any(operand.many or operand.pattern for operand in operands):
             call.raise_to("unknown", "has a word that could turn out to be the command to run")
-    # After a script's name, flags are the script's own and have not been sorted out.
-    handed = [id(value) for flag, value in pairwise(operands) if flag.text in ENV_FILE_FLAGS]
+    before = ""
     for found, operand in pair(roles, operands):
         if found in ("url", "host") and arguments.may_be_value(operand):
             call.fetch(operand.guessed())
-        elif found == "argument" and id(operand) in handed:
+        elif found == "argument" and before in ENV_FILE_FLAGS:
+            # After a script's name, flags are the script's own and have not been sorted out.
             ROLES["settings"](call, operand)
         elif found:
             ROLES[found](call, operand)
@@ -173,8 +172,11 @@ def apply_roles(call: Invocation) -> None:
             ROLES["argument"](call, operand)
         else:
             call.raise_to("unknown", f"has {quoted(operand.text, 40)}, whose meaning is not known")
-    _reads_stdin(call, operands or inner)
-    _output(call, len(arguments.operands) >= len(roles) > 0)
+        before = operand.text
+    if "stdin" in keys:
+        _reads_stdin(call, operands or inner)
+    if "output" in keys:
+        _output(call, len(arguments.operands) >= len(roles) > 0)
     if inner:
         _run_inner(call, roles[-1], inner)
 
@@ -295,7 +297,7 @@ def _shape(call: Invocation, program: Program) -> CommandShape:
         elif "commands" in arguments.program.table:
             open_ended = True
     return CommandShape(
-        (call.name, *items(program.table.get("aliases", ""))),
+        (call.name, *program.aliases),
         tuple(arguments.path),
         frozenset(arguments.flags),
         tuple([v.text if v.known else None for _, v in arguments.values]),

@@ -1,6 +1,10 @@
 """A position in a text, which each of the readers moves along."""
 
 import re
+from functools import lru_cache
+
+# The readers call `take` so often that the cache in `re` is too slow.
+_compiled = lru_cache(maxsize=512)(re.compile)
 
 
 class LexError(Exception):
@@ -13,7 +17,7 @@ class TextCursor:
 
     def take(self, pattern: str | re.Pattern[str]) -> re.Match[str] | None:
         """Move past `pattern`, if it matches here."""
-        compiled = re.compile(pattern) if isinstance(pattern, str) else pattern
+        compiled = _compiled(pattern) if isinstance(pattern, str) else pattern
         if found := compiled.match(self.text, self.at):
             self.at = found.end()
         return found

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from agentguard.core.actions import Risk
 from agentguard.guards.shell.invocation import Invocation
@@ -28,7 +29,10 @@ _MILD = ("read_only", "writes", "network")
 
 def telling_words(call: Invocation, as_a_file: Risk) -> frozenset[int]:
     """Their positions. `as_a_file` is the risk in the program's name alone, as in `./tool`."""
-    every = range(len(call.spelled))
+    arguments, every = call.arguments, range(len(call.spelled))
+    is_plain = not (arguments.spans or arguments.cases or arguments.parents or arguments.vague)
+    if is_plain and call.risk == "writes" and not call.discards:
+        return frozenset()
     found = {*_by_data(call), *_by_name(call)}
     ordinary = max(RANK[as_a_file], RANK[call.keys["risk"]], RANK["network"])
     if RANK[call.risk] > ordinary and not call.settings:
@@ -92,17 +96,22 @@ def _flags(call: Invocation, names: frozenset[str]) -> Iterator[int]:
             yield from span
 
 
+@lru_cache(maxsize=1024)
+def _is_forceful(names: tuple[str, ...]) -> bool:
+    return any(map(_FORCEFUL.fullmatch, names))
+
+
 def _by_name(call: Invocation) -> Iterator[int]:
     arguments = call.arguments
     if call.keys.get("inert") and call.keys["risk"] != "executes":
         return  # The data knows all that its flags do: `rm -f` only keeps quiet.
     for names, span, _ in arguments.spans:
-        if any(map(_FORCEFUL.fullmatch, names)):
+        if _is_forceful(names):
             yield from span
     if RANK[call.keys["risk"]] >= RANK["executes"]:
         # What follows a script's name has not been sorted into flags and operands.
         first = {id(operand) for operand in arguments.operands[:_SUBCOMMANDS]}
-        for at, word in enumerate(call.words):
+        for at, word in enumerate(call.words[1:], 1):
             text = word.text[:80]
             if _FORCEFUL.fullmatch(text) or (id(word) in first and _VERBS.fullmatch(text)):
                 yield at

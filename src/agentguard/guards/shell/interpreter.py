@@ -109,17 +109,19 @@ class Interpreter(ShellFrame):
         call = None
         if words or targets:
             call = Invocation(inner, words or [Value(":")], node.source)
-            redirect_input(call, node.redirects, targets)
+            if targets:
+                redirect_input(call, node.redirects, targets)
             start = inner.state
             if other and " " not in other[0].text.partition("/")[0]:
                 inner.also(call, other)
             elif words:
                 inner.dispatch(call)
             end, inner.state = inner.state, start
-            redirect_output(call, node.redirects, targets)
+            if targets:
+                redirect_output(call, node.redirects, targets)
             inner.state = _without(node.assignments, before, start, end) if words else end
             # A file that cannot be opened leaves no output.
-            fails = any(r.operator == "<" for r in node.redirects)
+            fails = targets and any(r.operator == "<" for r in node.redirects)
             self._emit(call.output.guessed() if fails else call.output)
         self.state = inner.state
         failed = call.failed if call and call.failed and not node.assignments else self.state

@@ -39,6 +39,8 @@ from agentguard.guards.shell.walk import Walk
 
 Handler = Callable[["Invocation"], None]
 
+_NO_SHAPE = CommandShape()
+_UNKNOWN_OUTPUT = unknown()
 _INPUTS = r"/dev/(?:stdin|fd/(?![12]$)\d+)"
 
 
@@ -190,8 +192,9 @@ class Invocation:
         self.shadowed = False
         self.files = 0
         """How many files it reads."""
-        self.shape = CommandShape()
-        self.output = unknown(origin=(frame.stdin.origin & ~SCRIPT) | origin_of(self.words))
+        self.shape = _NO_SHAPE
+        origin = (frame.stdin.origin & ~SCRIPT) | origin_of(words)
+        self.output = unknown(origin=origin) if origin else _UNKNOWN_OUTPUT
         self.failed: State | None = None
         """The shell's state if this command fails, where that is not `frame.state`."""
         frame.walk.step(len(self.words))
@@ -249,8 +252,8 @@ class Invocation:
 
     def write(
         self, value: Value, *, recursive: bool = False, change: str = "write", own: bool = True
-    ) -> None:
-        """`own` is false for a redirect, which is not the doing of the command itself."""
+    ) -> list[ShellPath]:
+        """Gives the places. `own` is false for a redirect, which is not the command's doing."""
         walk = self.frame.walk
         # Opening one of these again for writing would change the file that is being read.
         is_input = value.text.startswith("/dev/") and re.fullmatch(_INPUTS, value.text)
@@ -258,7 +261,8 @@ class Invocation:
             value = value.guessed()
         if value.text in walk.shells and self.output.origin & DOWNLOAD:
             self.destroys("shell.download_execute")
-        for place, searched in [(p, f.names) for f in self.places(value) for p in each_found(f)]:
+        places = self.places(value)
+        for place, searched in [(p, f.names) for f in places for p in each_found(f)]:
             whole = (recursive and not searched) or place.whole
             if not searched:
                 inspected = place if whole == place.whole else place._replace(whole=whole)
@@ -275,6 +279,7 @@ class Invocation:
                 self.raise_to("writes", why)
             else:
                 walk.redirected("writes", f"A redirect {why}.")
+        return places
 
     def _touch(
         self, kind: type[Read | Write], place: ShellPath, recursive: bool, handed: bool = False

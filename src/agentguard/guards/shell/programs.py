@@ -48,6 +48,7 @@ class Case:
         self.min_operands: int = table.get("min_operands", 0)
         self.max_operands: int | None = table.get("max_operands")
         self.matches: str | None = table.get("matches")
+        self.implies = items(table.get("implies", ""))
         self.table = table
 
 
@@ -63,6 +64,7 @@ class Program:
         self.fold = self.style in ("slash", "powershell")
         self.cases = [Case(case, self.fold) for case in table.get("when", ())]
         self.roles = items(table.get("operands", ""))
+        self.aliases, self.version = (items(table.get(key, "")) for key in ("aliases", "version"))
         self._commands: dict[str, Program] = {}
 
     @cached_property

@@ -58,7 +58,12 @@ def _read(call: Invocation, value: Value) -> None:
 def _list(call: Invocation, value: Value) -> None:
     """Only names and sizes are shown, so a secret file gives away no more than its folder does."""
     folder, slash, name = (value.pattern or value.text).rpartition("/")
-    if value.known and re.fullmatch(_SECRET_FILE, name) and not re.search(r"[*?[]", folder):
+    if (
+        value.known
+        and "." in name
+        and re.fullmatch(_SECRET_FILE, name)
+        and not re.search(r"[*?[]", folder)
+    ):
         call.read(Value(folder + slash or "."))
     elif value.pattern and name in ("*", "**"):
         call.read(value._replace(pattern=f"{value.pattern}/"))
@@ -77,12 +82,10 @@ def _edit(call: Invocation, value: Value) -> None:
 
 
 def _delete(call: Invocation, value: Value) -> None:
-    call.write(value, recursive=_recursive(call), change="delete")
-    call.deletes += call.places(value)
+    call.deletes += call.write(value, recursive=_recursive(call), change="delete")
     # Deleting what a search finds is as much a recursive deletion as `rm -r`.
-    call.discards = (
-        call.discards or _recursive(call) or any(p.whole or p.names for p in value.places)
-    )
+    if _recursive(call) or (value.places and any(p.whole or p.names for p in value.places)):
+        call.discards = True
 
 
 def _move(call: Invocation, value: Value) -> None:

@@ -50,6 +50,8 @@ def expand_words(words: Sequence[Word], frame: ShellFrame, *, split: bool = True
         first = word.parts[0] if len(word.parts) == 1 else None
         if type(first) is Text and (first.quoted or not _ACTIVE.search(first.text)):
             values.append(Value(first.text))
+        elif first is None and all(type(p) is Text and p.quoted for p in word.parts) and word.parts:
+            values.append(Value("".join([p.text for p in word.parts if type(p) is Text])))
         elif word.source == '"$@"' and (count := frame.state.variables.get(COUNT)) and count.known:
             values += (lookup(str(at + 1), frame) for at in range(int(count.text)))
         elif declares and re.match(r"\w+\+?=", word.source):

@@ -9,6 +9,7 @@ from itertools import pairwise
 from agentguard.core.text import quoted
 from agentguard.guards.shell.bash.wrappers import fill
 from agentguard.guards.shell.invocation import Invocation
+from agentguard.guards.shell.programs import items
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import UNKNOWN, ShellPath, Value, unknown
 from agentguard.guards.shell.surveys.find_tests import TAKEN, Found, Term
@@ -17,10 +18,15 @@ from agentguard.guards.shell.surveys.site import Rewrite, Survey
 
 _RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 _ACTIONS = (*_RUNS, "-delete", "-fprint", "-fprint0", "-fprintf", "-fls", "-files0-from", ";")
+_BEFORE_ACTION = re.compile(r" -(?:exec|ok|print)")
 _OPERATORS = ("(", ")", "!", ",")
 # These leave out so little that a deletion is still of the whole tree.
-_BROAD = """( ) ! -not -a -and -type -depth -d -xdev -mount -mindepth -maxdepth -print -print0 -true
+_BROAD = frozenset(
+    items(
+        """( ) ! -not -a -and -type -depth -d -xdev -mount -mindepth -maxdepth -print -print0 -true
 -follow -delete -exec -execdir -ok -okdir -noleaf -ignore_readdir_race"""
+    )
+)
 _LEADING = ("-H", "-L", "-P", "-E", "-s", "-x", "-O1", "-O2", "-O3", "--")
 _PLAIN_OUTPUT = frozenset(("-printf", "-ls", "-help", "--help", "-version", "--version", *_RUNS))
 
@@ -137,7 +143,7 @@ def _search(
 ) -> Survey | None:
     if place.unknown:
         return None
-    before = re.split(r" -(?:exec|ok|print)", call.source, maxsplit=1)[0]
+    before = _BEFORE_ACTION.split(call.source, maxsplit=1)[0]
     after = call.source[len(before) :]
     rewrite = Rewrite(before, "-not -name {}", "-not -path */{}/*", after)
     follows = any(word.text in ("-L", "-follow") for word in call.words)
@@ -161,7 +167,7 @@ def _found(
                 if values[0].known and not pruned and pattern.strip("*"):
                     names.append(pattern)
                     also += [pattern.lower()] if name.startswith("-i") else []
-        elif name not in _BROAD.split() or (name == "-type" and values == [Value("l")]):
+        elif name not in _BROAD or (name == "-type" and values == [Value("l")]):
             broad = False
     grouped = any(a == "(" and b in ("!", "-not") for (b, _), (a, _) in pairwise(terms))
     tests = [name for name, _ in terms if name not in ("(", ")", "-o", "-or", "-type")]
@@ -189,7 +195,7 @@ def _found(
 def _pruned_group(terms: list[_Term]) -> range:
     """The positions of the tests in `( a -o b ) -prune -o`."""
     words = [name for name, _ in terms]
-    for end in range(len(words)):
+    for end in range(len(words) if "-prune" in words else 0):
         if words[end : end + 3] == [")", "-prune", "-o"] and "(" in words[:end]:
             return range(end - words[end::-1].index("("), end)
     return range(0)

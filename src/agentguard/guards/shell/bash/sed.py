@@ -38,7 +38,7 @@ def handle_sed(call: Invocation) -> None:
         call.raise_to("unknown", "has a script that is not worked out")
         return
     try:
-        for role, text in _Script("\n".join(script.text for script in scripts)).effects():
+        for role, text in _Script("\n".join([script.text for script in scripts])).effects():
             ROLES[role](call, Value(text, known=bool(text)))
     except LexError:
         call.raise_to("unknown", "has a script that is not understood")

@@ -38,6 +38,7 @@ _LITERAL_PART = re.compile(
 _WHOLE_WORD = re.compile(
     r"""(?:(?!#)([^ \t\n;&|()<>'"\\$`]++)|'([^']*+)'|"([^"\\$`]*+)")(?:[ \t]+|\Z)"""
 )
+_ESCAPED = re.compile(r'\\([$`"\\])')
 _ASSIGNS = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[|\+?=)")
 _REDIRECTS = {">>": ">", ">|": ">", "&>": ">", "&>>": ">", "<<<": "<<", "<<-": "<<"}
 _OPENERS = {"if", "while", "until", "for", "select", "case", "{"}
@@ -62,7 +63,7 @@ class BashToken:
 def literal_command(text: str) -> Command | None:
     """The one command that `text` is, if it has only words with no expansion in them."""
     source, words, parts = text.strip(" \t\n"), list[Word](), list[Part]()
-    if not source or source[-1] == "\\" or _ASSIGNS.match(source) or "\0" in source:
+    if not source or source[-1] == "\\" or "\0" in source or _ASSIGNS.match(source):
         return None
     start = at = 0
     while at < len(source):
@@ -74,7 +75,7 @@ def literal_command(text: str) -> Command | None:
         if not (found := _LITERAL_PART.match(source, at)) or source[start] == "#":
             return None
         bare, single, double, escaped, gap = found.groups("")
-        double = re.sub(r'\\([$`"\\])', r"\1", double) if "\\" in double else double
+        double = _ESCAPED.sub(lambda escape: escape[1], double) if "\\" in double else double
         parts.append(Text(bare or single or double or escaped, not bare))
         at = found.end()
         if gap or at == len(source):
