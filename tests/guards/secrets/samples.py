@@ -16,7 +16,7 @@ FORMATS = [
     ("adobe_secret", "p8e-", (ALNUM, 32)),
     ("airtable_token", "pat", (ALNUM, 14), ".", (HEX, 64)),
     ("artifactory_token", "AKCp", (ALNUM, 69)),
-    ("aws_bedrock_key", "bedrock-api-key-", (BASE64, 300)),
+    ("aws_bedrock_key", "bedrock-api-key-YmVkcm9jay5hbWF6b25hd3MuY29t", (BASE64, 300)),
     ("azure_key", (ALNUM, 52), "JQQJ99", (ALNUM, 26)),
     ("azure_secret", (ALNUM, 3), "8Q~", (URLSAFE, 34)),
     ("brevo_key", "xkeysib-", (HEX, 64), "-", (ALNUM, 16)),

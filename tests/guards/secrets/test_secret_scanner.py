@@ -181,6 +181,7 @@ CLEAN = [
     "password:\n  minLength: 8\nsecret:\n  secretName: tls2024\n",
     "The password is required. The password is base64url. Password sha256",
     '__all__ = [\n    "Ed25519PrivateKey",\n    "Ed25519PublicKey",\n]',
+    '<button name="remindPassword"><span>Absenden</span></button>',
     "docker run -p 27017:27017 mongo -p 27017",
     "def f(**kwargs): return a**password\n",
     "DE89 6507 9729 4730 5129 00; 0,5528437485197459;x; 5528437485197459,50",

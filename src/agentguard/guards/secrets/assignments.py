@@ -63,6 +63,7 @@ _CODE = (
 _VARIABLE = r"[-*&!]{0,2}[A-Za-z_]+(?:(?:8|16|32|64|256)[A-Za-z_]*)?[?!:.]?|\w*_[A-Za-z]+_?\d?"
 _LINE_END = r"[ \t]*(?:[\r\n#]|\\n|\Z)"
 _SETTING_CALL = r"(?i)(?:env\w{0,20}|environ\.\w+|ENV\.fetch|define|config)\(\s*[\"']\Z"
+_SETTING_TAG = r'<(?:entry|string|property|item|param|parameter|setting) (?:key|name)="[\w.]*\Z'
 _DECLARES = ("ENV ", "setenv ", "setx ", "-x ", "-gx ")
 
 
@@ -132,7 +133,7 @@ def _style(text: str, start: int, key: str, link: str) -> str | None:
     if link == "(":
         return "pair"
     if link.startswith('">'):
-        return "element" if compiled(r' (?:key|name)="[\w.]*\Z').search(lead) else None
+        return "element" if compiled(_SETTING_TAG).search(lead) else None
     if link.startswith(">"):
         return "element" if lead.endswith("<") else None
     if link[1:2] == ",":

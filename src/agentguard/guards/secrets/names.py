@@ -38,7 +38,7 @@ SERVICES = _set(
 # After a secret's name in capitals, these say that the value is about the secret.
 ABOUT = _set(
     """alg algorithm arn digest dir endpoint env field file fingerprint format hash header id ids
-    label name param path pattern prefix re ref regex sha suffix type uri url var version"""
+    info label name param path pattern prefix re ref regex sha suffix type uri url var version"""
 )
 # Tokens of paging, parsing, language models and the like, which grant nothing.
 OTHER_TOKENS = _set(

@@ -98,7 +98,12 @@ TOKENS = (
     Token("notion_token", "ntn_", ALNUM + "{40,}"),
     Token("npm_token", "npm_", ALNUM + "{36,}"),
     Token("nvidia_key", "nvapi-", r"[\w-]{60,}"),
-    Token("onepassword_key", "A3-", r"[A-Z0-9]{6}-[A-Z0-9]{6}-?[A-Z0-9]{5}(?:-[A-Z0-9]{5}){3}"),
+    Token(
+        "onepassword_key",
+        "A3-",
+        r"[A-Z0-9]{6}-[A-Z0-9]{6}-?[A-Z0-9]{5}(?:-[A-Z0-9]{5}){3}",
+        lambda body: "XXXXX" not in body,
+    ),
     Token("onepassword_token", "ops_eyJ", r"[\w+/-]{100,}=*"),
     Token("openai_key", "sk-proj- sk-svcacct- sk-admin-", r"[\w-]{20,}"),
     Token("openrouter_key", "sk-or-v1-", ALNUM + "{32,}"),

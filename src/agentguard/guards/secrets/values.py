@@ -42,7 +42,8 @@ _TERMS = (
     r"|oauth|pkcs|ipv|iso|rfc|v|address|line|street|phone|field|col|name|email)"
     r"[-_]?\d{1,5}(?:[a-z]{0,3}\d?|[-_][\w-]*)"  # a type, a standard or a numbered field
     r"|\d[\d:./T+-]*Z?|\d+-?[A-Za-z]{1,10}|#[\da-f]{6}|0x[\da-f]{1,40}"  # a time or a quantity
-    r"|.*\w\.[a-z]{2,4}(?::\d+)*|.*://.*|--?[a-z].*"  # a file, a host, a URL or a flag
+    r"|(?:localhost|.*\w\.[a-z]{2,4})(?::\d+)*|.*://.*"  # a file, a host or a URL
+    r"|--[a-z]+(?:[-=].*)?"  # a flag
     r"|.*\w[(\[].*[)\]]|[(\[{].*[)\]}]|[\w.]+[=(\[].*[^=]|.*[:(\[{]"  # code
     rf"|[a-z_]+\d*(?:\.[a-z_]+\d*)+|{NAMED_FOR_SECRET},?"
 )
