@@ -37,8 +37,8 @@ class Answer:
     """How long to remember it. By default, until the session ends or it is revoked."""
     rule: str | None = None
     """Remember this rule, such as a whole tool or `category(NAME)`, in place of the narrow ones."""
-    steps: tuple[Mapping[str, Any], ...] | None = None
-    """For a plan: the steps to approve in place of those proposed."""
+    steps: tuple[Mapping[str, Any] | int, ...] | None = None
+    """For a plan: the steps to approve. A number stands for the proposed step at that index."""
 
     ONCE: ClassVar[Answer]
     SESSION: ClassVar[Answer]

@@ -107,7 +107,11 @@ class _Prompt:
 
     def _modify(self) -> Answer:
         steps = enumerate(self._request.call.arguments["steps"], 1)
-        kept = [step for number, old in steps if (step := self._modify_step(number, old))]
+        kept = [
+            number - 1 if step == old else step
+            for number, old in steps
+            if (step := self._modify_step(number, old))
+        ]
         return Answer("once", steps=tuple(kept)) if kept else Answer.DENY
 
     def _modify_step(self, number: int, step: dict[str, Any]) -> dict[str, Any] | None:

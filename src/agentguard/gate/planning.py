@@ -99,8 +99,14 @@ class _Proposal:
         for step in proposed:
             shown.setdefault(fingerprint(redacted(step.model_dump())), []).append(step)
         same = {key: steps[0] for key, steps in shown.items() if len({*map(_identity, steps)}) == 1}
-        kept = (_parsed(number, step) for number, step in enumerate(answer.steps or (), 1))
-        originals = [same.get(fingerprint(step.model_dump()), step) for step in kept]
+        originals = []
+        for number, given in enumerate(answer.steps or (), 1):
+            # Only its index tells a step from one that differs in nothing but a secret.
+            if type(given) is int and 0 <= given < len(proposed):
+                originals.append(proposed[given])
+            else:
+                step = _parsed(number, given)
+                originals.append(same.get(fingerprint(step.model_dump()), step))
         self._vet(proposed if answer.steps is None else originals)
         approved = Counter(map(_identity, self._steps))
         for step in proposed:
@@ -167,7 +173,7 @@ class _Proposal:
         )
 
 
-def _parsed(number: int, step: Step | Mapping[str, Any]) -> Step:
+def _parsed(number: int, step: object) -> Step:
     try:
         # As plain data, which is how it is stored, and a copy that the caller cannot change.
         return Step.model_validate(plain(step, lambda text, _: text))
