@@ -187,7 +187,8 @@ def test_a_list_of_edits_is_a_diff_unless_that_would_hide_something(tmp_path, ol
     gate.call("write", {"path": "a.txt", "edits": [{**edits[0], "replace_all": True}]}, echo)
     diff, whole = (request.preview for request in person.asked)
     assert (
-        "-one\n+two\n@@ place unknown @@\n-three\n+four [REDACTED" in diff and "edits:" not in diff
+        "-one\n+two\n@@ -?,1 +?,1 @@ place unknown\n-three\n+four [REDACTED" in diff
+        and "edits:" not in diff
     )
     assert '"replace_all": true' in whole and '"two"' in whole
 

@@ -107,7 +107,11 @@ def test_an_edit_is_shown_at_its_line_with_context(tmp_path):
 
 
 def test_an_edit_with_no_one_place_gives_no_line_number(tmp_path):
-    assert shown(tmp_path, "a\na\n", old="a", new="b") == ["@@ place unknown @@", "-a", "+b"]
+    assert shown(tmp_path, "a\na\n", old="a", new="b") == [
+        "@@ -?,1 +?,1 @@ place unknown",
+        "-a",
+        "+b",
+    ]
     assert shown(tmp_path, "a\na\n", old="a", new="b", replace_all=True).count("+b") == 2
 
 

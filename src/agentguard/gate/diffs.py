@@ -35,8 +35,14 @@ def diff(old: str, new: str, *, numbered: bool = True) -> list[str]:
     lines = []
     for hunk in _hunks(rows):
         (i, j, _), marks = hunk[0], Counter(row[2][0] for row in hunk)
-        spans = f"-{_span(i, marks[' '] + marks['-'])} +{_span(j, marks[' '] + marks['+'])}"
-        lines += [f"@@ {spans if numbered else 'place unknown'} @@", *(row[2] for row in hunk)]
+        old_lines, new_lines = marks[" "] + marks["-"], marks[" "] + marks["+"]
+        # Only the lengths say where a hunk ends, so they are given even without its place.
+        header = (
+            f"@@ -{_span(i, old_lines)} +{_span(j, new_lines)} @@"
+            if numbered
+            else f"@@ -?,{old_lines} +?,{new_lines} @@ place unknown"
+        )
+        lines += [header, *(row[2] for row in hunk)]
     return lines
 
 
