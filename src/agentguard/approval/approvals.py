@@ -28,6 +28,8 @@ class Outcome:
     """The rules that were stored because of the answer."""
     reason: str | None = None
     """Why it was blocked."""
+    edited: tuple[str, ...] = ()
+    """The names of the arguments that the answer changed."""
 
 
 class Approvals:
@@ -100,10 +102,10 @@ class Approvals:
         state = record.get("outcome") or {"pending": "waiting", "spent": "unknown"}.get(
             state, state
         )
-        given = record.get("answer") or record.get("given", {})
-        remembered = tuple(record.get("remembered", ()))
+        given = request_records.given(record)
+        remembered, edited = tuple(record.get("remembered", ())), tuple(given.get("edited", ()))
         return Outcome(
-            state, given.get("choice"), given.get("who"), remembered, record.get("reason")
+            state, given.get("choice"), given.get("who"), remembered, record.get("reason"), edited
         )
 
     def _answer(

@@ -50,8 +50,18 @@ def closed(record: Record, state: str) -> Record:
         key: record[key] for key in ("deadline", "session", "remembered") if key in record
     }
     if "answer" in record:
-        kept["given"] = {key: record["answer"][key] for key in ("choice", "who")}
+        kept["given"] = given(record)
     return {"state": state, "call": {"id": record["call"]["id"]}, **kept}
+
+
+def given(record: Record) -> Record:
+    """What is kept of an answer: its choice, who gave it, and the arguments that it changed."""
+    if not (answer := record.get("answer")):
+        return dict(record.get("given", {}))
+    shown, edits = record["call"]["arguments"], answer.get("arguments") or {}
+    edited = [name for name, value in edits.items() if value != shown.get(name)]
+    edited += ["steps"] if answer.get("steps") is not None else []
+    return {"choice": answer["choice"], "who": answer["who"], "edited": edited}
 
 
 def request_of(id: str, record: Record, tenant: str | None) -> Request:
