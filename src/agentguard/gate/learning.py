@@ -71,8 +71,9 @@ def from_answer(call: CallState, answer: Answer, offered: tuple[str, ...]) -> tu
     memory.learn("user", forms)
     if rules:
         expires = answer.seconds and time.time() + answer.seconds
-        kept = [call.session.info.id, grant, call.input.tool, rules, expires]
-        memory.change(lambda state: state | {"target_grants": [*state["target_grants"], kept]})
+        kept = [grant, call.input.tool, [*rules], expires]
+        shown = f"{', '.join(rules)}, for the approved targets"
+        memory.grant("target_grants", call.session.info, kept, shown, answer.who)
     return rules
 
 

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from agentguard.core.attributes import checked_attrs
+from agentguard.core.calls import SessionInfo
+from agentguard.core.values import fingerprint
 from agentguard.gate import trust
 from agentguard.policy.engine.inputs import MARKS, Evaluation
-from agentguard.store import records
+from agentguard.store import records, session_grants
 from agentguard.store.locks import fork_safe_lock
 from agentguard.store.protocol import Store
 from agentguard.store.records import Record
@@ -28,6 +30,7 @@ _EMPTY: Record = {
     "target_grants": [],
     "spent": {},
     "grants": [],
+    "listed": {},
     "plan": [],
     "dropped": [],
     "stops": {},
@@ -93,8 +96,24 @@ class SessionMemory:
         if ports := [port for id, port in self.read()["awaited_ports"] if id == call]:
             self.change(lambda s: s | {"ports": _newest(s["ports"], ports)})
 
-    def grant(self, session: str, rule: str, expires: float | None) -> None:
-        self.change(lambda state: state | {"grants": [*state["grants"], [session, rule, expires]]})
+    def grant(
+        self, table: str, session: SessionInfo, grant: list[Any], shown: str, by: str | None
+    ) -> None:
+        """Add to `grants` or `target_grants`, and list it. A grant's last item is its expiry."""
+        entry = [session.id, *grant]
+        listed = {
+            fingerprint(entry): session_grants.put(self._store, session, shown, grant[-1], by)
+        }
+        self.change(
+            lambda old: old | {table: [*old[table], entry], "listed": old["listed"] | listed}
+        )
+
+    def grants(self, record: Record, table: str, sessions: list[SessionInfo]) -> list[list[Any]]:
+        """These sessions' grants in a table, less those that an operator has removed."""
+        ids = {session.id for session in sessions}
+        entries = [entry for entry in record[table] if entry[0] in ids]
+        holding = {None, *session_grants.ids_of(self._store, sessions if entries else ())}
+        return [e[1:] for e in entries if record["listed"].get(fingerprint(e)) in holding]
 
     def charge(self, evaluation: Evaluation, step: Record | None, call: str) -> bool:
         """Record a call that is about to run. False if another took its step first."""

@@ -216,9 +216,8 @@ class SessionState:
         for rule in rules:
             if answer.choice == "session":
                 text = parse(rule, verdict, self.gate.policies.paths, remembered=True).text
-                self.memory.grant(
-                    self.info.id, text, answer.seconds and time.time() + answer.seconds
-                )
+                expires = answer.seconds and time.time() + answer.seconds
+                self.memory.grant("grants", self.info, [text, expires], text, answer.who)
             else:
                 grants, user = Grants(self.gate.store), self.info.user
                 grants.add(rule, verdict, user=user, seconds=answer.seconds, by=answer.who)
@@ -257,7 +256,8 @@ class SessionState:
         gate, lineage = self.gate, self.lineage
         shared, record = gate.cache.snapshot(fresh=fresh), self.memory.read()
         ids = {session.info.id for session in lineage}
-        own = [(rule, "allow", expires) for id, rule, expires in record["grants"] if id in ids]
+        infos = [session.info for session in lineage]
+        own = [(rule, "allow", end) for rule, end in self.memory.grants(record, "grants", infos)]
         grants = gate.policies.remembered((*shared.grants.get(self.info.user, ()), *own))
         targets = frozenset().union(*(stops.targets(session.info) for session in lineage))
         in_force = (
@@ -288,8 +288,7 @@ class SessionState:
                     gate.policies.remembered(tuple((r, "allow", None) for r in rules)),
                     end,
                 )
-                for id, grant, tool, rules, end in record["target_grants"]
-                if id in ids
+                for grant, tool, rules, end in self.memory.grants(record, "target_grants", infos)
             ),
             ledger=cache(self.accounts.read),
             plan=tuple(Step.model_construct(**step) for step in record["plan"]),
