@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 import click
@@ -123,10 +124,16 @@ def _answer(
 
 
 def _approvals(part: Store, audit: str | None) -> Approvals:
-    from agentguard.policy.grants import checked_rule  # Slow to load, and `list` does without.
+    # Slow to load, and `list` does without.
+    from agentguard.cli.common.joined_log import joined_log
+    from agentguard.policy.grants import checked_rule
 
     if audit is None:
         return RequestTable(part, checked_rule=checked_rule)
+    if os.path.isfile(path := os.path.expanduser(audit)) and not os.path.getsize(path):
+        # An agent has opened it, perhaps with a key that is not known here.
+        log = click.get_current_context().with_resource(joined_log(audit))
+        return open_gate(load_policy(None), store=part, sinks=[log]).approvals
     return open_gate(load_policy(None), store=part, audit=audit).approvals
 
 

@@ -103,12 +103,13 @@ def _run(
     terminal = TerminalApprover() if sys.stdin.isatty() else None
     approver: Approver | None = StoreApprover() if panel or (store and not terminal) else terminal
     feed = Feed()
+    log = audit if audit and "://" not in audit else feed
     own = ScopedStore(open_store(store), owner_of(policy.browser.name, connection))
     gate = options.open_gate(policy, store=own, audit=audit, approver=approver, sinks=[feed])
     workbench = Workbench(gate, connection=connection, port=port)
     with ExitStack() as stack:
         if panel:
-            page = stack.enter_context(Panel(gate, audit_log=feed))
+            page = stack.enter_context(Panel(gate, audit_log=log))
             workbench.reserve_port(page.port)
             click.echo(f"Your panel, for approvals and the stop button: {page.url}", err=True)
         asyncio.run(_serve(workbench, connection))

@@ -1,8 +1,9 @@
-"""The panel's HTTP interface, as its page uses it."""
+"""The panel's HTTP interface, as its page uses it, and the parts of that page."""
 
 import json
 from contextlib import closing
 from http.client import HTTPConnection
+from urllib.parse import urlencode
 
 
 def send(panel, path, body=None, **headers):
@@ -22,3 +23,15 @@ def send(panel, path, body=None, **headers):
 
 def poll(panel):
     return json.loads(send(panel, "/api/poll").data)
+
+
+def search(panel, **given):
+    return json.loads(send(panel, f"/api/audit?{urlencode(given)}").data)
+
+
+def card(page, text):
+    return page.locator(".card", has_text=text)
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)

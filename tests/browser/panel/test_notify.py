@@ -80,4 +80,4 @@ def test_the_page_is_told_when_the_desktop_cannot_notify(gate, ask):
         assert poll(panel)["state"]["notifies"]
         ask("mail", to="ann")
         eventually(lambda: not poll(panel)["state"]["notifies"])
-        assert poll(panel)["state"]["waiting"] == 1
+        assert len(poll(panel)["state"]["waiting"]) == 1

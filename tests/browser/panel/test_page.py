@@ -11,18 +11,12 @@ import pytest
 
 from agentguard import Blocked, Gate, Policy
 from agentguard.approval import Answer
+from agentguard.approval.terminal import account_name
 from agentguard.audit import JsonlSink
+from tests.browser.panel.client import button, card
 from tests.support import blocked, echo, eventually, never, python
 
 expect = pytest.importorskip("playwright.sync_api").expect
-
-
-def card(page, text):
-    return page.locator(".card", has_text=text)
-
-
-def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
 
 
 def middle(locator):
@@ -55,7 +49,7 @@ def test_each_of_the_five_answers(gate, page, ask):
     ]:
         decisions = [gate.check("get", {"url": url}, session=session) for url in urls.values()]
         assert [decision.verdict for decision in decisions] == verdicts
-    assert all("at the panel" in e["answered_by"] for e in gate.events if "answer" in e)
+    assert all(e["answered_by"] == account_name() for e in gate.events if "answer" in e)
     expect(page.locator("#allow")).to_contain_text("always.example.org")
 
 
@@ -67,10 +61,10 @@ def test_only_offered_answers_are_enabled_and_time_runs_out(gate, page, ask, tmp
     expect(first.get_by_role("timer")).to_have_text(re.compile(r"1:\d\d left"))
     expect(first.get_by_role("timer")).not_to_have_text(first.get_by_role("timer").inner_text())
 
-    first.hover()
-    page.clock.install()
-    page.clock.fast_forward(101_000)
-    expect(first.get_by_role("timer")).to_have_text("Out of time: not run")
+    gate.reload(Policy(workspace=tmp_path, mode="always_ask", approval={"timeout": 3}))
+    ask("mail", to="bob")
+    first = card(page, "to: bob")
+    expect(first.get_by_role("timer")).to_have_text(re.compile("(Out of time|Withdrawn): not run"))
     expect(first.locator(".answers button:enabled")).to_have_count(0)
 
 
@@ -114,7 +108,7 @@ def test_a_changing_list_does_not_turn_a_click_into_another_approval(gate, page,
 
     def has_heard():
         page.clock.run_for(250)  # The page may be in the pause between two polls.
-        return "No longer waiting" in card(page, "to: ann").inner_text()
+        return "Denied: not run" in card(page, "to: ann").inner_text()
 
     eventually(has_heard)
     page.clock.run_for(10_000)
@@ -145,8 +139,8 @@ def test_what_an_agent_wrote_stays_text(gate, page, ask):
     gate.grants.add("mail", user=text)
     ask(text, session, **{text: text, "long": "line\n" * 100 + "the end"})
     for part in (".card h3", ".card .who", ".card pre", "#events summary", "#rules"):
-        expect(page.locator(part)).to_contain_text(shown)
-    page.locator("#events summary").click()
+        expect(page.locator(part).last).to_contain_text(shown)
+    page.locator("#events summary").last.click()
     expect(page.locator("#events dl")).to_contain_text(shown)
     assert not set(page.content()) & set("\u202e\x1b\u200b")
     assert page.locator("main img").count() == 0
@@ -162,7 +156,7 @@ def test_the_keyboard_answers_one_request_and_no_more(gate, page, ask):
     first, second = ask("mail", to="ann"), ask("mail", to="bob")
     expect(button(card(page, "to: bob"), "Allow once")).to_be_enabled()
     button(page, "Stop all agents").focus()
-    for key in ("Tab", "Enter", "Enter", "Enter"):
+    for key in ("Tab", "Tab", "Enter", "Enter", "Enter"):
         page.keyboard.press(key)
     assert first.result(30) == {"to": "ann"}
     expect(page.locator(".card")).to_have_count(1)
@@ -182,7 +176,7 @@ def test_the_audit_is_live_and_can_be_filtered(gate, page):
     page.get_by_label("Agent", exact=True).select_option("ann")
     expect(tags).to_have_text(["ok", "allowed"])
     page.get_by_label("Search the audit").fill("EVIL")
-    expect(page.locator("#audit-note")).to_have_text("No event matches.")
+    expect(page.locator("#audit-note")).to_contain_text("None of the last 1,000 events matches.")
     page.get_by_label("Agent", exact=True).select_option("")
     expect(tags).to_have_text(["blocked"])
 

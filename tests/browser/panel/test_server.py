@@ -4,9 +4,10 @@ import logging
 
 import pytest
 
+from agentguard import Gate, Policy
 from agentguard.browser.panel import Panel
 from agentguard.core.errors import StoreError
-from tests.browser.panel.client import poll, send
+from tests.browser.panel.client import poll, search, send
 from tests.support import blocked, eventually
 
 
@@ -69,7 +70,7 @@ def test_a_bad_order_is_explained_and_the_request_still_waits(gate, panel, ask, 
             assert (response.status, text in response.data) == (status, True), response.data
     assert send(panel, "/api/answer", b"", **{"Content-Length": "70000"}).status == 413
     assert send(panel, "/api/answer", b"", **{"Content-Length": "-1"}).status == 411
-    assert send(panel, "/api/poll?event=x").status == 400
+    assert send(panel, "/api/audit?before=x").status == 400
     assert len(gate.approvals.pending()) == 1
 
 
@@ -92,6 +93,56 @@ def test_a_learned_host_replaces_its_opposite_and_cannot_lift_the_policy(gate, p
     (grant,) = gate.grants.list()
     assert (grant.rule, grant.verdict, grant.user) == ("host(wiki.example.org)", "allow", "ann")
     assert [event["outcome"] for event in gate.events] == ["added", "added", "revoked"]
+
+
+def test_only_a_denial_that_covers_all_of_an_entry_refuses_it(gate, panel):
+    for rule in ("host(example.org:8443)", "fetch(example.net)", "host(93.184.216.0/28)"):
+        gate.grants.add(rule, "deny")
+    for host, user, status in [
+        ("wiki.example.org", "", 200),
+        ("wiki.example.org:8443", "", 409),
+        ("*.a.example.net", "", 409),
+        ("a.example.net", "ann", 200),
+        ("93.184.216.0/30", "", 409),
+        ("93.184.216.0/24", "", 200),
+    ]:
+        response = send(panel, "/api/learn", {"host": host, "verdict": "allow", "user": user})
+        assert response.status == status, (host, response.data)
+
+
+def test_roles_are_the_panel_s_and_not_the_page_s(gate, panel, ask):
+    rules = [{"verdict": "ask", "tool": "mail", "approvers": ["manager"]}]
+    gate.reload(Policy(workspace=gate.paths.root, rules=rules))
+    order = {"id": ask("mail", to="ann").id, "choice": "once"}
+    assert send(panel, "/api/answer", order | {"roles": ["manager"]}).status == 400
+    assert "has no such role" in send(panel, "/api/answer", order).data
+    assert gate.events[-1]["outcome"] == "rejected" and len(gate.approvals.pending()) == 1
+
+
+def test_a_tenant_s_panel_reaches_no_other(gate, feed):
+    acme, beta = (Gate(gate.policy, store=gate.store, audit=feed, tenant=n) for n in ("a", "b"))
+    grant = beta.grants.add("mail")
+    for each in (gate, acme, beta):
+        each.record("decision")
+    gate.stop(everywhere=True)
+    with Panel(acme, audit_log=feed, notify=False) as panel:
+        assert poll(panel)["state"]["grants"] == []
+        assert [event["tenant"] for event in search(panel)["events"]] == ["a"]
+        assert send(panel, "/api/forget", {"id": grant, "tenant": "b"}).status == 409
+        assert "every tenant" in send(panel, "/api/resume", {"target": "all"}).data
+    assert beta.grants.list() and acme.current_session.stopped
+
+
+def test_giving_up_a_failed_stop_lets_the_panel_s_own_gate_run(gate, panel, monkeypatch):
+    def fail(*_):
+        raise StoreError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gate.store, "swap", fail)
+        assert send(panel, "/api/stop", {}).status == 503
+    assert "the disk is full" in poll(panel)["seen"]["failed_stop"] and gate.current_session.stopped
+    send(panel, "/api/give-up", {})
+    assert not poll(panel)["seen"]["failed_stop"] and not gate.current_session.stopped
 
 
 def test_an_entry_leaves_when_it_expires(gate, panel):

@@ -1,77 +1,74 @@
-"""The latest audit events, cut down to what the page shows."""
+"""Audit events as the page shows them, and a sink that keeps the latest."""
 
 from __future__ import annotations
 
 import json
+import re
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 from agentguard.audit.formats import actions_of
-from agentguard.audit.reading import Reader
+from agentguard.audit.searching import EventQuery, Found
 from agentguard.core.text import printable
 
 KEPT = 1000
-_BACKLOG_BYTES = 2 << 20
-_COLUMNS = ("time", "kind", "outcome", "tool", "agent")
+_FILE_NAME = re.compile(r"[/\\]?[^/\\]{1,255}[/\\]?\Z")
+_COLUMNS = ("time", "kind", "outcome", "tool", "agent", "tenant")
 _BOOKKEEPING = ("version", "id", "prev", "hash", "spec")
 _MAX_FIELDS = 30
 _MAX_FIELD = 1000
+_MAX_KEPT = 4000
 
 
 class Feed:
-    """An audit sink for a `Panel` to show. It keeps the last 1,000 events, shortened."""
+    """An audit sink for a `Panel` to show. It keeps the last 1,000 events."""
 
     def __init__(self) -> None:
-        self._rows: deque[dict[str, Any]] = deque(maxlen=KEPT)
+        self._events: deque[tuple[int, Mapping[str, Any]]] = deque(maxlen=KEPT)
         self._count = 0
         self._lock = threading.RLock()  # A signal handler may record a stop in mid-event.
 
     def emit(self, event: Mapping[str, Any], /) -> None:
-        row = _row(event)
+        # What is too large to keep a thousand of is kept as the text that the page would show.
+        kept = {
+            key: value if len(text := shortened(value, _MAX_KEPT)) <= _MAX_KEPT else text
+            for key, value in islice(event.items(), _MAX_FIELDS + len(_BOOKKEEPING))
+        }
         with self._lock:
+            self._events.append((self._count, kept))
             self._count += 1
-            self._rows.append({**row, "number": self._count})
 
-    def rows_after(self, number: int) -> list[dict[str, Any]]:
+    def version(self) -> str:
+        """Changes when an event is added."""
+        return str(self._count)
+
+    def newest_first(
+        self, query: EventQuery, *, before: str | None, after: str | None
+    ) -> Iterator[Found]:
+        """The panel's search: the matching events between two positions, as a log gives them."""
         with self._lock:
-            rows = list(self._rows) if number < self._count else []
-        return [row for row in rows if row["number"] > number]
+            events, count = list(self._events), self._count
+        end = int(before.partition(":")[2]) if before else count
+        floor = int(after.partition(":")[2]) if after else 0
+        yield f"feed:{end}", None
+        for number, event in reversed(events):
+            if floor <= number < end and query.matches(event):
+                yield f"feed:{number}", event
+        yield f"feed:{floor}", None
 
 
-class LogFollower:
-    """Copies a log's new records to a feed, across rotation. The log need not exist yet."""
-
-    def __init__(self, path: str, feed: Feed) -> None:
-        self._path, self._feed = path, feed
-        self._reader: Reader | None = None
-        self.problem: str | None = None
-
-    def catch_up(self, closing: threading.Event) -> None:
-        try:
-            if self._reader is None:
-                reader = Reader(self._path)
-                reader.skip_to_last(_BACKLOG_BYTES)
-                self._reader = reader
-            for line in self._reader.lines():
-                damaged = {"kind": "log", "outcome": "error", "error": f"Unreadable: {line.place}"}
-                self._feed.emit(line.record() or damaged)
-                if closing.is_set():
-                    break
-            self.problem = None if self._reader.exists() else "The audit log does not exist yet."
-        except OSError as error:
-            self.problem = printable(f"The audit log cannot be read: {error}")
-
-
-def _row(event: Mapping[str, Any]) -> dict[str, Any]:
+def row_of(event: Mapping[str, Any]) -> dict[str, Any]:
     fields = ((key, value) for key, value in event.items() if key not in _BOOKKEEPING)
     refused = event.get("outcome") not in ("allowed", "approved")
     why = event.get("error") or (refused and event.get("reason")) or ""
+    subject, file = _subject(event)
     return {
         **{key: shortened(event.get(key, ""), 80) for key in _COLUMNS},
-        "subject": shortened(_subject(event), 300),
+        "subject": shortened(subject, 300),
+        "file": shortened(file, 300),
         "why": shortened(why, 300).removeprefix("Blocked: "),
         "fields": [
             (shortened(key, 40), shortened(value, _MAX_FIELD))
@@ -80,16 +77,22 @@ def _row(event: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _subject(event: Mapping[str, Any]) -> object:
+def _subject(event: Mapping[str, Any]) -> tuple[object, str]:
+    """What it is about. A path's file name comes apart, so that only its folder is cut short."""
     arguments, actions = event.get("arguments"), actions_of(event)
-    if target := next((target for kind, target in actions if target and kind != "use"), None):
-        return target
+    for kind, target in actions:
+        if kind in ("read", "write") and (name := _FILE_NAME.search(target[-257:])):
+            return target.removesuffix(name[0]), name[0]
+        if target and kind != "use":
+            return target, ""
     if isinstance(arguments, dict) and arguments.keys() >= {"element", "page"}:
-        return f"{arguments['element']} on {arguments['page']}"
+        return f"{arguments['element']} on {arguments['page']}", ""
     if isinstance(milliseconds := event.get("duration_ms"), float):
-        return f"took {milliseconds:,.1f} ms"
+        return f"took {milliseconds:,.1f} ms", ""
+    if event.get("kind") == "answer":
+        return f"{event.get('answer')}, by {event.get('answered_by', 'someone')}", ""
     category = next((target for _, target in actions), None)
-    return arguments or category or event.get("tokens") or event.get("rule") or ""
+    return arguments or category or event.get("tokens") or event.get("rule") or "", ""
 
 
 def shortened(value: object, limit: int) -> str:

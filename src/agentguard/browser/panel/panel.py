@@ -5,15 +5,24 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
+from agentguard.approval.answers import Answer
+from agentguard.approval.approvals import Outcome
+from agentguard.approval.terminal import account_name
+from agentguard.audit.joining import JoinedLog
 from agentguard.browser.panel.commands import PanelCommand
-from agentguard.browser.panel.feed import KEPT, Feed, LogFollower
+from agentguard.browser.panel.feed import KEPT, Feed
 from agentguard.browser.panel.notify import Announcer, desktop_notifier
+from agentguard.browser.panel.outcomes import of_outcome
+from agentguard.browser.panel.parts import Part
+from agentguard.browser.panel.search import AuditSearch, LogFile
 from agentguard.browser.panel.server import HOST, PanelServer
 from agentguard.browser.panel.state import PanelState
+from agentguard.core.text import printable
 from agentguard.gate import Gate
+from agentguard.store.tenants import tenant_of, tenants_of
 
 _POLL_SECONDS = 0.1
 _NOTIFY_SECONDS = 0.5
@@ -24,10 +33,21 @@ _HOLD_SECONDS = 20
 class Panel:
     """Serves a gate's requests, audit, host lists and stop switch on loopback, inside `with`.
 
-    `audit_log` is a JSONL log to follow, or a `Feed` that is one of the gate's sinks. `notify`
-    may be a function of a title and a text, in place of the desktop's notifications.
+    Args:
+        gate: The agents' gate, or one that shares their store. Unless it is a tenant's, the panel
+            covers every tenant.
+        audit_log: A JSONL log to follow and search, or a `Feed` that is one of the gate's sinks.
+        port: The loopback port. By default, a free one.
+        notify: Whether to raise the desktop's notifications, or a function of a title and a text.
+        who: The name under which answers are given. By default, that of this account.
+        roles: Those of `who`, for a rule's `approvers`.
+        show_policy: False if `gate` does not have the agents' policy, so that its host lists are
+            not shown as theirs.
 
-    Limits: whoever has `url` can approve anything, so show it to the person only.
+    Raises:
+        OSError: On entering, if the port cannot be used.
+
+    Limits: whoever has `url` answers as `who`, so show it to that person only.
     """
 
     def __init__(
@@ -37,14 +57,17 @@ class Panel:
         audit_log: str | os.PathLike[str] | Feed | None = None,
         port: int = 0,
         notify: bool | Callable[[str, str], object] = True,
+        who: str | None = None,
+        roles: Iterable[str] = (),
+        show_policy: bool = True,
     ) -> None:
         self._gate, self._port = gate, port
-        self._state = PanelState(gate)
-        self._has_audit = audit_log is not None
-        self._feed = audit_log if isinstance(audit_log, Feed) else Feed()
-        self._follower = None
-        if audit_log is not None and not isinstance(audit_log, Feed):
-            self._follower = LogFollower(os.path.abspath(os.path.expanduser(audit_log)), self._feed)
+        approval = Answer("once", who=who or account_name(), roles=roles)
+        self._state = PanelState(gate, approval, knows_policy=show_policy)
+        self._joined = audit_log if isinstance(audit_log, JoinedLog) else None
+        self._audit = LogFile(audit_log) if isinstance(audit_log, str | os.PathLike) else audit_log
+        # A tenant's panel shows none of the others' events in a shared log.
+        self._own_events = {"tenant": tenant} if (tenant := tenant_of(gate.store)) else {}
         if callable(notify):
             self._announcer = Announcer(notify)
         else:
@@ -63,15 +86,13 @@ class Panel:
     def __enter__(self) -> Self:
         if self._server:
             raise RuntimeError("The panel is running already.")
-        server = PanelServer(self._port, self._poll, self._execute)
+        queries = {"poll": self._poll, "audit": self._search, "outcomes": self._outcomes}
+        server = PanelServer(self._port, queries, self._execute)
         self._server, self._closing = server, threading.Event()
-        closing = self._closing
         self._refresh()
-        # Apart, so that neither a busy log nor a slow desktop delays a request.
+        # Apart, so that a slow desktop delays no request.
         _start(lambda: server.serve_forever(_POLL_SECONDS))
-        self._watchers = [self._repeat(self._refresh, _POLL_SECONDS)]
-        if follower := self._follower:
-            self._watchers.append(self._repeat(lambda: follower.catch_up(closing), _POLL_SECONDS))
+        self._watcher = self._repeat(self._refresh, _POLL_SECONDS)
         self._repeat(lambda: self._announcer.announce(self._state.waiting), _NOTIFY_SECONDS)
         return self
 
@@ -80,8 +101,7 @@ class Panel:
         self._closing.set()
         server.shutdown()
         server.server_close()
-        for thread in self._watchers:
-            thread.join()
+        self._watcher.join()
 
     def _running(self) -> PanelServer:
         if self._server is None:
@@ -92,30 +112,54 @@ class Panel:
         closing = self._closing
 
         def run() -> None:
-            while not closing.wait(seconds):
+            took = 0.0
+            while not closing.wait(max(seconds, took)):  # A large store is not read without rest.
+                started = time.thread_time()
                 step()
+                took = time.thread_time() - started
 
         return _start(run)
 
     def _refresh(self) -> None:
-        problem = self._follower and self._follower.problem
-        audit = {"given": self._has_audit, "kept": KEPT, "problem": problem}
-        self._state.refresh(audit=audit, notifies=self._announcer.works)
+        kept = KEPT if isinstance(self._audit, Feed) else None
+        audit = {"given": self._audit is not None, "kept": kept}
+        approval = self._state.approval
+        who = printable(", ".join([str(approval.who), *approval.roles]))
+        self._state.refresh(audit=audit, who=who, notifies=self._announcer.works)
 
     def _execute(self, command: PanelCommand) -> None:
-        command.execute(self._gate)
+        command.execute(self._state)
         self._refresh()
 
-    def _poll(self, version: int, event: int) -> dict[str, Any]:
+    def _poll(self, given: Mapping[str, str]) -> dict[str, Any]:
+        """Waits until something differs from what the page says that it has."""
         give_up = time.monotonic() + _HOLD_SECONDS
         while True:
-            (latest, state), events = self._state.current, self._feed.rows_after(event)
-            if latest != version or events or time.monotonic() > give_up:
+            version, state = self._state.current
+            now = {
+                "version": str(version),
+                "log": self._audit.version() if self._audit else "",
+                "stalled": "yes" if self._state.stalled else "",
+                # Not in the state, which cannot be renewed while the store hangs.
+                "failed_stop": self._state.failed_stop[:500],
+                "unaudited": printable(self._joined.backlog()[:500]) if self._joined else "",
+            }
+            changed = any(given.get(key, "") != value for key, value in now.items())
+            if changed or time.monotonic() > give_up or self._closing.wait(_POLL_SECONDS):
                 break
-            if self._closing.wait(_POLL_SECONDS):
-                break
-        changed = None if latest == version else state
-        return {"version": latest, "state": changed, "events": events, "now": time.time()}
+        is_new = given.get("version") != now["version"]
+        return {"seen": now, "state": state if is_new else None, "now": time.time()}
+
+    def _search(self, given: Mapping[str, str]) -> dict[str, Any]:
+        return AuditSearch.model_validate(given).run(self._audit or Feed(), self._own_events)
+
+    def _outcomes(self, given: Mapping[str, str]) -> dict[str, Any]:
+        found, tenants = {}, {"", *tenants_of(self._gate.store)}
+        for key in given.get("keys", "").splitlines():
+            id, _, tenant = key.partition("@")
+            known = Part(self._gate, tenant).approvals.outcome(id) if tenant in tenants else None
+            found[key] = of_outcome(known or Outcome("unknown"))
+        return found
 
 
 def _start(function: Callable[[], None]) -> threading.Thread:

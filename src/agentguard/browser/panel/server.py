@@ -7,7 +7,8 @@ import logging
 import os
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -40,16 +41,19 @@ _HEADERS = {
 
 
 class PanelServer(ThreadingTCPServer):
-    """`poll(version, event)` waits for what is newer than those. `execute` runs a command."""
+    """`queries` answer GET requests, by name. `execute` runs a command."""
 
     daemon_threads = True
     allow_reuse_address = os.name == "posix"  # On Windows it would let another program bind too.
     request_queue_size = 64
 
     def __init__(
-        self, port: int, poll: Callable[[int, int], object], execute: Callable[[PanelCommand], None]
+        self,
+        port: int,
+        queries: Mapping[str, Callable[[Mapping[str, str]], object]],
+        execute: Callable[[PanelCommand], None],
     ) -> None:
-        self.poll, self.execute = poll, execute
+        self.queries, self.execute = queries, execute
         self.token = secrets.token_urlsafe(32)
         self.pages = {
             "/" if file.name == "index.html" else f"/{file.name}": (file.read_bytes(), type)
@@ -68,6 +72,20 @@ class PanelServer(ThreadingTCPServer):
 
 class _Rejected(Exception):
     """Holds a status and its reason."""
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "body"
+        raise _Rejected(HTTPStatus.BAD_REQUEST, f"{where}: {first['msg']}.") from None
+    except (CommandRefused, PolicyError) as error:
+        raise _Rejected(HTTPStatus.CONFLICT, error) from None
+    except StoreError as error:
+        raise _Rejected(HTTPStatus.SERVICE_UNAVAILABLE, f"The store failed: {error}") from None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -99,13 +117,10 @@ class _Handler(BaseHTTPRequestHandler):
         if page := self.server.pages.get(path):  # The page itself holds nothing of the gate's.
             return page
         self._check_token()
-        if path != "/api/poll":
+        if (answer := self.server.queries.get(path.removeprefix("/api/"))) is None:
             raise _Rejected(HTTPStatus.NOT_FOUND, "There is no such page.")
-        try:
-            version, event = (int(dict(parse_qsl(query)).get(k, 0)) for k in ("version", "event"))
-        except ValueError:
-            raise _Rejected(HTTPStatus.BAD_REQUEST, "`version` and `event` are numbers.") from None
-        return _json(self.server.poll(version, event))
+        with _explained():
+            return _json(answer(dict(parse_qsl(query))))
 
     def _post(self) -> tuple[bytes, str]:
         body = self._body()  # First: closing on unread bytes can lose the answer.
@@ -113,16 +128,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._check_token()
         if (command := COMMANDS.get(self.path.removeprefix("/api/"))) is None:
             raise _Rejected(HTTPStatus.NOT_FOUND, "There is no such command.")
-        try:
+        with _explained():
             self.server.execute(command.model_validate_json(body))
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"])) or "body"
-            raise _Rejected(HTTPStatus.BAD_REQUEST, f"{where}: {first['msg']}.") from None
-        except (CommandRefused, PolicyError) as error:
-            raise _Rejected(HTTPStatus.CONFLICT, error) from None
-        except StoreError as error:
-            raise _Rejected(HTTPStatus.SERVICE_UNAVAILABLE, f"The store failed: {error}") from None
         return _json({})
 
     def _body(self) -> bytes:

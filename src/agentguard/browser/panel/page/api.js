@@ -7,6 +7,7 @@ if (location.hash.length > 1) {
 }
 addEventListener("hashchange", () => location.reload());
 
+const TIMEOUT_MS = 45000;
 const token = encodeURIComponent(sessionStorage.getItem("token") ?? "");
 
 /** Poll or, with a body, send a command. An error has the `status`, if there was one. */
@@ -16,6 +17,8 @@ export async function api(path, body) {
     Object.assign(options, { method: "POST", body: JSON.stringify(body) });
     options.headers["Content-Type"] = "application/json";
   }
+  // A forwarded port that has died may never answer.
+  options.signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(`/api/${path}`, options).catch(() => {
     throw new Error("The panel cannot be reached. Is its program still running?");
   });

@@ -1,55 +1,110 @@
-// The live audit, newest first.
+// The audit, newest first. The panel's program does the searching, so it covers the whole log.
 
+import { api } from "./api.js";
 import { $, make, reconcile, say } from "./dom.js";
 
-const MAX_ROWS = 200;
+const PAGE = 100;
+const MAX_LIVE_ROWS = 500;
+const TYPING_MS = 200;
 const TONES = {
   good: ["allowed", "ok", "loaded"],
-  asked: ["approved", "pending", "observed"],
+  asked: ["approved", "accepted", "pending", "observed"],
   bad: ["blocked", "withheld", "rejected", "error", "torn", "stop"],
 };
 
 const selects = [...$("filters").querySelectorAll("select")];
-let settings = { given: true, kept: 0, problem: null };
-let events = new Map();
-let frozen = null;
+// Each menu also offers whatever has been seen.
+const offered = {
+  outcome: new Set(["allowed", "approved", "blocked", "error", "observed", "pending", "withheld"]),
+  kind: new Set(["action", "answer", "decision", "grant", "plan", "policy", "result", "resume", "stop"]),
+  tool: new Set(),
+  agent: new Set(),
+};
+let settings = null;
+let logVersion = null;
+let paused = false;
+let typing;
+// One search. `top` and `next` are the positions in the log between which it has been read.
+let view = newView();
 
-export function showEvents(arrived, audit) {
-  settings = audit;
-  for (const event of arrived) {
-    event.text = event.fields.map(([, value]) => value).join("\n").toLowerCase();
-    events.set(event.number, event);
+function newView() {
+  return { events: [], wanted: PAGE, started: false, top: null, next: null, version: null, busy: false, problem: null };
+}
+
+export function showAudit(version, audit) {
+  [logVersion, settings] = [version, audit];
+  render();
+  load(view);
+}
+
+function parameters() {
+  const given = Object.fromEntries([...new FormData($("filters"))].filter(([, value]) => value));
+  if (given.since) given.since = new Date(given.since).toISOString();
+  // The field names a minute, and the whole of that minute counts.
+  if (given.until) given.until = new Date(new Date(given.until).getTime() + 59999).toISOString();
+  return given;
+}
+
+/** Bring a search up to date, then fill its page, until another search takes its place. */
+async function load(own) {
+  if (own.busy || !settings?.given) return;
+  own.busy = true;
+  try {
+    while (own === view) {
+      const older = own.next && own.events.length < own.wanted;
+      if (!older && own.started && (paused || own.version === logVersion)) break;
+      const [version, from] = [logVersion, older ? { before: own.next } : own.top ? { after: own.top } : {}];
+      const found = await api(`audit?${new URLSearchParams({ ...parameters(), ...from })}`);
+      own.problem = found.problem;
+      if (older) {
+        own.events.push(...found.events);
+        own.next = found.next;
+      } else {
+        addNewest(own, found);
+        own.version = version;
+      }
+      render();
+    }
+  } catch (error) {
+    own.problem = error.message;
   }
-  if (events.size > settings.kept) events = new Map([...events].slice(-settings.kept));
+  own.busy = false;
   render();
 }
 
+function addNewest(own, { events, top, next, joins }) {
+  Object.assign(own, { top, started: true }, joins ? { events: [...events, ...own.events] } : { events, next });
+  const most = Math.max(MAX_LIVE_ROWS, own.wanted);
+  if (own.events.length > most) {
+    own.events.length = most;
+    own.next = own.events.at(-1).position;
+  }
+}
+
 function render() {
-  const source = frozen ?? events;
-  const all = [...source.values()].reverse();
-  const words = $("search").value.toLowerCase().split(/\s+/);
-  const matching = all.filter(
-    (event) =>
-      selects.every(({ name, value }) => !value || event[name] === value) &&
-      words.every((word) => event.text.includes(word)),
-  );
-  const shown = matching.slice(0, MAX_ROWS).map((event) => event.number);
-  reconcile($("events"), shown, (number) => row(source.get(number)));
-  for (const select of selects) offer(select, all);
-  say($("shown"), all.length && `${shown.length} of the last ${all.length}`);
-  say($("audit-note"), settings.problem || (!shown.length && whyEmpty(all)));
+  if (!settings) return;
+  const { events, next, started, wanted, problem } = view;
+  const searching = settings.given && (!started || (next && events.length < wanted));
+  const byPosition = new Map(events.map((event) => [event.position, event]));
+  reconcile($("events"), [...byPosition.keys()], (position) => row(byPosition.get(position)));
+  for (const select of selects) offer(select, events);
+  const scope = settings.kept ? ` of the last ${settings.kept.toLocaleString("en")}` : "";
+  say($("shown"), events.length && `${next ? "the newest " : ""}${events.length}${scope}`);
+  say($("audit-note"), problem || (searching ? "Searching…" : !events.length && whyEmpty()));
+  $("older").hidden = !next || searching;
   $("filters").hidden = !settings.given;
 }
 
-function whyEmpty(all) {
+function whyEmpty() {
   if (!settings.given) return "No audit log was given. Start the panel with --audit LOG.";
-  return all.length ? "No event matches." : "No events yet.";
+  if (!Object.keys(parameters()).length) return "No events yet.";
+  return settings.kept ? `None of the last ${settings.kept.toLocaleString("en")} events matches. Older ones need a log file.` : "No event matches.";
 }
 
-function offer(select, all) {
-  const values = new Set(["", select.value, ...all.map((event) => event[select.name])]);
-  const chosen = select.value;
-  reconcile(select, [...values].sort(), (value) => make("option", { value }, value || select.ariaLabel));
+function offer(select, events) {
+  const [values, chosen] = [offered[select.name], select.value];
+  for (const event of events) values.add(event[select.name]);
+  reconcile(select, [...values.add("")].sort(), (value) => make("option", { value }, value || select.ariaLabel));
   select.value = chosen;
 }
 
@@ -60,10 +115,13 @@ function row(event) {
   const summary = make(
     "summary",
     {},
-    make("time", { title: event.time }, isNaN(time) ? "" : time.toTimeString().slice(0, 8)),
+    // Swedish writes dates as ISO 8601 does.
+    make("time", { title: event.time }, isNaN(time) ? "" : time.toLocaleString("sv")),
     make(`span.tag.${tone}`, {}, label),
     make("bdi.tool", {}, event.tool || event.kind),
-    make("code.subject", {}, event.subject),
+    make("bdi.agent", {}, [event.agent, event.tenant].filter(Boolean).join(", ")),
+    (event.subject || event.file) &&
+      make("code.subject", {}, make("span", {}, event.subject), event.file && make("span.file", {}, event.file)),
     event.why && make("bdi.reason", {}, event.why),
   );
   const details = make("details", {}, summary);
@@ -73,9 +131,19 @@ function row(event) {
   return details;
 }
 
-$("filters").addEventListener("input", render);
-$("pause").addEventListener("click", () => {
-  frozen = frozen ? null : new Map(events);
-  $("pause").ariaPressed = String(Boolean(frozen));
+$("filters").addEventListener("submit", (event) => event.preventDefault());
+$("filters").addEventListener("input", () => {
+  view = Object.assign(newView(), { busy: true });
   render();
+  clearTimeout(typing);
+  typing = setTimeout(() => load((view = newView())), TYPING_MS);
+});
+$("older").addEventListener("click", () => {
+  view.wanted = view.events.length + PAGE;
+  load(view);
+});
+$("pause").addEventListener("click", () => {
+  paused = !paused;
+  $("pause").ariaPressed = String(paused);
+  load(view);
 });

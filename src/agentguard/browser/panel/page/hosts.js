@@ -1,16 +1,20 @@
 // The policy's host lists, and what has been learned beside them.
 
 import { api } from "./api.js";
-import { $, make, reconcile, say } from "./dom.js";
+import { $, make, prose, reconcile, say } from "./dom.js";
 import { whenSteady } from "./steady.js";
 
 const UNKNOWN = { allow: "allowed", ask: "asked about", deny: "denied" };
+const NO_POLICY = "The gate's policy is not shown, since the panel was started without --policy. These are only the learned entries.";
 
-export function showHosts({ policy, grants }) {
-  const local = `this machine is ${policy.loopback ? "allowed" : "denied"}`;
-  say($("unknown"), `${local}; any other host is ${UNKNOWN[policy.unknown]}`);
+export function showHosts({ policy, grants, session_grants, older_session_grants, tenants }) {
+  const tenant = $("learn").elements.tenant;
+  reconcile(tenant, tenants, (value) => make("option", { value }, value || "No tenant"));
+  tenant.hidden = tenants.length < 2;
+  const local = `this machine is ${policy?.loopback ? "allowed" : "denied"}`;
+  say($("unknown"), policy ? `By the policy, ${local}, and a host that is not listed is ${UNKNOWN[policy.unknown]}.` : NO_POLICY);
   for (const verdict of ["allow", "deny"]) {
-    const { hosts, count } = policy[verdict];
+    const { hosts, count } = policy?.[verdict] ?? { hosts: [], count: 0 };
     const items = [
       ...grants.filter((grant) => grant.is_host && grant.verdict === verdict),
       ...[...new Set(hosts)].map((text) => ({ text })),
@@ -22,22 +26,31 @@ export function showHosts({ policy, grants }) {
   const rules = grants.filter((grant) => !grant.is_host);
   reconcile($("rules"), rules, entry);
   $("remembered").hidden = !rules.length;
+  const older = older_session_grants ? [{ note: `and ${older_session_grants} older ones` }] : [];
+  reconcile($("session-rules"), [...session_grants, ...older], entry);
+  $("for-sessions").hidden = !session_grants.length;
 }
 
-function entry({ id, note, text, is_host, verdict, user, by, expires }) {
+function entry({ id, tenant, note, text, is_host, verdict, user, session, by, expires, outweighed }) {
   if (note) return make("li.muted", {}, note);
   if (!id) return make("li", {}, make("code", {}, text), make("span.muted.origin", {}, "policy"));
   const remove = make("button.quiet", { ariaLabel: `Remove ${text}` }, "Remove");
   const until = expires && `until ${new Date(expires * 1000).toLocaleString()}`;
+  const scope = [tenant && `tenant ${tenant}`, user && `for ${user}`, session && `in session ${session}`, until];
   return make(
     "li",
     { title: by && `Added by ${by}` },
     !is_host && make(`span.tag.${verdict === "allow" ? "good" : "bad"}`, {}, verdict),
-    make("code", {}, text),
-    make("bdi.muted", {}, [user && `for ${user}`, until].filter(Boolean).join(", ")),
+    make(
+      "div",
+      {},
+      make("code", {}, text),
+      make("bdi.muted", {}, scope.filter(Boolean).join(", ")),
+      outweighed && make("span.needs", {}, "No effect. ", ...prose(outweighed)),
+    ),
     whenSteady(remove, () => {
       $("hosts-title").focus({ preventScroll: true });
-      send("forget", { id });
+      send(session ? "forget-for-session" : "forget", { id, tenant });
     }),
   );
 }

@@ -1,41 +1,33 @@
-// Polls the panel, and holds the stop switch.
+// Polls the panel, and hands what has changed to each part of the page.
 
 import { api } from "./api.js";
-import { setClock, showRequests } from "./approvals.js";
-import { showEvents } from "./audit.js";
-import { $, make, reconcile, say } from "./dom.js";
+import { setClock, setOnline, showRequests } from "./approvals.js";
+import { showAudit } from "./audit.js";
+import { $, say } from "./dom.js";
 import { showHosts } from "./hosts.js";
-import { whenSteady } from "./steady.js";
+import { showStops } from "./stop.js";
 
 const RETRY_MS = 1500;
 const BREATH_MS = 100;
 const NO_TOKEN =
   "This tab does not have the panel's token. Open the whole address that the panel printed " +
   "when it last started, with the part after #.";
+const STALLED = "The store does not answer. Another program may have locked it, so this page may be out of date.";
 
 let state = null;
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const send = (name, body) => api(name, body).catch((error) => say($("problem"), error.message));
 
 function show() {
-  say($("problem"), state.problem);
-  $("stop").disabled = false;
-  if (!state.policy) return; // The store has never been read.
+  say($("who"), state.who);
+  if (!state.stops) return; // The store has never been read.
   document.querySelector("main").hidden = false;
-  $("observe").hidden = !state.policy.observe;
+  $("observe").hidden = !state.policy?.observe;
   $("notify").hidden = state.notifies || window.Notification?.permission !== "default";
-  $("stop").disabled = state.stops.some((stop) => stop.target === "all");
-  reconcile($("stops"), state.stops, stopBanner);
+  const replaced = state.replaced && new Date(state.replaced * 1000).toLocaleString("sv");
+  say($("replaced"), replaced && `The store's file was replaced at ${replaced}. This page shows the new one: check its stops and lists.`);
   showHosts(state);
   announce(showRequests(state));
-}
-
-function stopBanner({ target, name, reason }) {
-  const what = target === "all" ? "All agents are stopped." : `Stopped: ${name}.`;
-  const resume = whenSteady(make("button", {}, "Resume"), () => send("resume", { target }));
-  const why = reason && make("bdi", {}, `(${reason})`);
-  return make("p.banner.bad", {}, make("strong", {}, what), why, resume);
 }
 
 function announce([request]) {
@@ -53,31 +45,34 @@ function setLink(text, className) {
 }
 
 async function follow() {
-  let version = 0;
-  let event = 0;
+  let seen = {};
   for (;;) {
     try {
-      const update = await api(`poll?version=${version}&event=${event}`);
-      version = update.version;
-      event = update.events.at(-1)?.number ?? event;
-      setClock(update.now);
-      setLink("Live", "live");
+      const update = await api(`poll?${new URLSearchParams(seen)}`);
+      seen = update.seen;
       state = update.state ?? state;
+      const problem = state.problem || (seen.stalled && STALLED);
+      setClock(update.now);
+      setOnline(!problem);
+      setLink(problem ? "No store" : "Live", problem ? "lost" : "live");
+      say($("problem"), problem);
+      say($("unaudited"), seen.unaudited);
+      showStops(state.stops ?? [], seen.failed_stop, !problem);
       if (update.state) show();
-      showEvents(update.events, state.audit);
+      showAudit(seen.log, state.audit);
       if (!document.hidden) await sleep(BREATH_MS);
     } catch (error) {
       const locked = error.status === 401;
       setLink(locked ? "Locked" : "Offline", "lost");
       say($("problem"), locked ? NO_TOKEN : error.message);
       if (locked) break;
-      version = 0;
+      setOnline(false);
+      seen = {};
       await sleep(RETRY_MS);
     }
   }
   document.querySelector("main").hidden = $("stops").hidden = $("stop").disabled = true;
 }
 
-$("stop").addEventListener("click", () => send("stop", {}));
 $("notify").addEventListener("click", () => Notification.requestPermission().then(show));
 follow();
