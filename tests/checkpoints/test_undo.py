@@ -89,6 +89,15 @@ def test_no_link_is_followed(space, tmp_path):
     assert not os.listdir(outside)
 
 
+def test_objects_that_are_spoilt_in_place_come_back(repository):
+    time.sleep(0.03)
+    repository.run("true")
+    before = repository.picture()
+    repository.run("for f in .git/objects/??/*; do chmod u+w $f; : > $f; done")
+    repository.undo()
+    assert repository.picture() == before
+
+
 def test_git_status_since_is_no_conflict(repository):
     repository.run("echo 1 >> a.txt; git commit -qam second")
     repository.run("echo 2 >> a.txt; git commit -qam third")

@@ -25,9 +25,8 @@ _SCHEMA = (
     "CREATE TABLE checkpoints (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,"
     " fields TEXT NOT NULL)",
     # What the last scan saw. It only saves time.
-    "CREATE TABLE folders (path BLOB NOT NULL UNIQUE, signature BLOB, tree TEXT, size INTEGER,"
-    " subfolders INTEGER, names BLOB)",
-    "CREATE TABLE stamps (path BLOB NOT NULL UNIQUE, stamps TEXT)",
+    "CREATE TABLE folders (path BLOB NOT NULL UNIQUE, stamp BLOB, tree TEXT, size INTEGER,"
+    " subfolders INTEGER, names BLOB, stamps BLOB)",
 )
 
 

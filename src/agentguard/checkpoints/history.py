@@ -73,7 +73,7 @@ class History:
         self.limits = self.limits._replace(own_files=tuple(files), git_dir=git_dir)
         if self.limits != known:
             held.set_setting("limits", self.limits)
-            held.execute("UPDATE folders SET signature = NULL")
+            held.execute("UPDATE folders SET stamp = NULL")
 
     def begin(
         self,

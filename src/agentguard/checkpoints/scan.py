@@ -9,8 +9,6 @@ Every step is by descriptor and follows no link, since a command may be running 
 
 from __future__ import annotations
 
-import hashlib
-import json
 import marshal
 import os
 import stat
@@ -20,11 +18,19 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentguard.checkpoints.database import CheckpointError
 from agentguard.checkpoints.rebuildable import FOLDERS, is_rebuildable
-from agentguard.checkpoints.trees import OUTSIDE, OUTSIDE_GIT, Entry, Trees, join, repository_of
+from agentguard.checkpoints.trees import (
+    OUTSIDE,
+    OUTSIDE_GIT,
+    Entry,
+    Trees,
+    join,
+    kind_of,
+    repository_of,
+)
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import descend
 
@@ -59,12 +65,15 @@ class Limits(NamedTuple):
 class _Known(NamedTuple):
     """A folder as the last scan left it."""
 
-    signature: bytes | None
+    stamp: bytes | None
+    """Its own, which vouches for the names. None if it must be listed again."""
     tree: str
     size: int
     subfolders: int
     """So many of the names, which come first."""
     names: bytes
+    stamps: bytes
+    """For each name. In the place of one that must be read again stands None."""
 
 
 @dataclass
@@ -73,6 +82,7 @@ class _Changed:
     listing: dict[str, os.stat_result] | None = None
     """None if the change is further down."""
     subfolders: list[str] = field(default_factory=list)
+    size: int = 0
     inner: dict[str, _Changed | Entry] = field(default_factory=dict)
 
 
@@ -128,7 +138,7 @@ class _Scan:
         self._started = time.time_ns()
         self._deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
         rows = self._database.execute("SELECT * FROM folders")
-        self._known = {os.fsdecode(row[0]): _Known._make(row[1:]) for row in rows}
+        self._known = {os.fsdecode(row[0]): _Known._make(row[1:]) for row in rows.fetchall()}
         self._unvisited = set(self._known)
         self._unsaved: set[str] = set()
         self._size = self._names = self._copied = 0
@@ -151,15 +161,14 @@ class _Scan:
             entries = {path: self._folder(path, statuses[path], found[path]) for path in tops}
         except _OutOfTime:
             for path in self._unsaved:  # Their trees lack what has just been copied below them.
-                forget = "UPDATE folders SET signature = NULL WHERE path = ?"
+                forget = "UPDATE folders SET stamp = NULL WHERE path = ?"
                 self._database.execute(forget, (os.fsencode(path),))
             self._database.commit()
             raise CheckpointError("copying takes too long. The next call goes on with it") from None
         if (entry := entries[""]).kind != "folder":
             raise CheckpointError(f"{self._root} cannot be read")
         for path in self._unvisited if self._only is None else ():
-            for table in ("folders", "stamps"):
-                self._database.execute(f"DELETE FROM {table} WHERE path = ?", (os.fsencode(path),))
+            self._database.execute("DELETE FROM folders WHERE path = ?", (os.fsencode(path),))
         if self._limits.git_dir:
             above = self._trees.put({".git": entries[OUTSIDE_GIT]} if OUTSIDE_GIT in tops else {})
             listing = {**self._trees.children(entry), OUTSIDE: Entry("folder", 0, above)}
@@ -173,16 +182,24 @@ class _Scan:
     ) -> _Changed | Entry | None:
         """None if a folder and all under it are as known, and an entry if it is left out."""
         known = self._known.get(path)
-        if self._only is not None and path not in self._only and known and known.signature:
+        if self._only is not None and path not in self._only and known and known.stamp:
+            return None
+        # Git never rewrites a loose object. If a call does, the scan at its end sees that.
+        loose = self._whole and path[:-2].endswith(".git/objects/")
+        if loose and known and not known.subfolders and known.stamp == _packed(_stamp(status)):
+            self._unvisited.discard(path)
+            self._size += known.size
             return None
         if time.monotonic() > self._deadline:
             raise _OutOfTime
+        if self._names > MAX_NAMES and self._whole:
+            raise CheckpointError(f"the workspace has over {MAX_NAMES:,} files")
         if path.count("/") >= _MAX_DEPTH:
             return Entry("unreadable")
         here = None
         try:
             if descend.BY_DESCRIPTOR:
-                opened_up = let_owner_in(name, above, status, 0o500)
+                opened_up = ~status.st_mode & 0o500 and let_owner_in(name, above, status, 0o500)
                 here = os.open(name, _FOLDER, dir_fd=above)
                 if opened_up:
                     self._stack.callback(os.close, kept := os.dup(here))
@@ -198,21 +215,26 @@ class _Scan:
         self, here: int | None, path: str, status: os.stat_result, known: _Known | None
     ) -> _Changed | None:
         changed = None
-        if known and (found := _if_unchanged(here, status, known)):
+        self._unvisited.discard(path)
+        found = _as_known(here, status, known) if known else None
+        if known and found and _packed([*map(_stamp, found[1])]) == known.stamps:
             names, statuses = found
-            subfolders = zip(names[: known.subfolders], statuses, strict=False)
             self._size += known.size
             self._names += len(names)
+            if not known.subfolders:
+                return None
+            subfolders = zip(map(os.fsdecode, names[: known.subfolders]), statuses, strict=False)
         else:
-            listing = self._list(here, path)
-            entered = [name for name, each in listing.items() if self._enters(path, name, each)]
-            changed = _Changed(status, listing, entered)
+            if known and found:
+                listing = dict(zip(_names(known), found[1], strict=True))
+            else:
+                listing = self._list(here, path)
+            folders = (name for name, each in listing.items() if stat.S_ISDIR(each.st_mode))
+            entered = [name for name in folders if self._enters(path, name, listing[name])]
+            changed = _Changed(status, listing, entered, self._size_of(path, listing))
             subfolders = zip(entered, [listing[name] for name in entered], strict=True)
-            self._size += self._size_of(path, listing)
+            self._size += changed.size
             self._names += len(listing)
-        if self._whole and self._names > MAX_NAMES:
-            raise CheckpointError(f"the workspace has over {MAX_NAMES:,} files")
-        self._unvisited.discard(path)
         for name, each in subfolders:
             if inner := self._visit(here, name, join(path, name), each):
                 changed = changed or _Changed(status)
@@ -259,7 +281,12 @@ class _Scan:
         key, known = os.fsencode(path), self._known.get(path)
         entries = dict(self._trees.get(known.tree)) if known else {}
         if changed.listing is not None:
-            tree = self._save_listing(path, changed, changed.listing, entries)
+            old = (
+                dict(zip(_names(known), marshal.loads(known.stamps), strict=True)) if known else {}
+            )
+            known = self._save_listing(path, changed, changed.listing, entries, old)
+            self._database.execute("REPLACE INTO folders VALUES (?,?,?,?,?,?,?)", (key, *known))
+            tree = known.tree
         else:
             for name, inner in changed.inner.items():
                 if isinstance(inner, Entry):  # It was replaced while we looked.
@@ -275,42 +302,33 @@ class _Scan:
         path: str,
         changed: _Changed,
         listing: dict[str, os.stat_result],
-        old: dict[str, Entry],
-    ) -> str:
-        key, execute = os.fsencode(path), self._database.execute
-        row = execute("SELECT stamps FROM stamps WHERE path = ?", (key,)).fetchone()
-        old_stamps, stamps = json.loads(row[0]) if row else {}, {}
-        entries = {
-            name: self._folder(join(path, name), listing[name], changed.inner.get(name))
-            for name in changed.subfolders
-        }
-        lasting = all(entry.kind == "folder" for entry in entries.values())
-        others = [name for name in listing if name not in entries]
-        largest = self._largest_in(path)
+        old_entries: dict[str, Entry],
+        old_stamps: dict[str, object],
+    ) -> _Known:
+        entries, stamps, largest = {}, {}, self._largest_in(path)
+        for name in changed.subfolders:
+            entry = self._folder(join(path, name), listing[name], changed.inner.get(name))
+            entries[name], stamps[name] = entry, self._lasting(listing[name], entry, largest)
         with self._entered(path) as (here, prefix):
-            for name in others:
-                status, entry = listing[name], old.get(name)
-                held = entry and entry[:2] == ("file", stat.S_IMODE(status.st_mode))
-                if not held or old_stamps.get(name) != list(_stamp(status)):
-                    entry = self._read(here, prefix + name, status, largest)
-                if entry:
-                    entries[name] = entry
-                    stamps[name] = _stamp(status) if self._is_settled(status) else None
-                    fits = status.st_size <= largest
-                    lasting &= entry.kind != "unreadable" and not (entry.kind == "large" and fits)
-        names = [*changed.subfolders, *others]
-        statuses = [changed.status, *(listing[name] for name in names)]
-        lasting &= all(map(self._is_settled, statuses))
-        known = _Known(
-            _signature(statuses) if lasting else b"unsettled",
+            for name, status in listing.items():
+                if name in stamps:
+                    continue
+                stamp, old = _stamp(status), old_entries.get(name)
+                held = old and old.kind == "file" and old.mode == status.st_mode & 0o7777
+                if old and held and old_stamps.get(name) == stamp:
+                    entries[name], stamps[name] = old, stamp
+                    continue
+                if new := self._read(here, prefix + name, status, largest):
+                    entries[name] = new
+                stamps[name] = self._lasting(status, new, largest)
+        return _Known(
+            _packed(self._lasting(changed.status, None, largest)),
             self._trees.put(entries),
-            self._size_of(path, listing),
+            changed.size,
             len(changed.subfolders),
-            os.fsencode("\0".join(names)),
+            os.fsencode("\0".join(stamps)),
+            _packed([*stamps.values()]),
         )
-        execute("REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?)", (key, *known))
-        execute("REPLACE INTO stamps VALUES (?, ?)", (key, json.dumps(stamps)))
-        return known.tree
 
     @contextmanager
     def _entered(self, path: str) -> Iterator[tuple[int | None, str]]:
@@ -356,29 +374,36 @@ class _Scan:
         self._copied += size
         return Entry("file", mode, "".join(ids), size, *owner)
 
-    def _is_settled(self, status: os.stat_result) -> bool:
-        """False while another change could still fall in the same tick of the file's clock."""
+    def _lasting(self, status: os.stat_result, entry: Entry | None, largest: float) -> object:
+        """The stamp, unless the next scan must look again even if it is the same."""
+        kind = kind_of(entry)
+        if kind == "unreadable" or (kind == "large" and status.st_size <= largest):
+            return None
+        # Another change could still fall in the same tick of the file system's clock.
         changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-        return self._started - changed > (_SECOND // 40 if changed % _SECOND else 2 * _SECOND)
+        tick = _SECOND // 40 if changed % _SECOND else 2 * _SECOND
+        return _stamp(status) if self._started - changed > tick else None
 
 
-def _if_unchanged(
+def _as_known(
     here: int | None, status: os.stat_result, known: _Known
-) -> tuple[list[str], list[os.stat_result]] | None:
-    """Nearly all of a scan's time goes here. The folder's own times vouch for its names."""
-    if here is None:
+) -> tuple[list[bytes], list[os.stat_result]] | None:
+    """A folder's names and how each is now, if none has come or gone."""
+    if here is None or _packed(_stamp(status)) != known.stamp:
         return None
-    names, lstat = os.fsdecode(known.names).split("\0") if known.names else [], os.lstat
+    names, lstat = known.names.split(b"\0") if known.names else [], os.lstat
     try:
-        statuses = [lstat(name, dir_fd=here) for name in names]
+        return names, [lstat(name, dir_fd=here) for name in names]
     except FileNotFoundError:
         return None
-    return (names, statuses) if _signature([status, *statuses]) == known.signature else None
 
 
-def _signature(statuses: list[os.stat_result]) -> bytes:
-    # Version 2 writes equal values alike, whichever objects hold them.
-    return hashlib.blake2b(marshal.dumps([*map(_stamp, statuses)], 2), digest_size=16).digest()
+def _names(known: _Known) -> list[str]:
+    return os.fsdecode(known.names).split("\0") if known.names else []
+
+
+def _packed(stamps: Any) -> bytes:
+    return marshal.dumps(stamps, 2)  # In this version, equal values give equal bytes.
 
 
 def _is_folder(status: os.stat_result) -> bool:

@@ -73,13 +73,13 @@ class Trees:
         self._read: dict[str, dict[str, Entry]] = {}
 
     def put(self, listing: Mapping[str, Entry]) -> str:
-        text = json.dumps(listing, sort_keys=True, separators=(",", ":"))
+        text = json.dumps(listing, sort_keys=True, separators=(",", ":"), check_circular=False)
         return self.database.put(text.encode())
 
     def get(self, id: str) -> Mapping[str, Entry]:
         if id not in self._read:
             listing = json.loads(self.database.get(id))
-            self._read[id] = {name: Entry(*fields) for name, fields in listing.items()}
+            self._read[id] = dict(zip(listing, map(Entry._make, listing.values()), strict=True))
         return self._read[id]
 
     def children(self, entry: Entry | None) -> Mapping[str, Entry]:
