@@ -207,6 +207,13 @@ def test_a_name_cannot_pass_for_the_commands_own_words(space):
     assert "\x1b" not in shown and shown.count("\nUndone") == 1
 
 
+def test_a_hook_that_would_come_back_is_named(repository):
+    repository.write({".git/hooks/pre-commit": "make"})
+    repository.run("rm -rf .git")
+    shown = undo(repository, "--yes")
+    assert "restore   .git/hooks/pre-commit" in shown and "sample" not in shown
+
+
 def test_misuse(space):
     assert "no checkpoints for" in undo(space, code=2)
     space.run("true")

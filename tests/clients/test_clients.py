@@ -56,6 +56,20 @@ def test_without_confinement_a_result_is_redacted_after_the_call(client):
     assert not any(GITHUB_TOKEN in body for body in client.model.bodies)
 
 
+@pytest.mark.parametrize("option", ["--confine", "--no-confine"])
+def test_a_command_that_deletes_much_is_reported_and_undone(client, option):
+    client.install('allow = ["shell(sh clean.sh)"]', option)
+    (client.project / "clean.sh").write_text("rm -r src")
+    for number in range(5):
+        (client.project / f"src/{number}.py").write_text(str(number))
+    client.run(client.write("new.txt", "written\n"), client.shell("sh clean.sh"))
+    assert "deleted or emptied 5 files" in client.model.bodies[-1]
+    (client.project / "mine.txt").touch()
+    assert "not seen" not in "".join(client.agentguard("undo", "--yes").stdout for _ in range(2))
+    assert (client.project / "src/4.py").exists() and (client.project / "mine.txt").exists()
+    assert not (client.project / "new.txt").exists()
+
+
 @only("claude")
 def test_claude_keeps_its_rules_and_folder_and_reads_its_own_output(client):
     def named(results):

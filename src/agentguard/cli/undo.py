@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from datetime import datetime
@@ -20,6 +21,8 @@ from agentguard.cli.common.options import Misuse
 from agentguard.core.text import printable
 
 _MAX_LINES = 40
+_RUNS_LATER = re.compile(r"/(config[^/]*|commondir|hooks/.*(?<!\.sample))\Z")
+"""What is named even inside a repository, whose other paths are only counted."""
 
 
 @click.command()
@@ -120,7 +123,7 @@ def _show(plan: Plan, root: str, *, resumes: bool) -> None:
     inside: dict[str, int] = {}
     lines = []
     for step in plan.steps:
-        if repository := repository_of(step.path):
+        if (repository := repository_of(step.path)) and not _RUNS_LATER.search(step.path):
             inside[repository] = inside.get(repository, 0) + 1
         elif step.path in plan.moves:
             lines.append(f"  move back {_name(step)}, from {plan.moves[step.path]}")

@@ -178,6 +178,7 @@ def print_record(record: Record, *, as_json: bool) -> None:
     )
     state = click.style(f"{outcome:<9}", fg=_COLOURS.get(outcome))
     keys = ["agent", "user", "answer", "answered_by", "duration_ms", "tokens", "error", "through"]
+    keys.append("checkpoint")
     if outcome != "allowed":
         keys += ["rule", "reason"]
     details = [f"{key}={clipped(record[key])}" for key in keys if key in record]
