@@ -158,6 +158,7 @@ def test_binary_data_is_never_rewritten(through):
     for data in (
         archive('"pbkdf2-password": "1.2.1" 4111111111111111'),
         b"%PDF-1 4111111111111111",
+        b"\1_kpasswd\0_krb524\0",
     ):
         assert through(data) is data
     with blocked("result.withheld", "binary"):

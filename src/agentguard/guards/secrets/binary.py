@@ -26,7 +26,8 @@ def redacted(data: bytes, redact: Callable[[str], str]) -> bytes:
         if codec and text is not None:
             return data if (new := redact(text)) == text else new.encode(codec)
     # Runs of digits are a format's own offsets and sizes more often than someone's card.
-    shown = _LONG_NUMBER.sub("0", data.replace(b"\0", b"\n;").decode("latin-1"))
+    # Strings that a zero parts, as in a table of symbols, are no label and value.
+    shown = _LONG_NUMBER.sub("0", data.replace(b"\0", b"\n\n\n").decode("latin-1"))
     if redact(shown) != shown:
         raise ValueError("binary data shows a secret, and taking that out would spoil it")
     return data

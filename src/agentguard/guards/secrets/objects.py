@@ -68,7 +68,7 @@ class Redactor:
                 new if is_number and (new := self.text(str(value), name)) != str(value) else value
             )
         if type(value) in (list, tuple):  # Before the slower tests, since most results are these.
-            return value if (new := self._items(value, name)) is None else type(value)(new)
+            return value if (parts := self._items(value, name)) is None else type(value)(parts)
         if type(value) is dict:
             return self._record(value, value, name)
         if isinstance(value, _TEXTLESS):
