@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentguard import HtmlSanitizer
+from tests.guards.html import secret_cases
 
 sanitize = HtmlSanitizer().sanitize
 SPOKEN = 'style="position:absolute;clip:rect(0,0,0,0)"'
-JWT = ".".join(["eyJ" + "a" * 12, "b" * 12, "c" * 12])
 
 
 @pytest.mark.parametrize(
@@ -132,48 +132,10 @@ def test_a_relative_page_url_is_refused():
         sanitize("<p>", "example.com")
 
 
-@pytest.mark.parametrize(
-    "html",
-    [
-        "<input type=HIDDEN name=a value=SECRET>",
-        "<meta name=csrf-token content=SECRET>",
-        "<input type=password value=SECRET>",
-        "<input name=user_password value=SECRET>",
-        "<input name=authenticity_token value=SECRET>",
-        "<input autocomplete='billing cc-number' value=SECRET>",
-        "<input autocomplete=one-time-code value=SECRET>",
-        "<input name=cardNumber value=SECRET>",
-        "<input id=cvv2 value=SECRET>",
-        "<input name=otp value=SECRET>",
-        "<input name=code value=411100>",
-        "<input name=confirmationCode value='4111 0000'>",
-        "<label>Enter the code that we sent <input name=c value=4111></label>",
-        "<label for=a hidden>Verification code</label><input id=a value=SECRET>",
-        "<label>Card number <input value=SECRET></label>",
-        "<input name=a value='4111 1111 1111 1111'>",
-        f"<input name=a value={JWT}>",
-        "<textarea name=api_key>SECRET</textarea>",
-        "<button name=csrf value=SECRET>Go</button>",
-        "<a href='/a?b=1&csrf_token=SECRET'>x</a>",
-        "<a href='/a?PHPSESSID=SECRET'>x</a>",
-        "<a href='/a?ASPSESSIONIDQQGG=SECRET'>x</a>",
-        "<a href='/a?%73id=SECRET'>x</a>",
-        "<a href='/a;jsessionid=SECRET?b'>x</a>",
-        "<a href='/(S(SECRET))/a'>x</a>",
-        "<a href='/a#access_token=SECRET'>x</a>",
-        "<a href='/#/route?token=SECRET'>x</a>",
-        "<a href='https://me:SECRET@example.com/'>x</a>",
-        "<a href='/a?next=%2Fb%3Ftoken%3DSECRET'>x</a>",
-        f"<a href='/a?b={JWT}'>x</a>",
-        "<meta name=csrf content=SECRET012345><a href='/out/SECRET012345?t=SECRET012345'>x",
-        "<form action='/a?_csrf=SECRET'><button formaction='/b?_wpnonce=SECRET'>x</button></form>",
-        "<img alt=a src='/a?X-Amz-Signature=SECRET'>",
-        "<select><option value='/a?sessionid=SECRET'>x</select>",
-    ],
-)
+@pytest.mark.parametrize("html", secret_cases.PAGES)
 def test_secrets_go(html):
     page = sanitize(html)
-    assert not any(secret in page.html + page.markdown for secret in ("SECRET", "4111", JWT))
+    assert not any(secret in page.html + page.markdown for secret in secret_cases.VALUES)
     assert page.removed["secrets"]
 
 
@@ -280,3 +242,17 @@ def test_real_pages_are_small_and_stable(shared_data):
         assert sanitize(html).html == html, path.name
         before, after = before + len(source), after + len(html.encode())
     assert after / before <= 0.18
+
+
+def test_the_forms_can_be_asked_for_in_any_order_and_from_any_thread():
+    source = "<title>T</title><nav><a href=/a title=x>a</a></nav><b>b</b><input value=c><p hidden>d"
+    expected = sanitize(source).html, sanitize(source).markdown
+    pages = [sanitize(source) for _ in range(20)]
+    assert (pages[0].html, pages[0].markdown) == expected
+    assert (pages[1].markdown, pages[1].html) == expected[::-1]
+    with ThreadPoolExecutor(4) as pool:
+        asked = [
+            pool.submit(getattr, page, form) for page in pages for form in ("html", "markdown")
+        ]
+    assert [each.result() for each in asked] == [*expected] * 20
+    assert pages[1].removed == {"hidden": 1}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agentguard.guards.html.allowlist import BLOCKS, FORMATS, HEADINGS, TAGS
-from agentguard.guards.html.parser import Element, collapse_white_space
+from agentguard.guards.html.parser import Element, collapse_white_space, comments_in
 from agentguard.guards.html.tree import Tree
 
 _ALLOWED = TAGS - {"span"} | {"div"}
@@ -20,7 +20,9 @@ _MAYBE_MISPLACED = f"p:has({', '.join(sorted(BLOCKS))}), a a, li:not(ul > *, ol 
 
 
 def strip(tree: Tree) -> None:
-    root, kept = tree
+    root, kept = tree.root, tree.kept
+    for comment in comments_in(root):
+        comment.decompose()
     _unnest(tree)
     spans = [element for element in kept if element.tag == "span"]
     for span in spans:

@@ -30,7 +30,13 @@ _PRINTABLE = (
 _may_be_invisible = re.compile(f"[{_PRINTABLE}]").search
 _ORDINARY = bytes(range(32, 127)) + b"\n\t"
 _ODD_SPACES = "\r\f\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
-_UNUSUAL = re.compile(f"[{_SELECTORS}{_JOINERS}{_NEVER}{_ODD_SPACES}\ud800-\udfff]")
+_is_unusual = re.compile(f"[{_SELECTORS}{_JOINERS}{_NEVER}{_ODD_SPACES}\ud800-\udfff]").match
+# A few more than those, in fewer ranges, which is much faster to search for.
+_PERHAPS_UNUSUAL = re.compile(
+    "[\x00-\x9f\xad\u034f\u061c\u115f\u1160\u1680\u17b4\u17b5\u180b-\u180f\u2000-\u200f"
+    "\u2028-\u202f\u205f-\u206f\u3000\u3164\ud800-\udfff\ufe00-\ufe0f\ufeff\uffa0\ufff0-\uffff]"
+)
+_ASTRAL = re.compile("[\U0001bca0-\U000e0fff]")
 ODD_SPACE = re.compile(f"[{_ODD_SPACES}]")
 has_words = re.compile(r"[^\W_]").search
 
@@ -51,7 +57,11 @@ def visible(text: str, removed: Counter[str]) -> str:
 def unusual(text: str) -> set[str]:
     """The characters in `text` that may be invisible, and its spaces but for the usual ones."""
     rest = text.encode(errors="surrogatepass").translate(None, _ORDINARY)
-    return set(_UNUSUAL.findall(rest.decode(errors="surrogatepass")))
+    text = rest.decode(errors="surrogatepass")
+    found = set(_PERHAPS_UNUSUAL.findall(text))
+    if b"\xf0" in rest or b"\xf3" in rest:
+        found.update(_ASTRAL.findall(text))
+    return set(filter(_is_unusual, found))
 
 
 def one_line(text: str, removed: Counter[str]) -> str:

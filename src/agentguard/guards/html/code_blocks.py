@@ -42,10 +42,11 @@ class CodeBlocks:
         self._sets_display = styles.cascade.may_set["display"]
         self._displays: dict[tuple[str | None, ...], str] = {}
 
-    def tidy(self) -> None:
+    def tidy(self, tables: list[Element]) -> None:
         root = self._root
-        for table in root.select("table"):
-            self._listing(table)
+        for table in tables:
+            if is_in(table, root):
+                self._listing(table)
         self._wrap_preformatted()
         for block in list(root.iter_elements(_CODE)):
             if block.tag not in _CODE:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 
 from agentguard.guards.html import code_blocks, tables
 from agentguard.guards.html.allowlist import (
@@ -47,7 +47,7 @@ class Editor:
         self._wordless: list[Element] = []
 
     def edit(self) -> Tree:
-        root, tree = self._root, Tree(self._root, self._kept)
+        root = self._root
         self._drop(list(root.iter_elements(DROPPED)))
         found = by_tag(root, _EDITED)
         for tag in found.keys() & RENAMED.keys():
@@ -71,8 +71,9 @@ class Editor:
         for tag in found.keys() & _WRAPPERS:
             for element in found[tag]:
                 element.tag = "div" if element.tag == tag else element.tag
-        links = found["a"] if clean_text(root, self._removed) else self._wordless
-        drop_blanks(tree, [*links, *(each for tag in DISPENSABLE for each in found.get(tag, ()))])
+        tree = Tree(root, self._kept, root.text)
+        links = found["a"] if clean_text(tree, self._removed) else self._wordless
+        drop_blanks(tree, [*links, *chain(*map(found.__getitem__, found.keys() & DISPENSABLE))])
         return tree
 
     def _drop(self, elements: list[Element]) -> None:
@@ -138,22 +139,22 @@ class Editor:
                 given, href = href, self._links.clean(href)
                 if href and href != given:
                     link.attrs["href"] = href
-            if not (href and has_words(link.text)) or (marks and link in marks):
-                self._odd_link(link, href)
+            worded = has_words(link.text) or any(map(_is_described, link.iter_elements("img")))
+            if not (href and worded) or (marks and link in marks):
+                self._odd_link(link, href, worded=bool(worded))
 
-    def _odd_link(self, link: Element, href: str) -> None:
+    def _odd_link(self, link: Element, href: str, *, worded: bool) -> None:
         """One that has a mark, or lacks words or an address."""
-        if not href:
-            link.attrs.pop("href", None)
-        worded = _shows_words(link)
         name = {} if worded else self._controls.name(link)
         if name or link in self._marks:
             self._kept[link] = name | ({"href": href} if href else {}) | self._marks.pop(link, {})
         elif not href:
             link.tag = "font"
-        elif not worded and not _is_visible(link.text):
+        elif not _is_visible(link.text):
             self._wordless.append(link)
             self._linked.update(islice(filterfalse(is_pixel, link.iter_elements("img")), 1))
+        if not href:
+            link.attrs.pop("href", None)
 
     def _control(self, element: Element, attributes: dict[str, str]) -> None:
         """An element that stays even if it is empty, and is named if it shows no words."""

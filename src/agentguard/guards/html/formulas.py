@@ -54,9 +54,9 @@ class Twin(NamedTuple):
     text: Text
 
 
-def join_twins(root: Node) -> list[Twin]:
+def join_twins(formulas: list[Element]) -> list[Twin]:
     twins = []
-    for math in root.select("math"):
+    for math in formulas:
         spoken = math.parent
         if not isinstance(spoken, Element) or not spoken.matches(_SPOKEN):
             continue
@@ -70,7 +70,9 @@ def join_twins(root: Node) -> list[Twin]:
     return twins
 
 
-def spell_out(root: Node, twins: list[Twin], removed: Counter[str]) -> None:
+def spell_out(
+    root: Node, formulas: list[Element], twins: list[Twin], removed: Counter[str]
+) -> None:
     """Turn the formulas of a pruned tree into text."""
     for drawing, text in twins:
         line = text.data
@@ -82,7 +84,7 @@ def spell_out(root: Node, twins: list[Twin], removed: Counter[str]) -> None:
             _set_apart(drawing)
         else:
             removed["hidden"] += 1
-    for math in root.select("math"):
+    for math in formulas:
         if is_in(math, root):
             tag = "div" if math.attr("display") == "block" else "span"
             formula = Element(tag, children=[Text(_line(math, removed))])
@@ -111,10 +113,12 @@ def reveal_tex(root: Node) -> None:
 
 def _shows(drawing: Element, line: str) -> bool:
     """Whether the drawing bears out the MathML, which nobody sees and so could say anything."""
+    if len(line) <= (glyphs := len(drawing.select(_GLYPHS))):
+        return True
     said, drawn = _letters(line), _letters(drawing.text)
     # A root is written with a 1 that is not drawn, and a binomial with a word.
     extra = said - drawn - _letters("1" * line.count("^(1/") + "choose" * line.count(" choose "))
-    if extra.total() <= len(drawing.select(_GLYPHS)):
+    if extra.total() <= glyphs:
         return True
     return not drawn and len(line) <= _MAX_UNCHECKED and not _has_long_word(line)
 

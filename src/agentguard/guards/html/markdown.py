@@ -42,7 +42,7 @@ _EDITED = frozenset(
     | {"br", "button", "img", "ol", "pre", "table"}
 )
 # The writer reads these attributes, which have not been checked.
-_UNCHECKED = "[style*=white-space i], a[title], li[value]"
+_UNCHECKED = "[style*=white-space i], a[title]"
 _INDENTED = ":is(ul, ol, li, blockquote)"
 _is_tex = re.compile(r"\\[a-zA-Z]+[ {]").search
 # Any other angle bracket that could start a tag is escaped, or has a stand-in.
@@ -53,9 +53,9 @@ def to_markdown(tree: Tree) -> str:
     """This uses the tree up."""
     root = tree.root
     for element in root.select(_UNCHECKED):
-        element.attrs.pop("title" if element.tag == "a" else "value", None)
+        element.attrs.pop("title", None)
         element.attrs.pop("style", None)
-    quote_tex(root)
+    quote_tex(root, tree.text)
     _Rewriter(tree).rewrite()
     markdown = write_markdown(root)
     # The writer turns to HTML for lists and quotes that are too deep to indent.
@@ -69,7 +69,7 @@ def to_markdown(tree: Tree) -> str:
 
 class _Rewriter:
     def __init__(self, tree: Tree) -> None:
-        self._root, self._kept = tree
+        self._root, self._kept = tree.root, tree.kept
         self._found: dict[str, list[Element]] = defaultdict(list)
         self._emphasised: list[Element] = []
         self._code_spans: list[Element] = []
@@ -234,8 +234,9 @@ class _Rewriter:
             inner.tag = "font"
             surround(inner, " ", " ")
         kind = kept.get("role") or {"a": "link", "button": "button"}.get(tag, "control")
-        end = " ".join(["", label, *_states(kept)]) + MARK_END + self._ref(element)
-        surround(element, mark(kind)[:-1] + " ", end)
+        shows = inline.trim(element) or element.select_one("a, img")
+        end = "".join(f" {word}" for word in (label, *_states(kept)) if word)
+        surround(element, mark(kind)[:-1] + " " * bool(shows), end + MARK_END + self._ref(element))
         element.tag = "font"
 
     def _field(self, element: Element) -> str:

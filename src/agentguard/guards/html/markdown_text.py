@@ -41,10 +41,9 @@ _TEX = re.compile(
     | \\begin\{ (?: [^\\]++ | \\(?!begin|end).
         | \\begin (?: [^\\]++ | \\(?!begin|end). )++ \\end )++
       \\end\{ [a-zA-Z*]{1,20} \}
-    | \$ (?<![\w\\]\$) (?!\s) (?: [^$\\\n]++ | \\[^$] )++ (?<!\s) \$ (?![0-9]) )""",
+    | \$ (?<![\w\\]\$) (?!\s) (?: [^$\\]++ | \\[^$] )++ (?<!\s) \$ (?![0-9]) )""",
     re.VERBOSE,
 )
-_has_dollar_math = re.compile(r"\$[^$*_\[]{0,400}+[*_\[][^$]{0,400}+\$").search
 _needs_escapes = re.compile(r"[\\*_\[]").search
 
 
@@ -63,15 +62,24 @@ def code_span(code: str) -> str:
     return verbatim(f"{fence}{pad}{code}{pad}{fence}") + _CODE_END
 
 
-def quote_tex(root: Element) -> None:
+def quote_tex(root: Element, text: str) -> None:
     """Make raw TeX code. Escapes would mangle it, and without them it could pose as a link."""
-    text = root.text
-    signs = "\\" * ("\\" in text) + "$" * bool("$" in text and _has_dollar_math(text))
-    for parent in {node.parent for node in texts_with(root, signs)} if signs else ():
+    if not _has_tex(text):
+        return
+    for parent in {node.parent for node in texts_with(root, "$\\")}:
         if isinstance(parent, Element) and not parent.closest(_NOT_PROSE):
             for is_text, run in groupby(list(parent), _is_text_or_break):
                 if is_text:
-                    _quote_run(list(run))
+                    _quote_run([node for node in run if isinstance(node, Text | Element)])
+
+
+def _has_tex(text: str) -> bool:
+    for sign in "\\$":
+        at = -1
+        while (at := text.find(sign, at + 1)) >= 0:
+            if (found := _TEX.match(text, at)) and _needs_escapes(found[0]):
+                return True
+    return False
 
 
 def _is_text_or_break(node: Node) -> bool:
@@ -125,7 +133,7 @@ def restore(markdown: str) -> str:
         markdown = _SPACE_IN_LINK.sub("\xa0[", markdown)
         markdown = _NO_BREAK_SPACES.sub(" ", markdown.replace(" \xa0", "\xa0"))
     if MARK_END in markdown:
-        markdown = _AFTER_MARK.sub(MARK_END + " ", markdown.replace(" " + MARK_END, MARK_END))
+        markdown = _AFTER_MARK.sub(MARK_END + " ", markdown)
         markdown = markdown.replace("!" + MARK_START, "\\![")
     if _CODE_END in markdown:
         markdown = markdown.replace(_CODE_END + _STAND_INS["`"], " `")

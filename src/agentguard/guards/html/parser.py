@@ -36,6 +36,7 @@ _MAX_FORMER_DEPTH = 480
 
 _PERHAPS_FLATTENED = XPath("/*" * (_NEVER_FLATTENED + 1))
 _COMMENTS = XPath("descendant::comment() | descendant::processing-instruction()")
+_COMMENT_COUNT = XPath("count(descendant::comment())")
 _ELEMENTS = XPath("count(descendant::*)")
 _CLASSES = XPath("descendant::*/@class")
 _IDS = XPath("descendant::*/@id")
@@ -130,6 +131,10 @@ def child_elements(parent: Node) -> list[Element]:
 def is_in(node: Node, root: Node) -> bool:
     """Whether a node that was found under `root` is still there."""
     return root in list(node.ancestors)
+
+
+def count_comments(root: Node) -> int:
+    return int(cast(float, _COMMENT_COUNT(root)))
 
 
 def comments_in(root: Node) -> list[Node]:

@@ -51,6 +51,7 @@ class Pruner:
         """
         # Searches by tag come first: they use an index that each change to the tree discards.
         details, objects = root.select("details"), root.select("object")
+        maths, all_tables = root.select("math"), root.select("table")
         self._read_names(root)
         sheet = Sheet()
         for element in root.select("style"):
@@ -61,7 +62,7 @@ class Pruner:
         if host is not None and isinstance(root, Element):
             shadow.settle_host(sheet, host)
             probes = shadow.probe_slots(root)
-        twins = formulas.join_twins(root)
+        twins = formulas.join_twins(maths)
         styles = apply_styles(root, sheet, self._size)
         for each, (tree, _) in shadows.items():
             shadow.pass_in(styles, each, tree)
@@ -72,8 +73,8 @@ class Pruner:
         for element in objects:
             if not element.attr("data") and not element.attr("type"):
                 element.tag = "div"  # With nothing to load, a browser shows what is in it.
-        formulas.spell_out(root, twins, self._removed)
-        CodeBlocks(root, styles).tidy()
+        formulas.spell_out(root, maths, twins, self._removed)
+        CodeBlocks(root, styles).tidy(all_tables)
         keep_looks(styles)
         Joints(root, styles.cascade, self._size).part()
         for each, (tree, inner) in shadows.items():

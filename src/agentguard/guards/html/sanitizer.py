@@ -12,7 +12,14 @@ from agentguard.guards.html.elements import Editor
 from agentguard.guards.html.formulas import reveal_tex
 from agentguard.guards.html.links import Links, check_page_url
 from agentguard.guards.html.page import Forms, SanitizedPage, lazy_page
-from agentguard.guards.html.parser import Element, Namespace, Text, comments_in, is_deep, parse_page
+from agentguard.guards.html.parser import (
+    Element,
+    Namespace,
+    Text,
+    count_comments,
+    is_deep,
+    parse_page,
+)
 from agentguard.guards.html.prune import Pruner, flatten
 from agentguard.guards.html.roles import apply_roles
 from agentguard.guards.html.shadow import take_templates
@@ -74,7 +81,7 @@ class HtmlSanitizer:
     ) -> tuple[Tree, str, bool]:
         """The tree, the title, and whether text in a `<noscript>` was left out."""
         document, deep = parse_page(html, scripting=scripting)
-        removed["comments"] += len(comments := comments_in(document))
+        removed["comments"] += count_comments(document)
         removed["scripts"] += len(document.select("script"))
         removed["styles"] += len(document.select("style"))
         tokens = page_tokens(document, removed)
@@ -97,7 +104,5 @@ class HtmlSanitizer:
         if is_deep(document) if shadows else deep:
             flatten(document)
         root = document.root or Element("html")
-        for comment in comments_in(root) if shadows else comments:
-            comment.decompose()
         marks = apply_roles(root, refs=self._refs)
         return Editor(root, controls, links, marks, removed).edit(), title, fallback

@@ -28,6 +28,8 @@ class Tree(NamedTuple):
 
     root: Element
     kept: Kept
+    # All of its text, as one string to search.
+    text: str
 
     def is_empty(self) -> bool:
         """Whether there is nothing to show but the title."""
@@ -46,7 +48,7 @@ def read_sanitized(html: str) -> Tree:
         for element in root.iter_elements()
         if element.attrs
     }
-    return Tree(root, kept)
+    return Tree(root, kept, root.text)
 
 
 def by_tag(root: Element, tags: frozenset[str]) -> dict[str, list[Element]]:
@@ -56,12 +58,12 @@ def by_tag(root: Element, tags: frozenset[str]) -> dict[str, list[Element]]:
     return found
 
 
-def clean_text(root: Element, removed: Counter[str]) -> bool:
+def clean_text(tree: Tree, removed: Counter[str]) -> bool:
     """Take out invisible characters, and make odd spaces plain. Returns whether any went."""
-    if not (odd := unusual(root.text)):
+    if not (odd := unusual(tree.text)):
         return False
     before = removed["invisible_characters"]
-    for node in texts_with(root, odd):
+    for node in texts_with(tree.root, odd):
         text = visible(node.data, removed)
         in_code = isinstance(parent := node.parent, Element) and parent.closest("pre, textarea")
         node.data = text.replace("\r", "") if in_code else ODD_SPACE.sub(" ", text)
@@ -70,7 +72,11 @@ def clean_text(root: Element, removed: Counter[str]) -> bool:
 
 def drop_blanks(tree: Tree, elements: list[Element]) -> None:
     """Take out those of `elements` that hold nothing, but not the gap that they made."""
-    blank = [element for element in elements if not any(map(str.strip, element.stripped_strings))]
+    blank = [
+        element
+        for element in elements
+        if not next(element.stripped_strings, "").strip() and not element.text.strip()
+    ]
     marked = [element for element, kept in tree.kept.items() if not _MARKS.isdisjoint(kept)]
     holding: set[Node] = set()
     node: Node | None

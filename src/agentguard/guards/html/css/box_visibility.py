@@ -48,8 +48,10 @@ class BoxVisibility:
         return "forwards" in words or "both" in words
 
     def display(self, element: Element) -> bool:
-        if self._cascade.value(element, "display") in (None, REVERT):
+        if (value := self._cascade.value(element, "display")) in (None, REVERT):
             return hidden_by_default(element)
+        if value == "none":
+            return True
         until_found = (element.attr("hidden") or "").lower() == "until-found"
         return until_found or self._cascade.own(element, "display") == "none"
 

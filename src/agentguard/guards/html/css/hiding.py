@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agentguard.guards.html.allowlist import DROPPED
-from agentguard.guards.html.css.box_visibility import BoxVisibility
+from agentguard.guards.html.css.box_visibility import BoxVisibility, hidden_by_default
 from agentguard.guards.html.css.candidate_elements import CandidateElements
 from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.css.hiding_declarations import LOOKS
@@ -68,13 +68,15 @@ class Styles(NamedTuple):
 def apply_styles(root: Node, sheet: Sheet, size: int) -> Styles:
     matcher = Matcher(root, sheet.rules, size)
     styled: dict[str, list[Element]] = defaultdict(list)
-    for element in root.select("[style]"):
-        styled[element.attr("style") or ""].append(element)
+    closed = root.select("dialog")
+    for element in root.select("[style], [hidden], [popover]"):
+        if (style := element.attr("style")) is not None:
+            styled[style].append(element)
+        if style is None or hidden_by_default(element):
+            closed.append(element)
     cascade = Cascade(sheet, matcher, styled)
     found = CandidateElements(cascade, matcher).find(root, styled)
-    found["display"].update(
-        dict.fromkeys(root.select("dialog") + root.select("[hidden], [popover]"))
-    )
+    found["display"].update(dict.fromkeys(closed))
     boxes = BoxVisibility(cascade, set(found.get("opacity", ())))
     text = TextVisibility(cascade, boxes)
     found["track"] = {
