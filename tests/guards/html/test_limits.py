@@ -81,6 +81,9 @@ def test_rules_that_each_match_everything_are_refused():
     [
         pytest.param(f"<p {many('a#N=b ', 100_000)}>", id="attributes"),
         pytest.param(many("<p><b id=#N>"), id="unclosed"),
+        pytest.param("<b>a" + "<br><u></u>" * 20_000 + "</b>", id="breaks"),
+        pytest.param("\\\\( \\\\[ \\\\begin{ $a " * 50_000, id="tex"),
+        pytest.param("<div role=button>" + "<svg><title>a</title></svg>" * 20_000, id="icons"),
         pytest.param("<style>" + "a{" * 20_000 + "</style>", id="blocks"),
         pytest.param("<style>a{b:" + "(" * 20_000 + "</style>", id="brackets"),
         pytest.param("<style>p{" + "& &{" * 30 + "color:red</style>", id="nesting"),
@@ -93,7 +96,8 @@ def test_rules_that_each_match_everything_are_refused():
     ],
 )
 def test_awkward_input(html):
-    assert "text" in sanitize(html + "<p>text").html
+    page = sanitize(html + "<p>text")
+    assert "text" in page.html and "text" in page.markdown
 
 
 def test_an_unclosed_link_cannot_blow_up_the_page():

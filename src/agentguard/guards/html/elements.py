@@ -17,6 +17,7 @@ from agentguard.guards.html.allowlist import (
 from agentguard.guards.html.characters import has_words, one_line
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, flags, is_pixel
 from agentguard.guards.html.links import Links
+from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element, Namespace, Text, child_elements, is_in
 from agentguard.guards.html.roles import Marks
 from agentguard.guards.html.tree import DISPENSABLE, Tree, by_tag, clean_text, drop_blanks
@@ -24,7 +25,7 @@ from agentguard.guards.html.tree import DISPENSABLE, Tree, by_tag, clean_text, d
 _DESCRIBED = {"abbr": "title", "label": "for", "time": "datetime"}
 _FLAGGED = {"details": "open", "fieldset": "disabled"}
 _WRAPPERS = frozenset(WRAPPERS) - {"div", "optgroup", "option"}
-_EDITED = DISPENSABLE | {
+_EDITED = DISPENSABLE - {"li"} | {
     *(*FIELDS, *RENAMED, *_WRAPPERS),
     *("a", "button", "img", "optgroup", "option"),
 }
@@ -44,6 +45,7 @@ class Editor:
         self._removed = removed
         # Pictures without a description that are all there is to a link.
         self._linked: set[Element] = set()
+        self._has_words = Memo(_words_beside_icons)
         self._wordless: list[Element] = []
 
     def edit(self) -> Tree:
@@ -72,8 +74,13 @@ class Editor:
             for element in found[tag]:
                 element.tag = "div" if element.tag == tag else element.tag
         tree = Tree(root, self._kept, root.text)
-        links = found["a"] if clean_text(tree, self._removed) else self._wordless
-        drop_blanks(tree, [*links, *chain(*map(found.__getitem__, found.keys() & DISPENSABLE))])
+        if clean_text(tree, self._removed):
+            doubtful = root.select("a, li")
+        else:
+            # Most items are links, which are known by now to hold something.
+            doubtful = self._wordless + root.select("li:not(:has(> a))")
+            doubtful += filter(None, (link.closest("li") for link in self._wordless))
+        drop_blanks(tree, [*doubtful, *chain(*map(found.__getitem__, found.keys() & DISPENSABLE))])
         return tree
 
     def _drop(self, elements: list[Element]) -> None:
@@ -98,7 +105,7 @@ class Editor:
         control = icon.closest("a, button")
         if control is None and self._marks:
             marked = next((each for each in icon.ancestors if each in self._marks), None)
-            if isinstance(marked, Element) and not _words_beside_icons(marked):
+            if isinstance(marked, Element) and not self._has_words[marked]:
                 control = marked
         if control is not None:
             self._controls.icons.setdefault(control, name)

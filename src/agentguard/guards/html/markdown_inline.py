@@ -21,6 +21,8 @@ EMPHASIS |= dict.fromkeys(("del", "s"), _TILDE * 2)
 # What stands before and after each of these.
 SIGNS = {"sup": ("^(", ")"), "sub": (verbatim("\\_") + "(", ")"), "rt": ("(", ")"), "q": ('"', '"')}
 
+# A search for what stands beside a break gives up after this many empty elements.
+_MAX_EMPTY = 8
 _WHITE = " \t\n\xa0"
 # An exponent or an index, and not a sign such as ®.
 _is_term = re.compile(r"[-+\u2212.,]?[^\W_]").match
@@ -67,10 +69,10 @@ def place_break(line_break: Element) -> None:
 
 def _beside(node: Node, *, forward: bool) -> Node | None:
     """The nearest sibling that shows something."""
-    for each in node.next_siblings if forward else node.previous_siblings:
+    for count, each in enumerate(node.next_siblings if forward else node.previous_siblings):
         if (tag := _tag(each)) in _BLOCKS or tag in ("a", "br", "img") or each.text.strip():
             return each
-        if tag and each.select_one("a, img"):
+        if count > _MAX_EMPTY or (tag and each.select_one("a, img")):
             return each
     return None
 

@@ -24,8 +24,8 @@ def lay_out(tables: list[Element], kept: Kept) -> None:
     # The cells that may be added are limited, so that a small page cannot make a vast grid.
     budget = _SPARE_CELLS
     for table in tables:
-        rows = [row for section in sections_of(table) for row in section if cells_of(row)]
-        widths = [len(cells_of(row)) for row in rows]
+        counted = [(row, len(cells_of(row))) for section in sections_of(table) for row in section]
+        rows, widths = [row for row, width in counted if width], [width for _, width in counted]
         budget = max(budget, 0) + _ADDED_PER_CELL * sum(widths)
         if not rows or _is_layout(table, rows):
             _as_blocks(table, rows)

@@ -13,6 +13,7 @@ from agentguard.guards.html.tables import TABLE_ROLES, build_table, role_of
 Marks = dict[Element, dict[str, str]]
 
 _REF = re.compile(r"e[0-9]{1,9}").fullmatch
+_STRUCTURES = frozenset({*LANDMARKS, *TABLE_ROLES, "heading", "img"})
 _PLAIN = ("div", "section", "span")
 _NATIVE = ("a", "button", "input", "select", "textarea", "summary", "option")
 
@@ -22,7 +23,7 @@ def apply_roles(root: Element, *, refs: bool) -> Marks:
     marks: Marks = {}
     for element in root.select("[role]"):
         role, tag = role_of(element), element.tag
-        if role not in WIDGETS and element.closest("pre"):
+        if role not in WIDGETS and (role not in _STRUCTURES or element.closest("pre")):
             continue
         if role in LANDMARKS and tag in _PLAIN[:2]:
             element.tag = LANDMARKS[role]

@@ -41,6 +41,7 @@ _TEXT_CHECKS = {
 SPOKEN = frozenset(
     ["opacity", "clip", "width", "height", "across", "down", "transform", "font", "indent"]
 )
+_NAMING = ("role", "data-ref", "aria-label", "title")
 _CELLS = ("td", "th")
 _MATTER_EMPTY = frozenset(
     {"a", "button", "hr", "img", "input", "select", "slot", "textarea", "tr", *_CELLS}
@@ -90,6 +91,8 @@ def apply_styles(root: Node, sheet: Sheet, size: int) -> Styles:
                 gone.add(element)
                 hidden.append(Hidden(element, check, [element]))
     for check, hides_text in _TEXT_CHECKS.items():
+        if not found.get(check):
+            continue
         hides = partial(hides_text, text)
         seen: set[Node] = set()
         whole = check == "visibility"  # The others hide only text.
@@ -118,11 +121,9 @@ def _matters(element: Element, gone: set[Node]) -> bool:
     """Whether the element has anything to lose."""
     if element.tag in DROPPED and element.tag != "svg":
         return False
-    if gone and (element in gone or not gone.isdisjoint(element.ancestors)):
+    if not (len(element) or element.tag in _MATTER_EMPTY or any(map(element.attr, _NAMING))):
         return False
-    return bool(len(element) or element.tag in _MATTER_EMPTY) or any(
-        element.attr(name) for name in ("role", "data-ref", "aria-label", "title")
-    )
+    return not gone or (element not in gone and gone.isdisjoint(element.ancestors))
 
 
 def _unseen(
