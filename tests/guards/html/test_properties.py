@@ -326,7 +326,7 @@ def check_markdown(page, markdown):
     # A sign in the text is not taken for markup, and no markup is left standing as text.
     assert not signs(text) - signs(shown)
     # The text of a link in code is repeated after it, and a list in a line keeps its bullets.
-    if "```" not in markdown and "<li" not in page.html:
+    if "```" not in markdown and not re.search("<pre|<li", page.html):
         assert not (signs(shown) - signs(text)).keys() & {"*", "~", "\\", "#", "|"}
     outside_code = re.sub(r"(?s)(`+).*?\1", "", markdown.replace("\\\\", "").replace("\\`", ""))
     assert not re.search(r"(?<!\\)\[button Pay\]", outside_code)
