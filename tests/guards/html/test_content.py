@@ -107,6 +107,7 @@ ROWS = "".join(f"<mtr><mtd>{mn(a)}</mtd><mtd>{mn(b)}</mtd></mtr>" for a, b in ((
         (f"<mrow>{POWER}</mrow>{mn(5)}", "10^4 5"),
         (f"<msup>{POWER}{mn(2)}</msup>", "(10^4)^2"),
         (f"<msup>{mn(10)}<mrow><mo>-</mo>{mn(3)}</mrow></msup>", "10^(-3)"),
+        (f"<msub><mi>x</mi><mrow><mi>i</mi><mo>+</mo>{mn(1)}</mrow></msub>", "x_(i+1)"),
         (f"<msubsup><mi>x</mi>{mn(1, 2)}</msubsup>", "x_1^2"),
         (f"<munder><mi>lim</mi>{mn(0)}</munder>{mn(5)}", "lim_0 5"),
         (f"<mtable>{ROWS}</mtable>", "(1, 2; 3, 4)"),
@@ -221,6 +222,10 @@ def lines(start, end="</span>", numbered=""):
         "<pre>" + lines("", "\n", "<span aria-hidden=true>{}</span>"),
         css("div div{white-space:pre}", "<div>\n" + lines("<div>", "</div>\n")),
         css("section>div{white-space:pre}", f"<section><div>{lines('<div>', '</div>')}"),
+        css(
+            "u{user-select:none}span{white-space:pre}",
+            f"<div>{lines('<div>', '</span></div> ', '<u>{}</u><span>')}",
+        ),
         css("code{white-space:pre}u{display:block}", f"<code>{lines('<u>', '</u>')}</code>"),
         "<table><tr><td><pre>1\n2</pre><td>\n<div><pre>if a:\n    b = 1\n</pre></div>\n</table>",
         f"{LINKED}<table>" + lines("<tr>", "", "<td class=blob-num>{}<td class=blob-code>"),
@@ -271,6 +276,7 @@ RC = '$RC("B:0","S:0")'
     ("html", "expected"),
     [
         (f"a {waiting('B:0')} c" + streamed("S:0", "b", RC), "a b c"),
+        (waiting("B:0").replace("-->", "-->\n") + streamed("S:0", "b", RC), "b"),
         (waiting("xB:a") + streamed("xS:a", "b", '$RR("xB:a","xS:a",[["/a.css"]])'), "b"),
         (waiting("B:0", f"x<!--$-->y<!--/$-->z{waiting('B:1')}") + streamed("S:0", "b", RC), "b"),
         (

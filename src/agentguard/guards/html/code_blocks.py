@@ -40,6 +40,7 @@ class CodeBlocks:
         self._unselectable = styles.looks["unselectable"]
         self._unknown = styles.cascade.sheet.partial
         self._sets_display = styles.cascade.may_set["display"]
+        self._numbered: set[Element] = set()
         self._displays: dict[tuple[str | None, ...], str] = {}
 
     def tidy(self, tables: list[Element]) -> None:
@@ -104,11 +105,14 @@ class CodeBlocks:
         lines: dict[Node | None, list[Element]] = {}
         for element in self._spaced:
             if element.tag in _MAY_BE_PREFORMATTED and is_in(element, self._root):
-                lines.setdefault(element.parent, []).append(element)
+                line = self._numbered_line(element) or element
+                lines.setdefault(line.parent, []).append(line)
         for parent, elements in lines.items():
             if not isinstance(parent, Element) or parent.closest("pre"):
                 continue
             if parent.tag in ("div", "code") and self._are_lines(parent, elements):
+                for element in elements:
+                    _trim_around(element)
                 parent.wrap_children(Element("pre"))
                 continue
             for element in elements:
@@ -116,19 +120,29 @@ class CodeBlocks:
                 if "\n" in text or "  " in text or "\t" in text:
                     element.wrap_children(Element("pre"))
 
+    def _numbered_line(self, code: Element) -> Element | None:
+        """The box around a line of code and its number, if there is one."""
+        line = code.parent
+        if not isinstance(line, Element) or line.tag != "div":
+            return None
+        number = code.previous_sibling
+        if not isinstance(number, Element) or number.previous_sibling or code.next_sibling:
+            return None
+        if not self.is_line_number(number):
+            return None
+        self._numbered.add(line)
+        return line
+
     def _are_lines(self, parent: Element, elements: list[Element]) -> bool:
         if len(elements) < 2 or len(elements) < len(child_elements(parent)):
             return False
+        if self._numbered.issuperset(elements):
+            return True
         if not all(self._own(each, "white-space") == "pre" for each in elements):
             return False
         if not all(each.tag == "div" or self._is_line(each) for each in elements):
             return False
-        if not any(each.text.startswith(("  ", "\t")) for each in elements):
-            return False
-        for node in list(parent):
-            if isinstance(node, Text) and node.data.isspace():
-                node.decompose()
-        return True
+        return any(each.text.startswith(("  ", "\t")) for each in elements)
 
     def _block(self, block: Element) -> None:
         for control in reversed(block.select(_PERHAPS_BUTTONS)):

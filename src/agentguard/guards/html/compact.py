@@ -34,6 +34,7 @@ _LEADING_NEWLINES = re.compile(r"\A((?:<[^>]*+>)*+)\n+")
 
 # In these a newline stands for a line break, and a gap is that or a space. Each pattern starts with
 # plain characters, which the engine finds quickly.
+_LINE_EDGES = re.compile("<(?:/?div|br)>(?:[ \n]*+<(?:/?div|br)>)*+ *+")
 _START = rf"{_INLINE}[^>]*+>"
 _STARTS = re.compile(rf"<{_START}(?:<{_START})*+[ \n](?:[ \n]|<{_START})*+")
 _ENDS = re.compile(rf"(</(?<=[ \n]</){_INLINE}>(?:[ \n]*+</{_INLINE}>)*+)")
@@ -60,9 +61,7 @@ def to_html(tree: Tree) -> str:
         return found[1] + "\0"
 
     html = _VERBATIM.sub(set_aside, tree.root.inner_html)
-    html = html.replace("&nbsp;", " ")
-    for tag in ("<div>", "</div>", "<br>"):
-        html = html.replace(tag, "\n")
+    html = _LINE_EDGES.sub("\n", html.replace("&nbsp;", " "))
     first, *rest = _tidy(html).replace("\n", "<br>").split("\0")
     return first + "".join(map(str.__add__, verbatim, rest))
 

@@ -14,11 +14,12 @@ MARK_START, MARK_END, _CODE_END = "\x11", "\x12", "\x13"
 _RESTORED = {stand_in: sign for sign, stand_in in _STAND_INS.items()}
 _RESTORED |= {MARK_START: "[", MARK_END: "]", _CODE_END: ""}
 
+_ESCAPED_BACKSLASH = re.compile(r"\\\\")
 _BACKTICKS = re.compile("`+")
 # Side by side, a mark and a bracket would be a link, and two code spans would be one.
 _AFTER_MARK = re.compile(f"{MARK_END}(?=[(\\[:{MARK_START}])")
 # The writer also escapes these where they could mean nothing, as in `a_b`, `-5` and `4.5`.
-_NEEDLESS_ESCAPE = re.compile(r"\\(?:(?<=[^\W_]\\)(?=_[^\W_])|(?=[-+#.)][^\W_]))")
+_NEEDLESS_ESCAPE = re.compile(r"\\(?:(?<=[^\W_]\\)(?=_(?:[^\W_]|[({]))|(?=[-+#.)][^\W_]))")
 # The writer lets a line start as the rule under a table's header does.
 _TABLE_RULE = re.compile(r"(\n(?<=  \n)[ >]*+)(?=[|:])")
 # It also misses a character reference that is spelled across three elements.
@@ -127,7 +128,7 @@ def _without_edge_spaces(markdown: str) -> str:
 def restore(markdown: str) -> str:
     """The writer's output with the real characters, and without escapes inside words."""
     # From here on, every backslash escapes something else.
-    markdown = markdown.replace("\\\\", _STAND_INS["\\"] * 2)
+    markdown = _ESCAPED_BACKSLASH.sub(_STAND_INS["\\"] * 2, markdown)
     if _EDGE_SPACE in markdown:
         markdown = _without_edge_spaces(markdown)
     if "\xa0" in markdown:
@@ -141,5 +142,6 @@ def restore(markdown: str) -> str:
     markdown = _REFERENCE.sub(r"\\&", _NEEDLESS_ESCAPE.sub("", markdown))
     markdown = _TABLE_RULE.sub(lambda found: found[1] + "\\", markdown)
     for stand_in, sign in _RESTORED.items():
-        markdown = markdown.replace(stand_in, sign)
+        if stand_in in markdown:  # Much faster than a replacement that finds nothing.
+            markdown = markdown.replace(stand_in, sign)
     return markdown

@@ -60,7 +60,8 @@ def _can_move(segment: Element, target: Element) -> bool:
 
 def _remove_fallback(boundary: Element) -> bool:
     """Remove what stands in for a segment. False if `boundary` is not one that waits."""
-    start = boundary.previous_sibling
+    before = (node for node in boundary.previous_siblings if not node.text.isspace())
+    start = next(before, None)
     if not isinstance(start, Comment) or start.data not in _PENDING:
         return False
     start.data, depth = "$", 0
