@@ -11,7 +11,7 @@ from agentguard.cli.test import CaseFile
 from tests.support import python
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 
 
@@ -20,7 +20,7 @@ def blocks(page, language):
 
 
 def name(path):
-    return path.name
+    return path.relative_to(ROOT).as_posix()
 
 
 def run(script, folder):
@@ -66,8 +66,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
-def test_the_readme_lists_every_page_and_ci_runs_its_test_command():
+def test_every_page_is_in_the_navigation():
+    listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
+    pages = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")}
+    assert pages - set(listed) == set()
+
+
+def test_ci_runs_the_test_command_of_the_readme():
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert [p.name for p in ROOT.glob("docs/*.md") if f"docs/{p.name}" not in readme] == []
     (command,) = re.findall(r"^python3 .*nox$", readme, re.M)
     assert command in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()

@@ -1,4 +1,4 @@
-"""A support agent for several shops and their users. docs/services.md explains each part."""
+"""A support agent for several shops and their users. See docs/guides/web-service.md."""
 
 import logging
 import sqlite3

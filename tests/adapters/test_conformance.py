@@ -13,5 +13,5 @@ class TestPaused(Paused):
 
 
 def test_the_docs_show_this_suites_matrix():
-    page = (Path(__file__).parents[2] / "docs" / "adapters.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/adapters.md").read_text(encoding="utf-8")
     assert f"\n\n{matrix()}\n\n" in page, "paste `python -m tests.adapters.frameworks` into it"

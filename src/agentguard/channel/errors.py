@@ -8,7 +8,7 @@ from agentguard.core.text import printable, quoted
 
 
 class ChannelError(Exception):
-    """A request failed. `code` is a stable id for the cause; docs/channel.md lists them."""
+    """A request failed. `code` is a stable id for the cause: see docs/reference/channel.md."""
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(code, reason)

@@ -1,4 +1,4 @@
-"""The messages of docs/wire-format.md, as bytes. No I/O.
+"""The messages of docs/reference/wire-format.md, as bytes. No I/O.
 
 A connection carries one request: HELLO, OFFER, REQUEST, REPLY. So each key seals one message,
 and a challenge cannot outlive the connection that it was made for.

@@ -1,4 +1,4 @@
-"""The data format that describes a program. docs/shell.md explains each key."""
+"""The data format that describes a program. docs/reference/shell.md explains each key."""
 
 from __future__ import annotations
 

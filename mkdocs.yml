@@ -1,0 +1,52 @@
+site_name: agentguard
+
+nav:
+  - Introduction: index.md
+  - Tutorial: tutorial.md
+  - Concepts: concepts.md
+  - Guides:
+      - guides/web-service.md
+      - guides/coding-agent.md
+      - guides/prompt-injection.md
+      - guides/mcp-server.md
+      - guides/browser.md
+      - guides/fleet.md
+  - Reference:
+      - The core:
+          - reference/policy.md
+          - reference/tools.md
+          - reference/approvals.md
+          - reference/sessions.md
+          - reference/stopping.md
+          - reference/secrets.md
+          - reference/audit.md
+          - reference/policy-tests.md
+      - Guards:
+          - reference/paths.md
+          - reference/network.md
+          - reference/shell.md
+          - reference/windows-shells.md
+          - reference/sql.md
+          - reference/sanitizer.md
+          - reference/forms.md
+          - reference/secret-scanner.md
+      - Agents:
+          - reference/runner.md
+          - reference/adapters.md
+          - reference/writing-an-adapter.md
+      - Enforcement:
+          - reference/confinement.md
+          - reference/undo.md
+          - reference/panel.md
+          - reference/channel.md
+          - reference/wire-format.md
+      - Fleets:
+          - reference/central-policy.md
+          - reference/postgres.md
+          - reference/siem.md
+          - reference/diagnostics.md
+  - About:
+      - comparison.md
+      - reference/threat-model.md
+      - benchmarks.md
+      - architecture.md
