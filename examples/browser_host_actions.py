@@ -4,6 +4,8 @@ The administrator's policy locks one scope off and denies one setting. The user'
 everything on, and changes neither. Needs the `browser` extra and Chromium.
 """
 
+# needs: playwright, mcp, chromium
+
 import asyncio
 from typing import Literal
 

@@ -1,5 +1,7 @@
 """An MCP server whose file tools stay inside one folder, and ask the client's user to write."""
 
+# needs: mcp
+
 import asyncio
 import tempfile
 

@@ -3,6 +3,8 @@
 The model is scripted, so this needs no key.
 """
 
+# needs: pydantic_ai
+
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
