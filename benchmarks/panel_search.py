@@ -2,7 +2,7 @@
 
 python benchmarks/panel_search.py
 
-It writes about 650 MB to a temporary folder. The peer parses every line, as `audit show` must.
+It writes about 600 MB to a temporary folder. The peer is `json.loads` on every line.
 """
 
 import json

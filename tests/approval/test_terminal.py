@@ -10,7 +10,7 @@ import pytest
 
 from agentguard.approval import TerminalApprover
 from agentguard.approval.terminal import _queued
-from tests.support import blocked, echo, eventually, make_gate, never
+from tests.support import GITHUB_TOKEN, blocked, echo, eventually, make_gate, never
 
 pty = pytest.importorskip("pty", reason="needs a POSIX terminal")
 
@@ -125,3 +125,12 @@ def test_a_queued_call_gets_its_whole_time_once_the_one_before_is_answered(
     terminal.answer("y")
     assert [call.result(30) for call in calls] == [{}, {}]
     assert max(request.deadline for request in asked) > first
+
+
+def test_a_kept_step_is_told_from_one_that_differs_only_in_a_secret(tmp_path, terminal, pool):
+    gate = make_gate(tmp_path, approver=terminal.approver, mode="plan")
+    steps = [{"tool": "mail", "arguments": {"text": GITHUB_TOKEN[:-1] + end}} for end in "ab"]
+    plan = pool.submit(gate.current_session.propose, steps)
+    for line in ("m", "", "d"):
+        terminal.answer(line)
+    assert [step.arguments for step in plan.result(30)] == [steps[0]["arguments"]]

@@ -5,10 +5,13 @@ import logging
 import pytest
 
 from agentguard import Gate, Policy
+from agentguard.approval import StoreApprover
 from agentguard.browser.panel import Panel
+from agentguard.browser.scoped_store import ScopedStore
 from agentguard.core.errors import StoreError
+from agentguard.store import grants
 from tests.browser.panel.client import poll, search, send
-from tests.support import blocked, eventually
+from tests.support import blocked, echo, eventually
 
 
 def test_only_its_own_page_with_its_token_is_served(gate, panel, ask, subtests):
@@ -143,6 +146,32 @@ def test_giving_up_a_failed_stop_lets_the_panel_s_own_gate_run(gate, panel, monk
     assert "the disk is full" in poll(panel)["seen"]["failed_stop"] and gate.current_session.stopped
     send(panel, "/api/give-up", {})
     assert not poll(panel)["seen"]["failed_stop"] and not gate.current_session.stopped
+
+
+def test_an_entry_that_cannot_be_read_is_listed_and_can_be_removed(gate, panel):
+    gate.grants.add("host(example.org)")
+    id = grants.put(gate.store, "host(no such host)", "deny", None, None, None)
+    eventually(lambda: len(poll(panel)["state"]["grants"]) == 2)
+    assert send(panel, "/api/forget", {"id": id}).status == 200
+
+
+def test_an_answer_is_audited_under_the_session_that_asked(gate, panel, ask):
+    session = gate.session(agent="clerk", user="ann")
+    send(panel, "/api/answer", {"id": ask("mail", session, to="bob").id, "choice": "deny"})
+    (event,) = (event for event in gate.events if event["kind"] == "answer")
+    assert (event["session"], event["agent"], event["user"]) == (session.id, "clerk", "ann")
+
+
+def test_a_workbench_s_panel_has_its_requests_and_the_whole_log(gate, feed, start):
+    gate.record("decision", tool="earlier")
+    own = Gate(gate.policy, store=ScopedStore(gate.store, "workbench:a"), approver=StoreApprover())
+    with Panel(own, audit_log=feed, notify=False) as panel:
+        call = start(own.call, "mail", {"to": "ann"}, echo)
+        assert send(panel, "/api/answer", {"id": call.id, "choice": "session"}).status == 200
+        assert call.result(30) == {"to": "ann"}
+        assert "Went ahead" in send(panel, f"/api/outcomes?keys={call.id}@").data
+        eventually(lambda: poll(panel)["state"]["session_grants"])
+        assert [event["tool"] for event in search(panel)["events"]] == ["earlier"]
 
 
 def test_an_entry_leaves_when_it_expires(gate, panel):

@@ -29,6 +29,23 @@ expect = pytest.importorskip("playwright.sync_api").expect
 PAUSES = StoreApprover(wait=False)
 
 
+@pytest.fixture(scope="module")
+def shared_tab(chromium):
+    return chromium.new_page()
+
+
+@pytest.fixture
+def tab(shared_tab):
+    """One tab serves all these tests, since a new one costs more than most of them do."""
+    errors = []
+    shared_tab.on("pageerror", keep := lambda error: errors.append(error))
+    shared_tab.set_viewport_size({"width": 1000, "height": 700})
+    yield shared_tab
+    shared_tab.goto("about:blank")
+    shared_tab.remove_listener("pageerror", keep)
+    assert not errors
+
+
 def pause(gate, tool, arguments, call_id="c1", session=None):
     """Leaves a request that no process waits for, as when the agent has died."""
     with pytest.raises(ApprovalPending) as caught:
@@ -92,8 +109,9 @@ def test_the_whole_log_is_searched_with_pages_and_a_time_range(gate, tab, tmp_pa
         expect(tools).to_have_text(["tool12", "tool11", "tool10"])
 
 
-def test_on_postgresql_an_operator_who_was_offline_learns_that_the_call_ran(tab, tmp_path):
-    with running() as server, ThreadPoolExecutor() as pool:
+def test_on_postgresql_an_operator_who_was_offline_learns_that_the_call_ran(chromium, tmp_path):
+    # A tab of its own, since a changed clock cannot be put back.
+    with running() as server, ThreadPoolExecutor() as pool, chromium.new_page() as tab:
         url = server.new_url()
         agent = make_gate(tmp_path, approver=StoreApprover(), store=url, approval={"timeout": 60})
         operator = make_gate(tmp_path, store=url)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from agentguard.core.decision import Verdict
+from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
 from agentguard.guards.domains.entries import parse_entry
 from agentguard.guards.domains.hostlist import HostList
@@ -28,9 +29,10 @@ class LearnedDenials:
         """In words, the denial that leaves nothing of an entry for this user."""
         if "*" in self._hosts.get(user, ()):
             return "It falls under the learned denial of every host."
-        if host == "*":
+        try:
+            entry, denied = parse_entry(host), self._list_of(user)
+        except PolicyError:  # The page must still list an unreadable entry, so that it can go.
             return None
-        entry, denied = parse_entry(host), self._list_of(user)
         # No entry has port 0, so a denial of one port does not count against all of them.
         port = entry.port or 0
         if entry.network is None:

@@ -20,6 +20,7 @@ from agentguard.browser.panel.parts import Part
 from agentguard.browser.panel.search import AuditSearch, LogFile
 from agentguard.browser.panel.server import HOST, PanelServer
 from agentguard.browser.panel.state import PanelState
+from agentguard.browser.scoped_store import ScopedStore
 from agentguard.core.text import printable
 from agentguard.gate import Gate
 from agentguard.store.tenants import tenant_of, tenants_of
@@ -66,8 +67,9 @@ class Panel:
         self._state = PanelState(gate, approval, knows_policy=show_policy)
         self._joined = audit_log if isinstance(audit_log, JoinedLog) else None
         self._audit = LogFile(audit_log) if isinstance(audit_log, str | os.PathLike) else audit_log
-        # A tenant's panel shows none of the others' events in a shared log.
-        self._own_events = {"tenant": tenant} if (tenant := tenant_of(gate.store)) else {}
+        # A tenant is shown only its own events. A workbench's operator is the whole log's.
+        tenant = None if isinstance(gate.store, ScopedStore) else tenant_of(gate.store)
+        self._own_events = {"tenant": tenant} if tenant else {}
         if callable(notify):
             self._announcer = Announcer(notify)
         else:
