@@ -30,7 +30,7 @@ def _after(tags: Iterable[str]) -> str:
 
 _BLOCK, _INLINE = _any_of(BLOCKS), _any_of(INLINES)
 _VERBATIM = re.compile(r"(<(pre|textarea)\b[^>]*+>)(.*?)(?=</\2>)", re.S)
-_LEADING_NEWLINES = re.compile(r"\A((?:<[^>]*+>)*+)\n+")
+_LEADING_NEWLINES = re.compile(r"\A(?:<[^>]*+>|\n)++")
 
 # In these a newline stands for a line break, and a gap is that or a space. Each pattern starts with
 # plain characters, which the engine finds quickly.
@@ -56,7 +56,7 @@ def to_html(tree: Tree) -> str:
 
     def set_aside(found: re.Match[str]) -> str:
         # A parser drops the first newline.
-        text = _LEADING_NEWLINES.sub(lambda tags: tags[1], found[3])
+        text = _LEADING_NEWLINES.sub(lambda start: start[0].replace("\n", ""), found[3])
         verbatim.append(text if found[2] == "textarea" else text.replace("&nbsp;", " "))
         return found[1] + "\0"
 

@@ -18,7 +18,7 @@ from agentguard.guards.html.parser import Node, names_in
 LiveRule = tuple[list[str], str, RuleContext, str]
 
 # Listing a page's names costs about as much as trying this many rules on it.
-_FEW_RULES = 24
+_FEW_RULES = 64
 _ALWAYS_PRESENT = selectors.PSEUDO_CLASSES | {"<!--", "--"}
 _ARGUMENTS = re.compile(r"\([^()}]*+\)")
 _ATTRIBUTES = re.compile(r"\[[^\[\]}]*+\]")
