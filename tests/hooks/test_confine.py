@@ -147,6 +147,15 @@ def test_commands_share_a_sandbox_and_claudes_scratch_folder_and_follow_cd(hook,
     assert "No such file" in shell().communicate()[1]
 
 
+def test_the_command_runs_as_the_call_that_was_decided(hook, shell):
+    hook.write_policy('deny = ["read(README.md) in Bash"]')
+    hook.options += ["--audit", str(hook.audit)]
+    assert bash(hook, """python3 -c "open('READ' + 'ME.md')\"""") == "allow"
+    assert "PermissionError" in shell().communicate()[1]
+    events = [(event["kind"], event["tool"], event["call_id"]) for event in hook.events()]
+    assert events == [("decision", "Bash", "toolu_01"), ("checkpoint", "Bash", "toolu_01")]
+
+
 def next_command(hook, *urls):
     """Whether each request of the last answer's command would pass. None is sent."""
     *_, folder, _, name, line = shlex.split(rewritten(hook)["command"])

@@ -91,6 +91,6 @@ class HostApprover:
         advice = f"{request.decision.reason} {how_to_approve(self.gate, id)}"
         if key not in self._deadlines:
             self._deadlines[key] = request.deadline.timestamp() - _SPARE_SECONDS
-            self._say(f"A connection waits for approval. {advice}")
+            self._say(f"The command waits for approval. {advice}")
         if time.time() >= self._deadlines[key] or request.withdrawn.wait(_POLL_SECONDS):
             raise Blocked(refusal(f"{advice} Then run the command again.", "approval.pending"))

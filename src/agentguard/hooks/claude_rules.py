@@ -62,7 +62,7 @@ class Importer:
         try:
             entries = list(found)
             for key, item in entries:
-                if not str(item).isprintable():
+                if re.search(r"[\0-\x1f\x7f-\x9f\ud800-\udfff]", str(item)):
                     raise PolicyError("It holds a line break or a control character.")
                 table, _, name = key.rpartition(".")
                 keys: dict[str, Any] = {table: {name: [item]}} if table else {name: [item]}
