@@ -14,7 +14,10 @@ __all__ = ["Tools", "check", "guard"]
 
 
 class Tools(Loop):
-    """`run` takes a message or its content, and returns one user message with all the results."""
+    """Guarded functions that answer the tool calls in Anthropic's replies. Make one with `guard`.
+
+    `run` takes a message or its content, and returns one user message with all the results.
+    """
 
     def _calls(self, reply: Any) -> Iterator[ModelCall]:
         content = reply if isinstance(reply, list | tuple) else part(reply, "content")
@@ -35,10 +38,32 @@ class Tools(Loop):
 
 
 def guard(functions: Functions, gate: Gate, **options: Unpack[GuardOptions]) -> Tools:
-    """Put a list of functions, or a mapping of tool names to them, behind the gate."""
+    """Put functions behind the gate, for a loop of your own over Anthropic's API.
+
+    Args:
+        functions: A list of functions, or a mapping of tool names to them.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        An object whose `run` answers the tool calls of a reply.
+
+    Raises:
+        PolicyError: A spec does not fit its tool.
+        ValueError: Two tools have the same name.
+    """
     return Tools(functions, gate, options)
 
 
 def check(tools: Tools, gate: Gate) -> list[str]:
-    """What does not fit between the functions and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        tools: What `guard` returned.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return Tools.check(tools, gate)

@@ -36,18 +36,30 @@ HOSTED = "the model's provider runs it"
 
 
 class GuardOptions(TypedDict, total=False):
-    """The keywords of every `guard`."""
+    """The keywords that every adapter's `guard` takes.
+
+    Attributes:
+        session: The session that the calls belong to. For an agent that serves many users, give a
+            function from the framework's context to a session. By default, it is the active
+            session.
+        specs: What each tool does, by name. A spec may also come from `@guarded` on the function,
+            or from `[tools.NAME]` in the policy. A tool that has none asks. A spec that names a
+            wrong argument raises `PolicyError` or, for a tool that is listed only later, blocks its
+            calls.
+        pause: Whether to ask through the framework's own pause and resume. By default, the gate's
+            approver is asked while the call waits.
+        unguarded: The names of tools that cannot be intercepted, and may stay all the same. Each is
+            noted in the audit.
+        trust_user_messages: Whether to give the run's user messages to `Session.trust`. Set it only
+            on the agent that the user talks to, and only if you paste no outside text into those
+            messages.
+    """
 
     session: Session | Callable[[Any], Session] | None
-    """Whose calls these are, or a function from the framework's context to that."""
     specs: Mapping[str, ToolSpec]
-    """What tools do, by name."""
     pause: bool
-    """Ask through the framework's own pause and resume, in place of the gate's approver."""
     unguarded: Iterable[str]
-    """Tools that cannot be intercepted, and may stay all the same."""
     trust_user_messages: bool
-    """Give the run's user messages to `Session.trust`. Only if they hold no outside text."""
 
 
 @dataclass(frozen=True)

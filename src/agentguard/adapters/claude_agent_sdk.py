@@ -39,10 +39,22 @@ _SPARE_SECONDS = 30
 def guard(
     agent: ClaudeAgentOptions, gate: Gate, **options: Unpack[GuardOptions]
 ) -> ClaudeAgentOptions:
-    """Add the gate's hooks to the options, in place.
+    """Add the gate's hooks to the options of a Claude agent, in place.
 
-    With `pause=True` an ask goes to the options' `can_use_tool`. A `session=` function is given
-    the hook's input.
+    With `pause=True`, a request for consent goes to the options' `can_use_tool`, which must be set.
+    A `session=` function is given the hook's input.
+
+    Args:
+        agent: The `ClaudeAgentOptions`.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same options.
+
+    Raises:
+        PolicyError: `pause` is set without `can_use_tool`.
+        TypeError: `agent` is of another type.
     """
     if not isinstance(agent, ClaudeAgentOptions):
         raise TypeError(f"guard() takes ClaudeAgentOptions, not a {type(agent).__name__}")
@@ -73,12 +85,31 @@ def guard(
 
 
 def check(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
-    """What does not fit between the built-in and in-process tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    MCP servers that only the CLI connects to are left out.
+
+    Args:
+        agent: The `ClaudeAgentOptions`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return asyncio.run(acheck(agent, gate))
 
 
 async def acheck(agent: ClaudeAgentOptions, gate: Gate) -> list[str]:
-    """`check`, inside an event loop. Servers that only the CLI connects to are left out."""
+    """Do what `check` does, inside a running event loop.
+
+    Args:
+        agent: The `ClaudeAgentOptions`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+    """
     from mcp import Client
 
     tools = [FrameworkTool(name, spec=spec) for name, spec in SPECS.items()]

@@ -26,10 +26,22 @@ S = TypeVar("S", bound=FastMCP[Any])
 
 
 def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
-    """Guard the server in place, with the tools that are added or mounted later.
+    """Guard a FastMCP server in place, with the tools that are added or mounted later.
 
-    With `pause=True` an ask goes to the client's user by elicitation, if the client has that. A
+    With `pause=True`, the client's user is asked by elicitation, if the client supports that. A
     `session=` function is given the `Context`.
+
+    Args:
+        server: The `FastMCP` server.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same server.
+
+    Raises:
+        PolicyError: This version of FastMCP cannot be guarded.
+        TypeError: `server` is of another type.
     """
     if not isinstance(server, FastMCP):
         raise TypeError(f"guard() takes a FastMCP server, not a {type(server).__name__}")
@@ -41,12 +53,29 @@ def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
 
 
 def check(server: FastMCP[Any], gate: Gate) -> list[str]:
-    """What does not fit between the server's tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        server: The `FastMCP` server, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return asyncio.run(acheck(server, gate))
 
 
 async def acheck(server: FastMCP[Any], gate: Gate) -> list[str]:
-    """`check`, inside an event loop."""
+    """Do what `check` does, inside a running event loop.
+
+    Args:
+        server: The `FastMCP` server, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+    """
     tools = await server.list_tools(run_middleware=False)
     ours = next((each.bridge for each in server.middleware if isinstance(each, _Guard)), None)
     private = _Private(server)

@@ -19,10 +19,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def guard(functions: Iterable[F], gate: Gate, **options: Unpack[GuardOptions]) -> list[F]:
-    """The same functions behind the gate, with their names, signatures and docstrings.
+    """Put plain functions behind the gate, for a framework that has no adapter of its own.
 
     A refusal is returned as text, since a raised one ends some frameworks' runs, and in others
-    loses its reason or is tried again.
+    loses its reason or is tried again. This adapter cannot pause.
+
+    Args:
+        functions: The functions.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The guarded functions, in the same order and with the same names, signatures and docstrings.
+
+    Raises:
+        PolicyError: A spec does not fit its tool.
     """
     bridge, found = Bridge(gate, options, can_pause=False), described(functions)
     bridge.verify(function.tool for function in found)
@@ -30,7 +41,16 @@ def guard(functions: Iterable[F], gate: Gate, **options: Unpack[GuardOptions]) -
 
 
 def check(functions: Iterable[Callable[..., Any]], gate: Gate) -> list[str]:
-    """What does not fit between the functions and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        functions: The functions, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     found = described(functions)
     return policy_warnings(gate, (each.bridge for each in found), (each.tool for each in found))
 

@@ -59,10 +59,22 @@ _outer_conversation: ContextVar[object] = ContextVar("agentguard_adk_conversatio
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
-    """Guard a tree of agents in place, with their toolsets and MCP servers.
+    """Guard a tree of Google ADK agents in place, with their toolsets and MCP servers.
 
-    With `pause=True` an ask is an `adk_request_confirmation` call. A `session=` function is given
-    the `ToolContext`.
+    With `pause=True`, a request for consent is an `adk_request_confirmation` call. A `session=`
+    function is given the `ToolContext`.
+
+    Args:
+        agent: The agent at the top of the tree.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        PolicyError: The tree holds no `LlmAgent`, a tool cannot be intercepted, or a spec does not
+            fit its tool.
     """
     _verify_api()
     bridge = Bridge(gate, options, run_of=_conversation, user_messages=_user_messages)
@@ -82,12 +94,31 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
 
 
 def check(agent: BaseAgent, gate: Gate) -> list[str]:
-    """What does not fit between the agents' tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    It connects to the agents' MCP servers.
+
+    Args:
+        agent: The agent at the top of the tree, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return asyncio.run(acheck(agent, gate))
 
 
 async def acheck(agent: BaseAgent, gate: Gate) -> list[str]:
-    """`check`, inside an event loop. Connects to the agents' MCP servers."""
+    """Do what `check` does, inside a running event loop.
+
+    Args:
+        agent: The agent at the top of the tree, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+    """
     agents = _llm_agents(agent)
     tools = [tool for member in agents for tool in await member.canonical_tools()]
     unguardable = {name: why for member in agents for name, why in _unguardable(member).items()}

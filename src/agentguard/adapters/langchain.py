@@ -48,11 +48,22 @@ _calls_in_step = ContextVar("agentguard_calls_in_step", default=1)
 
 
 def guard(graph: T, gate: Gate, **options: Unpack[GuardOptions]) -> T:
-    """Guard an agent, a compiled graph with its subgraphs, or one `ToolNode`, in place.
+    """Guard a LangChain agent or a LangGraph graph in place, with its subgraphs.
 
-    With `pause=True` an ask is an interrupt: resume it with `True` or `False`. A `session=`
-    function is given the `ToolRuntime`. Returns the graph. Raises `PolicyError` for a tool that
-    cannot be intercepted, a spec that does not fit its tool, or a version that lacks a hook.
+    With `pause=True`, a request for consent is an interrupt, which you resume with `True` or
+    `False`. A `session=` function is given the `ToolRuntime`.
+
+    Args:
+        graph: The agent, compiled graph or `ToolNode`.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same graph.
+
+    Raises:
+        PolicyError: A tool cannot be intercepted, a spec does not fit its tool, or this version of
+            the framework cannot be guarded.
     """
     bridge = Bridge(gate, options, run_of=_run_of, user_messages=_user_messages)
     bridge.cannot_guard(_hosted(graph))
@@ -67,7 +78,16 @@ def guard(graph: T, gate: Gate, **options: Unpack[GuardOptions]) -> T:
 
 
 def check(graph: Pregel[Any, Any, Any, Any] | ToolNode, gate: Gate) -> list[str]:
-    """What does not fit between the graph's tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        graph: The agent, compiled graph or `ToolNode`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     nodes = [node for node, _ in _nodes(graph)]
     tools = [tool for node in nodes for tool in node.tools_by_name.values()]
     guards = [vars(node).get("_agentguard") for node in nodes]

@@ -43,7 +43,18 @@ class Loop(ABC):
         self._bridge.verify(function.tool for function in self._functions.values())
 
     def run(self, reply: Any) -> list[dict[str, Any]]:
-        """Run a reply's calls in turn. Returns the messages to send back: none, if it has none."""
+        """Run the tool calls of a model's reply through the gate, one after another.
+
+        Args:
+            reply: The model's reply.
+
+        Returns:
+            The messages to send back, in which a refused call has the reason as its result. There
+            are none if the reply has no calls.
+
+        Raises:
+            TypeError: One of the tools is a coroutine function. Use `arun` for it.
+        """
         calls = list(self._calls(reply))
         for call in calls:
             if (function := self._functions.get(call.name)) and function.is_async:
@@ -51,7 +62,14 @@ class Loop(ABC):
         return self._messages([self._one(call) for call in calls])
 
     async def arun(self, reply: Any) -> list[dict[str, Any]]:
-        """`run`, with the calls side by side. A sync function runs on a thread."""
+        """Do what `run` does, with the calls side by side. A sync function runs on a thread.
+
+        Args:
+            reply: The model's reply.
+
+        Returns:
+            The messages to send back. There are none if the reply has no calls.
+        """
         return self._messages(await asyncio.gather(*map(self._aone, self._calls(reply))))
 
     def _warnings(self, gate: Gate) -> list[str]:
@@ -59,7 +77,18 @@ class Loop(ABC):
 
     @classmethod
     def check(cls, tools: Loop, gate: Gate) -> list[str]:
-        """What the module's `check` returns."""
+        """Do what the module's `check` does.
+
+        Args:
+            tools: What `guard` returned.
+            gate: The gate whose policy to compare them with.
+
+        Returns:
+            A sentence for each problem.
+
+        Raises:
+            TypeError: `tools` did not come from `guard`.
+        """
         if not isinstance(tools, Loop):
             raise TypeError(f"check() takes what guard() returned, not a {type(tools).__name__}")
         return cls._warnings(tools, gate)

@@ -33,10 +33,22 @@ _API = PrivateApi("mcp", ">=2.3,<2.5")
 
 
 def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
-    """Guard an `MCPServer` or a low-level `Server` in place, with the tools that are added later.
+    """Guard an MCP server in place, with the tools that are added later.
 
-    With `pause=True` an ask goes to the client's user by elicitation, if the client has that. A
+    With `pause=True`, the client's user is asked by elicitation, if the client supports that. A
     `session=` function is given the `Context`, or a low-level server's `ServerRequestContext`.
+
+    Args:
+        server: The `MCPServer` or low-level `Server`.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same server.
+
+    Raises:
+        PolicyError: A spec does not fit its tool.
+        TypeError: `server` is of another type.
     """
     bridge = Bridge(gate, options)
     if isinstance(server, MCPServer):
@@ -49,12 +61,29 @@ def guard(server: S, gate: Gate, **options: Unpack[GuardOptions]) -> S:
 
 
 def check(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
-    """What does not fit between the server's tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        server: The `MCPServer` or low-level `Server`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return asyncio.run(acheck(server, gate))
 
 
 async def acheck(server: MCPServer[Any] | Server[Any], gate: Gate) -> list[str]:
-    """`check`, inside an event loop."""
+    """Do what `check` does, inside a running event loop.
+
+    Args:
+        server: The `MCPServer` or low-level `Server`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+    """
     if isinstance(server, MCPServer):
         ours = (each.bridge for each in server.middleware if isinstance(each, QuestionMiddleware))
         return policy_warnings(gate, [next(ours, None)], _functions(server))

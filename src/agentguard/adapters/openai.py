@@ -14,7 +14,11 @@ __all__ = ["Tools", "check", "guard"]
 
 
 class Tools(Loop):
-    """`run` takes a completion, its message or its tool calls; or a response or its output."""
+    """Guarded functions that answer the tool calls in OpenAI's replies. Make one with `guard`.
+
+    From Chat Completions, `run` takes a completion, its message or its tool calls. From Responses,
+    it takes a response or its output.
+    """
 
     def _calls(self, reply: Any) -> Iterator[ModelCall]:
         if choices := part(reply, "choices"):
@@ -44,10 +48,32 @@ class Tools(Loop):
 
 
 def guard(functions: Functions, gate: Gate, **options: Unpack[GuardOptions]) -> Tools:
-    """Put a list of functions, or a mapping of tool names to them, behind the gate."""
+    """Put functions behind the gate, for a loop of your own over OpenAI's API.
+
+    Args:
+        functions: A list of functions, or a mapping of tool names to them.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        An object whose `run` answers the tool calls of a reply.
+
+    Raises:
+        PolicyError: A spec does not fit its tool.
+        ValueError: Two tools have the same name.
+    """
     return Tools(functions, gate, options)
 
 
 def check(tools: Tools, gate: Gate) -> list[str]:
-    """What does not fit between the functions and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        tools: What `guard` returned.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return Tools.check(tools, gate)

@@ -50,10 +50,22 @@ Invoke: TypeAlias = Callable[[ToolContext[Any], str], Awaitable[Any]]
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
-    """Guard the agent in place, with its MCP servers, handoffs, agents as tools and clones.
+    """Guard an OpenAI agent in place, with its MCP servers, handoffs, agents as tools and clones.
 
-    With `pause=True` an ask is one of the result's `interruptions`. A `session=` function is
-    given the `RunContextWrapper`.
+    With `pause=True`, a request for consent is one of the result's `interruptions`. A `session=`
+    function is given the `RunContextWrapper`.
+
+    Args:
+        agent: The `Agent`.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        PolicyError: A tool cannot be intercepted, or a spec does not fit its tool.
+        TypeError: `agent` is of another type.
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}")
@@ -72,12 +84,32 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
 
 
 def check(agent: Agent[Any], gate: Gate) -> list[str]:
-    """What does not fit between the agents' tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    The agents' MCP servers must be connected in the event loop that runs `acheck`.
+
+    Args:
+        agent: The `Agent`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return asyncio.run(acheck(agent, gate))
 
 
 async def acheck(agent: Agent[Any], gate: Gate, *, context: Any = None) -> list[str]:
-    """`check`, inside the event loop in which the agents' MCP servers are connected."""
+    """Do what `check` does, inside a running event loop.
+
+    Args:
+        agent: The `Agent`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+        context: The context of a run, for MCP servers whose tools depend on it.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+    """
     _Private.verify()
     tools: list[FrameworkTool] = []
     unguardable: dict[str, str] = {}

@@ -59,11 +59,22 @@ _BRIDGE = "_agentguard"
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
-    """Guard the agent in place, with the tools that it is given later or for one run.
+    """Guard a Pydantic AI agent in place, with the tools that it is given later or for one run.
 
-    Returns the agent. With `pause=True`, its output types must include `DeferredToolRequests`.
-    A `session=` function is given the `RunContext`. Raises `PolicyError` for a tool that cannot
-    be intercepted, or a spec that does not fit its tool.
+    With `pause=True`, the agent's output types must include `DeferredToolRequests`. A `session=`
+    function is given the `RunContext`.
+
+    Args:
+        agent: The `Agent`.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        PolicyError: A tool cannot be intercepted, or a spec does not fit its tool.
+        TypeError: `agent` is of another type.
     """
     if not isinstance(agent, Agent):
         raise TypeError(f"guard() takes a pydantic_ai.Agent, not a {type(agent).__name__}")
@@ -93,12 +104,33 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
 
 
 def check(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> list[str]:
-    """What does not fit between the agent's tools and the policy. Connects to its MCP servers."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    It connects to the agent's MCP servers.
+
+    Args:
+        agent: The `Agent`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+        deps: The dependencies of a run, for toolsets that need them to list their tools.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     return asyncio.run(acheck(agent, gate, deps=deps))
 
 
 async def acheck(agent: Agent[Any, Any], gate: Gate, *, deps: Any = None) -> list[str]:
-    """`check`, inside an event loop."""
+    """Do what `check` does, inside a running event loop.
+
+    Args:
+        agent: The `Agent`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+        deps: The dependencies of a run, for toolsets that need them to list their tools.
+
+    Returns:
+        A sentence for each problem. The list is empty if all is well.
+    """
     context = _context(deps)
     async with await CombinedToolset(agent.toolsets).for_run(context) as entered:
         toolset = await entered.for_run_step(context)

@@ -26,7 +26,21 @@ _TASK = "_agentguard_task"
 
 
 def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
-    """Guard a `ToolCallingAgent` or a `CodeAgent` in place, with the agents that it manages."""
+    """Guard a smolagents agent in place, with the agents that it manages.
+
+    This adapter cannot pause, so the gate's approver is asked while the call waits.
+
+    Args:
+        agent: The `ToolCallingAgent` or `CodeAgent`.
+        gate: The gate that decides each call.
+        **options: The keywords of `GuardOptions`, such as `specs` and `session`.
+
+    Returns:
+        The same agent.
+
+    Raises:
+        PolicyError: A tool cannot be intercepted, or a spec does not fit its tool.
+    """
     agents = list(_all_agents(agent))
     # The task is the memory's first step, and stays so until a run resets the memory.
     memory = agents[0].memory
@@ -47,7 +61,16 @@ def guard(agent: A, gate: Gate, **options: Unpack[GuardOptions]) -> A:
 
 
 def check(agent: Any, gate: Gate) -> list[str]:
-    """What does not fit between the agents' tools and the policy."""
+    """Look for mistakes in how the tools and the policy fit together.
+
+    Args:
+        agent: The `ToolCallingAgent` or `CodeAgent`, after `guard`.
+        gate: The gate whose policy to compare the tools with.
+
+    Returns:
+        A sentence for each problem, such as a rule that names no tool, or a part that is not
+        guarded. The list is empty if all is well.
+    """
     agents = list(_all_agents(agent))
     tools = [_describe(tool) for member in agents for tool in _own_tools(member).values()]
     guards = (vars(member).get("_agentguard") for member in agents)

@@ -22,23 +22,46 @@ PLAN_TOOL = "propose_plan"
 
 @dataclass(frozen=True)
 class Answer:
-    """What a person said. Use a constant, or add to it: `Answer("deny", note="use staging")`."""
+    """What a person said to a request for approval.
+
+    Use a constant such as `Answer.ONCE`, or add details, as in `Answer("deny", note="use
+    staging")`.
+
+    Attributes:
+        choice: `"once"`, `"session"`, `"always"`, `"deny"` or `"never"`, as the constants below
+            describe.
+        who: The name of the person who answered.
+        roles: That person's roles, for a rule that has `approvers`. The gate takes your word for
+            both the name and the roles.
+        arguments: New values for some of the call's arguments. An approval that changes any counts
+            for this call only.
+        note: A message for the model, which is passed on with a refusal.
+        seconds: How long the grant lasts. By default, it lasts until the session ends or it is
+            revoked.
+        rule: A rule to grant, such as a whole tool or `category(NAME)`, in place of the narrow ones
+            that the request offers.
+        steps: The steps to approve, if the request is for a plan. A number stands for the proposed
+            step at that index.
+        ONCE: Run this call, and remember nothing.
+        SESSION: Run this call, and grant the request's `would_allow` for this session.
+        ALWAYS: Run this call, and store `would_allow` as a grant for this user.
+        DENY: Refuse this call, and remember nothing.
+        NEVER: Refuse this call, and store `would_deny` as a grant for this user.
+
+    Raises:
+        ValueError: `choice` is unknown, or `seconds` is not a positive, finite number.
+        TypeError: `arguments` is not a mapping.
+    """
 
     choice: Choice
     _: KW_ONLY
     who: str | None = None
     roles: Iterable[str] = ()
-    """Those of `who`, for a rule's `approvers`. The library takes your word for both."""
     arguments: Mapping[str, Any] | None = None
-    """New values for some of the call's arguments. Such an approval counts for this call only."""
     note: str | None = None
-    """Passed on to the model with a refusal."""
     seconds: float | None = None
-    """How long to remember it. By default, until the session ends or it is revoked."""
     rule: str | None = None
-    """Remember this rule, such as a whole tool or `category(NAME)`, in place of the narrow ones."""
     steps: tuple[Mapping[str, Any] | int, ...] | None = None
-    """For a plan: the steps to approve. A number stands for the proposed step at that index."""
 
     ONCE: ClassVar[Answer]
     SESSION: ClassVar[Answer]
@@ -58,6 +81,7 @@ class Answer:
 
     @property
     def approves(self) -> bool:
+        """Whether the answer lets the call run."""
         return self.choice in ("once", "session", "always")
 
 
@@ -70,40 +94,60 @@ Answer.NEVER = Answer("never")
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """One call that waits for a person. All of it is redacted; `preview` is also safe to print."""
+    """A call that waits for a person's consent. The gate gives one to its approver.
+
+    Secrets are redacted in all of it.
+
+    Attributes:
+        id: An id that stands for this session, this call and these arguments, and nothing else.
+        call: The tool and its arguments.
+        session: The `id`, `agent` and `user` of the call's session.
+        tenant: The tenant of the gate that asks, if it has one.
+        decision: The decision that asks. Its reason gives that of every rule that asked.
+        preview: The text to show the person. It has every argument, a diff for a write and each
+            action of a command, and is safe to print.
+        options: The answers to offer. An answer that is not offered counts for this call only.
+        deadline: When the request expires.
+        would_allow: The rules that `Answer.SESSION` and `Answer.ALWAYS` would grant.
+        would_deny: The rules that `Answer.NEVER` would store.
+        editable: Whether an approval may change the arguments.
+        withdrawn: An event that is set when the call no longer waits, so that a prompt can close.
+    """
 
     id: str
-    """Names this session, call and arguments, and nothing else."""
     call: ToolCall
     session: SessionInfo
     tenant: str | None = None
     decision: Decision
     preview: str
     options: tuple[Answer, ...]
-    """An answer that is not offered counts for this call only."""
     deadline: datetime
     would_allow: tuple[str, ...] = ()
-    """The rules that `SESSION` and `ALWAYS` would remember."""
     would_deny: tuple[str, ...] = ()
-    """The rules that `NEVER` would remember."""
     editable: bool = False
-    """Whether an approval may change the arguments."""
     withdrawn: threading.Event = field(default_factory=threading.Event, repr=False, compare=False)
-    """Set when the call no longer waits, so that a prompt can close."""
     _ask_in_store: Callable[..., Answer] | None = field(default=None, repr=False, compare=False)
     """How a `StoreApprover` reaches the store of the gate that asks."""
 
     @property
     def seconds_left(self) -> float:
+        """The seconds until the deadline, or zero if it has passed."""
         return max(0.0, self.deadline.timestamp() - time.time())
 
     @property
     def approvers(self) -> tuple[tuple[str, ...], ...]:
-        """The roles of each rule that names some. An approver needs one from each."""
+        """The roles of each rule that names some. Whoever approves needs one role from each."""
         return _approvers(self.decision)
 
     def why_not(self, answer: Answer) -> str | None:
-        """Why an answer would not count, or None if it would. Anyone may refuse."""
+        """Check whether an answer would count. A refusal always does.
+
+        Args:
+            answer: The answer that someone means to give.
+
+        Returns:
+            The reason why it would not count, or None if it would.
+        """
         if not answer.approves:
             return None
         if problem := unqualified(answer, self.decision, self.session.user):
@@ -118,16 +162,35 @@ class Request:
         return None
 
     def changes(self, answer: Answer) -> dict[str, Any]:
-        """An answer's edits. A value that comes back as it was shown, perhaps redacted, is none."""
+        """Find the arguments that an answer really changes.
+
+        Args:
+            answer: An answer, which may have `arguments`.
+
+        Returns:
+            The new values by name. A value that comes back as it was shown, perhaps redacted, is
+            left out.
+        """
         shown, given = self.call.arguments, answer.arguments or {}
         return {k: v for k, v in given.items() if k not in shown or _data(v) != shown[k]}
 
     def can_remember(self, answer: Answer) -> bool:
-        """Whether an approval may count for more than this call."""
+        """Check whether an approval may become a grant.
+
+        Args:
+            answer: The approval.
+
+        Returns:
+            False if it changes the arguments, or if a rule needs consent at every call.
+        """
         return not self.changes(answer) and all(each.waivable for each in self.decision.findings)
 
     def to_dict(self) -> dict[str, Any]:
-        """The request as plain JSON data, for a queue, a chat message or a web page."""
+        """Convert the request for a queue, a chat message or a web page.
+
+        Returns:
+            Its attributes, except `withdrawn`, and its `approvers`, as plain JSON data.
+        """
         fields = ("id", "tenant", "call", "session", "decision", "approvers", "preview", "editable")
         data: dict[str, Any] = _data({name: getattr(self, name) for name in fields})
         return data | {
@@ -139,6 +202,10 @@ class Request:
 
 
 Approver: TypeAlias = Callable[[Request], Answer | Awaitable[Answer]]
+"""A function, sync or async, that puts a `Request` to a person and returns their `Answer`.
+
+If it raises an error, or has not answered by the request's deadline, the call is blocked.
+"""
 
 
 def who_may_approve(decision: Decision) -> str | None:

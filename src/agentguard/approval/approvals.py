@@ -18,22 +18,43 @@ from agentguard.store.tenants import tenant_of
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the store knows has become of a request."""
+    """What has become of a request, as far as the store knows.
+
+    Its `state` is one of these:
+
+    - `waiting`: nobody has answered yet.
+    - `answered`: there is an answer, which the call has not yet taken up.
+    - `ran`: the gate let the call run. Whether the tool succeeded is in the audit log.
+    - `blocked`: it was refused, or was denied after its approval.
+    - `expired` or `withdrawn`: time ran out, or the call stopped waiting. It did not run.
+    - `unknown`: there is no such request, or its call ended just as it took the answer.
+
+    Attributes:
+        state: How far the request has come.
+        answer: The `choice` of the answer, if there is one.
+        who: Who answered.
+        remembered: The rules that were stored as grants because of the answer.
+        reason: Why the call was blocked.
+        edited: The names of the arguments that the answer changed.
+    """
 
     state: Literal["waiting", "answered", "ran", "blocked", "expired", "withdrawn", "unknown"]
-    """`answered` until the call takes the answer up. `ran` says nothing of the tool's success."""
     answer: str | None = None
     who: str | None = None
     remembered: tuple[str, ...] = ()
-    """The rules that were stored because of the answer."""
     reason: str | None = None
-    """Why it was blocked."""
     edited: tuple[str, ...] = ()
-    """The names of the arguments that the answer changed."""
 
 
 class Approvals:
-    """The requests that wait in a store. A gate's own, `gate.approvals`, also audits answers."""
+    """The requests for approval that wait in a store.
+
+    Prefer `gate.approvals`, which also audits each answer. Every method raises `StoreError` if the
+    store cannot be used.
+
+    Args:
+        store: The store in which the requests wait.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -42,10 +63,13 @@ class Approvals:
         self._checked_rule: Callable[[str, str], str] | None = None
 
     def pending(self, *, user: str | None = None) -> list[Request]:
-        """The requests that can still be answered, the most urgent first.
+        """List the requests that can still be answered.
 
         Args:
-            user: Only those from this user's sessions.
+            user: List only the requests from this user's sessions.
+
+        Returns:
+            The requests, with the nearest deadline first.
         """
         waiting = [
             request_of(id, record, self._tenant)
@@ -56,19 +80,32 @@ class Approvals:
         return sorted(waiting, key=lambda request: request.deadline)
 
     def get(self, id: str) -> Request | None:
-        """One request, if it can still be answered."""
+        """Look up one request.
+
+        Args:
+            id: The id of the request.
+
+        Returns:
+            The request, or None if it is unknown or can no longer be answered.
+        """
         record = records.read(self._store, KIND, id)
         return (
             request_of(id, record, self._tenant) if record and is_now(record, "pending") else None
         )
 
     def answer(self, id: str, answer: Answer) -> bool:
-        """Answer a request. "Always" and "never" are stored at once: the call may never resume.
+        """Answer a request.
+
+        The grant from an "always" or a "never" is stored at once, since the call may never resume.
+
+        Args:
+            id: The id of the request.
+            answer: What the person said.
 
         Returns:
-            False if the request is unknown, already answered, withdrawn or too late. Also False
-            if the answer does not qualify: the request then goes on waiting, and its `why_not`
-            gives the reason.
+            Whether the answer was accepted. It is not if the request is unknown, already answered,
+            withdrawn or expired. Nor is it if the answer does not qualify: the request then goes on
+            waiting, and `Request.why_not` gives the reason.
 
         Raises:
             PolicyError: The answer's `rule` cannot be read.
@@ -92,7 +129,14 @@ class Approvals:
         return request is not None and problem is None
 
     def outcome(self, id: str) -> Outcome:
-        """What has become of a request. The store knows for a week after its deadline."""
+        """Find out what has become of a request.
+
+        Args:
+            id: The id of the request.
+
+        Returns:
+            What the store knows. It keeps that for a week after the request's deadline.
+        """
         record = records.read(self._store, KIND, id)
         if record is None:
             return Outcome("unknown")

@@ -224,11 +224,14 @@ def had_other_pause(store: Store, call_id: str | None) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class StoreApprover:
-    """Leaves each request in the gate's store, for `gate.approvals` or the command line.
+    """An approver that leaves each request in the gate's store, for someone else to answer.
 
-    With `wait=False` the call raises `ApprovalPending` in place of waiting. `answer` delivers
-    what a framework's own pause collected: it counts only for a call that paused with the very
-    same ids and arguments.
+    Answer it with `gate.approvals`, the `agentguard approvals` command or the panel.
+
+    Attributes:
+        wait: Whether the call waits for the answer. If not, it pauses by raising `ApprovalPending`.
+        answer: An answer that a framework's own pause has collected. It counts only for a call that
+            paused with the very same ids and arguments.
     """
 
     wait: bool = True

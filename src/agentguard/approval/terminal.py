@@ -25,7 +25,14 @@ _shown: list[Request] = []
 
 
 class TerminalApprover:
-    """Shows each request at the terminal, one at a time, and reads the answer there."""
+    """An approver that shows each request at the terminal, one at a time, and reads the answer.
+
+    If either stream is not a terminal, the call is blocked.
+
+    Args:
+        input: Where the answer is read. By default, it is standard input.
+        output: Where the request is shown. By default, it is standard error.
+    """
 
     def __init__(self, *, input: TextIO | None = None, output: TextIO | None = None) -> None:
         self._input = input

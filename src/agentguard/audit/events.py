@@ -8,16 +8,57 @@ EVENT_VERSION = 1
 
 
 class Event(TypedDict, total=False):
-    """One audit record: plain JSON data, already redacted. Keys that do not apply are absent.
+    """One audit record, as a dictionary of plain JSON data in which secrets are redacted.
 
-    A call leaves a `decision` before it runs and, if it ran, a `result`. What its body requires
-    on the way leaves an `action`.
+    A call leaves a `decision` event before it runs and, if it ran, a `result` event. Each
+    `Session.require` on the way leaves an `action` event. Keys that do not apply are absent.
+
+    Attributes:
+        version: The version of the event format, which is 1.
+        id: A unique id for the event.
+        time: When it happened, as RFC 3339 text in UTC, to the microsecond.
+        kind: What the event is about.
+        tenant: The gate's tenant.
+        session: The id of the session.
+        agent: The session's agent.
+        user: The session's user.
+        chat: The session's chat.
+        attrs: The session's attributes.
+        root: In a session that has a parent, the id of the outermost one. In the default session,
+            an id for this gate.
+        call_id: The id of the call.
+        tool: The name of the tool.
+        arguments: The arguments of the call.
+        proposed: The model's own arguments, if an approver has edited them into `arguments`.
+        workspace: The workspace in which the call was decided.
+        spec: The `ToolSpec` that was given in code, so that the call can be decided again.
+        actions: The call's actions. Each has a `type` (read, write, run, fetch, submit, sql or use)
+            and a `target`.
+        verdict: What the policy said, before anyone was asked.
+        rule: The id of the rule that settled the verdict.
+        rules: Every rule that objected, if more than one did.
+        reason: The reason for the verdict.
+        layer: Whether the central or the local policy decided.
+        outcome: How it ended. A decision, action or plan is allowed, approved, blocked, pending or
+            observed. A result is ok, error, cancelled or withheld. A policy is loaded or rejected,
+            a grant is added or revoked, and an answer is accepted or rejected.
+        target: Whom a stop or resume that was found in the store is for.
+        answer: What the person who was asked said.
+        answered_by: The name of that person.
+        roles: The roles of that person.
+        remembered: The rules that were granted because of the answer.
+        checkpoint: The id for `agentguard undo --to`. A command that runs outside any call has an
+            event of its own for it.
+        error: What the tool raised, or what blocked a call that the policy did not deny.
+        trace_id: The OpenTelemetry trace, if diagnostics are on.
+        span_id: The span under which the event was made, if diagnostics are on.
+        duration_ms: How long the call took, in milliseconds.
+        tokens: The model's `input` and `output` tokens in this session so far.
     """
 
     version: Required[int]
     id: Required[str]
     time: Required[str]
-    """RFC 3339, in UTC, to the microsecond."""
     kind: Required[
         Literal[
             "decision",
@@ -41,50 +82,44 @@ class Event(TypedDict, total=False):
     chat: str
     attrs: dict[str, Any]
     root: str
-    """In a sub-session, the outermost one's id. In the default session, an id for this gate."""
     call_id: str
     tool: str
     arguments: dict[str, Any]
     proposed: dict[str, Any]
-    """The model's own arguments, if an approver has edited them into `arguments`."""
     workspace: str
     spec: dict[str, Any]
-    """The `ToolSpec` given in code, so that the call can be decided again."""
     actions: list[dict[str, str]]
-    """Each has a `type` (read, write, run, fetch, submit, sql or use) and a `target`."""
     verdict: str
-    """What the policy said, before anyone was asked."""
     rule: str
     rules: list[str]
-    """Every rule that objected, if more than one did."""
     reason: str
     layer: str
     outcome: str
-    """Of a decision, action or plan: allowed, approved, blocked, pending or observed.
-    Of a result: ok, error, cancelled or withheld. Of a policy: loaded or rejected.
-    Of a grant: added or revoked. Of an answer: accepted or rejected."""
     target: str
-    """Whom a stop or resume that was found in the store is for."""
     answer: str
     answered_by: str
     roles: list[str]
     remembered: list[str]
     checkpoint: str
-    """The id for `agentguard undo --to`. A command that no call covers has an event of its own."""
     error: str
-    """What the tool raised, or what blocked a call that the policy did not deny."""
     trace_id: str
     span_id: str
-    """With diagnostics on, the span under which the event was made."""
     duration_ms: float
     tokens: dict[str, int]
-    """`input` and `output`: the model's use in this session so far."""
 
 
 class AuditSink(Protocol):
-    """Anything that records events. If `emit` raises on a decision, the call does not run.
+    """The protocol of an audit sink, which is any object that records events.
 
-    A sink that writes files lists them as `paths`, and the gate protects them from the agent.
+    Pass your own in `Gate(audit=...)`. If it writes files, list them in an attribute `paths`, and
+    the gate will protect them from the agent.
     """
 
-    def emit(self, event: Event, /) -> None: ...
+    def emit(self, event: Event, /) -> None:
+        """Record one event. It may be called from any thread.
+
+        If this raises an error for a `decision` event, the call does not run.
+
+        Args:
+            event: The event, in which secrets are already redacted.
+        """

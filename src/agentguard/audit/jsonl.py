@@ -17,15 +17,30 @@ from agentguard.core.errors import InputTooLarge
 
 
 class JsonlSink:
-    """Appends events to a hash-chained file of JSON lines, which only its owner can read.
+    """An audit sink that appends events to a hash-chained file of JSON lines.
 
-    Any number of threads and processes may share a log, if they share its `key`. When `emit`
-    returns, the event survives the death of the process; with `fsync`, that of the machine.
-    A file that has reached `max_bytes` is rotated. `keep` is how many rotated files stay, by
-    default all; a file that a forwarder has yet to send always stays.
+    Only the file's owner can read it. Any number of threads and processes may share a log, if they
+    share its `key`. Used in a `with` block, the sink is closed at the end.
 
-    Limits: without a key, whoever can write the file can compute a new chain. With or without,
-    records cut from the end show only against a head hash that was kept elsewhere.
+    Limits: without a key, whoever can write the file can compute a new chain. With or without one,
+    records that are cut from the end show only against a head hash that was kept elsewhere.
+
+    Args:
+        path: The log file. It is created, with its folders, if it does not exist.
+        key: A key with which to chain the records by HMAC-SHA-256. Use 32 random bytes, such as
+            from `openssl rand -hex 32`. Space around it is ignored. To change the key, start
+            another log.
+        fsync: Whether to flush each event to the disk, so that it survives a power cut. Without
+            this, an event survives the death of its process.
+        max_bytes: The size at which the file is rotated. It is renamed to `NAME.N`, where N is the
+            number of its last record, and the chain goes on in a new file.
+        keep: How many rotated files stay. By default, all do. A file that a forwarder has yet to
+            send always stays. When two or more stay for that reason, each rotation logs a warning
+            that names the forwarder's cursor.
+
+    Raises:
+        ValueError: `path` is a URL, or `max_bytes` or `keep` is out of range.
+        OSError: The log cannot be opened.
     """
 
     def __init__(
@@ -63,6 +78,16 @@ class JsonlSink:
             self._log.release()
 
     def emit(self, event: Event, /) -> None:
+        """Append one event to the log.
+
+        Args:
+            event: The event to record.
+
+        Raises:
+            InputTooLarge: The event is larger than a record may be.
+            ValueError: The event is empty.
+            OSError: The log cannot be written.
+        """
         data = to_json(event).encode()
         if not event:
             raise ValueError("an audit event cannot be empty")

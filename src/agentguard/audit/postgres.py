@@ -8,6 +8,8 @@ from agentguard.audit.chain import to_json
 from agentguard.audit.events import Event
 from agentguard.store.postgres.database import Database
 
+__all__ = ["PostgresSink"]
+
 _SCHEMA = """
 CREATE TABLE agentguard_audit (
     number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -25,12 +27,16 @@ _UNSTORABLE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\u(?:0000|d[89a-f]..)
 
 
 class PostgresSink:
-    """Commits each event to the table `agentguard_audit` before `emit` returns.
-
-    If the database stays unreachable for `timeout` seconds, `emit` raises `StoreError`, and so
-    the call does not run.
+    """An audit sink that commits each event to the PostgreSQL table `agentguard_audit`.
 
     Limits: rows are not hash-chained. Give the agents' role INSERT on the table and no more.
+
+    Args:
+        url: The URL of the database.
+        timeout: For how many seconds to wait for a database that cannot be reached.
+
+    Raises:
+        StoreError: The database cannot be reached, or the table cannot be set up.
     """
 
     def __init__(self, url: str, *, timeout: float = 5.0) -> None:
@@ -38,6 +44,15 @@ class PostgresSink:
         self._database.prepare("audit", 1, _SCHEMA)
 
     def emit(self, event: Event, /) -> None:
+        """Commit one event.
+
+        Args:
+            event: The event to record.
+
+        Raises:
+            StoreError: The database stayed unreachable for `timeout` seconds. The call then does
+                not run.
+        """
         text = _UNSTORABLE.sub(lambda found: found[1] or "\\" + found[0], to_json(event))
         self._database.run(_INSERT, event["id"], event["time"], text)
 

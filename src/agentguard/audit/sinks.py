@@ -19,21 +19,34 @@ def is_alarming(kind: object, outcome: object) -> bool:
 
 
 class MemorySink:
-    """Keeps every event in the list `events`, without limit."""
+    """An audit sink that keeps every event in memory, without limit. It is meant for tests.
+
+    Attributes:
+        events: The events so far, the oldest first.
+    """
 
     def __init__(self) -> None:
         self.events: list[Event] = []
 
     def emit(self, event: Event, /) -> None:
+        """Add one event to `events`.
+
+        Args:
+            event: The event to keep.
+        """
         self.events.append(event)
 
 
 class LoggingSink:
-    """Logs each event as a line of JSON: refusals and stops as WARNING, the rest as INFO.
+    """An audit sink that writes each event to Python's `logging`, as a line of JSON.
 
-    The log record has the event itself as its `audit` attribute.
+    Refusals and stops are logged as WARNING, and the rest as INFO. The log record has the event
+    itself as its `audit` attribute.
 
     Limits: `logging` swallows a handler's errors, so a lost event does not block its call.
+
+    Args:
+        logger: The logger, or its name.
     """
 
     def __init__(self, logger: Logger | str = "agentguard.audit") -> None:
@@ -43,6 +56,11 @@ class LoggingSink:
         self._levels = {False: logging.INFO, True: logging.WARNING}
 
     def emit(self, event: Event, /) -> None:
+        """Log one event.
+
+        Args:
+            event: The event to log.
+        """
         level = self._levels[is_alarming(event.get("kind"), event.get("outcome"))]
         if self._logger.isEnabledFor(level):
             self._logger.log(level, "%s", to_json(event), extra={"audit": event})

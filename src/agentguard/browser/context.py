@@ -24,13 +24,28 @@ async def guarded_context(
     playwright: Playwright | None = None,
     resolver: Resolver | None = None,
 ) -> AsyncIterator[BrowserContext]:
-    """Start a Chromium whose pages are navigation tabs or, given a `site`, tabs of that site.
+    """Start a guarded Chromium for your own Playwright code. Use it in `async with`.
 
-    A request that is refused fails in the page, and the audit says why. `context.request` is
-    turned off, since what it sends belongs to no tab.
+    A request that is refused fails in the page, and the audit says why. `context.request` is turned
+    off, since what it sends belongs to no tab.
 
     Limits: it guards what pages send, not your code. That can still read cookies and raw content,
     run scripts, and type anywhere.
+
+    Args:
+        gate: The gate that decides each request.
+        site: The name of a site under `[browser.sites]`, to which every page is then held. Without
+            one, the pages are navigation tabs.
+        session: The session that the requests belong to. By default, it is the active one.
+        playwright: A running Playwright to use. By default, one is started.
+        resolver: A function from a host name and a port to IP addresses, to use in place of the
+            system's DNS.
+
+    Yields:
+        The Playwright browser context.
+
+    Raises:
+        BrowserError: Chromium could not be started.
     """
     enforcer = Enforcer(session or gate.current_session)
     kind = kind_of(enforcer, site, PAGE_CALL)

@@ -34,10 +34,23 @@ _WATCH_SECONDS = 0.1
 
 
 class Workbench:
-    """A Chromium with its own profile and tabs, run by the gate's `[browser]` table.
+    """A guarded Chromium that an agent drives through MCP tools.
 
-    Inside `async with`, it serves MCP at `url` to whoever has `token`, and `connection` names an
-    owner-only file that holds both. `resolver` stands in for DNS.
+    It is set up by the `[browser]` table of the gate's policy, and runs for the length of an `async
+    with` block. It serves MCP at `url` to whoever has `token`.
+
+    Args:
+        gate: The gate that decides each tool call and each request.
+        connection: A file to write the URL and the token to, which only its owner can read.
+        port: The loopback port. By default, a free one is used.
+        session: The session that the calls belong to. By default, a new one is started for the
+            agent that `browser.name` names.
+        resolver: A function from a host name and a port to IP addresses, to use in place of the
+            system's DNS.
+
+    Raises:
+        ValueError: The session belongs to another gate.
+        BrowserError: Chromium cannot be started when the block is entered.
     """
 
     def __init__(
@@ -72,15 +85,21 @@ class Workbench:
 
     @property
     def url(self) -> str:
+        """The address of the MCP endpoint, while the workbench runs."""
         return self._running().url
 
     @property
     def token(self) -> str:
+        """The bearer token that an MCP client must send."""
         self._take_up_token()
         return self._token
 
     def regenerate_token(self) -> str:
-        """Replace the token. Clients with the old one are cut off, in the middle of a call too."""
+        """Replace the token. Clients with the old one are cut off, even in the middle of a call.
+
+        Returns:
+            The new token, which is also written to the connection file.
+        """
         token = connection_file.new_token()
         try:
             if self._file and self._endpoint:
@@ -90,7 +109,11 @@ class Workbench:
         return token
 
     def reserve_port(self, port: int) -> None:
-        """Keep every tab from a port of this machine, such as a panel's."""
+        """Keep every tab away from a port of this machine.
+
+        Args:
+            port: The port, such as that of a panel.
+        """
         self._reserved.add(port)
 
     def add_action(
@@ -101,9 +124,17 @@ class Workbench:
         name: str | None = None,
         spec: ToolSpec | None = None,
     ) -> None:
-        """Serve a function of the host application's as a tool, through the same gate.
+        """Serve a function of your application as one more tool, through the same gate.
 
-        It is off until the policy sets `scope` to true under `[browser.scopes]`.
+        Args:
+            function: The function to serve.
+            scope: The key that switches it on. The tool is off until the policy sets that key to
+                true under `[browser.scopes]`.
+            name: The tool's name. By default, it is the function's name.
+            spec: What the tool does. By default, that is what its `@guarded` says.
+
+        Raises:
+            ValueError: The name is taken, or is not a valid name for a tool.
         """
         name = name or function.__name__
         if name in self._tools or not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
@@ -115,7 +146,20 @@ class Workbench:
             self.session.gate.register(name, spec, defaults=self._tools[name].defaults)
 
     async def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Any:
-        """Call a tool as an MCP client would. Raises `Blocked` or `BrowserError`."""
+        """Call one of the tools, as an MCP client would.
+
+        Args:
+            tool: The name of the tool.
+            arguments: Its arguments, by name.
+
+        Returns:
+            The tool's result.
+
+        Raises:
+            Blocked: The gate refused the call.
+            BrowserError: The workbench is not running, there is no such tool, or the browser could
+                not do it.
+        """
         self._running()
         if (found := self._tools.get(tool)) is None or not self._in_mode(tool):
             hint = suggestion(tool, (each.name for each in self._offered()))

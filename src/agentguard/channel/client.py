@@ -84,22 +84,51 @@ def _receive(stream: BinaryIO, kind: wire.Kind) -> bytes:
 
 
 class Client(_Caller):
-    """Calls a server's tools under the pairing in a connection file. Safe across threads.
+    """An agent's connection to the tools that a `Server` hosts. It is safe across threads.
 
-    `timeout` is the longest wait, in seconds, for the server to answer. A call that times out is
-    cancelled there. Nothing is ever retried.
+    A call that times out is cancelled on the server. Nothing is ever retried.
+
+    Args:
+        file: The connection file that the pairing wrote.
+        timeout: The most seconds to wait for the server's answer. By default, there is no limit.
+
+    Raises:
+        ChannelError: The connection file cannot be used.
+        ValueError: `timeout` is out of range.
     """
 
     def call(
         self, action: str, args: Mapping[str, Any] | None = None, *, call_id: str | None = None
     ) -> Any:
-        """The tool's result. Raises `Blocked` if the gate refuses, or else `ChannelError`."""
+        """Call a tool on the server.
+
+        Args:
+            action: The name of the tool.
+            args: Its arguments, by name, as JSON data.
+            call_id: An id for the call, for approvals and the audit.
+
+        Returns:
+            The tool's result.
+
+        Raises:
+            Blocked: The server's gate refused the call.
+            ChannelError: The request failed. The error's `code` says why.
+        """
         request = {"action": action, "args": dict(args or {}), "call_id": call_id}
         return self._ask("call", request)[0]
 
 
 class Operator(_Caller):
-    """Issues, lists and revokes pairings, with the operator file that the server wrote."""
+    """The operator's connection to a `Server`, which issues, lists and revokes pairings.
+
+    Args:
+        file: The operator file that the server wrote.
+        timeout: The most seconds to wait for the server's answer. By default, there is no limit.
+
+    Raises:
+        ChannelError: The operator file cannot be used.
+        ValueError: `timeout` is out of range.
+    """
 
     def pair(
         self,
@@ -110,9 +139,21 @@ class Operator(_Caller):
         seconds: float = 3600,
         secret_in: connection.Keeping | None = None,
     ) -> dict[str, Any]:
-        """Issue a pairing and write its connection file. Returns it as `list` would.
+        """Admit an agent, and write the connection file that it needs.
 
-        Unless `secret_in` says otherwise, its secret is kept as the operator file's own is.
+        Args:
+            file: Where to write the connection file.
+            agent: The name of the agent.
+            scopes: The tools that it may call, as names or globs. They only narrow the policy.
+            seconds: How long the pairing lasts.
+            secret_in: Whether its secret is kept in the `"keyring"` or in the `"file"`. By default,
+                it is kept as the operator's own is.
+
+        Returns:
+            The pairing, as `list` would give it.
+
+        Raises:
+            ChannelError: The request failed. The error's `code` says why.
         """
         secret_in = secret_in or ("file" if self._connection.secret else "keyring")
         path = Path(file).resolve()
@@ -129,9 +170,26 @@ class Operator(_Caller):
         return dict(issued)
 
     def revoke(self, name: str) -> list[dict[str, Any]]:
-        """End the pairing with this id, or all those of this agent, and abort their requests."""
+        """End pairings, and abort the requests that they have under way.
+
+        Args:
+            name: The id of one pairing, or the name of an agent to end all of its pairings.
+
+        Returns:
+            The pairings that were ended.
+
+        Raises:
+            ChannelError: The request failed. The error's `code` says why.
+        """
         return list(self._ask("revoke", {"name": name})[0])
 
     def list(self) -> list[dict[str, Any]]:
-        """The live pairings, each with its `id`, `agent`, `scopes`, `expires` and `file`."""
+        """List the pairings that are in force.
+
+        Returns:
+            A dictionary for each, with its `id`, `agent`, `scopes`, `expires` and `file`.
+
+        Raises:
+            ChannelError: The request failed. The error's `code` says why.
+        """
         return list(self._ask("list", {})[0])

@@ -8,7 +8,12 @@ from agentguard.core.text import printable, quoted
 
 
 class ChannelError(Exception):
-    """A request failed. `code` is a stable id for the cause: see docs/reference/channel.md."""
+    """A request over the paired channel failed. Each argument is also an attribute.
+
+    Args:
+        code: A stable id for the cause. The manual's page on the paired channel lists them.
+        reason: A sentence that explains it.
+    """
 
     def __init__(self, code: str, reason: str) -> None:
         super().__init__(code, reason)

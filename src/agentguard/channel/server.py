@@ -25,12 +25,20 @@ if TYPE_CHECKING:
 
 
 class Server:
-    """Hosts `tools` behind `gate` for the length of an `async with` block.
+    """Hosts tools behind a gate for agents in other processes, inside an `async with` block.
 
-    It listens on the unix socket `socket`, or else on the loopback `port` (0 takes a free one),
-    and writes the `operator` file, whose holder alone can issue and revoke pairings.
+    Limits: an agent that can run unconfined code as this process's user can read the operator file.
 
-    Limits: an agent that can run unconfined code as this process's user can read that file.
+    Args:
+        gate: The gate that decides each call.
+        tools: The functions to host. They may be sync or async, with or without `@guarded`.
+        operator: Where to write the operator file. Only its holder can issue and revoke pairings.
+        socket: The path of a unix socket to listen on, in place of a port.
+        port: The loopback port to listen on. By default, a free one is used.
+        secret_in: Whether the operator's secret is kept in the system's keyring or in the file.
+
+    Raises:
+        ChannelError: The block is entered while another server uses the operator file.
     """
 
     def __init__(

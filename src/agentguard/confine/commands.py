@@ -43,80 +43,167 @@ _lock = threading.Lock()
 
 
 class RunOptions(TypedDict, total=False):
-    """As for `subprocess.run`, except where noted."""
+    """The keywords of `run`, which describes them."""
 
     policy: Policy | None
     session: Session | None
     timeout: float | None
-    """Held to the policy's `confine.timeout`."""
     cwd: str | os.PathLike[str] | None
-    """The workspace by default, and relative to it."""
     env: Mapping[str, str | None] | None
-    """Added to the clean environment. None removes a variable."""
     input: str | bytes | None
     stdin: Stream
-    """Empty by default. None passes on the caller's."""
     stdout: Stream
     stderr: Stream
     capture_output: bool
-    """True by default."""
     text: bool
     encoding: str | None
-    """UTF-8 by default, with bad bytes replaced."""
     errors: str | None
     check: bool
     resolver: Resolver | None
-    """Looks up names for the proxy."""
     pass_signals: bool
-    """Send the signals that this process gets on to the command. Main thread only."""
     shared: bool
-    """Run in the session's lasting sandbox, if confined, and report `cwd` and `exported`."""
 
 
 class Completed(subprocess.CompletedProcess[Any]):
-    """A `CompletedProcess` that also says how it was run, and what was refused."""
+    """The result of a command: a `subprocess.CompletedProcess` that also says what was refused.
+
+    Attributes:
+        backend: The back end that confined it, or None if it ran unconfined.
+        notes: Sentences for the model on what the sandbox refused or undid. They are also added to
+            the end of the captured `stderr`.
+        cwd: With `shared=True`, the folder in which a command line ended, if its shell could tell.
+        exported: With `shared=True`, the variables that it exported. Give them to the next command
+            as `env`.
+    """
 
     backend: str | None = None
-    """None if it ran unconfined."""
     notes: tuple[str, ...] = ()
-    """Sentences for the model. They also end the captured `stderr`."""
     cwd: str | None = None
-    """With `shared=True`, the folder in which a command line ended, if its shell could tell."""
     exported: Mapping[str, str | None] = MappingProxyType({})
-    """And the variables that it exported, to give to the next command as `env`."""
 
 
 def run(command: Command, **options: Unpack[RunOptions]) -> Completed:
-    """Run a bash command line, or a program with its arguments, confined by the policy.
+    """Run a command while the kernel holds it to the policy's paths, hosts and limits.
 
-    The policy is that of `session`, or `policy` with no approver, or that of the guarded call in
-    progress. Raises `Blocked` if it cannot be enforced here or the session is stopped.
+    Give either `policy` or `session`. Inside a guarded tool you can leave both out, and the tool's
+    session is used.
 
     Limits: this asks nobody whether the command may run. That is the gate's job, beforehand.
+
+    Args:
+        command: A bash command line, or a list of a program and its arguments.
+        **options: The keywords below. They are those of `subprocess.run`, except where noted.
+
+    Keyword Args:
+        policy: The policy to enforce, with no approver.
+        session: The session whose policy to enforce, and whose approver to ask about hosts.
+        timeout: The most seconds that it may take. The policy's `confine.timeout` caps it.
+        cwd: The folder in which it starts, which is relative to the workspace.
+        env: Variables to add to the clean environment. A value of None removes one.
+        input: Text or bytes to send to its standard input.
+        stdin: Its standard input, which is empty by default. None passes on the caller's.
+        stdout: Where its standard output goes.
+        stderr: Where its standard error goes.
+        capture_output: Whether to capture both streams, which is the default.
+        text: Whether to decode the output as text.
+        encoding: The encoding of that text, which is UTF-8 by default.
+        errors: How to treat bad bytes. By default, they are replaced.
+        check: Whether to raise an error if the exit code is not zero.
+        resolver: A function from a host name and a port to IP addresses, to use in place of the
+            system's DNS.
+        pass_signals: Whether to send the signals that this process gets on to the command. This
+            works only on the main thread.
+        shared: Whether to run in the sandbox that the session's commands share, and to report `cwd`
+            and `exported`.
+
+    Returns:
+        The exit code, the output, and notes on what was refused.
+
+    Raises:
+        Blocked: The policy cannot be enforced on this machine, or the session is stopped.
+        subprocess.TimeoutExpired: The command ran out of time.
+        subprocess.CalledProcessError: `check` is true, and the command failed.
+        TypeError: A keyword is unknown, or there is not exactly one policy or session to use.
     """
     return _Run(command, options, confined=True).wait()
 
 
 async def arun(command: Command, **options: Unpack[RunOptions]) -> Completed:
-    """`run`, without blocking the event loop. Cancelling it ends the command."""
+    """Do what `run` does, without blocking the event loop. Cancelling it ends the command.
+
+    Args:
+        command: A bash command line, or a list of a program and its arguments.
+        **options: The keywords of `run`.
+
+    Returns:
+        The exit code, the output, and notes on what was refused.
+
+    Raises:
+        Blocked: The policy cannot be enforced on this machine, or the session is stopped.
+        subprocess.TimeoutExpired: The command ran out of time.
+        subprocess.CalledProcessError: `check` is true, and the command failed.
+        TypeError: A keyword is unknown, or there is not exactly one policy or session to use.
+    """
     return await _Run(command, options, confined=True).await_()
 
 
 def run_unconfined(command: Command, **options: Unpack[RunOptions]) -> Completed:
-    """Like `run`, but the command can reach every file and host that the user can.
+    """Run a command with only the clean environment and the limits of `run`.
 
-    It keeps only the clean environment and the limits. On Windows, a command line is for cmd.
+    The command can reach every file and host that the user can.
+
+    Args:
+        command: A command line, or a list of a program and its arguments. The line is for bash or,
+            on Windows, for cmd.
+        **options: The keywords of `run`.
+
+    Returns:
+        The exit code and the output.
+
+    Raises:
+        Blocked: The session is stopped.
+        subprocess.TimeoutExpired: The command ran out of time.
+        subprocess.CalledProcessError: `check` is true, and the command failed.
+        TypeError: A keyword is unknown, or there is not exactly one policy or session to use.
     """
     return _Run(command, options, confined=False).wait()
 
 
 async def arun_unconfined(command: Command, **options: Unpack[RunOptions]) -> Completed:
-    """`run_unconfined`, without blocking the event loop."""
+    """Do what `run_unconfined` does, without blocking the event loop.
+
+    The command can reach every file and host that the user can.
+
+    Args:
+        command: A command line, or a list of a program and its arguments. The line is for bash or,
+            on Windows, for cmd.
+        **options: The keywords of `run`.
+
+    Returns:
+        The exit code and the output.
+
+    Raises:
+        Blocked: The session is stopped.
+        subprocess.TimeoutExpired: The command ran out of time.
+        subprocess.CalledProcessError: `check` is true, and the command failed.
+        TypeError: A keyword is unknown, or there is not exactly one policy or session to use.
+    """
     return await _Run(command, options, confined=False).await_()
 
 
 def check(*, policy: Policy | None = None, session: Session | None = None) -> Decision:
-    """Whether `run` could enforce this policy here and now and, if not, why."""
+    """Find out whether `run` could enforce a policy on this machine now.
+
+    Args:
+        policy: The policy to try.
+        session: A session whose policy to try. Inside a guarded tool, you can leave both out.
+
+    Returns:
+        A decision that allows if it could. Otherwise its reason says what is missing.
+
+    Raises:
+        TypeError: There is not exactly one policy or session to use.
+    """
     session = _session_for(policy, session)
     try:
         backend = working_backend(session.gate.policy.confine)

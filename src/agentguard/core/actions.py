@@ -15,19 +15,15 @@ Risk: TypeAlias = Literal["read_only", "writes", "network", "executes", "unknown
 
 @dataclass(frozen=True)
 class PathAction:
-    """What `Read` and `Write` share. A relative path starts at the workspace."""
+    """The fields that `Read` and `Write` share and describe."""
 
     path: str
     _: KW_ONLY
     inferred: bool = False
     glob: bool = False
-    """`path` is a shell pattern, with literal `*`, `?` and `[` escaped as by `glob.escape`."""
     recursive: bool = False
-    """All that lies under `path` is copied, moved, changed or deleted with it."""
     unknown: bool = False
-    """The path could not be worked out, and `path` is how the command spells it."""
     handed: bool = False
-    """A program loads it as its settings, as with `--env-file`, and has no cause to print it."""
 
     def __post_init__(self) -> None:
         if type(self.path) is not str and isinstance(self.path, os.PathLike):
@@ -35,16 +31,53 @@ class PathAction:
 
 
 class Read(PathAction):
-    """Read a file or list a folder."""
+    """The action of reading a file or listing a folder.
+
+    Attributes:
+        path: The path. A relative one starts at the workspace.
+        inferred: Whether a guard worked this action out from another, such as a command. Otherwise
+            the tool declared it.
+        glob: Whether `path` is a shell pattern. A literal `*`, `?` or `[` in it is then escaped as
+            by `glob.escape`.
+        recursive: Whether everything under `path` is copied, moved, changed or deleted with it.
+        unknown: Whether the path could not be worked out. `path` is then how the command spells it.
+        handed: Whether a program loads the file as its settings, as with `--env-file`, and so has
+            no cause to print it.
+    """
 
 
 class Write(PathAction):
-    """Create, change, move or delete a file or folder."""
+    """The action of creating, changing, moving or deleting a file or folder.
+
+    Attributes:
+        path: The path. A relative one starts at the workspace.
+        inferred: Whether a guard worked this action out from another, such as a command. Otherwise
+            the tool declared it.
+        glob: Whether `path` is a shell pattern. A literal `*`, `?` or `[` in it is then escaped as
+            by `glob.escape`.
+        recursive: Whether everything under `path` is copied, moved, changed or deleted with it.
+        unknown: Whether the path could not be worked out. `path` is then how the command spells it.
+        handed: Whether a program loads the file as its settings, as with `--env-file`, and so has
+            no cause to print it.
+    """
 
 
 @dataclass(frozen=True)
 class Run:
-    """Run a command line or, when `inferred`, one simple command of it."""
+    """The action of running a command line or, when `inferred`, one simple command of it.
+
+    Attributes:
+        command: The text of the command.
+        dialect: The shell that reads it.
+        cwd: The folder in which it starts. By default, that is the workspace.
+        confined: Whether it will run through `agentguard.confine`.
+        inferred: Whether a guard worked this action out from another, such as a command. Otherwise
+            the tool declared it.
+        words: The program and arguments of an inferred command, with None for a word that could not
+            be worked out. It is empty when the text could not be read.
+        risk: What an inferred command does by itself, leaving its redirects aside.
+        discards: Whether it throws away work, as `git reset --hard` and recursive deletion do.
+    """
 
     command: str
     _: KW_ONLY
@@ -53,17 +86,24 @@ class Run:
     confined: bool = False
     inferred: bool = False
     words: tuple[str | None, ...] = ()
-    """An inferred command's program and arguments, with None for a word not worked out.
-    Empty when the text could not be read."""
     risk: Risk | None = None
-    """What an inferred command does by itself, leaving its redirects aside."""
     discards: bool = False
-    """It throws away work, as `git reset --hard` and recursive deletion do."""
 
 
 @dataclass(frozen=True)
 class Fetch:
-    """Send a request."""
+    """The action of sending an HTTP request.
+
+    Attributes:
+        url: Where the request goes.
+        method: The HTTP method.
+        body: Whether the request has a body.
+        inferred: Whether a guard worked this action out from another, such as a command. Otherwise
+            the tool declared it.
+        unknown: Whether the destination could not be worked out. `url` is then how the command
+            spells it.
+        details: Names and values that a person is shown when asked. They are never judged.
+    """
 
     url: str
     method: str = "GET"
@@ -71,9 +111,7 @@ class Fetch:
     body: bool = False
     inferred: bool = False
     unknown: bool = False
-    """The destination could not be worked out, and `url` is how the command spells it."""
     details: tuple[tuple[str, str], ...] = ()
-    """Names and values that a person is shown when asked. They are never judged."""
 
 
 class ClassifiedForm(Protocol):
@@ -91,18 +129,30 @@ class ClassifiedForm(Protocol):
 
 @dataclass(frozen=True)
 class Submit:
-    """Send a form."""
+    """The action of sending a form.
+
+    Attributes:
+        form: The form, as `FormClassifier` returned it.
+        inferred: Whether a guard worked this action out from another, such as a command. Otherwise
+            the tool declared it.
+        details: Names and values that a person is shown when asked. They are never judged.
+    """
 
     form: ClassifiedForm
     _: KW_ONLY
     inferred: bool = False
     details: tuple[tuple[str, str], ...] = ()
-    """Names and values that a person is shown when asked. They are never judged."""
 
 
 @dataclass(frozen=True)
 class Use:
-    """Use a capability. With no category, a tool that says nothing about itself."""
+    """The action of doing something that is known only by its category, such as `messaging`.
+
+    Attributes:
+        category: The category, or None for a tool that declares nothing about itself.
+        inferred: Whether a guard worked this action out from another, such as a command. Otherwise
+            the tool declared it.
+    """
 
     category: str | None = None
     _: KW_ONLY
@@ -133,6 +183,7 @@ class Query(Use):
 
 
 Action: TypeAlias = Read | Write | Run | Fetch | Submit | Use
+"""One thing that a call would do. The gate turns each call into actions, which guards judge."""
 
 
 def target_of(action: Action) -> str:

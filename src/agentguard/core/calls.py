@@ -30,7 +30,13 @@ ARGUMENT_KEYS = (
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A tool's name, its final arguments and a call id."""
+    """One call of a tool.
+
+    Attributes:
+        tool: The name of the tool.
+        arguments: The final arguments, by name.
+        id: The id of this call, which approvals and audit events refer to.
+    """
 
     tool: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -46,10 +52,53 @@ class _Kinds(dict[str, str]):
 
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
-    """How a tool's arguments become actions, and what its result is.
+    """A description of a tool: how its arguments become actions, and what its result holds.
 
-    An argument is named as `"path"`, a nested field as `"request.url"`, and one that may be
-    absent or None as `"path?"`. A list at any level stands for each of its items.
+    `@guarded` and the policy's `[tools.NAME]` take the same keys. A tool that declares nothing asks
+    at every call.
+
+    Name an argument as `"path"`, a nested field as `"request.url"`, and an argument that may be
+    absent or None as `"path?"`. Give one name or a list of names. An argument that holds a list, at
+    any level, stands for each of its items.
+
+    Attributes:
+        reads: The arguments that hold paths to read. The tool gets each path resolved and absolute.
+        writes: The arguments that hold paths to write. The tool gets each path resolved and
+            absolute. If a path ends in a link, the link and its target are both judged, and the
+            tool gets the link.
+        runs: The arguments that hold a command line, as one string each.
+        fetches: The arguments that hold URLs to request. The tool gets each URL normalised.
+        sql: The arguments that hold SQL. This needs the `sql` extra.
+        no_secrets: The arguments that must not hold a secret, such as the text of a memory file.
+        searches: The arguments that hold a bash line, such as `rg x src`, which opens the same
+            files as the tool. The call asks if one of those files is protected.
+        cwd: The argument that holds the folder in which the command of `runs` starts.
+        method: The argument that holds the HTTP method for `fetches`. With neither this nor `body`,
+            a request counts as a GET.
+        body: The argument that holds the request body for `fetches`.
+        dialect: The shell that reads `runs`, or the database that reads `sql`.
+        confined: Whether the tool really runs its commands through `agentguard.confine`. The gate
+            takes your word for it.
+        recursive: Whether the tool copies, moves or deletes everything under its paths.
+        category: The category of whatever else the tool does, such as `messaging`. Use `read` for a
+            tool that only computes or looks something up.
+        verdict: A verdict for the tool as a whole. Boundaries still hold when it is `allow`.
+        returns: How the result is filtered. `html` sanitizes it as a web page, and `raw` leaves it
+            as it is, without redaction.
+        untrusted: Whether the result holds text that strangers can write. A tool that `fetches`
+            always counts as untrusted.
+        private: Whether the result holds data that must not leak.
+        targets: The arguments that say whom or what the tool acts on, such as a recipient or an
+            account. Each is mapped to its kind, such as `email`.
+        vouches: The fields of the result that no stranger can set, each mapped to its kind.
+            `orders.id` is a nested field, and `.` is the result itself.
+        destructive: Whether the tool does something that cannot be undone. Such a tool asks once
+            the session has read untrusted content.
+        sends: Whether the tool can send data out, for the flow rule. By default its category
+            decides.
+
+    Raises:
+        PolicyError: A value is of the wrong kind, or would have no effect.
     """
 
     reads: Names = ()
@@ -57,39 +106,23 @@ class ToolSpec:
     runs: Names = ()
     fetches: Names = ()
     sql: Names = ()
-    """Arguments that hold SQL. Needs the `sql` extra."""
     no_secrets: Names = ()
-    """Arguments that must not hold a secret, such as the text of a memory file."""
     searches: Names = ()
-    """Arguments that hold a bash line, such as `rg x src`, which opens the same files as the tool.
-    The call asks if one of those files is protected."""
     cwd: str | None = None
-    """The argument that holds the folder in which `runs` starts."""
     method: str | None = None
-    """The argument that holds the HTTP method for `fetches`."""
     body: str | None = None
-    """The argument that holds the request body for `fetches`."""
     dialect: Dialect | SqlDialect = "bash"
-    """The shell that reads `runs`, or the database that reads `sql`."""
     confined: bool = False
-    """The tool really runs its commands through `agentguard.confine`."""
     recursive: bool = False
-    """The tool copies, moves or deletes all that lies under its paths."""
     category: str | None = None
     verdict: Verdict | Literal["allow", "ask", "deny"] | None = None
     returns: Returns | None = None
-    """`"html"` sanitizes the result. `"raw"` leaves it as it is, without redaction too."""
     untrusted: bool | None = None
-    """Strangers can write to its result. That goes without saying for a tool that fetches."""
     private: bool = False
     targets: Mapping[str, str] = _Kinds()
-    """The arguments that say whom or what it acts on, each with its kind, such as `"email"`."""
     vouches: Mapping[str, str] = _Kinds()
-    """The fields of its result that no stranger can set, each with its kind. `"."` is all of it."""
     destructive: bool = False
-    """What it does cannot be undone, so it asks once the session has read untrusted content."""
     sends: bool | None = None
-    """Whether it is a way out, for the flow rule. By default its category decides."""
 
     def __post_init__(self) -> None:
         for key in ARGUMENT_KEYS:
@@ -124,7 +157,14 @@ class ToolSpec:
         return hash((self.category, self.reads, self.writes, self.runs, self.fetches))
 
     def names(self, key: str) -> tuple[str, ...]:
-        """The arguments named under one key, such as `"reads"`."""
+        """List the arguments that are named under one key.
+
+        Args:
+            key: A key that names arguments, such as `"reads"`.
+
+        Returns:
+            The names, as a tuple even if a single string was given.
+        """
         value = getattr(self, key)
         return (value,) if isinstance(value, str) else tuple(value or ())
 
@@ -159,7 +199,14 @@ class SessionInfo:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """A guard's read-only view of the call and session. `call` is None outside a gate."""
+    """What a guard can see of the call whose action it judges. It is read-only.
+
+    Attributes:
+        call: The tool call that the action comes from, with its `tool`, `arguments` and `id`. It is
+            None when the guard is used without a gate.
+        session: The session that the call belongs to. It has an `id`, and an `agent` and a `user`,
+            either of which may be None.
+    """
 
     call: ToolCall | None = None
     session: SessionInfo = SessionInfo()

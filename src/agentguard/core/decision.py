@@ -11,7 +11,13 @@ from agentguard.core.text import printable
 
 
 class Verdict(StrEnum):
-    """What happens to a call."""
+    """What happens to a call. Each member equals its name in lower case, such as `"ask"`.
+
+    Attributes:
+        ALLOW: The call runs.
+        ASK: The call runs only with a person's consent.
+        DENY: The call does not run.
+    """
 
     ALLOW = "allow"
     ASK = "ask"
@@ -25,8 +31,19 @@ STRICTNESS = {Verdict.ALLOW: 0, Verdict.ASK: 1, Verdict.DENY: 2}
 class Finding:
     """A guard's objection to one action.
 
-    A waivable `ask` gives way to an allow rule or a grant; any other needs a person each time.
-    A guard cannot grant, so a finding that says `allow` counts for nothing.
+    A guard can object but never allow, so a finding whose verdict is `allow` counts for nothing.
+
+    Args:
+        verdict: `"deny"` sets a boundary, and `"ask"` requires consent.
+        reason: One sentence that says why. The model and the approver both read it.
+        rule: A stable id for the cause, such as `"path.protected"`.
+        waivable: Whether an allow rule or a grant can give the consent. Otherwise a person is asked
+            each time.
+        approvers: The roles that may approve. If there are any, the finding is not waivable, and
+            the session's own user can never approve.
+
+    Raises:
+        ValueError: `verdict` is not one of the three.
     """
 
     verdict: Verdict
@@ -56,17 +73,28 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """A verdict, with one line that says why and the stable id of the rule that settled it."""
+    """A verdict, with the reason for it.
+
+    Test `allowed` or `verdict`. Using a decision itself as a condition raises `TypeError`, so that
+    a denial cannot pass for true.
+
+    Attributes:
+        verdict: Whether the call is allowed, needs consent or is denied.
+        reason: One line that says why.
+        rule: The stable id of the rule that settled it.
+        findings: Every objection that was raised.
+        layer: Which policy decided, `"central"` or `"local"`. It is None without a central policy.
+    """
 
     verdict: Verdict
     reason: str
     rule: str
     findings: tuple[Finding, ...] = ()
     layer: str | None = None
-    """`"central"` or `"local"` when a central policy is in force."""
 
     @property
     def allowed(self) -> bool:
+        """Whether the verdict is `allow`."""
         return self.verdict == Verdict.ALLOW
 
     def __bool__(self) -> NoReturn:

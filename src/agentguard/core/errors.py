@@ -8,7 +8,11 @@ from agentguard.core.decision import Decision
 
 
 class Blocked(PermissionError):
-    """A call or an operation was refused. Its text is written for the model to read."""
+    """A call or an operation was refused. The error's text is written for the model to read.
+
+    Args:
+        decision: The decision that refused it, which the error keeps as `decision`.
+    """
 
     def __init__(self, decision: Decision) -> None:
         super().__init__(f"Blocked ({decision.rule}): {decision.reason}")
@@ -19,7 +23,17 @@ class Blocked(PermissionError):
 
 
 class ApprovalPending(Blocked):
-    """The call has not run: it waits in the store. Repeat it with the same ids to resume."""
+    """The call has not run, because its request for approval waits in the store.
+
+    To resume, repeat the call with the same session id, call id and arguments. Each argument below
+    is also an attribute of the error.
+
+    Args:
+        decision: The decision that says why the call waits.
+        id: The id of the request, for `Approvals.answer`.
+        call_id: The id of the call.
+        session_id: The id of the call's session.
+    """
 
     def __init__(self, decision: Decision, id: str, call_id: str, session_id: str) -> None:
         super().__init__(decision)
@@ -36,7 +50,7 @@ class PolicyError(ValueError):
 
 
 class InputTooLarge(ValueError):
-    """Input is past a stated limit of size or depth."""
+    """The input is past a stated limit of size or depth."""
 
 
 class StoreError(OSError):

@@ -12,19 +12,42 @@ from agentguard.core.errors import PolicyError
 
 
 class Guard(Protocol):
-    """Anything that can object to an action.
+    """The protocol of a guard, which is any object that can object to an action.
 
-    A guard that can work out further actions, as `CommandClassifier` does, also has
-    `infer(action) -> Iterable[Action]`. Every guard then judges those too.
+    Pass your own in `Gate(guards=[...])`, or to `judge`. A guard that can work out further actions,
+    as `CommandClassifier` does, also has a method `infer(action)` that returns them. Every guard
+    then judges those actions too.
     """
 
-    def judge(self, action: Action, context: Context, /) -> Finding | None: ...
+    def judge(self, action: Action, context: Context, /) -> Finding | None:
+        """Judge one action. If this raises an error, the action is denied.
+
+        Args:
+            action: A `Read`, `Write`, `Run`, `Fetch`, `Submit` or `Use`.
+            context: The call and the session that the action comes from.
+
+        Returns:
+            A `Finding` to object, or None if the guard has no objection.
+        """
 
 
 def judge(
     actions: Iterable[Action], guards: Iterable[Guard], *, context: Context | None = None
 ) -> Decision:
-    """The strictest finding of any guard on any action, or allow if there is none."""
+    """Judge some actions with some guards, without a gate or a policy.
+
+    Args:
+        actions: The actions to judge. Those that a guard infers from them are judged too.
+        guards: The guards to consult.
+        context: What the guards are told of the call and the session.
+
+    Returns:
+        The decision of the strictest finding, or an allowing one if no guard objects.
+
+    Raises:
+        PolicyError: No guard was given.
+        TypeError: One of `actions` is not an action.
+    """
     guards, stated, context = tuple(guards), tuple(actions), context or Context()
     if not guards:
         raise PolicyError("judge() needs at least one guard: with none it would allow everything")

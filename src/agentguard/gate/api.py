@@ -47,16 +47,38 @@ _log = logging.getLogger("agentguard")
 
 
 class Gate:
-    """Decides, approves and audits tool calls. Safe across threads.
+    """Decides each tool call by a policy, asks for consent where needed, and audits the outcome.
 
-    With only a policy it writes no file and has no approver, so whatever asks is blocked.
-    `central` is an administrator's policy, which `policy` can only tighten; by default, the file
-    that AGENTGUARD_CENTRAL_POLICY names. `diagnostics` turns on OpenTelemetry, and
-    `"arguments"` adds the redacted arguments to its spans.
+    A gate is safe to share between threads. With only a policy it has no approver, so a call that
+    needs consent is blocked.
 
-    With a `tenant`, its grants, requests, limits, sessions and stops are apart from all others in
-    the store. `require_session` blocks a call that is in no session. `on_pending`, sync or async,
-    is called once with each new request for approval. If it fails, that is only logged.
+    Args:
+        policy: The policy to enforce.
+        approver: A function that is given a `Request` and returns an `Answer`, such as
+            `TerminalApprover()`.
+        audit: One sink, or several, for the audit events.
+        store: Where grants, requests, limits and stops are kept. Give a `Store`, the path of a
+            SQLite file or a PostgreSQL URL. By default they are kept in memory.
+        guards: Guards of your own, which judge each action beside the built-in ones.
+        central: An administrator's policy, which `policy` can only tighten. By default, it is the
+            file that `AGENTGUARD_CENTRAL_POLICY` names, if that is set.
+        diagnostics: Whether to make OpenTelemetry spans. `"arguments"` also adds the redacted
+            arguments to them.
+        tenant: A name that keeps this gate's grants, requests, limits, sessions and stops apart
+            from those of other tenants in the store.
+        require_session: Whether to block a call that is made outside any session.
+        on_pending: A function, sync or async, that is called once with each new request for
+            approval. If it fails, the error is only logged.
+
+    Attributes:
+        approvals: The requests that wait in the gate's store.
+        grants: The grants in the gate's store.
+        store: The store itself.
+
+    Raises:
+        PolicyError: The central policy cannot be read, or `policy` does not fit under it.
+        StoreError: The store cannot be opened.
+        TypeError: An argument is of the wrong type.
     """
 
     _implicit: ClassVar[bool] = False
@@ -112,17 +134,17 @@ class Gate:
 
     @property
     def policy(self) -> Policy:
-        """The policy in force, with whatever a central one has locked."""
+        """The policy in force, with any keys that a central policy has locked."""
         return self._state.policies.policy
 
     @property
     def paths(self) -> PathSandbox:
-        """The policy's sandbox, for a tool's body to open files through."""
+        """The policy's path sandbox. A tool should open its files through it."""
         return self._state.policies.paths
 
     @property
     def hosts(self) -> DomainMatcher:
-        """The policy's host lists, for a tool's body to check the address that it dials."""
+        """The policy's host lists, with which a tool can check the address that it connects to."""
         return self._state.policies.hosts
 
     @property
@@ -133,12 +155,28 @@ class Gate:
     def register(
         self, tool: str, spec: ToolSpec, *, defaults: Mapping[str, Any] | None = None
     ) -> None:
-        """Say what a tool does, and which values it takes for arguments that are left out."""
+        """Describe a tool that does not have `@guarded`.
+
+        Args:
+            tool: The name of the tool.
+            spec: What the tool does.
+            defaults: The values that the tool uses for arguments that a call leaves out.
+
+        Raises:
+            PolicyError: The description disagrees with the policy's for the same tool.
+        """
         self._state.policies.spec(tool, spec := normalized(spec))  # Raises if the two disagree.
         self._state.tools[tool] = GuardedTool(tool, spec, dict(defaults or {}))
 
     def spec(self, tool: str) -> ToolSpec:
-        """What the code and the policy together say about a tool."""
+        """Look up what is known about a tool.
+
+        Args:
+            tool: The name of the tool.
+
+        Returns:
+            What the code and the policy together say about it.
+        """
         return self._state.policies.spec(tool, self._state.tool(tool).spec)
 
     def check(
@@ -150,7 +188,19 @@ class Gate:
         session: Session | None = None,
         spec: ToolSpec | None = None,
     ) -> Decision:
-        """Decide a call. Runs nothing, asks nobody and writes nothing."""
+        """Decide a call without running it, asking anyone or writing anything.
+
+        Args:
+            tool: The name of the tool.
+            arguments: The arguments of the call, by name.
+            call_id: An id for the call, such as the model's own. Give the same one to resume a call
+                that has paused.
+            session: The session that the call belongs to. By default, it is the active one.
+            spec: A description of the tool, to use in place of a registered one.
+
+        Returns:
+            What the policy says about the call.
+        """
         return pipeline.check(self._bind(tool, arguments or {}, call_id, session, spec))
 
     def call(
@@ -164,7 +214,26 @@ class Gate:
         spec: ToolSpec | None = None,
         approver: Approver | None = None,
     ) -> Any:
-        """Take a call the whole way, and return the filtered `function(**checked_arguments)`."""
+        """Decide a call, get consent if it needs any, run it, and audit it.
+
+        Args:
+            tool: The name of the tool.
+            arguments: The arguments of the call, by name.
+            function: The tool itself. It is called with the checked arguments as keywords.
+            call_id: An id for the call, such as the model's own. Give the same one to resume a call
+                that has paused.
+            session: The session that the call belongs to. By default, it is the active one.
+            spec: A description of the tool, to use in place of a registered one.
+            approver: An approver to ask in place of the gate's own.
+
+        Returns:
+            The function's result as the model may see it, which by default has secrets redacted.
+
+        Raises:
+            Blocked: The call was denied, or it needed consent and did not get it.
+            ApprovalPending: The call has paused, and its request waits in the store.
+            TypeError: `function` is a coroutine function. Use `acall` for it.
+        """
         if iscoroutinefunction(function):
             raise TypeError(f"{tool} is a coroutine function: use `await gate.acall(...)`")
         call = self._bind(tool, arguments, call_id, session, spec, approver, function)
@@ -181,7 +250,26 @@ class Gate:
         spec: ToolSpec | None = None,
         approver: Approver | None = None,
     ) -> Any:
-        """`call`, without blocking the event loop. A sync function runs on a thread."""
+        """Do what `call` does, without blocking the event loop.
+
+        Args:
+            tool: The name of the tool.
+            arguments: The arguments of the call, by name.
+            function: The tool itself. A coroutine function is awaited, and any other runs on a
+                thread.
+            call_id: An id for the call, such as the model's own. Give the same one to resume a call
+                that has paused.
+            session: The session that the call belongs to. By default, it is the active one.
+            spec: A description of the tool, to use in place of a registered one.
+            approver: An approver to ask in place of the gate's own.
+
+        Returns:
+            The function's result as the model may see it, which by default has secrets redacted.
+
+        Raises:
+            Blocked: The call was denied, or it needed consent and did not get it.
+            ApprovalPending: The call has paused, and its request waits in the store.
+        """
         call = self._bind(tool, arguments, call_id, session, spec, approver, function)
         return await pipeline.arun(call, function)
 
@@ -195,7 +283,24 @@ class Gate:
         spec: ToolSpec | None = None,
         approver: Approver | None = None,
     ) -> Permit:
-        """The first half of `call`, for a host that runs the tool itself."""
+        """Decide a call and get consent for it, for a program that runs the tool itself.
+
+        Args:
+            tool: The name of the tool.
+            arguments: The arguments of the call, by name.
+            call_id: An id for the call, such as the model's own. Give the same one to resume a call
+                that has paused.
+            session: The session that the call belongs to. By default, it is the active one.
+            spec: A description of the tool, to use in place of a registered one.
+            approver: An approver to ask in place of the gate's own.
+
+        Returns:
+            A permit, which holds the arguments to run the tool with.
+
+        Raises:
+            Blocked: The call was denied, or it needed consent and did not get it.
+            ApprovalPending: The call has paused, and its request waits in the store.
+        """
         pipeline.authorize(call := self._bind(tool, arguments, call_id, session, spec, approver))
         return Permit(call)
 
@@ -209,7 +314,24 @@ class Gate:
         spec: ToolSpec | None = None,
         approver: Approver | None = None,
     ) -> Permit:
-        """`authorize`, without blocking the event loop."""
+        """Do what `authorize` does, without blocking the event loop.
+
+        Args:
+            tool: The name of the tool.
+            arguments: The arguments of the call, by name.
+            call_id: An id for the call, such as the model's own. Give the same one to resume a call
+                that has paused.
+            session: The session that the call belongs to. By default, it is the active one.
+            spec: A description of the tool, to use in place of a registered one.
+            approver: An approver to ask in place of the gate's own.
+
+        Returns:
+            A permit, which holds the arguments to run the tool with.
+
+        Raises:
+            Blocked: The call was denied, or it needed consent and did not get it.
+            ApprovalPending: The call has paused, and its request waits in the store.
+        """
         call = self._bind(tool, arguments, call_id, session, spec, approver)
         await pipeline.aauthorize(call)
         return Permit(call)
@@ -227,13 +349,30 @@ class Gate:
         attrs: Mapping[str, Any] | None = None,
         task: str | None = None,
     ) -> Session:
-        """Start an agent's run. Raises `Blocked` for a user or chat that the policy does not list.
+        """Start a session, which is one run of an agent for one user.
 
-        With an `id`, what it has seen and spent is kept in the store, and the same `id` resumes
-        it. `tools` and `deny` narrow it. Under a `parent`, which is the default inside a tool's
-        body, it can do nothing that the parent cannot. `attrs` are facts about the user, such as
-        a role, for rules to test. A stored session keeps them until others are given. `task`
-        is the user's own request, as for `Session.trust`.
+        Args:
+            agent: The agent's name, which selects its rules under `[agents]`.
+            user: Whom the agent works for. Grants belong to this user. The gate takes your word for
+                who it is.
+            chat: The chat or room that the request came from, for `[senders]`.
+            id: A name under which the store keeps what the session has seen and spent. Give the
+                same id again to resume the session.
+            parent: A session that this one works under, so that it can do nothing which the parent
+                cannot. If a guarded tool starts a session while it runs, the tool's own session is
+                the parent by default.
+            tools: The only tools that the session may call, as names or globs.
+            deny: Deny rules for this session, in addition to the policy's.
+            attrs: Facts about the user, such as a role, for rules to test. A stored session keeps
+                them until you give others.
+            task: The user's own request, which is passed to `Session.trust`.
+
+        Returns:
+            The session. Use it in a `with` block, or pass it as `session=`.
+
+        Raises:
+            Blocked: The policy's `[senders]` does not list this user or chat.
+            ValueError: The parent belongs to another gate or another user.
         """
         gate = self._state
         user, chat = (None if name is None else str(name) for name in (user, chat))
@@ -266,14 +405,25 @@ class Gate:
         return session
 
     def plan_tool(self, *, asynchronous: bool = False) -> Callable[..., Any]:
-        """`session.propose` as a function, `propose_plan`, to give to the model in plan mode."""
+        """Make the tool with which a model proposes a plan, in mode `plan`.
+
+        Args:
+            asynchronous: Whether to make a coroutine function.
+
+        Returns:
+            A function named `propose_plan`, which calls `Session.propose` on the active session.
+        """
         return planning.plan_tool(self._state, asynchronous=asynchronous)
 
     def stop(self, reason: str | None = None, *, everywhere: bool = False) -> None:
-        """Stop all this gate's sessions or, `everywhere`, all that share its store.
+        """Stop all of this gate's sessions, until `resume` is called.
+
+        Args:
+            reason: Why they are stopped. The agents and the audit are told.
+            everywhere: Whether to stop every gate that shares the store.
 
         Raises:
-            StoreError: The others could not be told. This gate is stopped all the same.
+            StoreError: The other gates could not be told. This gate is stopped all the same.
         """
         state, before = self._state, self._state.stop
         state.stop, state.epoch = stopped_by("The gate", reason), object()
@@ -285,16 +435,28 @@ class Gate:
             state.announce_stop(None, reason, everywhere=everywhere)
 
     def resume(self, *, everywhere: bool = False) -> None:
-        """Undo `stop`. Sessions that were stopped one by one stay so."""
+        """Undo `stop`. Sessions that were stopped one by one stay stopped.
+
+        Args:
+            everywhere: Whether to lift the stop in the store too, for every gate that shares it.
+
+        Raises:
+            StoreError: The stop could not be lifted in the store.
+        """
         if everywhere:
             stops.resume(self.store)
         self._state.stop, self._state.epoch = None, object()
         self.record("resume")
 
     def reload(self, policy: Policy | StrPath | None = None) -> None:
-        """Swap in another policy or, by default, read the same files again.
+        """Replace the policy while the gate is in use.
 
-        If that raises `PolicyError`, the old policy stays in force.
+        Args:
+            policy: The new policy, or the path of its file. By default, the files of the current
+                policy are read again.
+
+        Raises:
+            PolicyError: The new policy cannot be used. The old one stays in force.
         """
         current, central = self._state.policies.written
         try:
@@ -313,19 +475,36 @@ class Gate:
         self._state.watcher.poll()
 
     def hide(self, path: StrPath) -> None:
-        """Keep the agent from one file, such as a token's, under this and every later policy."""
+        """Keep the agent from one more file, under this policy and every later one.
+
+        Args:
+            path: The file, such as one that holds a token.
+        """
         self._hidden.append(os.path.abspath(path))
         self.paths.hide(self._hidden[-1])
 
     def record(self, kind: str, /, *, session: Session | str | None = None, **fields: Any) -> None:
-        """Add an event of your own to the audit, redacted. A sink that fails is only logged."""
+        """Add an event of your own to the audit. If a sink fails, the error is only logged.
+
+        Args:
+            kind: The `kind` of the event.
+            session: The session that the event is about, or its id.
+            **fields: The other keys of the event. Secrets in them are redacted.
+        """
         if isinstance(session, Session):
             self._state.recorder.note(kind, state_of(session).audit_fields, **fields)
         else:
             self._state.recorder.note(kind, {}, session=session, **fields)
 
     def span(self, name: str) -> AbstractContextManager[object]:
-        """An OpenTelemetry span, `agentguard.NAME`, if diagnostics are on."""
+        """Time some work of your own as an OpenTelemetry span.
+
+        Args:
+            name: The span is named `agentguard.NAME`.
+
+        Returns:
+            A context manager, which does nothing unless the gate has `diagnostics` on.
+        """
         return self._state.tracing.span(name)
 
     def _bind(
@@ -361,9 +540,13 @@ class ImplicitGate(Gate):
 
 
 class Session:
-    """An agent and user, with their grants, their plan and what they have seen.
+    """One run of an agent for one user, with its grants, its plan and what it has seen and spent.
 
-    Made by `Gate.session`. Inside `with`, calls belong to it; elsewhere pass `session=`.
+    Make one with `Gate.session`. Calls inside its `with` or `async with` block belong to it.
+    Elsewhere, pass it as `session=`.
+
+    Attributes:
+        gate: The gate that it belongs to.
     """
 
     def __init__(self, gate: Gate, state: SessionState) -> None:
@@ -372,29 +555,32 @@ class Session:
 
     @property
     def id(self) -> str:
+        """The id that the session was given, or else a random one."""
         return self._state.info.id
 
     @property
     def agent(self) -> str | None:
+        """The name of the agent, if it was given one."""
         return self._state.info.agent
 
     @property
     def user(self) -> str | None:
+        """The user for whom the agent works, if one was named."""
         return self._state.info.user
 
     @property
     def stopped(self) -> bool:
-        """Whether it may do nothing: it or the gate is stopped, or the policy is off or expired."""
+        """Whether the session or its gate is stopped, or the policy is disabled or has expired."""
         return self._state.closed() is not None
 
     @property
     def plan(self) -> tuple[Step, ...]:
-        """The approved steps that are left, with `times` counting down."""
+        """The approved steps that are left. The `times` of each counts down as it is used."""
         return tuple(step for step in self._state.snapshot().plan if step.times)
 
     @property
     def current_call(self) -> ToolCall | None:
-        """The call whose body is running here. Pass it as `call=` from other threads."""
+        """The call whose tool is running here, if any. Pass it as `call=` from other threads."""
         running = context.running_call(self._state)
         return RunningCall.of(running) if running else None
 
@@ -418,52 +604,125 @@ class Session:
         self.__exit__()
 
     def trust(self, text: str) -> None:
-        """Take `text` as the user's own words, so that the targets which it names need no prompt.
+        """Take a text as the user's own words, so that the targets it names count as trusted.
 
-        Never give it what a tool returned or a model wrote. In a sub-session it does nothing.
+        Never give it what a tool returned or a model wrote. In a session that has a parent, it does
+        nothing.
+
+        Args:
+            text: What the user wrote.
+
+        Raises:
+            TypeError: `text` is not a string.
         """
         learning.from_user(self._state, text)
 
     def check(self, action: Action, *, call: ToolCall | None = None) -> Decision:
-        """Decide an action under the current call. Runs nothing, asks nobody, writes nothing."""
+        """Decide one more action of the running tool, without asking anyone or writing anything.
+
+        Args:
+            action: What the tool would do.
+            call: The call that this happens in, from `current_call`. It is needed only on a thread
+                that does not have the tool's context.
+
+        Returns:
+            What the policy says about the action.
+        """
         return pipeline.check(pipeline.bind_action(self._state, action, call))
 
     def require(self, action: A, *, call: ToolCall | None = None) -> A:
-        """Decide, ask about and audit what a body has come upon, such as a redirect.
+        """Decide and audit one more action of the running tool, and get consent if it needs any.
 
-        Returns the action as it was checked, and raises `Blocked` to refuse. The call's own
-        approval does not cover it.
+        Use it for what a tool discovers as it runs, such as a redirect. An approval of the call
+        itself does not cover that.
+
+        Args:
+            action: What the tool is about to do.
+            call: The call that this happens in, from `current_call`. It is needed only on a thread
+                that does not have the tool's context.
+
+        Returns:
+            The action as it was checked, with its path resolved or its URL normalised. Act on this
+            one.
+
+        Raises:
+            Blocked: The action was denied, or it needed consent and did not get it.
         """
         pipeline.authorize(bound := pipeline.bind_action(self._state, action, call))
         return _as_checked(action, bound)
 
     async def arequire(self, action: A, *, call: ToolCall | None = None) -> A:
-        """`require`, without blocking the event loop."""
+        """Do what `require` does, without blocking the event loop.
+
+        Args:
+            action: What the tool is about to do.
+            call: The call that this happens in, from `current_call`. It is needed only on a thread
+                that does not have the tool's context.
+
+        Returns:
+            The action as it was checked, with its path resolved or its URL normalised. Act on this
+            one.
+
+        Raises:
+            Blocked: The action was denied, or it needed consent and did not get it.
+        """
         await pipeline.aauthorize(bound := pipeline.bind_action(self._state, action, call))
         return _as_checked(action, bound)
 
     def record_refusal(
         self, fetch: Fetch, decision: Decision, *, call: ToolCall | None = None
     ) -> None:
-        """Audit a request that the body has refused itself, as after `hosts.check_address`."""
+        """Audit a request that the tool has refused by itself, as after `hosts.check_address`.
+
+        Args:
+            fetch: The request that was not sent.
+            decision: Why it was refused.
+            call: The call that this happens in, from `current_call`. It is needed only on a thread
+                that does not have the tool's context.
+        """
         call = call or self.current_call or ToolCall("")
         self._state.record_own_decision(decision, call.tool, call.id, action=fetch)
 
     def propose(self, steps: planning.Steps, *, call_id: str | None = None) -> tuple[Step, ...]:
-        """Put a plan to a person, in place of any earlier one. Returns the steps as approved.
+        """Ask a person to approve a plan, which replaces any earlier one.
 
-        Raises `Blocked` if a step crosses a boundary, or the plan is not approved.
+        Args:
+            steps: The calls that the agent means to make, as `Step` objects or mappings of their
+                fields.
+            call_id: An id for the proposal. Give the same one to resume after a pause.
+
+        Returns:
+            The steps as the person approved them.
+
+        Raises:
+            Blocked: The plan is malformed, a step crosses a boundary, or the plan was not approved.
         """
         return planning.propose(self._state, steps, call_id)
 
     async def apropose(
         self, steps: planning.Steps, *, call_id: str | None = None
     ) -> tuple[Step, ...]:
-        """`propose`, without blocking the event loop."""
+        """Do what `propose` does, without blocking the event loop.
+
+        Args:
+            steps: The calls that the agent means to make, as `Step` objects or mappings of their
+                fields.
+            call_id: An id for the proposal. Give the same one to resume after a pause.
+
+        Returns:
+            The steps as the person approved them.
+
+        Raises:
+            Blocked: The plan is malformed, a step crosses a boundary, or the plan was not approved.
+        """
         return await planning.apropose(self._state, steps, call_id)
 
     def stop(self, reason: str | None = None) -> None:
-        """End this session and those under it, for good."""
+        """End this session, and those under it, for good.
+
+        Args:
+            reason: Why it is stopped. The agent and the audit are told.
+        """
         state = self._state
         state.stop = stopped_by("This session", reason)
         with suppress(StoreError):  # It holds in this process all the same.
@@ -471,30 +730,61 @@ class Session:
         state.gate.announce_stop(state, reason)
 
     def raise_if_stopped(self) -> None:
-        """For a body that has waited: raises `Blocked`, with the reason, if `stopped`."""
+        """Check that the session may still act. A tool should call this after a long wait.
+
+        Raises:
+            Blocked: The session is `stopped`. The error gives the reason.
+        """
         self._state.raise_if_closed()
 
     def on_stop(self, callback: Callable[[], object]) -> Callable[[], None]:
-        """Call back once, on any thread, when it is stopped. Returns the way to cancel that."""
+        """Have a function called when the session is stopped.
+
+        Args:
+            callback: It is called once, with no arguments, on any thread.
+
+        Returns:
+            A function that cancels the callback.
+        """
         return self._state.watch(lambda _: callback())
 
     def set_secret(self, name: str, value: str) -> None:
-        """Give the value of a secret whose source is `session`. It is kept only in memory."""
+        """Give the value of a secret whose source is `session`. It is kept only in memory.
+
+        Args:
+            name: The secret's name under `[secrets]` in the policy.
+            value: The secret itself.
+
+        Raises:
+            PolicyError: The policy has no such secret, or the secret has another source.
+        """
         secret = self.gate.policy.secrets.get(name)
         if secret is None or secret.source != "session":
             raise PolicyError(f'the policy has no [secrets.{name}] with source = "session"')
         self._state.memory.secrets[name] = value
 
     def scrub(self, text: str) -> str:
-        """`text` with references in place of the values of the policy's secrets.
+        """Take the values of the policy's secrets out of a text.
 
-        The gate does this to results. A body that cuts or searches text should do it first.
+        The gate does this to every result. A tool that cuts or searches text should do it first,
+        because a part of a secret is no longer recognised.
+
+        Args:
+            text: The text to clean.
+
+        Returns:
+            The text, with a reference such as `{{secret:NAME}}` in place of each value.
         """
         scrubber = self._state.scrubber()
         return scrubber.text(text) if scrubber else text
 
     def record_usage(self, *, input: int, output: int) -> None:
-        """Add the tokens of one request to the model. Later audit events carry the total."""
+        """Count the tokens of one request to the model. Later audit events carry the total.
+
+        Args:
+            input: The number of tokens that the model was sent.
+            output: The number of tokens that it wrote.
+        """
         so_far = self._state.audit_fields.get("tokens", {"input": 0, "output": 0})
         total = {"input": so_far["input"] + input, "output": so_far["output"] + output}
         self._state.audit_fields = self._state.audit_fields | {"tokens": total}
@@ -502,9 +792,10 @@ class Session:
 
 
 class Permit:
-    """Leave to run one call, from `Gate.authorize`, for hosts that run the tool themselves.
+    """The gate's permission to run one call, for a program that runs the tool itself.
 
-    Give the tool `arguments`, then pass what it returned to `finish`, or what it raised to `fail`.
+    Get one from `Gate.authorize`. Run the tool with `arguments`, then pass what it returned to
+    `finish`, or what it raised to `fail`.
     """
 
     def __init__(self, call: CallState) -> None:
@@ -514,19 +805,37 @@ class Permit:
 
     @property
     def decision(self) -> Decision:
-        """What the policy said. If that is `ask`, a person has agreed."""
+        """What the policy said. If its verdict is `ask`, a person has given consent."""
         return self._call.evaluation.decision
 
     @property
     def call(self) -> ToolCall:
+        """The call that is permitted. Pass it as `call=` to `Session.require`."""
         return RunningCall.of(self._call)
 
     def finish(self, result: Any) -> Any:
-        """The result as the model may see it. Raises `Blocked` if it is withheld."""
+        """Audit that the tool has returned, and filter its result.
+
+        Args:
+            result: What the tool returned.
+
+        Returns:
+            The result as the model may see it.
+
+        Raises:
+            Blocked: The result is withheld, as when the session was stopped in the meantime.
+        """
         return pipeline.finish(self._call, result, self._call.session.closed())
 
     def fail(self, error: BaseException) -> BaseException:
-        """The error as the model may see it."""
+        """Audit that the tool has failed, and filter its error.
+
+        Args:
+            error: What the tool raised.
+
+        Returns:
+            The error as the model may see it, for you to raise or report.
+        """
         return pipeline.fail(self._call, error)
 
 

@@ -121,10 +121,28 @@ def guarded(
     on_blocked: Literal["raise", "return"] = "raise",
     **spec: Unpack[_SpecKeys],
 ) -> Any:
-    """Decide, approve and audit each call of a function, method, coroutine or generator.
+    """Make each call of a function go through a gate, whoever calls it.
 
-    The other keywords are those of `ToolSpec`. With `on_blocked="return"` a refusal's reason is
-    the result, in place of raising `Blocked`. Without `gate`, the active session's is used.
+    It works on functions, methods, coroutines and generators, and keeps their name, signature and
+    docstring. Put it directly above `def`, below any framework's decorator.
+
+    Args:
+        function: The function to guard, when the decorator is used without parentheses.
+        gate: The gate to use. By default, it is that of the active session.
+        name: The tool's name in rules, prompts and the audit. By default, it is the function's
+            name.
+        on_blocked: With `"raise"`, a refused call raises `Blocked`. With `"return"`, it returns the
+            reason as text, which suits a model.
+        **spec: What the tool does, in the keys of `ToolSpec`, such as `reads="path"`.
+
+    Returns:
+        The guarded function or, if only keywords were given, a decorator that makes it.
+
+    Raises:
+        PolicyError: A key has a value that cannot be used, or names an argument that the function
+            does not have.
+        TypeError: A keyword is unknown, `gate` is not a `Gate`, or what is decorated is not a
+            function.
     """
     if on_blocked not in ("raise", "return"):
         raise PolicyError(f'on_blocked is "raise" or "return", not {on_blocked!r}')

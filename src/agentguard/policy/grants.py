@@ -24,7 +24,16 @@ _MAX_PARSED = 200_000
 
 @dataclass(frozen=True, kw_only=True)
 class Grant:
-    """A remembered "always" or "never". A learned host has the rule `host(NAME)`."""
+    """An answer of "always" or "never" that is remembered in the store.
+
+    Attributes:
+        id: The id by which it can be revoked.
+        rule: What it covers. For a host, the rule is `host(NAME)`.
+        verdict: `allow` for "always", and `deny` for "never".
+        user: The user whose sessions it applies to.
+        by: Who gave it.
+        expires: When it ends, or None if it lasts until it is revoked.
+    """
 
     id: str
     rule: str
@@ -35,13 +44,23 @@ class Grant:
 
 
 class Grants:
-    """The grants in a store. Each serves only the user that it was given for."""
+    """The grants in a store, as in `gate.grants`. Each applies only to the user it was given for.
+
+    Every method raises `StoreError` if the store cannot be used.
+
+    Args:
+        store: The store that keeps them.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def list(self) -> list[Grant]:
-        """All that have not expired, the oldest first."""
+        """List the grants of all users.
+
+        Returns:
+            Those that have not expired, the oldest first.
+        """
         stored = sorted(records.read_all(self._store, KIND).items(), key=lambda r: r[1]["time"])
         return [
             Grant(
@@ -65,7 +84,22 @@ class Grants:
         seconds: float | None = None,
         by: str | None = None,
     ) -> str:
-        """Remember a rule, such as `send_email` or `category(messaging)`. Returns its id."""
+        """Store a grant, as if a person had answered "always" or "never".
+
+        Args:
+            rule: What it covers, such as `send_email` or `category(messaging)`.
+            verdict: `"allow"` or `"deny"`.
+            user: The user whose sessions it applies to. None means the sessions that have no user.
+            seconds: How long it lasts. By default, it lasts until it is revoked.
+            by: Who gave it.
+
+        Returns:
+            The id of the grant.
+
+        Raises:
+            PolicyError: The rule cannot be read, the verdict is `ask`, or `seconds` is out of
+                range.
+        """
         if Verdict(verdict) is Verdict.ASK:
             raise PolicyError("a grant allows or denies: it cannot ask")
         if seconds is not None and not 0 < seconds < 1e10:
@@ -73,7 +107,14 @@ class Grants:
         return put(self._store, checked_rule(rule, verdict), verdict, user, seconds, by)
 
     def revoke(self, id: str) -> bool:
-        """Forget a grant. False if there is none with that id."""
+        """Remove a grant.
+
+        Args:
+            id: The id of the grant.
+
+        Returns:
+            False if there is no grant with that id.
+        """
         return records.update(self._store, KIND, id, lambda _: None) is not None
 
 

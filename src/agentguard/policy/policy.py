@@ -16,7 +16,17 @@ from agentguard.policy.schema.settings import Origin, PolicySettings
 
 
 class Policy(PolicySettings):
-    """What an agent may do. Make one from keys, with `load`, or with `preset`."""
+    """The rules for what an agent may do. A policy is checked in full when it is made.
+
+    Make one from keywords, from a file with `load`, or from a preset with `preset`. It cannot be
+    changed afterwards, and each key can be read as an attribute.
+
+    Args:
+        **keys: The same keys as in a policy file, with a mapping for each table.
+
+    Raises:
+        PolicyError: A key or value is wrong. The message names it and the nearest valid word.
+    """
 
     def __init__(self, /, **keys: Any) -> None:
         if isinstance(name := keys.get("extends"), str):
@@ -30,7 +40,18 @@ class Policy(PolicySettings):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], /, **changes: Any) -> Self:
-        """Read a TOML or JSON file. `changes` are laid over its keys."""
+        """Read a policy from a file.
+
+        Args:
+            path: A TOML file, or a JSON file whose name ends in `.json`.
+            **changes: Keys to set over those of the file. Tables are merged key by key.
+
+        Returns:
+            The policy. Unless it names a workspace, that is the file's folder.
+
+        Raises:
+            PolicyError: The file cannot be read, or a key or value in it is wrong.
+        """
         keys = files.read(path)
         source = os.path.abspath(os.path.expanduser(path))
         changes = files.anchored(changes, os.getcwd())
@@ -46,5 +67,16 @@ class Policy(PolicySettings):
 
     @classmethod
     def preset(cls, name: str, /, **changes: Any) -> Self:
-        """`coding`, `research` or `read_only`, with `changes` laid over it."""
+        """Make a policy from one of the built-in presets.
+
+        Args:
+            name: `"coding"`, `"research"` or `"read_only"`.
+            **changes: Keys to set over those of the preset. Tables are merged key by key.
+
+        Returns:
+            The policy.
+
+        Raises:
+            PolicyError: There is no such preset, or one of the changes is wrong.
+        """
         return cls(extends=name, **changes)

@@ -34,10 +34,21 @@ async def run_agent(
     max_steps: int = 50,
     on_text: Callable[[str], object] | None = None,
 ) -> str:
-    """Work on a task, by default with `guarded_tools`, and return the model's answer.
+    """Let a model work on a task with guarded tools. Pydantic AI's errors pass through unchanged.
 
-    A step is one request to the model. `on_text` gets what the model says beside its calls.
-    Raises `Blocked` when the session is stopped, and Pydantic AI's errors as they are.
+    Args:
+        task: What the user asks for.
+        model: A Pydantic AI model, or its name as `PROVIDER:MODEL`.
+        session: The session that the calls belong to. Its gate decides them.
+        tools: The functions that the model may call. By default, they are those of `guarded_tools`.
+        max_steps: The most requests to make to the model.
+        on_text: A function that is given whatever the model says beside its calls.
+
+    Returns:
+        The model's final answer.
+
+    Raises:
+        Blocked: The session was stopped.
     """
     with session:
         return await Conversation(model, session, tools, max_steps, Progress(on_text)).send(task)

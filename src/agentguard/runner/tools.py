@@ -24,9 +24,15 @@ Tool: TypeAlias = Callable[..., Any]
 
 
 def guarded_tools(gate: Gate, *, resolver: Resolver | None = None) -> dict[str, Tool]:
-    """The seven tools by name. `shell` and `fetch` are coroutine functions.
+    """Make the runner's file, shell and fetch tools, for use in an agent of your own.
 
-    `resolver` takes a host's name and a port to its addresses, in place of the system's.
+    Args:
+        gate: The gate that decides their calls.
+        resolver: A function from a host name and a port to IP addresses, to use in place of the
+            system's DNS.
+
+    Returns:
+        The seven tools by name. `shell` and `fetch` are coroutine functions.
     """
     state_of(gate).checkpoints.tools |= {"write_file", "edit_file", "shell"}
     tools = (

@@ -6,7 +6,7 @@ from agentguard.store.locks import fork_safe_lock
 
 
 class MemoryStore:
-    """A `Store` for one process."""
+    """A store that keeps its records in memory, for one process. It has the methods of `Store`."""
 
     def __init__(self) -> None:
         self._records: dict[str, dict[str, str]] = {}

@@ -29,13 +29,16 @@ _CURE = "Restore it from a backup, or remove it and restart to go on without its
 
 
 class SqliteStore:
-    """A `Store` in one file, which only its owner can read.
+    """A store in one SQLite file, which only its owner can read. It has the methods of `Store`.
+
+    If the file is replaced, as by a restore, the new one is used. While the file is missing, cut
+    short, or locked by another program for over 15 seconds, every method raises `StoreError`.
 
     Args:
         path: The file. It is created, with its folders, if it does not exist.
 
-    A file that is replaced, as by a restore, is followed. While the file is missing, cut short,
-    or locked by another program for over 15 seconds, every method raises `StoreError`.
+    Raises:
+        StoreError: The file cannot be opened as a store.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -74,7 +77,12 @@ class SqliteStore:
         return changed == 1
 
     def discard(self, kind: str, records: Mapping[str, str]) -> None:
-        """Delete, in one commit, each of these records that still has the given value."""
+        """Delete several records in one commit.
+
+        Args:
+            kind: The kind of the records.
+            records: Their values by key. A record whose value has changed since is kept.
+        """
         self._change(_DELETE, *((kind, key, value) for key, value in records.items()))
 
     def revision(self) -> int:

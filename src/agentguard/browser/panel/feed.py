@@ -24,7 +24,7 @@ _MAX_KEPT = 4000
 
 
 class Feed:
-    """An audit sink for a `Panel` to show. It keeps the last 1,000 events."""
+    """An audit sink that keeps the last 1,000 events in memory, for a `Panel` to show."""
 
     def __init__(self) -> None:
         self._events: deque[tuple[int, Mapping[str, Any]]] = deque(maxlen=KEPT)
@@ -32,6 +32,11 @@ class Feed:
         self._lock = threading.RLock()  # A signal handler may record a stop in mid-event.
 
     def emit(self, event: Mapping[str, Any], /) -> None:
+        """Keep one event. Very long values in it are shortened.
+
+        Args:
+            event: The event to keep.
+        """
         # What is too large to keep a thousand of is kept as the text that the page would show.
         kept = {
             key: value if len(text := shortened(value, _MAX_KEPT)) <= _MAX_KEPT else text
@@ -42,13 +47,27 @@ class Feed:
             self._count += 1
 
     def version(self) -> str:
-        """Changes when an event is added."""
+        """Tell the panel whether there is anything new.
+
+        Returns:
+            A text that changes whenever an event is added.
+        """
         return str(self._count)
 
     def newest_first(
         self, query: EventQuery, *, before: str | None, after: str | None
     ) -> Iterator[Found]:
-        """The panel's search: the matching events between two positions, as a log gives them."""
+        """Search the events for the panel, as it would search a log file.
+
+        Args:
+            query: The panel's filters.
+            before: A position from an earlier search. Only older events are given.
+            after: A position from an earlier search. Only newer events are given.
+
+        Yields:
+            The position and the event of each match, the newest first. The first and last pairs
+            have None for the event, and mark the range that was searched.
+        """
         with self._lock:
             events, count = list(self._events), self._count
         end = int(before.partition(":")[2]) if before else count

@@ -32,23 +32,26 @@ _HOLD_SECONDS = 20
 
 
 class Panel:
-    """Serves a gate's requests, audit, host lists and stop switch on loopback, inside `with`.
+    """A web page on which a person answers requests, reads the audit and can stop the agents.
+
+    It is served on loopback for the length of a `with` block.
+
+    Limits: whoever has `url` answers as `who`, so show it to that person only.
 
     Args:
         gate: The agents' gate, or one that shares their store. Unless it is a tenant's, the panel
             covers every tenant.
         audit_log: A JSONL log to follow and search, or a `Feed` that is one of the gate's sinks.
-        port: The loopback port. By default, a free one.
-        notify: Whether to raise the desktop's notifications, or a function of a title and a text.
-        who: The name under which answers are given. By default, that of this account.
-        roles: Those of `who`, for a rule's `approvers`.
-        show_policy: False if `gate` does not have the agents' policy, so that its host lists are
-            not shown as theirs.
+        port: The loopback port. By default, a free one is used.
+        notify: Whether to raise the desktop's notifications. You can also give a function, which is
+            called with a title and a text.
+        who: The name under which answers are given. By default, it is that of this account.
+        roles: The roles of that person, for rules that have `approvers`.
+        show_policy: Whether to show the host lists of the gate's policy. Turn it off if `gate` does
+            not have the agents' policy.
 
     Raises:
-        OSError: On entering, if the port cannot be used.
-
-    Limits: whoever has `url` answers as `who`, so show it to that person only.
+        OSError: The port cannot be used when the block is entered.
     """
 
     def __init__(
@@ -78,6 +81,7 @@ class Panel:
 
     @property
     def port(self) -> int:
+        """The port on which the running panel listens."""
         return self._running().port
 
     @property

@@ -14,7 +14,10 @@ from agentguard.core.errors import Blocked
 
 T = TypeVar("T")
 Resolver: TypeAlias = Callable[[str, int], Sequence[str] | Awaitable[Sequence[str]]]
-"""From a host name and port to IP addresses. Raises `OSError` for an unknown name."""
+"""A function, sync or async, from a host name and a port to a list of IP addresses.
+
+It raises `OSError` for a name that it does not know.
+"""
 AddressCheck: TypeAlias = Callable[[str, str, int], Decision]
 
 DIAL_SECONDS = 10

@@ -26,15 +26,24 @@ REPEATABLE = (b"GET", b"HEAD", b"OPTIONS")
 
 
 class Proxy:
-    """Forward plain HTTP, WebSockets and CONNECT tunnels to the places that are authorized.
+    """An HTTP proxy that forwards requests, WebSockets and tunnels only where they are allowed.
 
-    `authorize(url, method)` is awaited before each request, and refuses by raising `Blocked`.
-    A tunnel is shown to it as `("https://host:port/", "CONNECT")`. A GET or HEAD that has a body
-    is refused. `check_address(host, address, port)` then vets the address that will be dialled.
-    `on_refused(url, blocked)` hears of each refusal, which the client gets as a 403 with the
-    header `X-Agentguard-Rule`. Without `listener`, it serves on a free loopback port.
+    Use it in `async with`, or call `start` and `close`. A client that is refused gets a 403 with
+    the header `X-Agentguard-Rule`. A GET or HEAD that has a body is always refused.
 
-    Limits: a tunnel hides its methods, paths and the site that TLS names inside it.
+    Limits: a tunnel hides its methods, its paths and the site that TLS names inside it.
+
+    Args:
+        authorize: A coroutine function of a URL and a method, which is awaited before each request
+            and refuses by raising `Blocked`. It sees a tunnel as `("https://host:port/",
+            "CONNECT")`.
+        check_address: A function of a host, an address and a port that decides whether to connect,
+            such as `DomainMatcher.check_address`.
+        resolver: A function from a host name and a port to IP addresses, to use in place of the
+            system's DNS.
+        listener: A listening socket to serve on. By default, a free loopback port is used.
+        credentials: A user name and password that clients must give to the proxy.
+        on_refused: A function that is called with the URL and the `Blocked` of each refusal.
     """
 
     def __init__(
@@ -56,6 +65,7 @@ class Proxy:
         self._server: asyncio.Server | None = None
 
     async def start(self) -> None:
+        """Start to accept connections."""
         self._loop = asyncio.get_running_loop()
         listener = self._listener or socket.create_server(("127.0.0.1", 0))
         self.port: int = listener.getsockname()[1]
@@ -63,7 +73,7 @@ class Proxy:
 
     @property
     def url(self) -> str:
-        """Where clients find it, without the credentials."""
+        """The address that clients use, without the credentials. It is known after `start`."""
         return f"http://127.0.0.1:{self.port}"
 
     def drop_connections(self) -> None:
@@ -72,6 +82,7 @@ class Proxy:
             self._loop.call_soon_threadsafe(self._drop)
 
     async def close(self) -> None:
+        """Stop listening, and cut every open connection."""
         if server := self._server:
             self._server = None
             server.close()

@@ -30,14 +30,22 @@ class Located(NamedTuple):
 
 
 class DomainMatcher:
-    """Judge http(s) URLs by their host.
+    """A guard that judges http and https URLs by their host.
 
-    An entry covers a host and its subdomains, and `deny` wins. A host on neither list gets the
-    verdict `unknown`, except that this machine is allowed if `loopback` is set, and private
-    addresses are denied.
+    An entry in either list covers a host and its subdomains. Private addresses are denied unless
+    `allow` lists them.
 
-    Limits: it looks up no names and sees no redirects. Whoever connects must check each
-    redirect, and pass each resolved address to `check_address`.
+    Limits: it looks up no names and sees no redirects. Whoever connects must check each redirect,
+    and pass each resolved address to `check_address`.
+
+    Args:
+        allow: The hosts, addresses and address ranges that may be reached.
+        deny: Those that may not be. This list wins over `allow`.
+        unknown: The verdict for a public host that is on neither list.
+        loopback: Whether this machine may be reached without being listed.
+
+    Raises:
+        PolicyError: An entry is ambiguous, or a setting has a value that cannot be used.
     """
 
     def __init__(
@@ -60,14 +68,30 @@ class DomainMatcher:
         self._deny = HostList(deny, allowing=False)
 
     def check(self, url: str) -> Decision:
-        """May this URL be requested? Send the request to `normalize(url)`."""
+        """Decide whether a URL may be requested. If so, send the request to `normalize(url)`.
+
+        Args:
+            url: An absolute URL.
+
+        Returns:
+            The decision. A URL that cannot be read is denied.
+        """
         finding = self.locate(url).finding
         return settle([finding]) if finding else NO_OBJECTION
 
     def normalize(self, url: str) -> str:
-        """The URL in a form that clients agree on. Raises `Blocked` if it has none.
+        """Rewrite a URL in a form that all clients read in the same way.
 
         This does not say that its host is allowed.
+
+        Args:
+            url: An absolute URL.
+
+        Returns:
+            The URL in its normal form.
+
+        Raises:
+            Blocked: The URL is malformed, or is not http or https.
         """
         located = self.locate(url)
         if located.host is None:
@@ -75,7 +99,15 @@ class DomainMatcher:
         return located.url
 
     def locate(self, url: str) -> Located:
-        """`normalize` and `check` in one reading."""
+        """Do the work of `normalize` and `check` together.
+
+        Args:
+            url: An absolute URL.
+
+        Returns:
+            A named tuple of the normal `url`, its `host` and `port`, and the `finding` against it,
+            if any. For a URL that cannot be read, `url` is as given and `host` is None.
+        """
         if not isinstance(url, str):
             reason = f"A URL must be text, not {type(url).__name__}."
             return Located("", None, Finding(Verdict.DENY, reason, "url.malformed"))
@@ -87,11 +119,27 @@ class DomainMatcher:
         return Located(normal, host, self._judge_host(host, port), port)
 
     def entry_for(self, host: str, port: int | None) -> str | None:
-        """The entry of the allow list that covers a canonical host, if any does."""
+        """Find the entry of the allow list that covers a host.
+
+        Args:
+            host: The host, in the form that `locate` gives.
+            port: The port, for entries that name one.
+
+        Returns:
+            The entry, or None if there is none.
+        """
         return self._allow.covering(host, port)
 
     def judge(self, action: Action, context: Context, /) -> Finding | None:
-        """Object to where a `Fetch` or a `Submit` goes."""
+        """Judge where a `Fetch` or a `Submit` goes.
+
+        Args:
+            action: The action to judge.
+            context: The call that it comes from, which this guard does not need.
+
+        Returns:
+            The objection to its host. It is None if there is none, and for any other action.
+        """
         if isinstance(action, Fetch):
             if action.unknown:
                 return self._judge_unresolved(action.url)
@@ -101,9 +149,18 @@ class DomainMatcher:
         return None
 
     def check_address(self, host: str, address: str, port: int) -> Decision:
-        """May a connection for `host`, which is allowed already, be dialled to this address?
+        """Decide whether to connect to the address that an allowed host resolves to.
 
-        Dial the very address that was checked: a second look-up may give another.
+        Connect to the very address that was checked, because a second look-up may give another.
+
+        Args:
+            host: The host of a URL that `check` has allowed.
+            address: The IP address that it resolves to.
+            port: The port to connect to.
+
+        Returns:
+            The decision. It denies an address on the deny list, and a private one that is not on
+            the allow list.
         """
         try:
             host, resolved = canonical_host(host), address_of(address)

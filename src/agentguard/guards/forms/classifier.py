@@ -28,54 +28,82 @@ _PLACE = re.compile(r"the field `[^`]*`|the destination|a button")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Form:
-    """A classified form. Pass it to a gate or to `judge` as `Submit(form)`."""
+    """A form that has been classified. Pass it to a session or to `judge` as `Submit(form)`.
+
+    Attributes:
+        kind: A best guess at what the form is for, for people to read. It is `search`, `login`,
+            `registration`, `password_recovery`, `contact`, `mailing_list`, `order` (which includes
+            payment), `upload` or `other`.
+        method: `GET`, `POST` or `DIALOG`, after the button's `formmethod`. A field such as
+            `_method` can also make it `PUT`, `PATCH` or `DELETE`.
+        action: The destination, without the fields' values. It is absolute if the page's URL was
+            given.
+        decision: It allows a safe search, and asks about any other form. Its reason names the
+            evidence.
+        payment: Whether the form has card or bank fields, or goes to or embeds a payment processor.
+            A gate then puts it in the category `payment`, which is denied by default, in place of
+            `form_submit`.
+        sensitive: Whether it is a payment, or takes a password, a file, a one-time code or a
+            similar secret.
+    """
 
     kind: Kind
     method: str
-    """Upper case, after the submitter's `formmethod` and a field such as `_method`."""
     action: str
-    """The destination, without the fields' values. Absolute when the page's URL was given."""
     decision: Decision
     payment: bool = False
-    """It has card or bank fields, or involves a payment processor."""
     sensitive: bool = False
-    """It is a payment, or takes a password, a file, a one-time code or a like secret."""
 
 
 class FormClassifier:
-    """Tells a harmless search from every other form.
+    """A guard that tells a harmless search from every other form.
 
-    Only a GET form with signs of being a search, and none of being more, is allowed.
+    It allows only a GET form that has signs of being a search, and none of being anything more.
 
-    Limits: it believes the page. A server can do anything with a form that looks like a search,
-    and scripts can change a form or send its values elsewhere.
+    Limits: it believes the page. A server can do anything with a form that looks like a search, and
+    scripts can change a form or send its values elsewhere.
     """
 
     def classify(self, html: str | bytes, *, url: str | None = None) -> list[Form]:
-        """The forms of a page, in order. Give it the page as served, before any sanitizing.
+        """Classify the forms of a page.
 
-        A form's method and destination are those of its default button, the one that Enter
-        presses. Raises `InputTooLarge` past the limits of size, depth and number of controls.
+        A form's method and destination are those of its default button, the one that Enter presses.
+
+        Args:
+            html: The page as it was served. Sanitizing would remove hidden fields, which are
+                evidence.
+            url: The address of the page, which makes the destinations absolute.
+
+        Returns:
+            The forms, in the order of the page.
+
+        Raises:
+            InputTooLarge: The page is past 32 MB, 256 levels of nesting, or 20,000 forms and
+                controls.
         """
         from agentguard.guards.forms.reader import read_forms
 
         return [_classify(form, form.submitters) for form in read_forms(html, url)]
 
     def classify_live(self, description: Mapping[str, object], /) -> Form:
-        """One form of a running page, as it is being sent.
+        """Classify one form of a running page, as it is being sent.
 
-        `description` is the JSON that `live_script()` returns:
+        The description has these keys:
 
-        - `url`: the document's URL, and optionally `base`: its base URL.
-        - `attributes`: the form's attributes, as written.
-        - `controls`: those that the form owns, in order. Each has `tag` and `attributes`, and
+        - `url` is the document's URL, and the optional `base` is its base URL.
+        - `attributes` has the form's attributes, as written.
+        - `controls` lists those that the form owns, in order. Each has `tag` and `attributes`, and
           optionally `label` (a button's is its content) and `options` (a menu's values).
-        - `submitter`: the index in `controls` of the button that sends it, or None for no button.
-        - Optionally `text` (the form's own), `in_search` (it lies in a search landmark) and
-          `embeds` (the addresses of its frames and scripts).
+        - `submitter` is the index in `controls` of the button that sends it, or None. The other
+          buttons do not count against that one.
+        - `text` (the form's own), `in_search` (whether it lies in a search landmark) and `embeds`
+          (the addresses of its frames and scripts) are optional.
 
-        The other buttons do not count against the one that was pressed. A description of any
-        other shape is denied.
+        Args:
+            description: The JSON data that the function from `live_script` returns.
+
+        Returns:
+            The form. If the description has any other shape, the form's decision denies it.
         """
         try:
             form, submitter = load(description)
@@ -86,14 +114,26 @@ class FormClassifier:
 
     @staticmethod
     def live_script() -> str:
-        """JavaScript for a function `(form, submitter) => description`, for `classify_live`.
+        """Get the JavaScript that describes a form for `classify_live`.
 
-        It leaves out what was typed. Run it in an isolated world if the page may be hostile.
+        The description leaves out what was typed. Run the script in an isolated world if the page
+        may be hostile.
+
+        Returns:
+            The source of a function `(form, submitter) => description`.
         """
         return files(__package__).joinpath("describe.js").read_text("utf-8")
 
     def judge(self, action: Action, context: Context, /) -> Finding | None:
-        """Object to any form but a safe search. Its host is the domain matcher's to judge."""
+        """Judge the form of a `Submit`. Its host is left to `DomainMatcher`.
+
+        Args:
+            action: The action to judge.
+            context: The call that it comes from, which this guard does not need.
+
+        Returns:
+            An objection to any form but a safe search. It is None for any other action.
+        """
         if not isinstance(action, Submit) or action.form.decision.allowed:
             return None
         decision = action.form.decision

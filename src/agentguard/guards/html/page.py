@@ -52,7 +52,15 @@ class Forms:
 
 @dataclass(frozen=True)
 class SanitizedPage:
-    """What a person sees of a page. `removed` counts what went, by kind; kinds at 0 are absent."""
+    """What a person sees of a page, as `HtmlSanitizer.sanitize` returns it.
+
+    `html` and `markdown` are each written on first use. If you need both, it is faster to ask for
+    `html` first.
+
+    Attributes:
+        html: The content as HTML. Its last step is nh3, an independent parser and allow-list.
+        removed: How many things of each kind were removed. A kind with none is absent.
+    """
 
     html: str
     removed: Mapping[str, int] = field(default_factory=dict, hash=False)
@@ -80,7 +88,11 @@ class SanitizedPage:
 
     @property
     def notice(self) -> str:
-        """One line that tells the reader what content is missing. Empty if none is."""
+        """One line that tells the model what is missing from the page, or else an empty string.
+
+        It mentions hidden, collapsed, invisible and embedded content, and says if the page is empty
+        without its scripts.
+        """
         counts = [(self.removed.get(kind, 0), name) for kind, name in _UNSEEN.items()]
         parts = [f"{count} {name}{'s' * (count > 1)}" for count, name in counts if count]
         said = [f"Removed because a person would not see it: {', '.join(parts)}."] if parts else []
@@ -93,11 +105,20 @@ class SanitizedPage:
         return " ".join(said)
 
     def pages(self, size: int, *, format: Literal["html", "markdown"] = "html") -> list[str]:
-        """The content in parts of at most `size` characters, cut between elements.
+        """Split the content into parts, cutting between elements.
 
-        Each part is complete by itself: a list, table or code block that is cut is closed, and
-        opened again in the next part. In Markdown a table's header is repeated. There is always at
-        least one part.
+        Each part is complete by itself. A list, table or code block that is cut is closed, and
+        opened again in the next part. In Markdown, a table's header is repeated.
+
+        Args:
+            size: The most characters in a part. It must be 200 or more.
+            format: Whether the parts are HTML or Markdown.
+
+        Returns:
+            The parts in order. There is always at least one.
+
+        Raises:
+            ValueError: `size` is too small, or `format` is unknown.
         """
         if size < paging.MIN_SIZE:
             raise ValueError(f"A page must hold at least {paging.MIN_SIZE} characters, not {size}.")

@@ -30,13 +30,19 @@ _MAX_PASSES = 3
 
 
 class HtmlSanitizer:
-    """Reduces a page to what a person sees, without behaviour, presentation or secrets.
+    """Reduces a web page to what a person sees, without scripts, styles, hidden text or secrets.
 
-    `refs` keeps the `data-ref="e12"` marks that a browser has put on controls. `open_details`
-    keeps the content of closed `<details>`. One sanitizer may be shared between threads.
+    One sanitizer may be shared between threads.
 
     Limits: it runs no scripts and loads no style sheets, so it cannot see what those hide. Visible
     text is kept whatever it says.
+
+    Args:
+        refs: Whether to keep the `data-ref="e12"` marks that a browser has put on controls.
+            Markdown shows them as `[ref=e12]`. Malformed marks, and any that two elements share,
+            are removed. The program that sets the marks must first clear those that the page wrote
+            itself.
+        open_details: Whether to keep the content of closed `<details>` elements.
     """
 
     def __init__(self, *, refs: bool = False, open_details: bool = False) -> None:
@@ -45,9 +51,18 @@ class HtmlSanitizer:
         self._gate = last_gate(refs=refs)
 
     def sanitize(self, html: str | bytes, url: str | None = None) -> SanitizedPage:
-        """Given the page's `url`, links become absolute.
+        """Sanitize one page.
 
-        Raises `InputTooLarge` past 32 MB or 256 levels of nesting.
+        Args:
+            html: The page, as text or as the bytes that were served.
+            url: The address of the page. If it is given, links become absolute.
+
+        Returns:
+            The visible content, and a count of what was removed.
+
+        Raises:
+            InputTooLarge: The page is past 32 MB or 256 levels of nesting.
+            ValueError: `url` is not absolute.
         """
         if url:
             check_page_url(url)

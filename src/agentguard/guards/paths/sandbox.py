@@ -27,19 +27,35 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 
 class PathSandbox:
-    """Keeps reads and writes inside a workspace, and away from secrets and hooks.
+    """A guard that keeps reads and writes inside a workspace, and away from secrets and hooks.
 
-    `check` and `judge` give a verdict on the tree as it is now. `open` and the other operations
-    also hold while another process swaps links about.
-
-    `root` is the workspace. `roots` and `read_only_roots` add folders. `deny` and `read_only` are
-    patterns, and `ignore_files` are files in gitignore syntax whose matches are denied.
-    `exceptions` lift `deny`, `ignore_files` and the built-in names. Files in `protect`, and the
-    ignore files, are never written. `outside` is the verdict on a command's path beyond the roots.
-    A setting that cannot be used raises `PolicyError`.
+    `check` and `judge` give a verdict on the files as they are now. `open` and the other operations
+    also hold while another process swaps links about. They raise the usual `OSError` for a failure
+    that is not a refusal.
 
     Limits: it goes by names, so it does not see a copy of a secret, nor what a program opens by
     itself.
+
+    Args:
+        root: The workspace.
+        roots: More folders that may be read and written.
+        read_only_roots: More folders that may only be read. Where roots lie inside one another, the
+            innermost decides.
+        deny: Patterns for what is neither read nor written, beside the built-in names.
+        read_only: Patterns for what is not written.
+        exceptions: Patterns that lift `deny`, `ignore_files` and the built-in names. They do not
+            lift `read_only`, `protect` or the roots.
+        ignore_files: Files in gitignore syntax whose matches are neither read nor written. The
+            files themselves are never written.
+        protect: Files that are never written, moved or deleted, such as the policy, the store and
+            the audit log. Each also covers `NAME-wal`, `NAME-shm`, `NAME-journal` and
+            `NAME.anything`, and moving or deleting a folder above it.
+        outside: The verdict for a command's path that is outside the roots or cannot be worked out.
+            A path outside them that a tool declares is always denied.
+        unsafe_disable: Whether to turn every check off.
+
+    Raises:
+        PolicyError: The workspace is not a folder, or a setting cannot be used.
     """
 
     def __init__(
@@ -115,7 +131,15 @@ class PathSandbox:
         return f"PathSandbox({self.root!r}{', unsafe_disable=True' if self.disabled else ''})"
 
     def check(self, path: StrPath, access: Literal["read", "write"] = "read") -> Decision:
-        """Whether `path` may be read or written. A relative path starts at the workspace."""
+        """Decide whether a path may be read or written.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+            access: Which of the two to decide.
+
+        Returns:
+            The decision.
+        """
         if access not in ("read", "write"):
             why = 'is not a kind of access: use "read" or "write".'
             return settle([denial(str(access), why, "invalid")])
@@ -123,6 +147,15 @@ class PathSandbox:
         return settle([self.locate(action).finding])
 
     def judge(self, action: Action, context: Context | None = None, /) -> Finding | None:
+        """Judge the path of a `Read` or a `Write`, or the files that a search command would open.
+
+        Args:
+            action: The action to judge.
+            context: The call that it comes from, which this guard does not need.
+
+        Returns:
+            The objection, or None if there is none.
+        """
         if isinstance(action, PathAction):
             return self.locate(action).finding
         # A command that the classifier has read knows which files a search of a folder opens.
@@ -130,11 +163,28 @@ class PathSandbox:
         return objection_at(self) if objection_at else None
 
     def locate(self, action: PathAction) -> Located:
-        """Where a `Read` or `Write` leads, together with the objection to it."""
+        """Work out where an action leads, and judge it.
+
+        Args:
+            action: A `Read` or a `Write`.
+
+        Returns:
+            A named tuple. `paths` has the resolved path, or the matches of a pattern, and `names`
+            has other spellings of them. `finding` is the objection, if any. `link` is where the
+            last name itself lies, if it is a link.
+        """
         return self._locator.locate(action)
 
     def access(self, path: str, *, folder: bool = False) -> Literal["write", "read", "none"]:
-        """The most that may be done at a resolved absolute path, going by its name alone."""
+        """Tell the most that may be done at a path, going by its name alone.
+
+        Args:
+            path: A resolved, absolute path.
+            folder: Whether it names a folder.
+
+        Returns:
+            `"write"`, `"read"` or `"none"`.
+        """
         if self.disabled:
             return "write"
         writable = self._rules.writable(path)
@@ -144,7 +194,11 @@ class PathSandbox:
         return "none" if hidden else "read"
 
     def hide(self, path: StrPath) -> None:
-        """From now on, refuse to read, write or move this file. No exception lifts that."""
+        """Refuse from now on to read, write or move a file. No exception lifts that.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+        """
         (place,) = _places("The hidden file", [path], self.root)
         for name in (place.path, *place.aliases):
             self._rules.hide(name)
@@ -160,7 +214,22 @@ class PathSandbox:
         errors: str | None = None,
         newline: str | None = None,
     ) -> IO[Any]:
-        """Like the built-in `open`, with UTF-8 as the default. Raises `Blocked` to refuse."""
+        """Open a file as the built-in `open` does. Devices, pipes and sockets are not opened.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+            mode: As for `open`. A mode with `w`, `a`, `x` or `+` counts as a write.
+            buffering: As for `open`.
+            encoding: The encoding of text, which is UTF-8 by default.
+            errors: As for `open`.
+            newline: As for `open`.
+
+        Returns:
+            The open file.
+
+        Raises:
+            Blocked: The path may not be opened in this mode.
+        """
         real = self._reach(Read if set(mode).isdisjoint("wax+") else Write, path)
         if encoding is None and "b" not in mode:
             encoding = "utf-8"
@@ -168,18 +237,49 @@ class PathSandbox:
         return builtins.open(real, mode, buffering, encoding, errors, newline, opener=opener)
 
     def write_bytes(self, path: StrPath, data: bytes) -> None:
-        """Make or replace a file in one step, so that a failure leaves it as it was."""
+        """Make or replace a file in one step, so that a failure leaves it as it was.
+
+        The data is written to a draft beside the file. The file keeps its mode and, on Linux, its
+        extended attributes. Other hard links keep the old contents, so a package cache is not
+        changed.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+            data: The new contents.
+
+        Raises:
+            Blocked: The path may not be written.
+        """
         real = self._reach(Write, path)
         descend.replace(os.path.realpath(real) if self.disabled else real, data)
 
     def listdir(self, path: StrPath = ".") -> list[str]:
-        """The names in a folder, sorted. Those of protected files are among them."""
+        """List a folder.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+
+        Returns:
+            The names in it, sorted. Those of protected files are among them.
+
+        Raises:
+            Blocked: The folder may not be read.
+        """
         return [name for name, _ in descend.entries(self._reach(Read, path))]
 
     def walk(self, path: StrPath = ".") -> Iterator[str]:
-        """The absolute path of each readable file at or under `path`, in a fixed order.
+        """Find the files that may be read at or under a path, as a search tool needs to.
 
         Links to folders are not entered, and whatever cannot be read is passed over.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+
+        Returns:
+            An iterator over the absolute paths of the files, in a fixed order.
+
+        Raises:
+            Blocked: `path` itself may not be read.
         """
         top = self._reach(Read, path)
         if descend.kind(top) != S_IFDIR:
@@ -187,7 +287,16 @@ class PathSandbox:
         return self._files(top, absolute(os.fspath(path), self.root))
 
     def mkdir(self, path: StrPath, *, parents: bool = False, exist_ok: bool = False) -> None:
-        """Make a folder, as `pathlib.Path.mkdir` does."""
+        """Make a folder, as `pathlib.Path.mkdir` does.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+            parents: Whether to make missing folders above it too.
+            exist_ok: Whether to accept a folder that is there already.
+
+        Raises:
+            Blocked: One of the folders may not be written.
+        """
         real = self._reach(Write, path)
         missing = [real]
         while parents and not os.path.lexists(above := os.path.dirname(missing[-1])):
@@ -200,14 +309,31 @@ class PathSandbox:
                     raise
 
     def rename(self, source: StrPath, target: StrPath) -> None:
-        """Move a file, link or folder, as `os.replace` does. A link is moved, not followed."""
+        """Move a file, link or folder, as `os.replace` does. A link is moved, not followed.
+
+        Args:
+            source: What to move.
+            target: Its new path.
+
+        Raises:
+            Blocked: Either path may not be written, or the move would take something out of
+                protection or into it.
+        """
         old, new = self._entry(source, recursive=True), self._entry(target, recursive=True)
         if old.kind == S_IFDIR and not self.disabled:
             self._check_landing(old.path, new.path)
         descend.rename(old.path, new.path)
 
     def remove(self, path: StrPath, *, recursive: bool = False) -> None:
-        """Delete a file, a link or an empty folder; with `recursive`, a folder and all in it."""
+        """Delete a file, a link (not its target) or an empty folder.
+
+        Args:
+            path: The path. A relative one starts at the workspace.
+            recursive: Whether to delete a folder with everything in it.
+
+        Raises:
+            Blocked: The path, or something under it, may not be written.
+        """
         descend.remove(self._entry(path, recursive=recursive).path, recursive=recursive)
 
     def _reach(self, kind: type[PathAction], path: StrPath) -> str:

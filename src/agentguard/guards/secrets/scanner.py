@@ -31,14 +31,24 @@ _BY_WORD: tuple[tuple[str, _Detector], ...] = (
 
 
 class SecretScanner:
-    """Find keys, tokens, passwords, card numbers and national id numbers.
+    """A guard that finds keys, tokens, passwords, card numbers and national id numbers in text.
 
-    Limits: it goes by shape and by nearby names. It misses a secret that has neither, and one
-    that was encoded or split on purpose. It prevents accidents, not a determined leak.
+    Limits: it goes by shape and by nearby names. It misses a secret that has neither, and one that
+    was encoded or split on purpose. It prevents accidents, not a determined leak.
     """
 
     def find(self, text: str) -> list[Secret]:
-        """The secrets in `text`, in order and without overlaps."""
+        """Find the secrets in a text.
+
+        Args:
+            text: The text to scan.
+
+        Returns:
+            The place and kind of each secret, in order and without overlaps.
+
+        Raises:
+            TypeError: `text` is not a string.
+        """
         if not isinstance(text, str):
             raise TypeError(f"the scanner reads text, not {type(text).__name__}")
         if len(text) < _SHORTEST:
@@ -52,7 +62,18 @@ class SecretScanner:
         return _merged(found) if found else found
 
     def redact(self, text: str) -> str:
-        """`text` with `[REDACTED:kind]` for each secret; the same object if there is none."""
+        """Take the secrets out of a text.
+
+        Args:
+            text: The text to clean.
+
+        Returns:
+            The text with `[REDACTED:kind]` in place of each secret. If there is none, it is the
+            same object.
+
+        Raises:
+            TypeError: `text` is not a string.
+        """
         # Taking one secret out can lay bare another that was run together with it.
         for _ in range(_MAX_PASSES):
             if not (found := self.find(text)):
@@ -66,13 +87,29 @@ class SecretScanner:
         return text
 
     def check(self, text: str) -> Decision:
-        """Deny a text that holds a secret. The reason names kinds, never values."""
+        """Decide whether a text is free of secrets.
+
+        Args:
+            text: The text to scan.
+
+        Returns:
+            A decision that denies a text which holds a secret. Its reason names the kinds, and
+            never the values.
+        """
         if not isinstance(text, str):
             return refusal(f"Only text can be scanned, not {type(text).__name__}.", "secret.input")
         return settle([_objection("text", self.find(text))])
 
     def judge(self, action: Action, context: Context, /) -> Finding | None:
-        """Object to a secret written out in a URL or a command."""
+        """Judge whether a secret is written out in the URL of a `Fetch` or the command of a `Run`.
+
+        Args:
+            action: The action to judge.
+            context: The call that it comes from, which this guard does not need.
+
+        Returns:
+            The objection, or None if there is none.
+        """
         if isinstance(action, Fetch):
             from urllib.parse import unquote
 
@@ -82,7 +119,14 @@ class SecretScanner:
         return None
 
     def is_secret_name(self, key: object) -> bool:
-        """Whether a mapping's key, such as `api_key`, says that its whole value is secret."""
+        """Tell whether a name, such as `api_key`, says that its whole value is a secret.
+
+        Args:
+            key: A key of a mapping.
+
+        Returns:
+            True for such a name, and False for any other, or for a key that is not a string.
+        """
         return isinstance(key, str) and is_secret_name(key)
 
 

@@ -11,7 +11,13 @@ from pydantic_core import SchemaValidator, core_schema
 
 
 class Secret(NamedTuple):
-    """Where a secret lies, as `text[start:end]`, and what kind it is. Never its value."""
+    """Where a secret lies in a text, and what kind it is. It never holds the secret itself.
+
+    Attributes:
+        kind: The kind of secret, such as `aws_access_key`.
+        start: The index of its first character.
+        end: The index after its last character, so that the secret is `text[start:end]`.
+    """
 
     kind: str
     start: int

@@ -26,14 +26,19 @@ _TOO_LARGE = "shell.too_large"
 
 
 class CommandClassifier:
-    """Approves what is provably read-only, and stops what is destructive.
+    """A guard that reads command lines, to find those that are read-only or destructive.
 
-    `programs` describes further programs in the format of the built-in data. `ask` lists the ids
-    of destructive commands to ask about instead. With `parser="tree-sitter"`, bashlex (which is
-    GPL) is never imported.
+    Limits: it sees only the text, so not what a script does, or aliases and configuration that were
+    set up earlier. To judge the files that a search opens, it needs a `PathSandbox` beside it.
 
-    Limits: it sees only the text, so not what a script does, or aliases and configuration that
-    were set up earlier. Which files a search opens is told with a `PathSandbox` beside it.
+    Args:
+        parser: Which bash parsers to use. With `"tree-sitter"`, bashlex (which is GPLv3+) is never
+            imported.
+        programs: Descriptions of more programs by name, in the format of the built-in data.
+        ask: The ids of destructive commands that should ask, in place of being denied.
+
+    Raises:
+        PolicyError: The parser or an id is unknown, or the description of a program is wrong.
     """
 
     def __init__(
@@ -57,17 +62,43 @@ class CommandClassifier:
     def classify(
         self, command: str, dialect: Dialect = "bash", cwd: str | os.PathLike[str] | None = None
     ) -> Classification:
-        """What `command` would do if started in `cwd`, by default the workspace. Never raises."""
+        """Work out what a command line would do. This runs nothing and never raises an error.
+
+        Args:
+            command: The command line.
+            dialect: The shell that would read it.
+            cwd: The folder in which it would start. By default, that is the workspace.
+
+        Returns:
+            Its risk and its actions.
+        """
         return self._classify(command, dialect, cwd, False)
 
     def infer(self, action: Action) -> tuple[Action, ...]:
-        """The simple commands, paths, URLs and categories of a `Run`."""
+        """Work out the further actions of a `Run`, so that other guards can judge them.
+
+        Args:
+            action: The action to look into.
+
+        Returns:
+            An action for each simple command, path, URL and category of the command line. There are
+            none for any other action, or for a `Run` that is itself inferred.
+        """
         if not isinstance(action, Run) or action.inferred:
             return ()
         return self._classify(action.command, action.dialect, action.cwd, action.confined).actions
 
     def judge(self, action: Action, context: Context | None = None, /) -> Finding | None:
-        """Deny a destructive command, and ask about one that other guards cannot see into."""
+        """Judge the command of a `Run`.
+
+        Args:
+            action: The action to judge.
+            context: The call that it comes from, which this guard does not need.
+
+        Returns:
+            A finding that denies a destructive command, or asks about one that other guards cannot
+            see into. Otherwise it is None.
+        """
         if isinstance(action, SimpleCommand):
             return self._finding(action)
         if not isinstance(action, Run):

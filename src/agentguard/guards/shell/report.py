@@ -85,12 +85,20 @@ class SimpleCommand(Run):
 
 @dataclass(frozen=True, slots=True)
 class Classification:
-    """What a command line would do: the highest risk of its parts, and all their actions."""
+    """What a command line would do.
+
+    Attributes:
+        risk: The highest risk of its parts. It is `read_only`, `writes`, `network`, `executes`,
+            `unknown` or `destructive`.
+        actions: The actions of all its parts.
+        reason: One line that explains the risk.
+        rule: The id of a destructive command, `shell.too_large`, or else `shell.` followed by the
+            risk.
+        alternative: What to do in place of a command that is refused.
+    """
 
     risk: Risk
     actions: tuple[Action, ...]
     reason: str
     rule: str
-    """A destructive command's id, `shell.too_large`, or else `shell.` and the risk."""
     alternative: str | None = None
-    """What to do in place of a command that is refused."""

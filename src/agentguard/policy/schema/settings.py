@@ -73,7 +73,14 @@ class PolicySettings(tables.RuleLists):
     _included: tuple[tables.HostLists, ...] = PrivateAttr(())
 
     def listed_hosts(self, verdict: Literal["allow", "deny"]) -> tuple[str, ...]:
-        """The entries of one host list, with those of the included files."""
+        """List the entries of the allow list or the deny list under `[network]`.
+
+        Args:
+            verdict: Which of the two lists to give.
+
+        Returns:
+            Its entries, together with those of the files under `network.include`.
+        """
         lists = (*self._included, self.network)
         return tuple(host for each in lists for host in getattr(each, verdict))
 

@@ -38,13 +38,20 @@ _RECORD = "kind = $1 AND digest = $2"
 
 
 class PostgresStore:
-    """A `Store` in PostgreSQL, which creates its tables on first use.
+    """A store in PostgreSQL, which many machines can share. It has the methods of `Store`.
 
-    An outage shorter than `timeout` seconds only delays what needs a query. After that, every
-    method raises `StoreError`, until the database is back.
+    It creates its tables on first use.
 
-    Limits: for up to `timeout` seconds after losing the database, `revision` knows of no change,
-    so a stop that is made meanwhile takes that long to block this process's calls.
+    Limits: for up to `timeout` seconds after losing the database, `revision` knows of no change, so
+    a stop that is made meanwhile takes that long to block this process's calls.
+
+    Args:
+        url: The URL of the database.
+        timeout: For how many seconds an outage only delays a query. After that, every method raises
+            `StoreError` until the database is back.
+
+    Raises:
+        StoreError: The database cannot be reached, or its tables cannot be set up.
     """
 
     def __init__(self, url: str, *, timeout: float = 5.0) -> None:
@@ -81,7 +88,12 @@ class PostgresStore:
         return self._change(change, kind, _digest(key), *values) == 1
 
     def discard(self, kind: str, records: Mapping[str, str]) -> None:
-        """Delete, in one commit, each of these records that still has the given value."""
+        """Delete several records in one commit.
+
+        Args:
+            kind: The kind of the records.
+            records: Their values by key. A record whose value has changed since is kept.
+        """
         digests = json.dumps({_digest(key): _digest(value) for key, value in records.items()})
         self._change(
             "DELETE FROM agentguard_records USING json_each_text($2) AS old (name, hash)"
