@@ -41,13 +41,28 @@ Hosts: TypeAlias = Annotated[tuple[str, ...], Listed, AfterValidator(_hosts)]
 
 
 class SiteSettings(Section):
-    """The one site that a site tab or a developer tab stays on."""
+    """A site that a site tab or a developer tab stays on."""
 
-    url: Annotated[str, AfterValidator(_web_address)] = Field(description="Where the tab starts.")
-    kind: Annotated[Literal["site", "developer"], Keyword] = "site"
-    hosts: Hosts = Field((), description="Only these hosts of the site, in place of all of it.")
-    sign_in: bool = Field(False, description="Allow its login form, filled from `[secrets]`.")
-    private: bool = Field(False, description="Its content counts as private for the flow rule.")
+    url: Annotated[str, AfterValidator(_web_address)] = Field(
+        description="The address at which the tab starts."
+    )
+    kind: Annotated[Literal["site", "developer"], Keyword] = Field(
+        default="site",
+        description="A `site` tab may go anywhere on the site, and its content is sanitized. A "
+        "`developer` tab stays on the exact host and port of `url`, and its content "
+        "is neither changed nor redacted.",
+    )
+    hosts: Hosts = Field(
+        (),
+        description="The only hosts of the site that the tab may go to. By default, it may go to "
+        "all.",
+    )
+    sign_in: bool = Field(
+        False, description="Whether to allow the site's login form, filled in from `[secrets]`."
+    )
+    private: bool = Field(
+        False, description="Whether the site's content counts as private data for the flow rule."
+    )
 
     @model_validator(mode="after")
     def _one_site(self) -> Self:
@@ -66,12 +81,15 @@ class SiteSettings(Section):
 
 
 class SiteInstructions(Section):
-    """The operator's guidance for some pages."""
+    """Guidance that the model is given with certain pages."""
 
     url: Annotated[str, AfterValidator(_web_address)] = Field(
-        description="Covers its subdomains and all under its path, in which `*` is a wildcard."
+        description="The pages that it is for. This covers subdomains and everything under the "
+        "path, in which `*` is a wildcard."
     )
-    text: str = Field(min_length=1)
+    text: str = Field(
+        min_length=1, description="What the model is told. It must not hold a secret."
+    )
 
     @field_validator("url", mode="before")
     @classmethod
@@ -94,33 +112,72 @@ class SiteInstructions(Section):
 class BrowserAudit(Section):
     """What a workbench records."""
 
-    save: bool = Field(False, description="`agentguard workbench` keeps a log in the workspace.")
-    file: str = Field("browser-audit.jsonl", description="That log, relative to the workspace.")
-    requests: bool = Field(False, description="Also record each subresource that is loaded.")
+    save: bool = Field(
+        False, description="Whether `agentguard workbench` keeps an audit log in the workspace."
+    )
+    file: str = Field(
+        "browser-audit.jsonl", description="The path of that log, relative to the workspace."
+    )
+    requests: bool = Field(
+        False,
+        description="Whether to also record each image, script or other subresource that is "
+        "allowed.",
+    )
 
 
 class BrowserSettings(Section):
-    """The guarded browser."""
+    """Settings for the guarded browser."""
 
-    name: Name = Field("workbench", description="The agent's name in the audit and in prompts.")
-    chromium: str | None = Field(None, description="The program. By default, found on PATH.")
-    headless: bool = True
+    name: Name = Field(
+        "workbench", description="The agent's name in prompts, in the audit and under `[agents]`."
+    )
+    chromium: str | None = Field(
+        None, description="The path of the Chromium program. By default, it is looked for on PATH."
+    )
+    headless: bool = Field(default=True, description="Whether the browser hides its window.")
     profile: str | None = Field(
         None,
         min_length=1,
-        description="Keeps site tabs signed in: a name, or a folder relative to the workspace.",
+        description="A profile that keeps site tabs signed in. Give a name, which is kept under "
+        "your state folder, or a path from the workspace. A place that file tools "
+        "could read is refused. By default, the profile is temporary.",
     )
-    max_tabs: int = Field(8, ge=1, le=100)
-    navigation_tabs: bool = Field(True, description="If false, only `sites` can be opened.")
-    sites: dict[Name, SiteSettings] = Field({})
-    scopes: dict[Name, bool] = Field({}, description="Switches each tool on or off.")
-    popups: Annotated[Literal["adopt", "block"], Keyword] = "adopt"
+    max_tabs: int = Field(
+        8, ge=1, le=100, description="The most tabs that may be open, popups included."
+    )
+    navigation_tabs: bool = Field(True, description="Whether the agent may browse outside `sites`.")
+    sites: dict[Name, SiteSettings] = Field(
+        {}, description="The sites that the agent may work on, by a name of your choice."
+    )
+    scopes: dict[Name, bool] = Field(
+        {}, description="Switches each tool on or off. A tool's key is its name without `browser_`."
+    )
+    popups: Annotated[Literal["adopt", "block"], Keyword] = Field(
+        default="adopt",
+        description="Whether a popup becomes a tab of the same kind as its opener, or is blocked.",
+    )
     unknown_subresources: Annotated[Literal["block", "load"], Keyword] = Field(
-        "block", description="For images, scripts and styles on hosts that would be asked about."
+        "block",
+        description="Whether pages may load images, scripts and styles from hosts that would be "
+        "asked about, such as CDNs.",
     )
-    payment_hosts: Hosts = Field(PAYMENT_HOSTS, description="In place of the built-in list.")
-    more_payment_hosts: Hosts = Field((), description="Beside `payment_hosts`.")
-    instructions: tuple[SiteInstructions, ...] = ()
-    page_size: int = Field(20_000, ge=200, description="Characters in one page of content.")
-    timeout: float = Field(30, gt=0, le=3600, description="Seconds to wait for a page.")
+    payment_hosts: Hosts = Field(
+        PAYMENT_HOSTS,
+        description="The hosts of banks and payment processors. Setting this replaces the "
+        "built-in list.",
+    )
+    more_payment_hosts: Hosts = Field((), description="Hosts to add to `payment_hosts`.")
+    instructions: tuple[SiteInstructions, ...] = Field(
+        default=(), description="Guidance that the model is given with certain pages."
+    )
+    page_size: int = Field(
+        20_000, ge=200, description="The most characters in one page of content."
+    )
+    timeout: float = Field(
+        30,
+        gt=0,
+        le=3600,
+        description="The seconds to wait for a page, not counting the time that a person takes to "
+        "answer.",
+    )
     audit: BrowserAudit = Field(default_factory=BrowserAudit.model_construct)

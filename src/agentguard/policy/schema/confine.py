@@ -47,28 +47,75 @@ def _folder(path: str) -> str:
 
 
 class ConfineSettings(Section):
-    """How commands are confined."""
+    """How commands are confined by the kernel."""
 
-    backend: Annotated[Literal["auto", "bubblewrap", "landlock"], Keyword] = "auto"
-    """`auto` takes bubblewrap where it works, and Landlock otherwise."""
-    accept_gaps: Annotated[tuple[Annotated[Gap, Keyword], ...], Listed] = ()
-    """What the back end may leave unenforced. `agentguard doctor` explains each."""
-    network: Annotated[Literal["auto", "proxy", "none"], Keyword] = "auto"
-    """`auto` starts the proxy when some host is allowed or, with bubblewrap, can be asked about."""
-    env: Annotated[tuple[Annotated[str, AfterValidator(_variable)], ...], Listed] = ()
-    """Further environment variables to pass on."""
-    readable: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
-    """Further folders and files that commands may read, such as a toolchain."""
-    expose: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = ()
-    """Patterns of hidden files that commands may read. Their values are scrubbed from output."""
-    outside: Annotated[tuple[str, ...], Listed] = _OUTSIDE
-    """Patterns of commands that cannot work inside. With consent, a hook runs them outside."""
-    idle_timeout: float = Field(default=3600, gt=0, allow_inf_nan=False, strict=True)
-    """The seconds without a command after which a session's shared sandbox ends."""
-    timeout: float | None = Field(default=None, gt=0, allow_inf_nan=False, strict=True)
-    """The most seconds that a command may take. If unset, the caller decides, or else 600."""
-    max_memory_mb: int = Field(default=4096, gt=0, strict=True)
-    """For all of a command's processes together."""
-    max_processes: int = Field(default=512, gt=0, le=1_000_000, strict=True)
-    max_output_mb: float = Field(default=16, gt=0, allow_inf_nan=False, strict=True)
-    """For the captured streams together."""
+    backend: Annotated[Literal["auto", "bubblewrap", "landlock"], Keyword] = Field(
+        default="auto",
+        description="What confines them. `auto` takes bubblewrap where it works, and Landlock "
+        "otherwise.",
+    )
+    accept_gaps: Annotated[tuple[Annotated[Gap, Keyword], ...], Listed] = Field(
+        default=(),
+        description="What the back end may leave unenforced. `agentguard doctor` explains each "
+        "gap.",
+    )
+    network: Annotated[Literal["auto", "proxy", "none"], Keyword] = Field(
+        default="auto",
+        description="Whether commands get a proxy to the network. `auto` starts it when some host "
+        "is allowed or, with bubblewrap, can be asked about.",
+    )
+    env: Annotated[tuple[Annotated[str, AfterValidator(_variable)], ...], Listed] = Field(
+        default=(),
+        description="More environment variables to pass on. A name may end in `*`, as in "
+        "`MYAPP_*`.",
+    )
+    readable: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = Field(
+        default=(),
+        description="More folders and files that commands may read, such as a toolchain. A "
+        "relative path starts at the workspace.",
+    )
+    expose: Annotated[tuple[Annotated[str, AfterValidator(_folder)], ...], Listed] = Field(
+        default=(),
+        description="Patterns for hidden files that commands may read, such as `.env`. The values "
+        "in them are scrubbed from the output.",
+    )
+    outside: Annotated[tuple[str, ...], Listed] = Field(
+        default=_OUTSIDE,
+        description="Patterns for commands that cannot work inside the sandbox. With consent, a "
+        "hook runs them outside it.",
+    )
+    idle_timeout: float = Field(
+        default=3600,
+        gt=0,
+        allow_inf_nan=False,
+        strict=True,
+        description="The seconds without a command after which a session's shared sandbox ends.",
+    )
+    timeout: float | None = Field(
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        strict=True,
+        description="The most seconds that a command may take. Without this key the caller "
+        "decides, and the default is 600.",
+    )
+    max_memory_mb: int = Field(
+        default=4096,
+        gt=0,
+        strict=True,
+        description="The most megabytes of memory for all of a command's processes together.",
+    )
+    max_processes: int = Field(
+        default=512,
+        gt=0,
+        le=1_000_000,
+        strict=True,
+        description="The most processes that a command may have at once.",
+    )
+    max_output_mb: float = Field(
+        default=16,
+        gt=0,
+        allow_inf_nan=False,
+        strict=True,
+        description="The most megabytes of output that are captured, for both streams together.",
+    )

@@ -44,14 +44,29 @@ def _amount(number: Decimal) -> Decimal:
 
 
 class LimitSettings(Section):
-    """A ceiling on calls, or on the sum of one of their arguments."""
+    """A limit on the number of calls, or on the sum of one of their arguments."""
 
-    tool: str = Field(description="A tool's name, or a glob, whose tools share the limit.")
-    sum: Annotated[str, Field(pattern=r"^[^.?]+(\.[^.?]+)*$")] | None = Field(
-        None, description="The argument to add up. Without it, calls are counted."
+    tool: str = Field(
+        description="The tool's name, or a glob. The tools that match a glob share the limit."
     )
-    max: Annotated[Decimal, AfterValidator(_amount)]
-    per: Annotated[Literal["user", "agent", "session", "all"], Keyword] = "all"
+    sum: Annotated[str, Field(pattern=r"^[^.?]+(\.[^.?]+)*$")] | None = Field(
+        None,
+        description="The argument to add up, or a field such as `lines.price`. A list counts item "
+        "by item. Without this key, calls are counted.",
+    )
+    max: Annotated[Decimal, AfterValidator(_amount)] = Field(
+        description="The most that may be spent. A call that would pass it is denied, and no "
+        "approval lifts that."
+    )
+    per: Annotated[Literal["user", "agent", "session", "all"], Keyword] = Field(
+        default="all",
+        description="Who has a limit of their own. `all` means the whole tenant. Sessions without "
+        "a user count as one user.",
+    )
     window: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_window)] | None = (
-        Field(None, description="Such as `30m` or `1d`. Without it, what is spent never returns.")
+        Field(
+            None,
+            description="The time over which spending counts, as a number with `s`, `m`, `h`, `d` or "
+            "`w`, such as `1d`. Without it, what is spent never returns.",
+        )
     )

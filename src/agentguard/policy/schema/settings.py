@@ -32,18 +32,42 @@ class Origin(NamedTuple):
 class PolicySettings(tables.RuleLists):
     """The keys of a `Policy`, each of the right type."""
 
-    version: Literal[1] = 1
+    version: Literal[1] = Field(default=1, description="The version of the policy format.")
     extends: Annotated[Literal["coding", "research", "read_only"], Keyword] | None = Field(
-        None, description="A preset that the other keys add to."
+        None,
+        description="A preset to start from. Your tables are merged into it key by key, and any "
+        "other value replaces the preset's.",
     )
-    mode: Annotated[Mode, Keyword] = "ask"
+    mode: Annotated[Mode, Keyword] = Field(
+        default="ask",
+        description="How consent is given for what no rule covers. `ask` follows each category's "
+        "verdict, and `auto` also allows what `auto_approve` lists. `plan` allows the "
+        "steps of an approved plan. `always_ask` asks about everything, and "
+        "`allow_all` allows all but the sensitive categories. Boundaries hold in "
+        "every mode.",
+    )
     auto_approve: Annotated[tuple[Annotated[Automatic, Keyword], ...], Listed] = Field(
         (), description="What needs no prompt in mode `auto`."
     )
-    workspace: str = Field(".", validate_default=True, description="Relative to this file.")
-    enabled: bool = Field(True, description="If false, every call is denied.")
-    expires: datetime | None = Field(None, description="From then on, every call is denied.")
-    observe: bool = Field(False, description="Record what would happen, and enforce nothing.")
+    workspace: str = Field(
+        ".",
+        validate_default=True,
+        description="The folder that the agent works in, where relative paths in calls and "
+        "patterns start. In a file, this and the other folders are relative to the "
+        "file, and the default is the file's folder. In Python, the default is the "
+        "current folder.",
+    )
+    enabled: bool = Field(
+        True, description="Whether the policy lets anything run. If false, every call is denied."
+    )
+    expires: datetime | None = Field(
+        None,
+        description="The time from which every call is denied. A time with no zone is local, and "
+        "a bare date means the start of that day.",
+    )
+    observe: bool = Field(
+        False, description="Whether to only record what would happen, and enforce nothing."
+    )
 
     paths: tables.PathSettings = Field(default_factory=tables.PathSettings.model_construct)
     network: tables.NetworkSettings = Field(default_factory=tables.NetworkSettings.model_construct)
@@ -52,14 +76,36 @@ class PolicySettings(tables.RuleLists):
         default_factory=tables.ApprovalSettings.model_construct
     )
     shell: tables.ShellSettings = Field(default_factory=tables.ShellSettings.model_construct)
-    categories: dict[tables.Category, tables.VerdictWord] = Field({})
-    tools: dict[str, tables.ToolSettings] = Field({}, description="By name or glob.")
-    agents: dict[str, tables.AgentSettings] = Field({}, description="`*` is any agent not listed.")
+    categories: dict[tables.Category, tables.VerdictWord] = Field(
+        {},
+        description='The verdict for each category of action, such as `messaging = "deny"`, in '
+        "place of its default.",
+    )
+    tools: dict[str, tables.ToolSettings] = Field(
+        {},
+        description="What tools do, by name or glob. These keys add to what the code declares, "
+        "and cannot hide an argument, drop a category or lift a denial.",
+    )
+    agents: dict[str, tables.AgentSettings] = Field(
+        {},
+        description="The rules for each agent, by name. `*` stands for any agent that is not "
+        "listed or has no name.",
+    )
     senders: tables.SenderSettings = Field(default_factory=tables.SenderSettings.model_construct)
-    integrations: dict[str, tables.IntegrationSettings] = Field({})
-    budgets: tables.Budgets = Field({}, description="Calls in a session, by tool name or glob.")
-    limits: tuple[LimitSettings, ...] = Field((), description="On calls or sums, over time.")
-    secrets: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], tables.SecretSettings] = Field({})
+    integrations: dict[str, tables.IntegrationSettings] = Field(
+        {}, description="Groups of tools, by a name of your choice."
+    )
+    budgets: tables.Budgets = Field(
+        {},
+        description="The most calls in one session, by tool name or glob. The tools that match a "
+        "glob share its budget.",
+    )
+    limits: tuple[LimitSettings, ...] = Field(
+        (), description="Limits on the number of calls, or on the sum of an argument, over time."
+    )
+    secrets: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], tables.SecretSettings] = Field(
+        {}, description="The credentials that the model may refer to, by name."
+    )
     redaction: tables.RedactionSettings = Field(
         default_factory=tables.RedactionSettings.model_construct
     )
@@ -67,7 +113,11 @@ class PolicySettings(tables.RuleLists):
     confine: ConfineSettings = Field(default_factory=ConfineSettings.model_construct)
     undo: UndoSettings = Field(default_factory=UndoSettings.model_construct)
     browser: BrowserSettings = Field(default_factory=BrowserSettings.model_construct)
-    locked: tables.Texts = Field((), description="In a central policy: keys that it fixes.")
+    locked: tables.Texts = Field(
+        (),
+        description="In a central policy, the keys whose values a local policy cannot change, "
+        "such as `approval.timeout`.",
+    )
 
     _origin: Origin | None = PrivateAttr(None)
     _included: tuple[tables.HostLists, ...] = PrivateAttr(())
