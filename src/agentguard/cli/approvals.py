@@ -28,7 +28,7 @@ _SHORT_ID = 12
 _seconds_option = click.option(
     "--seconds",
     type=click.FloatRange(0, 1e9, min_open=True),
-    help="How long to remember the answer.",
+    help="End the grant after this many seconds.",
 )
 
 
@@ -40,7 +40,7 @@ def command() -> None:
 @command.command("list")
 @store_option
 @tenant_option
-@click.option("--user", help="Only this user's.")
+@click.option("--user", help="List only the calls from this user's sessions.")
 @json_option
 def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool) -> None:
     """Show each waiting call."""
@@ -61,12 +61,33 @@ def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool
 @tenant_option
 @audit_option
 @click.option(
-    "--role", "roles", multiple=True, help="A role of yours, for a rule that asks for one."
+    "--role",
+    "roles",
+    multiple=True,
+    help="A role that you hold, for a rule that has `approvers`. Repeat it for several.",
 )
-@click.option("--set", "edits", multiple=True, metavar="NAME=VALUE", help="Change an argument.")
-@click.option("--session", "choice", flag_value="session", help="Remember it for the session.")
-@click.option("--always", "choice", flag_value="always", help="Remember it for good.")
-@click.option("--rule", help="Remember this tool or rule, in place of the narrow one shown.")
+@click.option(
+    "--set",
+    "edits",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change an argument before the call runs.",
+)
+@click.option(
+    "--session",
+    "choice",
+    flag_value="session",
+    help="Also give a grant for such calls, which lasts for the session.",
+)
+@click.option(
+    "--always",
+    "choice",
+    flag_value="always",
+    help="Also give a grant for such calls, which lasts until it is revoked.",
+)
+@click.option(
+    "--rule", help="Grant this tool or rule, in place of the narrow one that the request shows."
+)
 @_seconds_option
 def approve(id: str, choice: str | None, **details: Any) -> None:
     """Let a waiting call run."""
@@ -82,7 +103,9 @@ def approve(id: str, choice: str | None, **details: Any) -> None:
 @store_option
 @tenant_option
 @audit_option
-@click.option("--never", is_flag=True, help="Remember it for good.")
+@click.option(
+    "--never", is_flag=True, help="Also store a grant that denies such calls from now on."
+)
 @click.option("--note", help="Tell the model why, or what to do in its place.")
 @_seconds_option
 def deny(id: str, never: bool, **details: Any) -> None:

@@ -42,13 +42,15 @@ format_option = click.option(
     type=click.Choice(list(formats.FORMATS), case_sensitive=False),
     default="ecs",
     show_default=True,
+    help="The format of the events: Elastic Common Schema or Common Event Format.",
 )
 size_option = click.option(
     "--max-size",
     type=click.IntRange(min=formats.MIN_SIZE),
     default=formats.MAX_SIZE,
     show_default=True,
-    help="Cut long values so that no event takes more bytes than this.",
+    help="The most bytes in an event. Long values are cut until it fits, and end in `...`. The "
+    "default fits rsyslog's 8 KB. The log keeps the values whole.",
 )
 
 
@@ -69,14 +71,25 @@ def command() -> None:
 
 @command.command("verify")
 @log_argument
-@click.option("--key-file", type=click.File("rb"), help=f"The log's key. Or set {_KEY}.")
-@click.option("--expect", metavar="HASH", help="An earlier head, which the log must still hold.")
+@click.option(
+    "--key-file",
+    type=click.File("rb"),
+    help="A file that holds the log's key. Or set AGENTGUARD_AUDIT_KEY. With a key, a record "
+    "that is not chained with it is a fault.",
+)
+@click.option(
+    "--expect",
+    metavar="HASH",
+    help="The head hash that an earlier run printed. The log may have grown, but must still "
+    "hold it.",
+)
 @click.option(
     "--start",
     type=click.IntRange(min=1),
     default=1,
     metavar="N",
-    help="The first record that must be there, if you have moved older files away.",
+    help="The number of the first record that must be there, if you have archived older files. "
+    "With it, one rotated file can be checked alone.",
 )
 @json_option
 def verify_log(
@@ -126,7 +139,14 @@ def show(log: str, as_json: bool, **chosen: Any) -> None:
 
 @command.command()
 @log_argument
-@click.option("-n", "--lines", type=click.IntRange(min=0), default=10, show_default=True)
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(min=0),
+    default=10,
+    show_default=True,
+    help="How many records to print.",
+)
 @click.option("-f", "--follow", is_flag=True, help="Go on printing records as they come.")
 @filters
 @json_option
@@ -179,43 +199,73 @@ def export(log: str, format: str, max_size: int, **chosen: Any) -> None:
 
 @command.command()
 @log_argument
-@click.option("--to", metavar="URL", required=True, help="tcp://, tls://, http:// or https://")
+@click.option(
+    "--to",
+    metavar="URL",
+    required=True,
+    help="The collector's address, which starts with tcp://, tls://, http:// or https://.",
+)
 @format_option
 @size_option
 @store_option
-@click.option("--once", is_flag=True, help="Send what is there and exit: 1 if failed, 3 if paused.")
-@click.option("--name", help="Names the cursor. By default it goes by the collector's address.")
-@click.option("--batch", type=click.IntRange(min=1), help="Events at a time: 20000, or HTTP 500.")
+@click.option(
+    "--once",
+    is_flag=True,
+    help="Send what is there, and exit with 0 if it was sent, 1 if the collector failed, or 3 "
+    "if forwarding is paused.",
+)
+@click.option(
+    "--name",
+    help="A name for the cursor, so that it outlives a change of address. By default, the "
+    "cursor goes by the collector's address.",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(min=1),
+    help="How many events to send at a time. The default is 20000 for syslog and 500 for HTTP.",
+)
 @click.option(
     "--settle",
     type=_SECONDS,
     default=2,
     show_default=True,
-    help="Seconds that a syslog collector must stay up after reading a batch.",
+    help="The seconds that a syslog collector must stay up after reading a batch.",
 )
 @click.option(
     "--timeout",
     type=click.FloatRange(0, 3600, min_open=True),
     default=30,
     show_default=True,
-    help="Seconds to wait for a silent collector.",
+    help="The seconds to wait for a collector that is silent.",
 )
 @click.option(
     "--framing",
     type=click.Choice(["lines", "octets"]),
-    help="How syslog messages are parted: by default, lines for tcp and octet counts for tls.",
+    help="How syslog messages are separated. The default is lines for tcp, and octet counts "
+    "for tls.",
 )
-@click.option("--ca", type=_FILE, help="Trust these certificates in place of the system's.")
-@click.option("--certificate", type=_FILE, help="A client certificate and its key, in one file.")
+@click.option(
+    "--ca",
+    type=_FILE,
+    help="Trust the certificates in this PEM file, in place of the system's. The server's "
+    "certificate is always checked.",
+)
+@click.option(
+    "--certificate", type=_FILE, help="A PEM file that holds a client certificate and its key."
+)
 @click.option(
     "--authorization-file",
     type=click.File(encoding="utf-8-sig"),
-    help=f"Holds the HTTP Authorization header's value. Or set {_AUTHORIZATION}.",
+    help="A file that holds the value of the HTTP Authorization header. Or set "
+    "AGENTGUARD_SIEM_AUTHORIZATION. It is refused over http://, except to loopback.",
 )
 def forward(
     log: str, to: str, store: str | None, once: bool, name: str | None, **options: Any
 ) -> None:
-    """Send LOG to a collector, at least once, from where the last run left off."""
+    """Send LOG to a collector, at least once, from where the last run left off.
+
+    With --store, it obeys `agentguard audit pause`. A store's file must exist already.
+    """
     if once:
         open_log(log)
     elif not log_at(log).exists():
@@ -241,7 +291,7 @@ def forward(
 
 @command.command()
 @store_option
-@click.option("--reason", default="", help="Shown by each forwarder.")
+@click.option("--reason", default="", help="Why forwarding is paused. Each forwarder shows it.")
 def pause(store: str | None, reason: str) -> None:
     """Pause every forwarder that uses this store. Events stay queued."""
     set_paused(existing_store(store), True, reason=reason)

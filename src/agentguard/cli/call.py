@@ -24,7 +24,7 @@ from agentguard.core.errors import Blocked
     "--timeout",
     type=click.FloatRange(0, 1e6, min_open=True),
     metavar="SECONDS",
-    help="Cancel the call after this long.",
+    help="Hang up after this many seconds, which cancels the call.",
 )
 @channel_errors()
 def command(connection: str, request: BinaryIO, timeout: float | None) -> None:

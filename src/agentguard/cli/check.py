@@ -28,18 +28,28 @@ _SUBJECTS = ("command", "read", "write", "url", "tool")
 
 @click.command()
 @policy_option
-@click.option("--central", metavar="FILE", help="An administrator's policy, under the other.")
+@click.option(
+    "--central", metavar="FILE", help="An administrator's policy, which the other can only tighten."
+)
 @workspace_option
 @store_option
-@click.option("--command", metavar="LINE", help="A command line.")
-@click.option("--dialect", type=click.Choice(get_args(Dialect)), default="bash", show_default=True)
-@click.option("--confined", is_flag=True, help="The command would run confined.")
-@click.option("--read", metavar="PATH", help="A path to read.")
-@click.option("--write", metavar="PATH", help="A path to write.")
-@click.option("--url", metavar="URL", help="A URL to request.")
-@click.option("--method", default="GET", show_default=True)
-@click.option("--tool", metavar="NAME", help="A tool, as the policy describes it.")
-@click.option("--args", metavar="JSON", help="The tool's arguments, as an object.")
+@click.option("--command", metavar="LINE", help="Decide this command line.")
+@click.option(
+    "--dialect",
+    type=click.Choice(get_args(Dialect)),
+    default="bash",
+    show_default=True,
+    help="The shell that would read the command.",
+)
+@click.option("--confined", is_flag=True, help="Decide the command as one that runs confined.")
+@click.option("--read", metavar="PATH", help="Decide a read of this path.")
+@click.option("--write", metavar="PATH", help="Decide a write to this path.")
+@click.option("--url", metavar="URL", help="Decide a request to this URL.")
+@click.option("--method", default="GET", show_default=True, help="The HTTP method of that request.")
+@click.option(
+    "--tool", metavar="NAME", help="Decide a call of this tool, as the policy describes it."
+)
+@click.option("--args", metavar="JSON", help="The tool's arguments, as a JSON object.")
 @click.option("--agent", help="Decide for this agent.")
 @click.option("--user", help="Decide for this user.")
 @click.option("--chat", help="Decide for this chat.")

@@ -43,7 +43,8 @@ _REMINDER = (
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     metavar="SECONDS",
-    help="End the command after this long. 600 by default, and at most the policy's.",
+    help="End the command after this many seconds. The default is 600, and the policy's "
+    "`confine.timeout` caps it.",
 )
 @click.option("-c", "line", metavar="LINE", help="A bash command line, in place of COMMAND.")
 @click.option(

@@ -15,13 +15,13 @@ from agentguard.store.tenants import tenant_of
 
 @click.group()
 def command() -> None:
-    """List or revoke remembered answers and learned hosts."""
+    """List or revoke grants, which are the stored answers of "always" and "never"."""
 
 
 @command.command("list")
 @store_option
 @tenant_option
-@click.option("--user", help="Only this user's.")
+@click.option("--user", help="List only this user's grants.")
 @json_option
 def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool) -> None:
     """Show each grant that has not expired."""
@@ -49,7 +49,7 @@ def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool
 @command.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 @store_option
-@click.option("--tenant", metavar="NAME", help="Whose grants they are, if a tenant's.")
+@click.option("--tenant", metavar="NAME", help="The tenant that the grants belong to, if any.")
 def revoke(ids: tuple[str, ...], store: str | None, tenant: str | None) -> None:
     """Forget grants. Running gates notice within a second."""
     from agentguard.policy import Grants

@@ -35,7 +35,11 @@ _SPARE_SECONDS = 10
 @click.command()
 @click.argument("agent", type=click.Choice(["claude", "codex", "gemini"], case_sensitive=False))
 @click.option("--policy", metavar="FILE", required=True, help="The policy file.")
-@click.option("--workspace", metavar="FOLDER", help="In place of the policy's, or the project's.")
+@click.option(
+    "--workspace",
+    metavar="FOLDER",
+    help="Use this one workspace, in place of the policy's or the project's.",
+)
 @store_option
 @audit_option
 @click.option(
@@ -44,12 +48,13 @@ _SPARE_SECONDS = 10
     default=20,
     show_default=True,
     metavar="SECONDS",
-    help="Block a call that is not decided by then.",
+    help="Block a call that is not decided within this many seconds.",
 )
 @click.option(
     "--confine/--no-confine",
     default=None,
-    help="Run commands in the sandbox. --settings adds this by itself where it can work.",
+    help="Run commands in the sandbox. For Claude and Gemini, --settings adds this wherever it "
+    "can work, unless you give --no-confine.",
 )
 @click.option("--settings", is_flag=True, help="Print what to add to the agent's settings.")
 def command(
@@ -58,6 +63,8 @@ def command(
     """Guard Claude Code, Codex CLI or Gemini CLI.
 
     The agent runs this before and after each tool call, and gives it the call on standard input.
+    Without --store, what each session has seen and spent is kept with the grants in hooks.db in
+    your state folder, such as ~/.local/state/agentguard.
     """
     if settings:
         _print_settings(agent, _anchored(given, "."), timeout, confine)

@@ -14,7 +14,13 @@ from agentguard.policy.schema.presets import PRESETS
 
 @click.command()
 @click.argument("file", default="agentguard.toml")
-@click.option("--preset", type=click.Choice(list(PRESETS)), default="coding", show_default=True)
+@click.option(
+    "--preset",
+    type=click.Choice(list(PRESETS)),
+    default="coding",
+    show_default=True,
+    help="The preset that the policy starts from.",
+)
 def command(file: str, preset: str) -> None:
     """Write a commented policy to FILE (by default agentguard.toml; - prints it)."""
     template = files("agentguard.cli").joinpath("starter_policy.toml").read_text(encoding="utf-8")

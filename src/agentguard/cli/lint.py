@@ -9,8 +9,8 @@ from agentguard.core.text import printable
 
 @click.command()
 @click.argument("file", required=False)
-@click.option("--policy", metavar="FILE", help="The same as FILE.")
-@click.option("--central", is_flag=True, help="It is an administrator's policy.")
+@click.option("--policy", metavar="FILE", help="The policy file, as another way to give FILE.")
+@click.option("--central", is_flag=True, help="Check it as an administrator's central policy.")
 def command(file: str | None, policy: str | None, central: bool) -> None:
     """Load a policy, and warn of rules that never apply or that allow too much.
 

@@ -36,27 +36,39 @@ from agentguard.guards.redaction import redact
 @click.option(
     "--specs",
     type=click.Choice(["filesystem", "fetch", "git", "none"], case_sensitive=False),
-    help="Which reference server this is. By default, what its command shows.",
+    help="Which reference server this is, if its command does not show that.",
 )
 @click.option(
     "--ask",
     type=click.Choice(["client", "store"], case_sensitive=False),
     default="client",
     show_default=True,
-    help="Who is asked. A client that has no elicitation falls back on the store.",
+    help="Who is asked for consent. With a client that has no elicitation, requests wait in "
+    "the store.",
 )
-@click.option("--name", help="The server's name for its pins. By default, its command or URL.")
+@click.option(
+    "--name",
+    help="The name under which the server's pins are kept. By default, it is the whole command "
+    "or URL.",
+)
 @click.option("--agent", help="The agent's name, for the policy's [agents] and the audit.")
-@click.option("--session", help="Proxies with one store and session share flow marks and budgets.")
+@click.option(
+    "--session",
+    help="A session id. Proxies with the same store and id share budgets and the flow rule's "
+    "marks, also after a restart.",
+)
 @click.option(
     "--header",
     "headers",
     multiple=True,
     metavar="'NAME: VALUE'",
-    help="Send this to a URL. ${VARIABLE} in it is read from the environment.",
+    help="Send this header to a server at a URL. ${VARIABLE} in it is read from the environment.",
 )
 def command(server: tuple[str, ...], headers: tuple[str, ...], **options: Any) -> None:
-    """Guard an MCP server. Give this command to the client in place of the server's own."""
+    """Guard an MCP server. Give this command to the client in place of the server's own.
+
+    Without --store, pins, grants, requests and stops end with the process.
+    """
     import asyncio
 
     with extra("mcp"):

@@ -27,7 +27,12 @@ def _seconds(ctx: click.Context, option: click.Parameter, text: str) -> float:
 @click.command()
 @click.option("--agent", metavar="NAME", help="The agent that the pairing is for.")
 @click.option(
-    "--scope", "scopes", metavar="TOOL", multiple=True, help="A tool's name or a glob. Repeatable."
+    "--scope",
+    "scopes",
+    metavar="TOOL",
+    multiple=True,
+    help="A tool that the agent may call, as a name or a glob. Repeat it for several. It only "
+    "narrows the policy, and must match a hosted tool.",
 )
 @click.option(
     "--expires",
@@ -35,7 +40,7 @@ def _seconds(ctx: click.Context, option: click.Parameter, text: str) -> float:
     default="1h",
     show_default=True,
     callback=_seconds,
-    help="How long the pairing lasts, such as 15m, 8h or 7d.",
+    help="How long the pairing lasts, such as 90s, 15m or 7d. The most is 366 days.",
 )
 @click.option("--connection", metavar="FILE", help="Where to write the agent's connection file.")
 @secret_option

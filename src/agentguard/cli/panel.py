@@ -28,13 +28,32 @@ from agentguard.store.tenants import TenantStore, tenants_of
 @click.command()
 @store_option
 @tenant_option
-@click.option("--audit", metavar="LOG", help="Search this audit log, and add what is done here.")
-@click.option("--policy", metavar="FILE", help="Show this policy's host lists.")
 @click.option(
-    "--role", "roles", multiple=True, help="A role of yours, for a rule that asks for one."
+    "--audit",
+    metavar="LOG",
+    help="The gate's audit log. The panel searches it, and adds what you do on the page.",
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
-@click.option("--notify/--no-notify", default=True, help="Raise a notification for each request.")
+@click.option(
+    "--policy",
+    metavar="FILE",
+    help="The gate's policy, which is read once for its host lists. Without it, only the hosts "
+    "from grants are shown.",
+)
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    help="A role that you hold, for a rule that has `approvers`. Repeat it for several.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The loopback port, by default a free one. Forward it over SSH under the same number.",
+)
+@click.option(
+    "--notify/--no-notify", default=True, help="Raise a system notification for each request."
+)
 def command(
     store: str | None,
     tenant: str | None,
@@ -47,6 +66,7 @@ def command(
     """Serve a page for approvals, the live audit, the host lists and the stop switch.
 
     It prints its address, which holds a token. Whoever has that can answer in your name.
+    Without --tenant, it covers every tenant.
     """
     from agentguard.browser.panel import Panel
     from agentguard.cli.common.audit_show import log_at, open_log, warn

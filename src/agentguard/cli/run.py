@@ -43,25 +43,37 @@ _FULL = re.compile(r"context[ _](length|size|window)|(prompt|input) is too long"
 
 @click.command()
 @click.argument("task")
-@click.option("--model", metavar="NAME", required=True, help="PROVIDER:MODEL, as in Pydantic AI.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    required=True,
+    help="The model, as Pydantic AI names it: PROVIDER:MODEL. Its key is read from the "
+    "provider's usual variable. The runner extra brings OpenAI's and Anthropic's clients.",
+)
 @click.option(
     "--base-url",
     metavar="URL",
-    help="An OpenAI-compatible server, such as http://localhost:11434/v1. NAME is then the "
-    f"server's own name for the model, and {KEY_VARIABLE} holds any key.",
+    help="The URL of an OpenAI-compatible server, such as http://localhost:11434/v1. --model "
+    "is then the server's own name for the model. Its key, if any, is AGENTGUARD_API_KEY, "
+    "and OPENAI_API_KEY is never sent to it.",
 )
 @workspace_option
 @policy_option
 @store_option
-@click.option("--audit", metavar="FILE", help="The audit log. By default, in your state folder.")
+@click.option(
+    "--audit",
+    metavar="FILE",
+    help="The audit log. By default, it is audit.jsonl in your state folder, which is "
+    "~/.local/state/agentguard on Linux.",
+)
 @click.option("--agent", help="The agent's name, for the policy and the log.")
-@click.option("--user", help="Whose run this is, for the policy, grants and the log.")
+@click.option("--user", help="The user whose session this is, for the policy, grants and the log.")
 @click.option(
     "--max-steps",
     type=click.IntRange(min=1),
     default=50,
     show_default=True,
-    help="The most requests to the model.",
+    help="The most requests to the model for the task, and for each follow-up.",
 )
 def command(task: str, model: str, base_url: str | None, max_steps: int, **options: Any) -> None:
     """Let a model work on a task, with file, shell and fetch tools under the policy.
@@ -89,7 +101,7 @@ def command(task: str, model: str, base_url: str | None, max_steps: int, **optio
     is_url = "://" in audit  # It may hold a password.
     screen.fact("Audit log", "PostgreSQL" if is_url else os.path.abspath(os.path.expanduser(audit)))
     if not options["store"]:
-        screen.fact("Store", "none, so answers are remembered for this run only (see --store)")
+        screen.fact("Store", "none, so grants last for this session only (see --store)")
     try:
         session = gate.session(agent=options["agent"], user=options["user"])
     except Blocked as blocked:

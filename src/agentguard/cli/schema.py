@@ -13,4 +13,5 @@ def command() -> None:
     from agentguard.policy import Policy
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    click.echo(json.dumps(dialect | Policy.model_json_schema(), indent=2))
+    about = {"description": "The rules for what an agent may do."}  # Not the Python docstring.
+    click.echo(json.dumps(dialect | Policy.model_json_schema() | about, indent=2))

@@ -26,12 +26,20 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--tools", metavar="MODULE:NAME", required=True, help="A list of functions to host.")
-@click.option("--socket", metavar="PATH", help="Listen on this unix socket.")
+@click.option(
+    "--tools",
+    metavar="MODULE:NAME",
+    required=True,
+    help="A list of functions to host, sync or async, with or without @guarded. Generators "
+    "cannot be hosted. The module must be installed or in the current folder.",
+)
+@click.option(
+    "--socket", metavar="PATH", help="Listen on this unix socket, which only you can use."
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    help="Listen on this loopback port. Default: a free one.",
+    help="Listen on this port of 127.0.0.1. By default, a free one is used.",
 )
 @operator_option
 @secret_option

@@ -15,7 +15,9 @@ from agentguard.store import stops
 @click.command()
 @store_option
 @tenant_option
-@click.option("--reason", help="Shown to the agents, and kept in their audit logs.")
+@click.option(
+    "--reason", help="Why they are stopped. The agents are told, and their audit logs keep it."
+)
 @target_options
 def command(store: str | None, tenant: str | None, reason: str | None, **only: str | None) -> None:
     """Stop every agent that uses a store, within a second, until `agentguard resume`."""

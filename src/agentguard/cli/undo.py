@@ -29,12 +29,13 @@ _RUNS_LATER = re.compile(r"/(config[^/]*|commondir|hooks/.*(?<!\.sample))\Z")
 @click.option(
     "--workspace",
     type=click.Path(file_okay=False),
-    help="By default, the nearest folder from here upwards that has checkpoints.",
+    help="The workspace. By default, it is the nearest folder from here upwards that has "
+    "checkpoints.",
 )
 @click.option("--list", "listing", is_flag=True, help="List the checkpoints, and change nothing.")
 @click.option("--to", metavar="ID", help="Take back every call from this checkpoint on.")
 @click.option("--overwrite", is_flag=True, help="Restore files that were changed again since, too.")
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--yes", is_flag=True, help="Do not ask before changing files.")
 def command(
     workspace: str | None, listing: bool, to: str | None, overwrite: bool, yes: bool
 ) -> None:

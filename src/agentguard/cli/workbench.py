@@ -32,11 +32,13 @@ _PORT = click.IntRange(0, 65535)
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the endpoint's `url` and `token` to this owner-only JSON file.",
 )
-@click.option("--port", type=_PORT, default=0, help="The loopback port. Default: a free one.")
+@click.option(
+    "--port", type=_PORT, default=0, help="The loopback port. By default, a free one is used."
+)
 @click.option(
     "--panel/--no-panel",
     default=True,
-    help="Ask for approvals in the panel, which is the default, or else at this terminal.",
+    help="Ask for consent in the panel, which is the default, or else at this terminal.",
 )
 @click.option(
     "--regenerate-token",

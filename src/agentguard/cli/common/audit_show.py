@@ -107,13 +107,27 @@ def filters(command: F) -> F:
                 multiple=True,
                 callback=_words,
                 metavar="GLOB",
-                help=f"Only records whose {key.replace('_', ' ')} matches. May be repeated.",
+                help=f"Take only records whose {key.replace('_', ' ')} matches this glob, "
+                "in any case. Repeat it for several.",
             )
             for key in _KEYS
         ),
-        click.option("--since", callback=_time, metavar="TIME", help="Such as 2h, or a UTC date."),
-        click.option("--until", callback=_time, metavar="TIME", help="Only records before this."),
-        click.option("--grep", metavar="TEXT", help="Only records with this text in any value."),
+        click.option(
+            "--since",
+            callback=_time,
+            metavar="TIME",
+            help="Take only records from this time on. Give an age such as 15m or 7d, or an ISO "
+            "date or time, which is in UTC unless it has an offset.",
+        ),
+        click.option(
+            "--until",
+            callback=_time,
+            metavar="TIME",
+            help="Take only records before this time, given as for --since.",
+        ),
+        click.option(
+            "--grep", metavar="TEXT", help="Take only records that have this text in any value."
+        ),
     ]
     for option in reversed(options):
         command = option(command)

@@ -24,7 +24,8 @@ operator_option = click.option(
     default=_default_operator,
     envvar="AGENTGUARD_OPERATOR",
     show_envvar=True,
-    help="The file that lets the operator issue pairings. By default, in the user's state folder.",
+    help="The file that lets the operator issue pairings. Each server needs its own. By "
+    "default, it is operator.json in your state folder.",
 )
 secret_option = click.option(
     "--secret-in",

@@ -37,10 +37,10 @@ store_option = click.option(
     metavar="FILE|URL",
     envvar="AGENTGUARD_STORE",
     show_envvar=True,
-    help="The SQLite file or PostgreSQL URL that holds grants, approvals and stops.",
+    help="The SQLite file or PostgreSQL URL that keeps grants, requests for approval and stops.",
 )
 audit_option = click.option("--audit", metavar="FILE", help="Append audit events to this log.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def load_policy(path: str | None, workspace: str | None = None) -> Policy:

@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def target_options(function: F) -> F:
     for name in ("user", "agent", "session"):
-        function = click.option(f"--{name}", help=f"Only this {name}.")(function)
+        function = click.option(f"--{name}", help=f"Act only on this {name}.")(function)
     return function
 
 

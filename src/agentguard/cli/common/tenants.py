@@ -9,7 +9,9 @@ from agentguard.core.text import quoted, suggestion
 from agentguard.store import Store
 from agentguard.store.tenants import tenants_of
 
-tenant_option = click.option("--tenant", metavar="NAME", help="Only this tenant.")
+tenant_option = click.option(
+    "--tenant", metavar="NAME", help="Act only on this tenant's part of the store."
+)
 
 
 def store_parts(location: str | None, tenant: str | None) -> list[Store]:

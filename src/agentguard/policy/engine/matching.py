@@ -110,7 +110,7 @@ class RuleMatcher:
 
 
 def _objection(rule: Rule, checked: CheckedAction, hit: Result, holds: Result) -> Finding:
-    source = f"{'a remembered answer' if rule.remembered else 'the rule'} {quoted(rule.text, 300)}"
+    source = f"{'the grant' if rule.remembered else 'the rule'} {quoted(rule.text, 300)}"
     if hit is None:
         reason = f"{describe(checked)} is not spelled out, and may fall under {source}."
         return Finding(Verdict.ASK, reason, rule.id, approvers=rule.approvers)

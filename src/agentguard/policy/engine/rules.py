@@ -64,7 +64,7 @@ class Rule:
 
     def __post_init__(self) -> None:
         self.id = self.id or f"{'grant:' if self.remembered else ''}{self.verdict}:{self.text}"
-        source = "a remembered answer" if self.remembered else "the rule"
+        source = "the grant" if self.remembered else "the rule"
         reason = self.reason or f"Allowed by {source} {quoted(self.text)}."
         self.allowance = Decision(Verdict.ALLOW, printable(reason), self.id)
 

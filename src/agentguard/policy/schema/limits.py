@@ -66,7 +66,7 @@ class LimitSettings(Section):
     window: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_window)] | None = (
         Field(
             None,
-            description="The time over which spending counts, as a number with `s`, `m`, `h`, `d` or "
-            "`w`, such as `1d`. Without it, what is spent never returns.",
+            description="The time over which spending counts, as a number with `s`, `m`, `h`, "
+            "`d` or `w`, such as `1d`. Without it, what is spent never returns.",
         )
     )

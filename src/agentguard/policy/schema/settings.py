@@ -93,7 +93,7 @@ class PolicySettings(tables.RuleLists):
     )
     senders: tables.SenderSettings = Field(default_factory=tables.SenderSettings.model_construct)
     integrations: dict[str, tables.IntegrationSettings] = Field(
-        {}, description="Groups of tools, by a name of your choice."
+        {}, description="Groups of tools that can be made read-only together, by any name."
     )
     budgets: tables.Budgets = Field(
         {},
@@ -104,7 +104,7 @@ class PolicySettings(tables.RuleLists):
         (), description="Limits on the number of calls, or on the sum of an argument, over time."
     )
     secrets: dict[Annotated[str, Field(pattern=r"^[\w.-]+$")], tables.SecretSettings] = Field(
-        {}, description="The credentials that the model may refer to, by name."
+        {}, description="Credentials that the model passes as `{{secret:NAME}}`, and never sees."
     )
     redaction: tables.RedactionSettings = Field(
         default_factory=tables.RedactionSettings.model_construct

@@ -264,7 +264,7 @@ class ToolSettings(Section):
 
 
 class LongRule(Section):
-    """A rule that has conditions, a reason or examples. It needs `tool`, `action` or both."""
+    """A rule that has conditions, a reason or examples."""
 
     verdict: VerdictWord = Field(description="What happens to a call that the rule matches.")
     tool: str | None = Field(
@@ -328,7 +328,9 @@ class RuleLists(Section):
         description="Rules for what may never happen. Each is a boundary, which no approval lifts.",
     )
     rules: tuple[LongRule, ...] = Field(
-        default=(), description="Rules that have conditions, a reason or examples."
+        default=(),
+        description="Rules that have conditions, a reason or examples. Each needs `tool`, "
+        "`action` or both.",
     )
 
 
