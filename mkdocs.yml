@@ -1,4 +1,51 @@
+# The manual's site, which `nox -s docs` builds with Zensical.
 site_name: agentguard
+site_description: One policy for what an AI agent may read, write, run and fetch.
+
+theme:
+  font: false # The site loads nothing from other hosts.
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.sections
+    - navigation.tabs
+    - search.highlight
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      # The same anchors as GitHub makes, so that a link works in both places.
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_section_style: list
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warn_missing_types: false
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_overloads: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
 
 nav:
   - Introduction: index.md
@@ -12,6 +59,8 @@ nav:
       - guides/browser.md
       - guides/fleet.md
   - Reference:
+      - reference/policy-keys.md
+      - reference/commands.md
       - The core:
           - reference/policy.md
           - reference/tools.md
@@ -45,6 +94,20 @@ nav:
           - reference/postgres.md
           - reference/siem.md
           - reference/diagnostics.md
+  - Python API:
+      - reference/api/gate.md
+      - reference/api/policy.md
+      - reference/api/decisions.md
+      - reference/api/actions.md
+      - reference/api/guards.md
+      - reference/api/approval.md
+      - reference/api/audit.md
+      - reference/api/stores.md
+      - reference/api/adapters.md
+      - reference/api/confine.md
+      - reference/api/runner.md
+      - reference/api/browser.md
+      - reference/api/channel.md
   - About:
       - comparison.md
       - reference/threat-model.md

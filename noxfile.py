@@ -124,6 +124,14 @@ def lint(session):
 
 
 @nox.session
+def docs(session):
+    """The manual as a site in site/, which fails on a broken link. Add `-- serve` to read it."""
+    session.install("-e", ".", *group("docs"))
+    session.run("python", ".ci/reference_pages.py")
+    session.run("zensical", *(session.posargs or ["build", "--clean", "--strict"]))
+
+
+@nox.session
 def demo(session):
     """The demo from a wheel and from the last commit's git URL, each outside the checkout."""
     session.install("build", "uv")

@@ -6,6 +6,7 @@ CONTRIBUTING.md says how to write a page's examples.
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -162,7 +163,10 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)", text):
         target = page.parent / file if file else page
         assert target.exists(), file
-        if anchor:
+        if page.is_relative_to(ROOT / "docs"):
+            assert target.resolve().is_relative_to(ROOT / "docs"), f"the site cannot reach {file}"
+        # The anchors of the API come from docstrings, and the site's build checks those.
+        if anchor and target.parent.name != "api":
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
@@ -171,6 +175,12 @@ def test_every_page_is_in_the_navigation():
     listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
     pages = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")}
     assert pages - set(listed) == set()
+
+
+def test_the_generated_pages_are_current():
+    """This also fails for a policy key with no description, or an option with no help."""
+    for page, text in runpy.run_path(ROOT / ".ci" / "reference_pages.py")["pages"]().items():
+        assert page.read_text("utf-8") == text, "run `python .ci/reference_pages.py`"
 
 
 def test_ci_runs_the_test_command_of_the_readme():

@@ -14,7 +14,7 @@ jobs:
     timeout-minutes: 30
     env:
       # Once a week, find out whether a new release of a framework has broken its adapter.
-      NOXSESSION: ${{ github.event_name == 'schedule' && 'latest' || 'tests,lint,demo' }}
+      NOXSESSION: ${{ github.event_name == 'schedule' && 'latest' || 'tests,lint,docs,demo' }}
     steps:
       - uses: actions/checkout@v5
         with:
