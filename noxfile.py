@@ -126,8 +126,10 @@ def lint(session):
 @nox.session
 def docs(session):
     """The manual as a site in site/, which fails on a broken link. Add `-- serve` to read it."""
-    session.install("-e", ".", *group("docs"))
+    session.install("-e", ".", *group("docs", "test"))
     session.run("python", ".ci/reference_pages.py")
+    # Zensical checks links to pages and anchors, but not those to other files or in the navigation.
+    session.run("pytest", "-q", "tests/test_docs.py", "-k", "links or navigation")
     session.run("zensical", *(session.posargs or ["build", "--clean", "--strict"]))
 
 

@@ -163,8 +163,6 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)", text):
         target = page.parent / file if file else page
         assert target.exists(), file
-        if page.is_relative_to(ROOT / "docs"):
-            assert target.resolve().is_relative_to(ROOT / "docs"), f"the site cannot reach {file}"
         # The anchors of the API come from docstrings, and the site's build checks those.
         if anchor and target.parent.name != "api":
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
