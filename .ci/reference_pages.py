@@ -130,7 +130,7 @@ def as_markdown(help):
 def option_row(option, context):
     flags = ", ".join(option.opts + option.secondary_opts)
     meaning, extra = as_markdown(option.help), option.get_help_extra(context)
-    value = "" if option.is_flag else option.make_metavar(context)
+    value = "" if option.is_flag else option.make_metavar(context).removesuffix(" RANGE")
     if "|" in value:  # A bar would end the cell.
         value = " or ".join(value.strip("[]").split("|"))
     if "default" in extra:
