@@ -50,6 +50,13 @@ def shared_data():
     return folder
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared_data" in item.fixturenames:
+            item.add_marker("corpora")
+
+
 def _forbid_skip(report):
     if report.skipped and os.environ.get("AGENTGUARD_TEST_NO_SKIPS"):
         report.outcome = "failed"

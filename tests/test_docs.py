@@ -181,6 +181,16 @@ def test_the_generated_pages_are_current():
         assert page.read_text("utf-8") == text, "run `python .ci/reference_pages.py`"
 
 
+def test_every_dependency_is_explained():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    project, groups = settings["project"], settings["dependency-groups"]
+    lists = [project["dependencies"], *project["optional-dependencies"].values(), *groups.values()]
+    wanted = {re.match(r"[\w-]+", each)[0] for requirements in lists for each in requirements}
+    table = (ROOT / "CONTRIBUTING.md").read_text("utf-8").partition("## Dependencies")[2]
+    listed = re.findall(r"`(.*?)`", " ".join(re.findall(r"^\| (.*?) \|", table, re.M)))
+    assert set(listed) == wanted | {"hatchling"}
+
+
 def test_ci_runs_the_test_command_of_the_readme():
     readme = (ROOT / "README.md").read_text("utf-8")
     (command,) = re.findall(r"^python3 .*nox$", readme, re.M)
