@@ -8,7 +8,6 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 from agentguard.confine import hidden_reads
@@ -17,6 +16,7 @@ from agentguard.confine.supervise import ExitResult, Job
 from agentguard.confine.system import PRIVATE_HOME, sandboxes_folder
 from agentguard.core.actions import Run
 from agentguard.core.text import quoted
+from agentguard.guards.paths.repository import top_of
 from agentguard.guards.paths.resolve import within
 
 _TAIL = 16 * 1024
@@ -233,14 +233,12 @@ def _both_places(program: str) -> tuple[str, str]:
 
 def _repository_outside(cwd: str, layout: Layout) -> list[str]:
     """As for a linked worktree, or a workspace that is a part of a repository."""
-    for folder in (Path(cwd), *Path(cwd).parents):
-        if os.path.lexists(git := folder / ".git"):
-            if os.path.isfile(git) or layout.access(str(git))[0] == "none":
-                return [
-                    "The repository's `.git` folder may be outside the sandbox."
-                    " The operator can add the repository to `paths.roots`."
-                ]
-            break
+    git = (top := top_of(cwd)) and os.path.join(top, ".git")
+    if git and (os.path.isfile(git) or layout.access(git)[0] == "none"):
+        return [
+            "The repository's `.git` folder may be outside the sandbox."
+            " The operator can add the repository to `paths.roots`."
+        ]
     return []
 
 

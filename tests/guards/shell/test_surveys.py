@@ -271,6 +271,9 @@ def test_looking_starts_no_program_that_the_repository_names(tmp_path):
     laid_out(f"{HISTORY}echo '* diff=a filter=a' > .gitattributes\n{settings}", tmp_path)
     for command in ("git diff", "git diff v1", "git log -p", "git grep x", "git add .; git show"):
         check(tmp_path, command)
+    # A flag with no value must not swallow the word that keeps git from the working tree.
+    for command in ("diff -n '' --cached", "diff v1 v1 --exclude", "ls-files -x '' -- -m"):
+        check(tmp_path, f"git {command} | xargs cat")
     assert not (tmp_path / "ran").exists()
     run("git diff", tmp_path)
     assert (tmp_path / "ran").exists()
@@ -288,6 +291,35 @@ def test_another_repository_s_settings_may_start_programs(tmp_path):
     laid_out(f"git init -q; git config core.pager less; {nested}", tmp_path)
     rules = [check(tmp_path, f"git -C {name} status").rule for name in ".abc"]
     assert rules == ["auto.read_only_commands"] * 2 + ["shell.git_settings"] * 2
+
+
+MONITOR = "config core.fsmonitor $PROGRAM"
+
+
+@pytest.mark.parametrize(
+    ("layout", "starts"),
+    [
+        (f"git {MONITOR}; mv .git x; echo 'gitdir: x' > .git", True),
+        (f"cp -r .git x; git -C x {MONITOR}; echo ../x > .git/commondir", True),
+        (f"git {MONITOR}; git config core.worktree $PWD; cp -r .git/* .; rm .git/HEAD", True),
+        ("mkdir -p .git/hooks; cp $PROGRAM .git/hooks/post-index-change", True),
+        ("mkdir h; cp $PROGRAM h/post-index-change; git config core.hooksPath h", True),
+        (f"git clone -q . s; git add s; git -C s {MONITOR}", True),
+        ("mkdir h; cp $PROGRAM h/pre-commit; git config core.hooksPath h", False),
+        ("git clone -q . s; git add s", False),
+        ("cd ..; rm -rf a; git commit -qm a --allow-empty; git worktree add -q a", False),
+    ],
+)
+def test_a_read_of_another_repository_asks_just_if_git_starts_its_program(tmp_path, layout, starts):
+    (program := tmp_path / "program").write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    nested = "git init -q a; cd a; echo 1 > f; git add f; git commit -qm a; touch -t 200101010000 f"
+    own = "git init -q; git config core.pager less"
+    laid_out(f"PROGRAM={program}; {own}; {nested}; {layout}; rm -f {tmp_path}/ran", tmp_path)
+    rule = check(tmp_path, "git -C a status").rule
+    run("git -C a status", tmp_path)
+    assert (tmp_path / "ran").exists() == starts
+    assert rule == ("shell.git_settings" if starts else "auto.read_only_commands")
 
 
 def test_the_kernel_answers_for_a_confined_search(tree):

@@ -19,6 +19,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
+from agentguard.guards.paths.repository import top_of
 from agentguard.guards.paths.resolve import fold, slashed, within
 
 MAX_BYTES = 1 << 20
@@ -91,7 +92,7 @@ class GitIgnores:
 
     def __init__(self, top: str, names: Iterable[str] = (".gitignore",)) -> None:
         self._top, self._names = top, tuple(names)
-        self.repository = _repository(top)
+        self.repository = top_of(top)
         """The root of the repository that holds `top`, or None."""
         self._lines: dict[str, list[_Line]] = {}
         self._folders: dict[str, bool] = {top: False}
@@ -137,13 +138,6 @@ class GitIgnores:
                 except ValueError:
                     lines.append(_compiled("!*") if line.startswith("!") else None)
         return list(filter(None, lines))
-
-
-def _repository(folder: str) -> str | None:
-    while not os.path.lexists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
-    return folder
 
 
 class IgnoreFile:

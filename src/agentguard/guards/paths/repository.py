@@ -15,6 +15,7 @@ from agentguard.guards.paths.resolve import within
 
 MAX_INDEX = 256 * 1024 * 1024
 _SECOND = 1_000_000_000
+_SUBMODULE = (0o160000).to_bytes(4)  # its mode
 _PLACEHOLDER = re.compile(r"(?i)/(?:\.[^/]*|readme[^/]*)\Z")
 _ENTRY = struct.Struct(">8xII44xH")  # the time of the last change, and flags
 
@@ -26,18 +27,31 @@ class Repository(NamedTuple):
     """The objects, settings and hooks. In a linked worktree it differs from `git_dir`."""
 
 
-def repository_at(folder: str) -> Repository | None:
-    """The nearest at or above `folder`. A command can make this say anything."""
-    while not os.path.lexists(git := f"{folder.rstrip('/')}/.git"):
+def top_of(folder: str) -> str | None:
+    """The nearest folder at or above `folder` that has a `.git`."""
+    while not os.path.lexists(os.path.join(folder, ".git")):
         if folder == (folder := os.path.dirname(folder)):
             return None
-    if not os.path.isdir(git):
+    return folder
+
+
+def is_bare(folder: str) -> bool:
+    """Whether git may take the folder itself for a repository."""
+    stores = (os.path.join(folder, name) for name in ("objects", "commondir"))
+    return os.path.lexists(os.path.join(folder, "HEAD")) and any(map(os.path.exists, stores))
+
+
+def repository_at(folder: str) -> Repository | None:
+    """The nearest at or above `folder`. A command can make this say anything."""
+    if (top := top_of(folder)) is None:
+        return None
+    if not os.path.isdir(git := os.path.join(top, ".git")):
         if not (link := _line(git)).startswith("gitdir: "):
             return None
-        git = os.path.join(folder, link.removeprefix("gitdir: "))
+        git = os.path.join(top, link.removeprefix("gitdir: "))
     git = os.path.realpath(git)
     common = _line(f"{git}/commondir")
-    return Repository(folder, git, os.path.realpath(os.path.join(git, common)) if common else git)
+    return Repository(top, git, os.path.realpath(os.path.join(git, common)) if common else git)
 
 
 def repository_of(workspace: str) -> Repository | None:
@@ -94,6 +108,15 @@ class Index:
                     yield from (name for name, _, _ in entries(data) if name.startswith(start))
                 except (ValueError, IndexError, struct.error):
                     yield start
+
+    def submodules(self) -> Iterator[str]:
+        """Their names. Raises ValueError for an index that may list one, and cannot be read."""
+        for data in self._parts:
+            if _SUBMODULE in data:
+                try:
+                    yield from (name for name, _, kept in entries(data) if kept[:4] == _SUBMODULE)
+                except (IndexError, struct.error) as error:
+                    raise ValueError("another form of index") from error
 
 
 def entries(index: bytes) -> Iterator[tuple[str, int, bytes]]:

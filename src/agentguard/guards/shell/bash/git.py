@@ -13,7 +13,8 @@ from agentguard.guards.shell.report import RANK
 from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.searched import Search
 from agentguard.guards.shell.state import Value
-from agentguard.guards.shell.surveys.history import RECENT_COMMITS, ForeignRepository, GitRead
+from agentguard.guards.shell.surveys.foreign import ForeignRepository
+from agentguard.guards.shell.surveys.history import RECENT_COMMITS, GitRead
 from agentguard.guards.shell.surveys.selections import Selection
 from agentguard.guards.shell.surveys.site import Rewrite
 
@@ -167,7 +168,10 @@ def _read(call: Invocation, kind: Any, choosing: frozenset[str]) -> GitRead:
         if span.start > start and (name := next((n for n in names if n in choosing), None)):
             sure = sure and all(value.known for value in values)
             joint = "=" if name.startswith("--") else ""
-            options += [name + joint + value.text for value in values] or [name]
+            if joint or all(value.text for value in values):
+                options += [name + joint + value.text for value in values] or [name]
+            else:  # Alone, the flag would take the next word as its value.
+                sure = False
         elif "-n" in choosing and names[0][1:].isdecimal():
             # In a bundle such as `-p12`, the digits stand apart.
             options.append(f"-n{re.sub(r'[^0-9]', '', words[span.start].text)}")

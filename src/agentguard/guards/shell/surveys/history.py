@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from agentguard.core.decision import Finding, Verdict
-from agentguard.core.text import quoted
+from agentguard.core.decision import Finding
 from agentguard.guards.shell.surveys.folders import FolderSearch
 from agentguard.guards.shell.surveys.repository import (
+    Git,
     GitRefused,
-    Repository,
     find_root,
     is_as_staged,
     trusted_git,
@@ -35,10 +34,6 @@ RECENT_COMMITS = 2_000
 """How far back to look when it is not known which commits a command shows."""
 _MAX_REVISIONS = 16
 _EXCLUDES = r":(?:[/]*[!^]|\([^)]*exclude)"
-_STARTS_PROGRAM = (
-    r"(?im)(?:^|\])\s*(?:fsmonitor|pager|external|textconv|clean|smudge|process|program"
-    r"|\w*command|promisor|partialclone|worktreeconfig)\s*=|^\s*\[\s*(?:pager|include)"
-)
 
 
 @dataclass(frozen=True)
@@ -60,15 +55,15 @@ class GitRead(Survey):
     rewrite: Rewrite | None = None
 
     def objection(self, site: Site) -> Finding | None:
+        if site.box.disabled:
+            return None
         folder = os.path.realpath(os.path.join(site.start, self.folder))
         while not os.path.isdir(folder):  # It is yet to be made, perhaps as a clone.
             folder = os.path.dirname(folder)
         root, program = find_root(folder), trusted_git(site.box)
-        if site.box.disabled:
-            return None
         if root is None or program is None:
             return self._outside_repository(site)
-        query = _Query(self, site, Repository(program, folder, self.own_options), root[0], folder)
+        query = _Query(self, site, Git(program, folder, self.own_options), root, folder)
         try:
             found = query.closed()
         except (GitRefused, OSError) as error:
@@ -77,7 +72,7 @@ class GitRead(Survey):
             return cannot_tell(str(error), "Name fewer commits or files, or add `--stat`.")
         if not found:
             return None
-        advice = "Do without it." if query.names_file else self._advice(site, found, root[0])
+        advice = "Do without it." if query.names_file else self._advice(site, found, root)
         return would_show(site, found, advice)
 
     def _outside_repository(self, site: Site) -> Finding | None:
@@ -98,7 +93,7 @@ class GitRead(Survey):
 
 
 class _Query:
-    def __init__(self, read: GitRead, site: Site, git: Repository, root: str, folder: str) -> None:
+    def __init__(self, read: GitRead, site: Site, git: Git, root: str, folder: str) -> None:
         self._read, self._site, self._git, self._root, self._folder = read, site, git, root, folder
         self._revisions: list[str] = []
         self._paths = list(read.paths)
@@ -196,6 +191,9 @@ class _Query:
             found = git.ask("grep", "-lz", "-e", "", *read.options, *tail, fine=1).split("\0")[:-1]
             stems = "|".join(map(re.escape, revisions))
             return {os.path.join(self._folder, re.sub(f"^(?:{stems})[:/]", "", f)) for f in found}
+        # Another flag might take the next word as its value, and leave the working tree to compare.
+        if not {"--cached", "--merge-base"}.issuperset(read.options):
+            return self._anything()
         if "--cached" in read.options or sum(len(self._ids(each)) for each in revisions) > 1:
             return git.changed("diff", *read.options, *tail)
         staged = git.changed("diff", "--cached", *read.options, *tail) if revisions else set()
@@ -225,38 +223,3 @@ class _Query:
         recent = ("--all", "--reflog", "-m", "--full-history", f"-{RECENT_COMMITS}")
         names = self._git.changed("log", *recent, "--", *self._paths)
         return names | self._listed("--", *self._everywhere())
-
-
-@dataclass(frozen=True)
-class ForeignRepository(Survey):
-    """Even a git command that only reads starts the programs that a repository's settings name.
-
-    The workspace's own repository is its user's. Another may have come in an archive, or been laid
-    out file by file.
-    """
-
-    folder: str
-
-    def objection(self, site: Site) -> Finding | None:
-        found = find_root(os.path.realpath(os.path.join(site.start, self.folder)))
-        if site.confined or site.box.disabled or found is None:
-            return None
-        root, bare = found
-        own = (os.path.join(each, "") for each in (site.box.root, *site.box.roots))
-        if not bare and any(each.startswith(os.path.join(root, "")) for each in own):
-            return None
-        if not bare and not _starts_programs(os.path.join(root, ".git", "config")):
-            return None
-        reason = (
-            f"The repository {quoted(site.shown(root))} is not the workspace's own, and its "
-            "settings can make git start a program."
-        )
-        return Finding(Verdict.ASK, reason, "shell.git_settings", waivable=True)
-
-
-def _starts_programs(config: str) -> bool:
-    if not os.path.isfile(config):
-        return False
-    with suppress(OSError), open(config, encoding="utf-8", errors="replace") as file:
-        return re.search(_STARTS_PROGRAM, file.read(1 << 20)) is not None or bool(file.read(1))
-    return True

@@ -11,7 +11,8 @@ import time
 from collections.abc import Iterator
 
 from agentguard.guards.paths import PathSandbox
-from agentguard.guards.paths.repository import read_regular
+from agentguard.guards.paths.repository import is_bare, read_regular
+from agentguard.guards.paths.resolve import within
 
 SECONDS = 4
 _SETTINGS = (
@@ -34,20 +35,17 @@ class GitRefused(Exception):
     """git ran, and reported an error."""
 
 
-def find_root(folder: str) -> tuple[str, bool] | None:
-    """The top of the repository that holds `folder`, and whether it is a bare one."""
-    while True:
-        if os.path.lexists(os.path.join(folder, ".git")):
-            return folder, False
-        if os.path.isfile(os.path.join(folder, "HEAD")) and ".git" not in folder.split(os.sep):
-            stores = (os.path.join(folder, name) for name in ("objects", "commondir"))
-            if any(map(os.path.exists, stores)):
-                return folder, True
+def find_root(folder: str) -> str | None:
+    """The top of the repository that holds `folder`, which may be a bare one."""
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if is_bare(folder) and ".git" not in folder.split(os.sep):
+            break
         if folder == (folder := os.path.dirname(folder)):
             return None
+    return folder
 
 
-class Repository:
+class Git:
     """All its questions share one time limit, past which they raise TimeoutError."""
 
     def __init__(self, program: str, folder: str, options: tuple[str, ...]) -> None:
@@ -97,8 +95,8 @@ def trusted_git(box: PathSandbox) -> str | None:
     for folder in filter(os.path.isabs, os.get_exec_path()):
         program = os.path.join(folder, "git.exe" if os.name == "nt" else "git")
         if os.path.isfile(program) and os.access(program, os.X_OK):
-            roots = tuple(os.path.join(root, "") for root in (box.root, *box.roots))
-            if box.root == os.sep or not os.path.realpath(program).startswith(roots):
+            roots = (box.root, *box.roots)
+            if box.root == os.sep or not within(os.path.realpath(program), roots):
                 return program
     return None
 
