@@ -70,6 +70,11 @@ PRAGMAS = PRAGMAS_WITH_A_NAME.union(
 """They read if they are given nothing."""
 
 LONE_STATEMENTS = frozenset(
-    {"checkpoint", "commit", "reconfigure", "revert", "rollback", "shutdown"}
+    """
+    alter backup begin break bulk checkpoint close commit continue create dbcc deallocate declare
+    delete deny drop exec execute fetch go goto grant if insert kill merge open print raiserror
+    readtext reconfigure restore return revert revoke rollback save set setuser shutdown truncate
+    update updatetext use waitfor while writetext
+    """.split()  # noqa: SIM905
 )
 """SQL Server needs no `;` before these, so the parser can take one for an alias."""

@@ -27,6 +27,7 @@ _QUOTING_DIFFERS = re.compile(r"""[\\#]|\$\w*+\$|\[[^\[\]'";]*+['";]""")
 # MySQL runs `/*! ... */`. Servers disagree on comments in comments, and on a lone carriage return.
 _UNSAFE_COMMENT = re.compile(r"/\*M?!|/\*(?:(?!\*/|/\*).)*+/\*|\r(?!\n)|\x00", re.DOTALL)
 _EXPLAIN_OPTIONS = re.compile(r"(?:\s+|\([\w\s,]*\)|analy[sz]e|verbose|query\s+plan)*", re.I)
+_LOCKING_HINT = re.compile(r"updlock|xlock|tablockx", re.I)
 _CHANGES: dict[type[Node], str] = {
     exp.Insert: "insert",
     exp.Update: "update",
@@ -99,6 +100,8 @@ def _in_dialect(text: str, name: str) -> list[Query]:
         is_call = known and word.token_type is TokenType.VAR and after.text == "("
         if is_call and word.text.lower() not in names.FUNCTIONS:
             found += _does("call", word.text.lower())
+    if _hides_statement(statements, tokens):
+        found.append(_UNKNOWN)
     if name == "mysql" and any(each.comments for each in tokens) and _is_no_comment(text):
         found.append(_UNKNOWN)
     return found or [_UNKNOWN]
@@ -114,6 +117,18 @@ def _nests_types(tokens: list[Any], types: set[TokenType]) -> bool:
         elif token.token_type in (TokenType.R_PAREN, TokenType.R_BRACKET) and len(opened) > 1:
             opened.pop()
     return False
+
+
+def _hides_statement(statements: list[Node], tokens: list[Any]) -> bool:
+    """To SQL Server, `SELECT 1 DELETE FROM t` is two statements. After `AS`, a word starts none."""
+    after_as = {token.start for before, token in pairwise(tokens) if before.text.upper() == "AS"}
+    return any(
+        _is_word(word := alias.args.get("alias") or alias.this, names.LONE_STATEMENTS)
+        and word.meta.get("start") not in after_as
+        for statement in statements
+        for alias in statement.find_all(exp.Alias, exp.TableAlias)
+        if not isinstance(alias.parent, exp.CTE)
+    )
 
 
 def _does(verb: str, name: str = "", *, destroys: bool = False) -> list[Query]:
@@ -169,11 +184,15 @@ def _parts(root: Node) -> Iterator[Query]:
             if not node.args.get("returning"):  # Which reads them too.
                 changed.update(map(id, tables))
             for each in _verbs(node, verb):
-                for name in [_name(table) for table in tables] or [""]:
+                for name in [_name(table) for table in _with_sources(node, tables)] or [""]:
                     yield from _does(each, name, destroys=_destroys(node))
         elif isinstance(node, exp.Into):
             changed.add(id(node.this))
             yield from _does("create", _name(node.this)) if node.this else [_UNKNOWN]
+        elif isinstance(node, exp.Returning) and node.args.get("into"):
+            yield from _does("insert", _name(node.args["into"]))
+        elif isinstance(node, exp.In) and isinstance(node.args.get("field"), exp.Column):
+            yield from _does("select", _name(node.args["field"]))  # SQLite's `IN table`.
         elif isinstance(node, exp.Table) and id(node) not in changed and node.name:
             if not _is_cte(node):
                 yield from _does("select", _name(node))
@@ -181,9 +200,11 @@ def _parts(root: Node) -> Iterator[Query]:
             yield from _does("call", function)
         elif isinstance(node, exp.NextValueFor) or _is_word(node, {"nextval"}):
             yield from _does("call", "nextval")
-        elif isinstance(node, exp.Lock):
+        elif isinstance(node, exp.Lock) or (
+            isinstance(node, exp.WithTableHint) and _LOCKING_HINT.search(node.sql())
+        ):
             yield from _does("lock")
-        elif isinstance(node, exp.Command) or _hides_statement(node):
+        elif isinstance(node, exp.Command | exp.DML | exp.DDL) and type(node) not in _CHANGES:
             yield _UNKNOWN
 
 
@@ -205,13 +226,6 @@ def _is_word(node: Node, words: frozenset[str] | set[str]) -> bool:
     return isinstance(node, exp.Identifier) and not node.quoted and node.name.lower() in words
 
 
-def _hides_statement(node: Node) -> bool:
-    """A statement in a place where we would not look for one."""
-    if isinstance(node.parent, exp.Alias | exp.TableAlias):
-        return _is_word(node, names.LONE_STATEMENTS)
-    return isinstance(node, exp.DML | exp.DDL) and type(node) not in _CHANGES
-
-
 def _is_cte(table: Node) -> bool:
     """Only a name that an enclosing query has defined earlier hides a real table."""
     node = table
@@ -230,13 +244,21 @@ def _changed_tables(node: Node) -> list[Node]:
     places = [node.this, node.args.get("securable"), *(node.args.get("tables") or ())]
     if isinstance(node, exp.TruncateTable | exp.Drop):
         places += node.expressions
-    tables = [
-        t for place in places if isinstance(place, exp.Expr) for t in place.find_all(exp.Table)
-    ]
-    if isinstance(node, exp.Update | exp.Delete):
-        # The target may be another table's alias: `UPDATE t SET ... FROM users t`.
-        targets = {table.name.lower() for table in tables}
-        tables += [t for t in node.find_all(exp.Table) if t.alias.lower() in targets]
+    return [t for place in places if isinstance(place, exp.Expr) for t in place.find_all(exp.Table)]
+
+
+def _with_sources(node: Node, targets: list[Node]) -> list[Node]:
+    """A target may stand for another table, a subquery or a CTE: `UPDATE t ... FROM users t`."""
+    if not isinstance(node, exp.DML):
+        return targets
+    aliased: dict[str, list[Node]] = {}
+    for source in node.find_all(exp.Table, exp.Subquery, exp.CTE):
+        if source.alias:
+            aliased.setdefault(source.alias.lower(), []).append(source)
+    tables = list(targets)
+    for table in tables:  # It grows meanwhile, since one CTE may select from another.
+        for source in aliased.pop(table.name.lower(), ()):
+            tables += source.find_all(exp.Table)
     return tables
 
 
@@ -269,5 +291,5 @@ def _narrows(condition: Node) -> bool:
 
 
 def _name(table: Node) -> str:
-    parts = table.parts if isinstance(table, exp.Table) else [table]
+    parts = table.parts if isinstance(table, exp.Table | exp.Column) else [table]
     return ".".join(p.name if p.args.get("quoted") else p.name.lower() for p in parts)
