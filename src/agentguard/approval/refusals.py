@@ -15,7 +15,7 @@ _CAUSES = {
     "invalid_edit": "The approver changed an argument to a value that the tool does not take.",
     "spent": "The approval for this call has been used already. Make a new call.",
     "withdrawn": "The request for approval was withdrawn. Make a new call.",
-    "changed": "The arguments, or the file, are not as they were shown. Make a new call.",
+    "changed": "Its session, arguments or file are not those that were shown. Make a new call.",
 }
 
 

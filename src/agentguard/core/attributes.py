@@ -13,7 +13,8 @@ def checked_attrs(attrs: object) -> dict[str, Any]:
     """A copy that reads the same after it has been stored as JSON, with tuples for lists."""
     if not isinstance(attrs, Mapping) or not all(isinstance(name, str) for name in attrs):
         raise TypeError('attrs= takes a mapping from names to values, such as {"role": "agent"}')
-    return {name: _checked(name, value) for name, value in attrs.items()}
+    # None is as good as missing: a role that nobody knows must not lift a rule about that role.
+    return {name: _checked(name, value) for name, value in attrs.items() if value is not None}
 
 
 def _checked(name: str, value: object) -> object:
