@@ -2,6 +2,7 @@
 
 import tomllib
 from contextlib import suppress
+from decimal import Decimal
 
 import pytest
 from click.testing import CliRunner
@@ -168,6 +169,49 @@ def test_observe_mode_ends_in_a_policy_that_allows_what_ran_and_no_more(tmp_path
     assert [call for call in others if gate.check(*call).allowed] == []
     assert gate.check("refund", {"order_id": 99, "amount": 5}).allowed
     assert "`read`: the policy would have denied it" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda n: {"sum": Decimal(n)},
+        lambda n: {"amount": n},
+        lambda n: {"lines": [{"id": 1, "sum": float(n)}]},
+        lambda n: {"order": {"sum": Decimal(n)}},
+    ],
+)
+@pytest.mark.parametrize("more", [[], [{}]])
+def test_an_amount_is_bounded_in_whatever_form_it_comes(tmp_path, shaped, more):
+    calls = [("refund", each) for each in (shaped("20"), shaped("80.10"), *more)]
+    gate, _ = suggested(tmp_path, calls, observe=True)
+    assert all(gate.check(*call).allowed for call in calls)
+    assert gate.check("refund", shaped("80.11")).verdict == "ask"
+
+
+def test_a_query_of_no_table_opens_none(tmp_path, monkeypatch):
+    pytest.importorskip("sqlglot")
+    monkeypatch.setitem(SPECS, "db", ToolSpec(sql="q"))
+    calls = [("db", {"q": text}) for text in ("SELECT 1", "SELECT a FROM t")]
+    gate, _ = suggested(tmp_path, calls)
+    assert all(gate.check(*call).allowed for call in calls)
+    assert gate.check("db", {"q": "SELECT * FROM salaries"}).verdict == "ask"
+
+
+def test_replay_takes_a_decimal_for_the_number_that_it_was(tmp_path):
+    (policy := tmp_path / "p.toml").write_text(POLICY)
+    for tenant in "ab":
+        gate = Gate(Policy.load(policy), audit=JsonlSink(tmp_path / "log"), tenant=tenant)
+        gate.call("refund", {"amount": Decimal("99.90")}, echo)
+    words = ("audit", "replay", "--policy", policy, tmp_path / "log")
+    assert run(*words).output == "0 of 2 calls would change.\n"
+    policy.write_text(POLICY.replace("gt = 100", "gt = 99"))
+    assert "1 of 1 calls would change" in run(*words, "--tenant", "a").output
+
+
+def test_an_attribute_that_is_none_lifts_no_rule(tmp_path):
+    gate = Gate(Policy(**tomllib.loads(POLICY), workspace=tmp_path))
+    session = gate.session(attrs={"role": None})
+    assert gate.check("refund", {"amount": 250}, session=session).rule == "large"
 
 
 def test_what_a_person_refused_stays_out(tmp_path):

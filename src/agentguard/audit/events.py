@@ -30,6 +30,7 @@ class Event(TypedDict, total=False):
         tool: The name of the tool.
         arguments: The arguments of the call.
         proposed: The model's own arguments, if an approver has edited them into `arguments`.
+        decimals: The names of the arguments, or of their fields, whose text stands for a `Decimal`.
         workspace: The workspace in which the call was decided.
         spec: The `ToolSpec` that was given in code, so that the call can be decided again.
         actions: The call's actions. Each has a `type` (read, write, run, fetch, submit, sql or use)
@@ -86,6 +87,7 @@ class Event(TypedDict, total=False):
     tool: str
     arguments: dict[str, Any]
     proposed: dict[str, Any]
+    decimals: list[str]
     workspace: str
     spec: dict[str, Any]
     actions: list[dict[str, str]]

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, cast
 
@@ -18,7 +19,7 @@ from agentguard.core.calls import ToolSpec, spec_settings
 from agentguard.core.decision import Decision, refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import printable
-from agentguard.core.values import plain
+from agentguard.core.values import leaves, plain
 from agentguard.guards.redaction import redact
 
 MAX_TEXT = 32_768
@@ -74,6 +75,7 @@ class Recorder:
                 "tool": clean(tool) if tool and refused else tool,
                 "arguments": None if arguments is None else _cleaned(arguments, refused),
                 "proposed": None if proposed is None else _cleaned(proposed, refused),
+                "decimals": _decimals(arguments, proposed) or None,
                 "spec": spec and dict(_spec_data(spec)),
                 "actions": None if actions is None else _listed(actions),
                 "verdict": decision.verdict.value,
@@ -173,6 +175,15 @@ def _cleaned(arguments: Mapping[str, Any], refused: bool) -> Any:
         if refused:  # A refusal is recorded all the same.
             return None
         raise ValueError("the arguments are nested too deeply") from None
+
+
+def _decimals(*arguments: Mapping[str, Any] | None) -> list[str]:
+    """They are recorded as text, to keep every digit, but a rule tests them as numbers."""
+    try:
+        names = {name for name, value in leaves(arguments) if isinstance(value, Decimal)}
+    except RecursionError:
+        return []
+    return sorted(map(clean, names))
 
 
 def _listed(actions: Sequence[tuple[str, str]]) -> list[dict[str, str]]:

@@ -126,6 +126,20 @@ def texts(value: object) -> Iterator[str]:
             yield from texts(item)
 
 
+def leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
+    """Each single value, named as a rule names it: `lines.price` for that field of any item."""
+    if isinstance(value, (str, *_SCALARS)):
+        yield name, value
+    elif (fields := fields_of(value)) is not None:
+        for key, part in fields.items():
+            yield from leaves(part, f"{name}.{key}" if name else str(key))
+    elif isinstance(value, SEQUENCES):
+        for item in value:
+            yield from leaves(item, name)
+    else:
+        yield name, value
+
+
 def plain(value: object, change: Callable[[str, object], str], name: object = None) -> Any:
     """`value` as JSON data, with `change(text, name of its field)` applied to each string."""
     if isinstance(value, Enum):

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any
 
@@ -25,6 +26,7 @@ from agentguard.store import MemoryStore
 
 RAN = ("allowed", "approved", "observed")
 ALTERED = re.compile(r"\[(REDACTED|CUT):")
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(E[+-][0-9]{1,2})?")
 # Rules that answer from what a session or its store held at the time.
 _NOT_IN_A_LOG = r"grant|budget|limit|session\.|stopped|store|plan\.step|sender\.chat|undo"
 FROM_STATE = re.compile(rf"({_NOT_IN_A_LOG}|flow|target|host\.new_port)\b")
@@ -114,6 +116,21 @@ def recorded_spec(record: Record) -> ToolSpec | None:
     return ToolSpec(**record["spec"]) if "spec" in record else None
 
 
+def recorded_arguments(record: Record, key: str = "arguments") -> Any:
+    """With each `Decimal` a number again."""
+    decimals = set(record.get("decimals", ()))
+
+    def restored(value: object, name: str) -> object:
+        if isinstance(value, dict):
+            return {k: restored(part, f"{name}.{k}" if name else k) for k, part in value.items()}
+        if isinstance(value, list):
+            return [restored(item, name) for item in value]
+        is_decimal = name in decimals and isinstance(value, str) and NUMBER.fullmatch(value)
+        return Decimal(str(value)) if is_decimal else value
+
+    return restored(record.get(key, {}), "") if decimals else record.get(key, {})
+
+
 def recorded_action(record: Record) -> Action | None:
     """What a running body came upon, if that was a path or a request."""
     kind, target = (record["actions"][0][key] for key in ("type", "target"))
@@ -138,9 +155,10 @@ def _replay(gate: Gate, record: Record) -> Decision | None:
     if record["kind"] == "decision":
         tool = session.gate.tool(record["tool"], recorded_spec(record))
         bind = partial(pipeline.bind, session.gate, tool, session=session)
+        arguments = recorded_arguments(record)
         # The recorded verdict is on what the model sent, not on an approver's edit of that.
-        decision = pipeline.check(bind(record.get("proposed") or record.get("arguments", {})))
-        call = bind(record.get("arguments", {}))
+        decision = pipeline.check(bind(recorded_arguments(record, "proposed") or arguments))
+        call = bind(arguments)
     elif action := recorded_action(record):
         call = pipeline.bind_action(session, action, ToolCall(record["tool"]))
     else:

@@ -22,7 +22,18 @@ from agentguard.core.text import printable, quoted
 F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_KEYS = ("tool", "kind", "verdict", "outcome", "rule", "session", "agent", "user", "call_id")
+_KEYS = (
+    "tool",
+    "kind",
+    "verdict",
+    "outcome",
+    "rule",
+    "session",
+    "agent",
+    "user",
+    "tenant",
+    "call_id",
+)
 # The values that agentguard itself writes, for the keys that have only a few.
 _WORDS = {
     "verdict": tuple(verdict.value for verdict in Verdict),

@@ -10,6 +10,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -17,8 +18,10 @@ from agentguard.audit.formats import Record
 from agentguard.cli.common.audit_replay import (
     ALTERED,
     FROM_STATE,
+    NUMBER,
     RAN,
     recorded_action,
+    recorded_arguments,
     recorded_spec,
 )
 from agentguard.core.actions import Query, Run
@@ -26,11 +29,12 @@ from agentguard.core.calls import SessionInfo, ToolSpec
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
 from agentguard.core.text import quoted
-from agentguard.core.values import fingerprint
+from agentguard.core.values import fingerprint, leaves
 from agentguard.guards.paths.patterns import escape
 from agentguard.policy import Policy
 from agentguard.policy.active import ActivePolicies
 from agentguard.policy.engine.actions import CheckedAction, is_whole_command
+from agentguard.policy.engine.arguments import BadArgument
 from agentguard.policy.engine.conditions import Conditions
 from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
 from agentguard.policy.engine.rules import parse
@@ -40,7 +44,9 @@ from agentguard.policy.schema.categories import DEFAULTS
 from agentguard.policy.schema.presets import overlay, preset_settings
 
 # Such numbers name or count off something, so that the largest one seen is no bound.
-_NOT_AN_AMOUNT = re.compile(r"(?i:(^|_)(id|number|no|page|offset|limit|line|year|zip)s?$)|Ids?$")
+_NOT_AN_AMOUNT = re.compile(r"(?i:(\b|_)(id|number|no|page|offset|limit|line|year|zip)s?$)|Ids?$")
+# Under such a name, digits are an amount even as text.
+_MONEY = re.compile(r"(?i)(amount|price|total|cost)s?$")
 _MOST_VALUES = 50
 
 
@@ -89,8 +95,10 @@ class Suggestion:
             # Only a rule on a whole tool or category needs its arguments bounded.
             whole = "(" not in rule or rule.startswith("category(")
             when = _bounds(seen) if whole else _methods(seen) if rule.startswith("fetch(") else {}
+            if re.match(r"sql\((?!transaction|lock)\w+\)", rule):
+                when = _statements(seen)
             if when is None:
-                self._left_out[f"{quoted(rule)}: no condition parts it from a refused call"] += 1
+                self._left_out[f"{quoted(rule)}: no condition parts it from other calls"] += 1
             elif when:
                 written = {
                     "verdict": "allow",
@@ -114,7 +122,7 @@ class Suggestion:
         return ActivePolicies(Policy(**keys), None, (), ())
 
     def _add(self, record: Record, ran: bool) -> None:
-        tool, arguments, agent = record["tool"], record.get("arguments", {}), record.get("agent")
+        tool, arguments, agent = record["tool"], recorded_arguments(record), record.get("agent")
         folder = record.get("workspace")
         policies = self._policies(folder if folder and os.path.isdir(folder) else None)
         action = recorded_action(record) if record["kind"] == "action" else None
@@ -211,14 +219,12 @@ def _covers(rule: str, checked: CheckedAction, policies: ActivePolicies) -> bool
 
 def _bounds(seen: _Seen) -> dict[str, Any] | None:
     """Conditions that every call which ran meets, and no refused one. None if there are none."""
-    ran, when = list(seen.ran.values()), {}
+    ran = list(seen.ran.values())
+    when: dict[str, Any] = dict(_amounts(ran))
     refused = [arguments for key, arguments in seen.refused.items() if key not in seen.ran]
     columns = dict(_columns(ran))
     for name, values in columns.items():
-        if all(type(v) in (int, float) and math.isfinite(v) for v in values):
-            if not _NOT_AN_AMOUNT.search(name):
-                when[name] = {"gte": min(0, *values), "lte": max(values)}
-        elif len(values) == 1 and isinstance(values[0], bool):
+        if len(values) == 1 and isinstance(values[0], bool):
             when[name] = {"eq": values[0]}
     # The arguments with the fewest values are the likeliest to be choices, not free text.
     for name, values in sorted(columns.items(), key=lambda column: len(column[1])):
@@ -227,6 +233,37 @@ def _bounds(seen: _Seen) -> dict[str, Any] | None:
         if listable and not all(_meets(each, {name: {"in": values}}) for each in passing):
             when[name] = {"in": values}
     return None if any(_meets(arguments, when) for arguments in refused) else when
+
+
+def _amounts(calls: list[Mapping[str, Any]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A bound for each argument or field that has held an amount, if only in some of the calls."""
+    columns: dict[str, list[Any]] = {}
+    given: Counter[str] = Counter()
+    for call in calls:
+        found = list(leaves({name: value for name, value in call.items() if "." not in name}))
+        given.update({name for name, _ in found})
+        for name, value in found:
+            columns.setdefault(name, []).append(value)
+    for name, values in columns.items():
+        numbers = [v for v in values if type(v) in (int, float, Decimal) and abs(v) < math.inf]
+        others = list(dict.fromkeys(v for v in values if isinstance(v, str | bool)))
+        if _MONEY.search(name):
+            numbers += [Decimal(v) for v in others if NUMBER.fullmatch(str(v))]
+        if not numbers or _NOT_AN_AMOUNT.search(name):
+            continue
+        tests: list[dict[str, Any]] = [{"gte": min(0, *numbers), "lte": max(numbers)}]
+        if listable := [v for v in others if not ALTERED.search(str(v))][:_MOST_VALUES]:
+            tests.append({"in": listable})
+        if None in values or given[name] < len(calls):
+            tests.append({"exists": False})
+        yield name, tests[0] if len(tests) == 1 else {"any": tests}
+
+
+def _statements(seen: _Seen) -> dict[str, Any] | None:
+    """`SELECT 1` names no table, so its rule alone would cover them all."""
+    names = [name.rstrip("?") for name in seen.spec.names("sql")]
+    found = {name: texts for name, texts in _columns(list(seen.ran.values())) if name in names}
+    return {name: {"in": texts} for name, texts in found.items()} or None
 
 
 def _methods(seen: _Seen) -> dict[str, Any]:
@@ -249,9 +286,12 @@ def _columns(calls: list[Mapping[str, Any]]) -> Iterator[tuple[str, list[Any]]]:
             for value in given
             for item in (value or [None] if isinstance(value, list) else [value])
         ]
-        if "." not in name and all(isinstance(item, str | int | float) for item in items):
+        if "." not in name and all(isinstance(item, str | int | float | Decimal) for item in items):
             yield name, list(dict.fromkeys(items))
 
 
 def _meets(arguments: Mapping[str, Any], when: Mapping[str, Any]) -> bool:
-    return Conditions(when, "when").hold(arguments, {}, {}, allowing=True) is True
+    try:
+        return Conditions(when, "when").hold(arguments, {}, {}, allowing=True) is True
+    except BadArgument:
+        return False
