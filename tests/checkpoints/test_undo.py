@@ -1,6 +1,7 @@
 import os
 import shutil
 import sqlite3
+import sys
 import tempfile
 import threading
 import time
@@ -11,6 +12,7 @@ import pytest
 
 from agentguard.checkpoints import history, scan
 from agentguard.checkpoints.database import CheckpointError, file_for
+from agentguard.checkpoints.undo import Undo
 from tests.checkpoints.support import Workspace
 
 
@@ -145,6 +147,25 @@ def test_what_is_left_out_is_moved_back(tmp_path):
     space.run("mkdir apps; mv front apps")
     space.undo(first)
     assert space.picture() == before
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_large_file_that_cannot_be_moved_back_stays(tmp_path, monkeypatch, killed):
+    space = Workspace(tmp_path / "project", max_file_bytes=10)
+    space.write({"big": "x" * 11, "small": "s"})
+    first = space.run("rm small")
+    space.run("mv big small")
+    with space.opened() as past:
+        undo = Undo(past, first)
+        space.write({"big": "mine"})
+        if killed:
+            with monkeypatch.context() as patch, pytest.raises(SystemExit):
+                patch.setattr("agentguard.checkpoints.undo.restore", lambda *_: sys.exit())
+                undo.carry_out(undo.plan)
+            undo = Undo(past)
+        _, failed = undo.carry_out(undo.plan)
+    assert space.sh("cat big small") == "mine" + "x" * 11
+    assert "small" in failed
 
 
 def test_caches_alone_are_no_change_and_go_with_their_folder(space):

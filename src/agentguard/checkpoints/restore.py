@@ -47,12 +47,16 @@ def restore(history: History, plan: Plan, steps: list[Change], since: int) -> di
             except (OSError, CheckpointError, Blocked) as error:
                 failed[path] = getattr(error, "strerror", None) or str(error)
 
-    sources = set(plan.moves.values())
     for path, old, _ in steps:
         if kind_of(old) == "folder":
             attempt(path, partial(writer.open_up, path))
     for path, source in plan.moves.items():
         attempt(path, partial(writer.move, source, path))
+    sources = set(plan.moves.values())
+    for path, old, _ in steps:
+        is_only_copy = kind_of(old) in ("large", "unreadable") or path in sources
+        if is_only_copy and path not in writer.moved:  # No checkpoint could bring it back.
+            failed[path] = "it cannot be saved first, and was not moved back"
     # Removals first: where case is ignored, `a` and `A` are one file.
     for path, old, new in reversed(steps):
         in_the_way = new is None or (kind_of(old) == "folder") != (new.kind == "folder")
@@ -70,6 +74,7 @@ def restore(history: History, plan: Plan, steps: list[Change], since: int) -> di
 class _Writer:
     def __init__(self, history: History, since: int) -> None:
         self._history, self._since = history, since
+        self.moved: set[str] = set()
 
     def open_up(self, path: str) -> None:
         with self._at(path) as (folder, name):
@@ -83,6 +88,7 @@ class _Writer:
         if os.path.lexists(self._full(path)):
             raise FileExistsError(errno.EEXIST, "something else is there")
         descend.rename(self._full(source), self._full(path))
+        self.moved.add(source)
 
     def remove(self, path: str, entry: Entry) -> None:
         with self._at(path) as (folder, name), suppress(FileNotFoundError):
