@@ -136,6 +136,15 @@ def test_a_session_with_an_id_is_joined_by_it(world, start):
         shared.end(other, world.backend)
 
 
+def test_tenants_do_not_share_one_under_the_same_id(world, request):
+    one, other = (Gate(world.policy(), tenant=name).session(id=world.marker) for name in "ab")
+    for session in (one, other):
+        request.addfinalizer(partial(shared.end, session, world.backend))
+    world.run('echo a > "$TMPDIR/a"', session=one, shared=True)
+    seen = [world.run('cat "$TMPDIR/a"', session=s, shared=True).stdout for s in (one, other)]
+    assert seen == ["a\n", ""]
+
+
 def test_it_ends_when_its_program_is_killed(mounts):
     code = (
         "import os, sys; from agentguard import Policy, confine\n"

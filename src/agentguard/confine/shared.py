@@ -29,6 +29,7 @@ from agentguard.confine.supervise import SandboxHandles
 from agentguard.confine.system import sandboxes_folder, script_runner
 from agentguard.core.values import fingerprint
 from agentguard.gate.api import state_of
+from agentguard.store.tenants import tenant_of
 
 if sys.platform == "linux":
     import fcntl
@@ -97,7 +98,8 @@ def _folder_of(session: Session, backend: Backend) -> str:
     name = session.id
     if not state_of(session).stored:
         name = _private_names.setdefault(session, os.urandom(16).hex())
-    key = fingerprint(name, session.agent, session.user, session.gate.paths.root, backend.name)
+    whose = (tenant_of(session.gate.store), session.agent, session.user)
+    key = fingerprint(name, *whose, session.gate.paths.root, backend.name)
     return f"{sandboxes_folder()}/{key[:32]}"
 
 
