@@ -19,7 +19,7 @@ from agentguard.gate.api import Session, state_of
 from agentguard.gate.checkpointing import CallCheckpoint
 from agentguard.gate.state import SessionState
 from agentguard.guards.redaction import redact
-from agentguard.policy.engine.decide import without_checkpoint
+from agentguard.policy.engine.reasons import without_checkpoint
 
 _TOOL = "command"
 

@@ -13,8 +13,7 @@ from agentguard.gate.checkpointing import CallCheckpoint
 from agentguard.gate.signatures import GuardedTool
 from agentguard.gate.spending import Reservation
 from agentguard.gate.state import GateState, SessionState
-from agentguard.policy.engine.decide import UNDECIDED
-from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
+from agentguard.policy.engine.inputs import UNDECIDED, DecisionInput, Evaluation, SessionSnapshot
 
 _NOT_EVALUATED = Evaluation(UNDECIDED, {})
 

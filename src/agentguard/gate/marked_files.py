@@ -12,7 +12,7 @@ from agentguard.store.protocol import Store
 from agentguard.store.records import Record
 
 _KIND = "marked_file"
-PASSED_ON = frozenset({"untrusted", "private"})
+_PASSED_ON = frozenset({"untrusted", "private"})
 _DAY = 24 * 3600
 _KEEP_DAYS = 30
 
@@ -25,7 +25,7 @@ def marks_of(store: Store, path: str) -> frozenset[str]:
 def note_writes(store: Store, evaluation: Evaluation, session: SessionSnapshot) -> None:
     """For a call that is about to run."""
     paths = [path for each in evaluation.actions if each.kind == "write" for path in each.paths]
-    marks = {m for m in PASSED_ON if paths and (m in evaluation.marks or getattr(session, m))}
+    marks = {m for m in _PASSED_ON if paths and (m in evaluation.marks or getattr(session, m))}
     for path in paths if marks else ():
         if not path.startswith("/dev/"):
             records.update(store, _KIND, fingerprint(path), partial(_with, marks))

@@ -18,7 +18,6 @@ from agentguard.policy.engine.compiled import CompiledPolicy
 from agentguard.policy.engine.decide import decide
 from agentguard.policy.engine.inputs import DecisionInput, Evaluation, SessionSnapshot
 from agentguard.policy.engine.layers import decide_under_both
-from agentguard.policy.engine.matching import rule_sets
 from agentguard.policy.engine.rules import Rule, names_tool
 from agentguard.policy.grants import as_rules
 from agentguard.policy.policy import Policy
@@ -129,7 +128,7 @@ class ActivePolicies:
 
 
 def _unconditional_denials(compiled: CompiledPolicy, session: SessionSnapshot) -> list[Rule]:
-    sets = (rules for of_agent in rule_sets(compiled, session) for rules in of_agent)
+    sets = (*map(compiled.rules_of, session.agents), *session.rules)
     rules = dict.fromkeys(rule for each in sets for rule in each.rules)
     return [rule for rule in rules if rule.verdict is Verdict.DENY and rule.is_unconditional]
 

@@ -94,10 +94,11 @@ class ActionResolver:
         self, tool: DeclaredArguments, given: Mapping[str, Any]
     ) -> tuple[dict[str, Any], list[CheckedAction]]:
         """The checked arguments, which are what the body gets, and the actions of the call."""
-        arguments, actions = dict(given), list[CheckedAction]()
-        writes = bool(tool.spec.writes)
+        arguments = dict(given)
+        actions: list[CheckedAction] = []
         for argument, kind in tool.paths:
-            self._paths(argument, kind, tool.spec.recursive, arguments, actions, keep_links=writes)
+            recursive, writes = tool.spec.recursive, bool(tool.spec.writes)
+            self._paths(argument, kind, recursive, arguments, actions, keep_links=writes)
         if tool.fetches:
             self._urls(tool, arguments, actions)
         if tool.runs:
@@ -107,10 +108,8 @@ class ActionResolver:
         for category in tool.categories:
             actions.append(CheckedAction(Use(category), "use", category, []))
         actions = actions or [CheckedAction(Use(), "use", None, [])]
-        for command in (
-            _texts(tool.searches, "one command line", arguments) if tool.searches else ()
-        ):
-            for action in self.shell.classify(command).actions:
+        for line in _texts(tool.searches, "one command line", arguments) if tool.searches else ():
+            for action in self.shell.classify(line).actions:
                 actions[0].surveys += getattr(action, "surveys", ())
         return arguments, actions
 
@@ -161,7 +160,9 @@ class ActionResolver:
         """A tool that writes may delete or move a link, so it gets the link and both are judged."""
 
         def check(value: object) -> object:
-            text = os.fspath(value) if isinstance(value, os.PathLike) else value
+            text = value
+            if not isinstance(text, str) and isinstance(text, os.PathLike):
+                text = os.fspath(text)
             if not isinstance(text, str):
                 raise _wrong_type(argument, "a path", value)
             actions.append(checked := self._path(kind(text, recursive=recursive), False))

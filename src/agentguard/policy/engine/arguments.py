@@ -67,9 +67,11 @@ class Argument:
 
     def replace(self, arguments: dict[str, Any], check: Callable[[Any], Any]) -> None:
         """Put `check(value)` in place of each value. The caller's containers are not changed."""
-        first, *rest = self.fields
+        first, rest = self.fields[0], self.fields[1:]
         value = arguments.get(first, MISSING)
-        if not self._absent(value):
+        if type(value) is str and not rest:  # By far the most common, so before the slower tests.
+            arguments[first] = check(value)
+        elif not self._absent(value):
             arguments[first] = self._replaced(value, rest, check)
 
     def _replaced(self, value: Any, fields: list[str], check: Callable[[Any], Any]) -> Any:

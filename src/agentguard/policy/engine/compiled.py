@@ -53,7 +53,9 @@ class CompiledPolicy:
         The ignore files of a `central` policy hold in this one's sandbox too.
         """
         self.policy = policy
-        self.has_guards = bool(guards)
+        self.mode = policy.mode
+        self.has_guards, self.has_secrets = bool(guards), bool(policy.secrets)
+        self.has_private_paths = bool(policy.paths.private)
         self.expires = policy.expires.timestamp() if policy.expires else None
         self.automatic = frozenset(policy.auto_approve if policy.mode == "auto" else ())
         self.categories = categories.DEFAULTS | {

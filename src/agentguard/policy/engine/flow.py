@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os.path import isdir
 from typing import Any
@@ -25,8 +25,40 @@ _NOT_SENT = frozenset({"format", "prompt", "site", "tab"})
 _NAVIGATING = ("browser_control", "fetch")
 
 
+def marks_of(
+    compiled: CompiledPolicy,
+    spec: ToolSpec,
+    call: DecisionInput,
+    actions: list[CheckedAction],
+    session: SessionSnapshot,
+) -> frozenset[str]:
+    """What the session has done once this call runs: see `Evaluation.marks`."""
+    marks = set()
+    for checked in actions:
+        if checked.kind in ("fetch", "submit"):
+            marks.add("page")
+            if not _is_trusted(compiled, checked):
+                marks.add("untrusted")
+                if not checked.host or reach_of(checked.host) == "public":
+                    marks.add("public")
+        elif checked.kind == "read" or _is_script(checked):
+            marks.add("files")
+            if compiled.has_private_paths and _is_private(compiled, checked):
+                marks.add("private")
+            # Not for what a body comes upon: a search would cost a query for each file.
+            for path in checked.paths if call.action is None else ():
+                marks |= session.file_marks(path)
+    if spec.untrusted and not ("page" in marks and spec.fetches and not spec.runs):
+        marks.add("untrusted")
+    if spec.untrusted and spec.category == "search":
+        marks.add("public")
+    if spec.private:
+        marks.add("private")
+    return frozenset(marks)
+
+
 class Flow:
-    """What one call takes in, and whether it may send."""
+    """Whether one call may send, in a session that has taken in untrusted content."""
 
     def __init__(
         self,
@@ -36,16 +68,14 @@ class Flow:
         arguments: Mapping[str, Any],
         actions: list[CheckedAction],
         session: SessionSnapshot,
-        found: list[Target],
+        found: Sequence[Target],
+        marks: frozenset[str],
     ) -> None:
         self._compiled, self._spec, self._call = compiled, spec, call
         self._arguments, self._actions, self._session = arguments, actions, session
-        self._targets = found
-        self.marks = self._marks()
-        """What the session has done once this call runs: see `Evaluation.marks`."""
+        self._targets, self._marks = found, marks
 
     def objection(self, checked: CheckedAction, sets: tuple[RuleSet, ...]) -> Finding | None:
-        """For a session that has taken in untrusted content."""
         session = self._session
         if not self._can_send(checked):
             return None
@@ -56,11 +86,11 @@ class Flow:
             f"{describe(checked)} could send data out, "
             f"after {session.untrusted} took in untrusted content and"
         )
-        if private := session.private or ("private" in self.marks and "this call"):
+        if private := session.private or ("private" in self._marks and "this call"):
             vouched = [target for target in targets.unnamed(self._targets) if target.voucher]
             reason = f"{start} {private} read private data. {targets.described(vouched, session)}"
             return Finding(Verdict.ASK, reason.rstrip(), "flow")
-        files = session.files or ("files" in self.marks and "this call")
+        files = session.files or ("files" in self._marks and "this call")
         if files and self._is_unlisted(checked, sets) and not self._follows_link(checked):
             reason = (
                 f"{start} {files} read files. The host is not listed, and this is not just a link "
@@ -70,51 +100,14 @@ class Flow:
             return Finding(Verdict.ASK, reason, "flow", waivable=True)
         return None
 
-    def _marks(self) -> frozenset[str]:
-        spec, marks = self._spec, set()
-        for checked in self._actions:
-            if checked.kind in ("fetch", "submit"):
-                marks.add("page")
-                if not self._is_trusted(checked):
-                    marks.add("untrusted")
-                    if not checked.host or reach_of(checked.host) == "public":
-                        marks.add("public")
-            elif checked.kind == "read" or _is_script(checked):
-                marks.add("files")
-                # Not for what a body comes upon: a search would cost a query for each file.
-                for path in checked.paths if self._call.action is None else ():
-                    marks |= self._session.file_marks(path)
-        if spec.untrusted and not ("page" in marks and spec.fetches and not spec.runs):
-            marks.add("untrusted")
-        if spec.untrusted and spec.category == "search":
-            marks.add("public")
-        if spec.private or (
-            self._compiled.policy.paths.private and any(map(self._is_private, self._actions))
-        ):
-            marks.add("private")
-        return frozenset(marks)
-
-    def _is_private(self, checked: CheckedAction) -> bool:
-        if checked.kind != "read":
-            return _is_script(checked)
-        private = self._compiled.private
-        # A search of a folder reads what is under it.
-        return not checked.paths or any(
-            private.matches(path) or (private.reaches(path) and isdir(path))
-            for path in checked.paths + checked.names
-        )
-
-    def _is_trusted(self, checked: CheckedAction) -> bool:
-        hosts = self._compiled.trusted_hosts
-        return bool(hosts and checked.host and hosts.covering(checked.host, checked.port))
-
     def _can_send(self, checked: CheckedAction) -> bool:
         spec = self._spec
         if isinstance(checked.action, Run):
             # A confined command's only way out is the proxy, where each connection is judged.
             return checked.action.risk not in (None, "read_only", "writes") and not checked.confined
         if checked.kind in ("fetch", "submit"):
-            return not (checked.category in ("fetch", "search") and self._is_trusted(checked))
+            reads = checked.category in ("fetch", "search")
+            return not (reads and _is_trusted(self._compiled, checked))
         if spec.sends is not None:
             return spec.sends
         if checked.category is None:
@@ -136,7 +129,7 @@ class Flow:
             return True
         return (
             reach_of(checked.host) == "public"
-            and not self._is_trusted(checked)
+            and not _is_trusted(self._compiled, checked)
             and not is_listed(self._compiled, self._call.tool, checked, sets)
         )
 
@@ -188,6 +181,20 @@ def is_listed(
         for rules in sets
         for rule in rules.about(tool, checked)
     )
+
+
+def _is_private(compiled: CompiledPolicy, checked: CheckedAction) -> bool:
+    """For a read or a script. A search of a folder reads what is under it."""
+    private = compiled.private
+    return not checked.paths or any(
+        private.matches(path) or (private.reaches(path) and isdir(path))
+        for path in checked.paths + checked.names
+    )
+
+
+def _is_trusted(compiled: CompiledPolicy, checked: CheckedAction) -> bool:
+    hosts = compiled.trusted_hosts
+    return bool(hosts and checked.host and hosts.covering(checked.host, checked.port))
 
 
 def _is_script(checked: CheckedAction) -> bool:

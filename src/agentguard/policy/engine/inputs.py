@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from agentguard.core.actions import Action
 from agentguard.core.calls import SessionInfo, ToolSpec
-from agentguard.core.decision import Decision, Finding
+from agentguard.core.decision import Decision, Finding, refusal
 from agentguard.core.ledger import Ledger
 from agentguard.policy.engine.actions import CheckedAction
 from agentguard.policy.engine.limits import Account, Charge
@@ -16,6 +16,8 @@ from agentguard.policy.engine.rules import RuleSet
 from agentguard.policy.schema.steps import Step
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+UNDECIDED = refusal("The call could not be decided.", "guard.error")
 
 MARKS = ("untrusted", "private", "files", "public")
 """What a session remembers having done, by the call that did it first."""
@@ -124,6 +126,13 @@ class Evaluation(NamedTuple):
     granted: bool = False
     """A remembered answer had a part in it."""
     secrets: frozenset[str] = frozenset()
+
+    def changes(self, session: SessionSnapshot) -> bool:
+        """Whether the call gives a session a new mark or port, or uses up a step of its plan."""
+        for mark in self.marks:
+            if mark in MARKS and not getattr(session, mark):
+                return True
+        return self.step is not None or bool(self.ports and self.ports.difference(session.ports))
 
     @property
     def teaches(self) -> bool:

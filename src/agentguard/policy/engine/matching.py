@@ -12,14 +12,8 @@ from agentguard.core.text import quoted
 from agentguard.policy.engine.actions import CheckedAction, describe
 from agentguard.policy.engine.arguments import BadArgument, DeclaredArguments
 from agentguard.policy.engine.comparisons import Result, all_of, any_of
-from agentguard.policy.engine.compiled import CompiledPolicy
-from agentguard.policy.engine.inputs import DecisionInput, SessionSnapshot
+from agentguard.policy.engine.inputs import DecisionInput
 from agentguard.policy.engine.rules import HOST, Rule, RuleSet
-
-
-def rule_sets(compiled: CompiledPolicy, session: SessionSnapshot) -> list[tuple[RuleSet, ...]]:
-    """The rules that a session's calls meet, once for each agent that they must pass as."""
-    return [(compiled.rules_of(agent), *session.rules) for agent in session.agents]
 
 
 class RuleMatcher:

@@ -24,7 +24,7 @@ REFERENCE = re.compile(r"(?:\{\{|%7B%7B)secret(?::|%3A)([\w.-]+)(?:\}\}|%7D%7D)"
 _MARKER = re.compile(
     r"REDACTED(?:(?<=\[REDACTED)|(?<=%5[Bb]REDACTED)|(?<=;REDACTED))\\?(?::|%3[Aa])"
 )
-_WRITES_MARKER = Finding(
+WRITES_MARKER = Finding(
     Verdict.ASK,
     "The call holds `[REDACTED:...]`. If that is written in place of the real value, the value "
     "is lost. Change only the parts that need it.",
@@ -35,21 +35,11 @@ _WRITES_MARKER = Finding(
 def of_call(
     compiled: CompiledPolicy,
     tool: CompiledTool,
-    arguments: Mapping[str, Any],
     actions: list[CheckedAction],
-) -> tuple[frozenset[str], list[Finding]]:
-    """The secrets to fill in for a call, and the objections to what it does with any."""
-    names, findings = frozenset[str](), list[Finding]()
-    if tool.declared.no_secrets:  # Text that is being stored keeps its references as they are.
-        findings += _in_plain_text(tool, arguments)
-    elif compiled.policy.secrets and (names := referenced(arguments)):
-        findings += [
-            *_misused(compiled, tool, actions, names),
-            *of_running(compiled, actions, names),
-        ]
-    if _writes_marker(actions, arguments):
-        findings.append(_WRITES_MARKER)
-    return names, findings
+    names: Collection[str],
+) -> list[Finding]:
+    """Objections to filling in these secrets for a call."""
+    return [*_misused(compiled, tool, actions, names), *of_running(compiled, actions, names)]
 
 
 def of_running(
@@ -63,7 +53,7 @@ def referenced(value: object) -> frozenset[str]:
     return frozenset(name for text in texts(value) for name in REFERENCE.findall(text))
 
 
-def _writes_marker(actions: list[CheckedAction], arguments: Mapping[str, Any]) -> bool:
+def writes_marker(actions: list[CheckedAction], arguments: Mapping[str, Any]) -> bool:
     """An agent that read something redacted may write it back whole, by any road."""
     for checked in actions:
         if not only_reads(checked) and not is_whole_command(checked):
@@ -118,7 +108,7 @@ def _is_sealed(checked: CheckedAction) -> bool:
     return url.lstrip().lower().startswith("https://") or reach_of(checked.host or "") == "loopback"
 
 
-def _in_plain_text(tool: CompiledTool, arguments: Mapping[str, Any]) -> Iterator[Finding]:
+def in_plain_text(tool: CompiledTool, arguments: Mapping[str, Any]) -> Iterator[Finding]:
     from agentguard.guards.secrets import SecretScanner  # Slow to load.
 
     for argument in tool.declared.no_secrets:
