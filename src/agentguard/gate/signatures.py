@@ -62,6 +62,7 @@ class Signature:
         self._positional = [p.name for p in parameters if p.kind in _POSITIONAL]
         self._only_positional = [p.name for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
         self._rest = [p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL]
+        self._never_by_name = (*self._only_positional, *self._rest)
         self._all_defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._receiver = next((n for n in self._positional[:1] if n in ("self", "cls")), None)
         self.injected = {p.name for p in parameters if CONTEXT_CLASSES.search(str(p.annotation))}
@@ -83,27 +84,32 @@ class Signature:
     ) -> tuple[dict[str, Any], Callable[..., Any]]:
         """The model's arguments, and a function that makes the call from their checked values."""
         self._check_shape(len(args), *kwargs)
-        given = dict(zip(self._positional, args, strict=False), **kwargs)
-        for name in (*self._only_positional, *self._rest):
+        given = dict(zip(self._positional, args), **kwargs)  # noqa: B905
+        for name in self._never_by_name:
             if name in kwargs:
                 raise TypeError(f"got multiple values for argument {name!r}")
             given.setdefault(name, self._all_defaults.get(name, args[len(self._positional) :]))
         values = self._all_defaults | given
+        arguments = values.copy()
+        for name, value in values.items():
+            if name == self._receiver or (type(value) not in _DATA and _is_supplied(value)):
+                del arguments[name]
 
         def body(**checked: Any) -> Any:
-            # A default stays left out unless checking changed it: a decorator below may fill it.
-            final = given | {k: v for k, v in checked.items() if v is not values.get(k)}
-            count = max(len(args), len(self._only_positional))
-            first = [final.pop(name) for name in self._positional[:count]]
-            return self._function(
-                *first, *(final.pop(self._rest[0]) if self._rest else ()), **final
-            )
+            final = given.copy()
+            for name, value in checked.items():
+                # A default stays left out unless checking changed it: a decorator may fill it.
+                if value is not values.get(name):
+                    final[name] = value
+            by_position = self._positional[: len(args)]
+            if len(args) < len(self._only_positional):
+                by_position = self._only_positional
+            first = list(map(final.pop, by_position))
+            if self._rest:
+                first += final.pop(self._rest[0])
+            return self._function(*first, **final)
 
-        return {
-            name: value
-            for name, value in values.items()
-            if name != self._receiver and (type(value) in _DATA or not _is_supplied(value))
-        }, body
+        return arguments, body
 
     def _try_shape(self, count: int, /, *names: str) -> None:
         """Raises as the call itself would."""

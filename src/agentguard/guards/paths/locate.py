@@ -57,10 +57,6 @@ def _strictest(findings: Iterable[Finding | None]) -> Finding | None:
     return next((f for f in decision.findings if f.reason == decision.reason), None)
 
 
-def _has_other_names(found: Resolved) -> bool:
-    return found.shared and found.kind == S_IFREG
-
-
 def _link_count(entry: os.DirEntry[str]) -> int:
     try:
         return os.lstat(entry.path).st_nlink
@@ -134,11 +130,12 @@ class Locator:
         finding = self.objection(action, found, searches)
         if "\\" in path or ":" in path or ". " in path or "./" in path or path[-1] in ". ":
             finding = _strictest([finding, self._as_windows_reads(action, path)])
-        others = self._links.other_names(found.path)[0] if _has_other_names(found) else ()
-        link = found.link
+        others, link = found.aliases, found.link
+        if found.shared and found.kind == S_IFREG:
+            others += tuple(self._links.other_names(found.path)[0])
         if link and not (finding or self._disabled) and self._rules.writable(link) is None:
             link = None  # Only a way in from outside, as a linked workspace is.
-        return Located((found.path,), (*found.aliases, *others), finding, link)
+        return Located((found.path,), others, finding, link)
 
     def objection(
         self, action: PathAction, found: Resolved, searches: _Searches | None = None
@@ -150,7 +147,8 @@ class Locator:
         for name in (path, *found.aliases):
             if finding := rules.objection(name, write, folder=found.kind == S_IFDIR):
                 return finding
-        if _has_other_names(found) and (finding := self._by_other_name(path, write)):
+        has_other_names = found.shared and found.kind == S_IFREG
+        if has_other_names and (finding := self._by_other_name(path, write)):
             return finding
         writable = rules.writable(path)
         if found.kind not in _ORDINARY and (writable is not None or not action.inferred):

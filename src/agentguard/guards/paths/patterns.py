@@ -82,10 +82,13 @@ class PathPatterns:
 
     def match(self, absolute_path: str) -> str | None:
         """A pattern that matches, as it was written."""
-        path = self._key(absolute_path)
-        glob = self.anchored.first(path)
+        return self.match_key(self._key(absolute_path))
+
+    def match_key(self, key: str) -> str | None:
+        """`match`, for a path that is slashed and, where case is ignored, folded already."""
+        glob = self.anchored.first(key)
         if glob is None and self.anywhere.globs:
-            glob = self.anywhere.first(self._own_part(path))
+            glob = self.anywhere.first(self._own_part(key))
         return glob.source if glob else None
 
     @property

@@ -103,7 +103,7 @@ class Rules:
         if key in self._hidden or (write and key.startswith(self._companions)):
             return denial(path, "is one of the guard's own files. Leave it alone.", "guard_file")
         found = None
-        if self._denies and (pattern := self._deny.match(path)):
+        if self._denies and (pattern := self._deny.match_key(key)):
             found = denial(path, f"is denied by the pattern {quoted(pattern)}. {_LIFT}", "denied")
         elif self._ignore_files and (file := self._ignored_by(path, folder)):
             found = denial(path, f"is denied by the ignore file {quoted(file)}. {_LIFT}", "denied")
@@ -114,7 +114,7 @@ class Rules:
                     found = self._by_name(path, name + key[len(target) :], write, folder)
         if found and not self.excepted(path):
             return found
-        if write and self._limits and (pattern := self._read_only.match(path)):
+        if write and self._limits and (pattern := self._read_only.match_key(key)):
             why = f"is read-only by the pattern {quoted(pattern)}. Write somewhere else."
             return denial(path, why, "read_only")
         return None

@@ -142,17 +142,18 @@ class GlobSet:
     def candidates(self, path: str) -> list[Glob]:
         """The globs whose text stands in `path`. No other can match it."""
         found: list[Glob] = []
-        if self._by_name:  # Saves the split.
-            for name in path.split("/"):
-                if name in self._by_name:
-                    found += self._by_name[name]
+        if self._by_name and not self._by_name.keys().isdisjoint(names := path.split("/")):
+            for name in names:
+                found += self._by_name.get(name, ())
         starts: Iterable[str] = self._by_start
         if len(self._by_start) > 6 * len(path):
             pieces = {path[at : at + size] for size in range(4) for at in range(len(path))}
             starts = sorted(self._by_start.keys() & pieces)
         for start in starts:
             if start in path:
-                found += (g for t in self._by_start[start] if t in path for g in self._by_text[t])
+                for text in self._by_start[start]:
+                    if text in path:
+                        found += self._by_text[text]
         return found
 
 

@@ -36,7 +36,8 @@ def _web_address(url: str) -> str:
     return place.url
 
 
-Name: TypeAlias = Annotated[str, Field(pattern=r"^\w[\w.-]{0,63}$")]
+# A count in the pattern itself would take pydantic 20 ms to compile, at each start of a hook.
+Name: TypeAlias = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=64)]
 Hosts: TypeAlias = Annotated[tuple[str, ...], Listed, AfterValidator(_hosts)]
 
 
