@@ -198,6 +198,11 @@ git grep x -- ':!.env'
 cd src && git grep x
 git ls-files | xargs cat
 git ls-files '*.py' | xargs cat
+git ls-files .env
+git ls-files --error-unmatch .env
+git ls-tree HEAD .env
+git log --all --oneline -- .env '*.pem'
+git diff --stat v1 -- .env
 git status -vv"""
 
 
@@ -205,6 +210,12 @@ git status -vv"""
 def test_git_asks_just_if_it_would_show_a_protected_file(history, command):
     if not asks_just_if_it_shows(history, command).allowed and "xargs" not in command:
         assert check(history, command, confined=True).verdict == "ask"
+
+
+@pytest.mark.parametrize("words", ["log -p", "log -Sx", "log -L1,1:.env", "log $a", "diff v1"])
+def test_git_may_not_print_a_protected_file_that_it_names(history, words):
+    assert check(history, f"git {words} -- .env").verdict == "deny"
+    assert check(history, "git ls-files .env | xargs cat").verdict == "deny"
 
 
 @pytest.mark.parametrize("command", ["git show", "git cat-file -p", "git cat-file blob"])

@@ -155,6 +155,14 @@ def _variable(call: Invocation, value: Value) -> None:
         call.shows_environment = True
 
 
+def _revision_name(call: Invocation, value: Value) -> None:
+    """A revision or path of which git shows no contents."""
+    if value.known and re.fullmatch(rf"(?:[\w./-]*/)?(?:{_SECRET_FILE})", value.text):
+        _list(call, value)
+    else:
+        _revision(call, value)
+
+
 def _revision(call: Invocation, value: Value) -> None:
     """A git revision, a path, or `revision:path`."""
     if value.commit or value.text.startswith((":!", ":^", ":(exclude")):
@@ -322,6 +330,7 @@ ROLES: dict[str, Callable[[Invocation, Value], None]] = {
     "settings": _settings,
     "variable": _variable,
     "revision": _revision,
+    "revision_name": _revision_name,
     "script": _script,
     "code": _code,
     "module": _module,

@@ -56,6 +56,8 @@ _KINDS: dict[str, Any] = {
     "show": "show",
     "grep": "grep",
 }
+# Unless told to print changes, these show only names, so they can tell whether `.env` is tracked.
+_NAMING = ("ls-files", "ls-tree", "log", "rev-list", "shortlog", "diff")
 _DUMPS = ("fast-export", "bundle", "difftool", "merge-tree", "request-pull", "unpack-file")
 _INTERACTIVE = ("add", "checkout", "restore", "reset", "stash", "commit")
 
@@ -75,6 +77,8 @@ def handle_git(call: Invocation) -> None:
     if command in ("diff", "grep") and arguments.has("--no-index"):
         _reads_folders(call, command)
         return
+    if command in _NAMING and not (arguments.unlisted or _reads(call, command)):
+        call.keys = call.keys | {"operands": "revision_name..."}
     apply_roles(call)
     if not call.frame.remote:
         _survey(call, command)
