@@ -1,7 +1,12 @@
 """The workspace, and what holds from one hook process to the next."""
 
+import json
+import os
 import re
 import shlex
+import subprocess
+import sys
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -173,3 +178,20 @@ def test_roots_open_other_folders(hook):
     assert hook("claude", "Read", picture) == "deny" and "roots" in hook.reason
     hook.write_policy('paths.read_only_roots = ["~/Pictures"]')
     assert [hook("claude", tool, picture) for tool in ("Read", "Write")] == ["allow", "deny"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize(("typed", "decision"), [("earlier", "deny"), ("now", "ask")])
+def test_a_resumed_gemini_asks_only_if_it_has_been_typed_into_since(hook, typed, decision):
+    (log := hook.home / ".gemini/tmp/project/logs.json").parent.mkdir(parents=True)
+    log.write_text('[{"sessionId": "one", "type": "user", "message": "go"}]')
+    os.utime(log, (time.time() - 1,) * 2)
+    words = [sys.executable, "-m", "agentguard", "hook", "gemini", "--policy", str(hook.policy)]
+    # The outer shell plays Gemini, and the inner one is the shell that it starts a hook with.
+    gemini = f"touch {shlex.quote(str(log))}; " * (typed == "now")
+    gemini += """GEMINI_SESSION_ID=one sh -c '"$@" || exit 2' sh "$@"; true"""
+    call = json.dumps(hook.payload("gemini", "run_shell_command", {"command": "npm test"}))
+    said = subprocess.check_output(
+        ["sh", "-c", f"sleep 0.1; {gemini}", "sh", *words], input=call, text=True
+    )
+    assert json.loads(said)["decision"] == decision

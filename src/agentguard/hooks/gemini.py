@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from agentguard.adapters import claude_tools
@@ -183,8 +186,24 @@ def _is_interactive(payload: Payload) -> bool:
     """With `-p` it would wait for ever at its prompt. Only its interface logs what is typed."""
     if project := _project_folder(payload):
         with suppress(OSError), open(os.path.join(project, "logs.json"), "rb") as log:
-            return f'"{payload.session}"'.encode() in log.read()
+            # A resumed session was typed into by an earlier process.
+            fresh = os.fstat(log.fileno()).st_mtime >= _start_time(payload.session)
+            return fresh and f'"{payload.session}"'.encode() in log.read()
     return False
+
+
+def _start_time(session: str) -> float:
+    """Gemini's, or 0 if it is not known. Only the processes below it have the session's id."""
+    if sys.platform == "linux":
+        mark, process = f"GEMINI_SESSION_ID={session}".encode(), Path(f"/proc/{os.getppid()}")
+        with suppress(OSError):
+            while True:
+                status = (process / "stat").read_bytes().rpartition(b")")[2].split()
+                if mark not in (process / "environ").read_bytes().split(b"\0"):
+                    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+                    return booted + int(status[19]) / os.sysconf("SC_CLK_TCK")
+                process = Path(f"/proc/{int(status[1])}")
+    return 0
 
 
 def _place(spec: ToolSpec | None) -> str | None:
