@@ -140,7 +140,9 @@ def test_commands_share_a_sandbox_and_claudes_scratch_folder_and_follow_cd(hook,
     [scratch] = hook.home.glob("tmp/*/-project/one/scratchpad")
     (scratch / "b").write_text("written\n")
     assert bash(hook, f"cat /tmp/a {scratch}/b; mkdir /tmp/only-inside; cd $_") == "allow"
-    assert shell(" && pwd").communicate() == (f"kept\nwritten\n{hook.project}\n", "")
+    printed, told = shell(" && pwd").communicate()
+    assert printed == f"kept\nwritten\n{hook.project}\n"
+    assert "does not start in `/tmp/only-inside`" in told
     ended = {"hook_event_name": "SessionEnd", "session_id": "one", "cwd": str(hook.project)}
     assert hook.run("claude", json.dumps(ended)).exit_code == 0
     bash(hook, "cat /tmp/a")

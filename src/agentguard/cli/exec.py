@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from agentguard import confine
+from agentguard import PathSandbox, confine
 from agentguard.approval import StoreApprover
 from agentguard.cli.common.options import (
     audit_option,
@@ -123,7 +123,7 @@ def _run(
     command: Command, session: Session, timeout: float | None, cwd_file: str | None
 ) -> tuple[int, list[str]]:
     paths = session.gate.paths
-    start = _start(paths.root, paths.roots + paths.read_only_roots)
+    start = _start(paths, os.getcwd())
     if start != os.getcwd():
         say(f"This folder is outside the sandbox, so the command starts in {quoted(start)}.")
     try:
@@ -142,6 +142,9 @@ def _run(
         return TIMED_OUT, notes
     if cwd_file:
         Path(cwd_file).write_bytes(os.fsencode(result.cwd or start))
+        # Unless told, a model would go on as if there, and its `rm -r *` would hit the workspace.
+        if result.cwd and _start(paths, result.cwd) != result.cwd:
+            say(f"The next command does not start in {quoted(result.cwd)}. Give it its own `cd`.")
     # The command's messages were not seen here, so no cause can be named. Scripts are spared.
     if 0 < result.returncode < 128 and not result.notes and sys.stderr.isatty():
         return result.returncode, [_REMINDER]
@@ -152,8 +155,9 @@ def say(note: str) -> None:
     click.echo(f"agentguard: {printable(note)}", err=True)
 
 
-def _start(workspace: str, others: tuple[str, ...]) -> str:
-    """The current folder if the policy covers it."""
+def _start(paths: PathSandbox, folder: str) -> str:
+    """`folder` if the policy covers it, and otherwise the workspace."""
     from agentguard.guards.paths.resolve import within
 
-    return here if within(here := os.getcwd(), (workspace, *others)) else workspace
+    covered = within(folder, (paths.root, *paths.roots, *paths.read_only_roots))
+    return folder if covered else paths.root
