@@ -134,7 +134,8 @@ def test_instructions_that_lead_to_a_secret_are_not_read(run, project):
     with scripted("Done.") as model:
         shown = CliRunner().invoke(main, run(model.port)).stderr
     assert "hidden words" not in told_first(model) and "path.protected" in shown
-    assert ("run in a sandbox" in told_first(model)) == ("NOT confined" not in shown)
+    for words in ("run in a sandbox", "git push, git pull"):
+        assert (words in told_first(model)) == ("NOT confined" not in shown)
 
 
 def test_a_follow_up_goes_on_in_the_same_conversation_and_sandbox(run):

@@ -25,6 +25,10 @@ that the policy or the user allows. A server that one command starts in the back
 later commands on localhost, but not the fetch tool. Lines that start with `agentguard:` say what \
 the sandbox refused."""
 
+OUTSIDE = """\
+These commands need the user's credentials, a daemon or the system itself, so they are likely to \
+fail in the sandbox. If one does, leave it to the user, and give it in your answer: {commands}."""
+
 NO_SANDBOX = "Commands run on the user's own machine, in no sandbox, so what they do is real."
 
 PLANNING = """\
@@ -45,6 +49,10 @@ async def instructions_for(session: Session, *, confined: bool | None) -> str:
     parts = [GENERAL.format(workspace=gate.paths.root)]
     if confined is not None:
         parts.append(SANDBOX if confined else NO_SANDBOX)
+    if confined and (outside := gate.policy.confine.outside):
+        parts.append(
+            OUTSIDE.format(commands=", ".join(each.removesuffix(" *") for each in outside))
+        )
     if gate.policy.mode == "plan":
         parts.append(PLANNING)
     if text := (await _project_text(session)).strip():
