@@ -161,6 +161,7 @@ def test_rules_name_kinds_and_tables(tmp_path):
     _, check = database(tmp_path, allow=["sql(write)"], deny=["sql(schema)", "sql(read pay)"])
     assert check("SELECT 1").allowed and check("DELETE FROM t WHERE id = 1").allowed
     assert check("DELETE FROM t").rule == "category.database_delete"
+    assert "has no condition" in check("UPDATE t SET a = 1 WHERE 1 = 1").reason
     assert check("CREATE TABLE t (a int)").rule == "deny:sql(schema)"
     assert check("DO $$ x $$").verdict == "deny"
     assert check("WITH pay AS (SELECT 1) SELECT * FROM pay").allowed

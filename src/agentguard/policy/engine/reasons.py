@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from agentguard.core.actions import Run
+from agentguard.core.actions import Query, Run
 from agentguard.core.decision import Decision, Finding, Verdict
 from agentguard.core.text import quoted
 from agentguard.policy.engine.actions import CheckedAction, describe
@@ -45,6 +45,12 @@ def needs_approval(tool: str, checked: CheckedAction) -> Finding:
         return Finding(Verdict.ASK, reason, "tool.undeclared", waivable=True)
     if _discards(checked):
         reason = f"{describe(checked)} discards work, so it needs approval."
+    elif (
+        category == "database_delete"
+        and isinstance(query := checked.action, Query)
+        and query.verb in ("update", "delete")
+    ):
+        reason = f"{describe(checked)} has no condition that spares any row, so it needs approval."
     elif category in SENSITIVE:
         reason = (
             f"{describe(checked)} is sensitive, so it needs approval, or a rule that names it: "
