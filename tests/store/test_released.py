@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from agentguard import ToolSpec
+from agentguard import ApprovalPending, ToolSpec
 from agentguard.approval import Answer, StoreApprover
 from agentguard.browser.scoped_store import ScopedStore
-from agentguard.store import open_store
+from agentguard.store import open_store, records
 from tests.support import blocked, echo, make_gate, never
 
 DATA = Path(__file__).parent / "data"
@@ -51,6 +51,31 @@ def test_each_request_goes_on_from_where_it_was(gate):
         resume("denied", body=never)
     with blocked("approval.spent"):
         resume("spent", body=never)
+
+
+@pytest.mark.parametrize("now", ["one\n", "changed\n"])
+def test_an_approved_write_runs_if_its_diff_is_the_same(tmp_path, monkeypatch, now):
+    gate = make_gate(tmp_path, approver=StoreApprover(wait=False))
+    gate.register("save", ToolSpec(writes="path"))
+    (file := tmp_path / "a.txt").write_text("one\n")
+
+    def write():
+        return gate.call("save", {"path": "a.txt", "content": "two\n"}, echo, call_id="1")
+
+    # Its id holds the workspace's path, so the record cannot come from a dump.
+    with monkeypatch.context() as release, pytest.raises(ApprovalPending) as paused:
+        release.setattr("agentguard.gate.asking.change_of", lambda *_: None)
+        write()
+    id = paused.value.id
+    records.update(
+        gate.store, "approval", id, lambda old: {k: v for k, v in old.items() if k != "editable"}
+    )
+    assert gate.approvals.answer(id, Answer.ONCE)
+    file.write_text(now)
+    if now == "one\n":
+        assert write()["content"] == "two\n"
+    with pytest.raises(ApprovalPending):  # The approval is spent, or is for another diff.
+        write()
 
 
 def test_sessions_keep_their_budgets_grants_marks_and_plans(gate, store, tmp_path):

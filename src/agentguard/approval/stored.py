@@ -80,6 +80,10 @@ class RequestTable(Approvals):
     def was_asked(self, id: str) -> bool:
         return self._store.get(KIND, id) is not None
 
+    def first_release_showed(self, id: str, preview: str) -> bool:
+        record = records.read(self._store, KIND, id) or {}
+        return "editable" not in record and record.get("preview") == preview
+
     def was_edited(self, id: str) -> bool:
         record = records.read(self._store, KIND, id)
         return bool(record and is_now(record, "answered") and "arguments" in record["answer"])

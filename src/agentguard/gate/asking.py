@@ -42,11 +42,11 @@ async def aask(session: SessionState, approver: Approver | None, request: Reques
     return await session.gate.off_loop(_answer, session, outcome)
 
 
-def request_id(call: CallState) -> str:
+def request_id(call: CallState, *, with_file: bool = True) -> str:
     """Binds an approval to this session, this call, what it was seen to do, and a diff's file."""
     input, evaluation = call.input, call.evaluation
     targets = [checked.target for checked in evaluation.actions]
-    change = change_of(input, evaluation, call.policies.paths)
+    change = change_of(input, evaluation, call.policies.paths) if with_file else None
     shown = [] if change is None or change.current is None else [change.current]
     parts = (call.session.info, input.id, input.tool, evaluation.arguments, targets, *shown)
     return fingerprint(*parts)
@@ -89,19 +89,29 @@ def request_for(call: CallState) -> Request:
     remember: tuple[Answer, ...] = (Answer.SESSION, Answer.ALWAYS) if allow else ()
     if others is not evaluation and all(each.waivable for each in others.decision.findings):
         remember = (Answer.SESSION,)
+    text = preview(input, evaluation, box) + targets.what_a_yes_keeps(evaluation)
     return new_request(
         call.session,
         evaluation.decision,
         can_pause=input.action is None,
         # A body may come upon one action twice, and each time is a question of its own.
-        id=call.shown if input.action is None else os.urandom(16).hex(),
+        id=_stored_id(call, text) if input.action is None else os.urandom(16).hex(),
         call=ToolCall(input.tool, redacted(evaluation.arguments), input.id),
-        preview=preview(input, evaluation, box) + targets.what_a_yes_keeps(evaluation),
+        preview=text,
         options=(Answer.ONCE, *remember, Answer.DENY, *((Answer.NEVER,) if deny else ())),
         would_allow=allow,
         would_deny=deny,
         editable=call.tool is not None,
     )
+
+
+def _stored_id(call: CallState, text: str) -> str:
+    """The first release left the file out of an id. Its request holds for the same diff."""
+    if isinstance(call.approver, StoreApprover):
+        old = request_id(call, with_file=False)
+        if old != call.shown and call.session.gate.approvals.first_release_showed(old, text):
+            return old
+    return call.shown
 
 
 def new_request(
