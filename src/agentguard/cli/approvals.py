@@ -94,7 +94,7 @@ def approve(id: str, choice: str | None, **details: Any) -> None:
     if not choice and (details["rule"] or details["seconds"]):
         raise click.UsageError("--rule and --seconds go with --session or --always.")
     if choice and details["edits"]:
-        raise click.UsageError("An approval with --set counts once, and cannot be remembered.")
+        raise click.UsageError("An approval with --set counts once, and cannot become a grant.")
     _answer(id, choice or "once", **details)
 
 

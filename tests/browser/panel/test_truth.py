@@ -141,7 +141,7 @@ def test_always_is_stored_and_audited_at_once_and_the_card_says_what_ran(gate, t
     pause(gate, "get", dead)
     with opened(tab, gate, who="maria"), ThreadPoolExecutor() as pool:
         button(card(tab, dead["url"]), "Always").click()
-        stored = "Always allowed by maria. Remembered: host(dead.example.org)."
+        stored = "Always allowed by maria. Stored as a grant: host(dead.example.org)."
         shows(card(tab, dead["url"]), "Not run yet", stored, "has not picked that up")
         assert [grant.rule for grant in gate.grants.list()] == ["host(dead.example.org)"]
         (event,) = (event for event in gate.events if event["kind"] == "answer")
@@ -274,7 +274,7 @@ def test_an_allowed_host_under_a_learned_denial_is_refused_on_a_phone_too(gate, 
     gate.grants.add("host(example.org)", "deny")
     page.get_by_role("textbox", name="Host", exact=True).fill("wiki.example.org")
     button(page, "Add").click()
-    expect(page.locator("#hosts-error")).to_contain_text("learned denial of `example.org`")
+    expect(page.locator("#hosts-error")).to_contain_text("grant that denies `example.org`")
     assert len(gate.grants.list()) == 2
 
     expect(page.locator("#allow")).to_contain_text(long)

@@ -28,7 +28,7 @@ class LearnedDenials:
     def over(self, host: str, user: str | None) -> str | None:
         """In words, the denial that leaves nothing of an entry for this user."""
         if "*" in self._hosts.get(user, ()):
-            return "It falls under the learned denial of every host."
+            return "It falls under the grant that denies every host."
         try:
             entry, denied = parse_entry(host), self._list_of(user)
         except PolicyError:  # The page must still list an unreadable entry, so that it can go.
@@ -41,4 +41,4 @@ class LearnedDenials:
             found = denied.covering_address(entry.network[0], port)
             wider = found and parse_entry(found).network
             found = found if wider and wider.num_addresses >= entry.network.num_addresses else None
-        return found and f"It falls under the learned denial of {quoted(found)}."
+        return found and f"It falls under the grant that denies {quoted(found)}."

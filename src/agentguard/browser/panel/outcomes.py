@@ -41,7 +41,7 @@ def of_outcome(outcome: Outcome) -> dict[str, Any] | None:
         title, then = ("Denied: not run", "") if refused else _APPROVED[outcome.state]
         by = f" by {outcome.who}" if outcome.who else ""
         changed = f", with changed {', '.join(outcome.edited)}" if outcome.edited else ""
-        kept = f" Remembered: {', '.join(outcome.remembered)}." if outcome.remembered else ""
+        kept = f" Stored as a grant: {', '.join(outcome.remembered)}." if outcome.remembered else ""
         then = then.format(reason=outcome.reason)
         detail = f"{_ANSWERS[outcome.answer]}{by}{changed}.{kept} {then}".rstrip()
     expected = refused or outcome.state == "ran"

@@ -5,7 +5,7 @@ import { $, make, prose, reconcile, say } from "./dom.js";
 import { whenSteady } from "./steady.js";
 
 const UNKNOWN = { allow: "allowed", ask: "asked about", deny: "denied" };
-const NO_POLICY = "The gate's policy is not shown, since the panel was started without --policy. These are only the learned entries.";
+const NO_POLICY = "The gate's policy is not shown, since the panel was started without --policy. These entries are only those from grants.";
 
 export function showHosts({ policy, grants, session_grants, older_session_grants, tenants }) {
   const tenant = $("learn").elements.tenant;
