@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from platformdirs import user_state_dir
+from agentguard.guards.paths.state_folder import state_path
 
 VERSION = 1
 ID_LENGTH = 40
@@ -34,14 +34,9 @@ class CheckpointError(Exception):
     """A checkpoint cannot be taken or read. The text says why, as part of a sentence."""
 
 
-def state_folder() -> str:
-    """Its last two names are among the protected ones, which keeps tools and commands out."""
-    return os.path.join(user_state_dir("agentguard", appauthor=False), ".checkpoints")
-
-
 def file_for(workspace: str) -> str:
     name = hashlib.sha256(os.fsencode(os.path.normcase(workspace))).hexdigest()[:32]
-    return os.path.join(state_folder(), f"{name}.db")
+    return os.path.join(state_path(".checkpoints"), f"{name}.db")
 
 
 class Database:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from agentguard.checkpoints.trees import Change, kind_of, repository_of
+from agentguard.checkpoints.trees import Change, git_folder_of, kind_of
 from agentguard.core.text import quoted
 
 MANY_FILES = 5
@@ -19,7 +19,7 @@ def notes(id: str, changes: Sequence[Change]) -> list[str]:
     for path, old, new in changes:
         if old is None or old.content in arrived:  # It was only moved.
             continue
-        if repository := repository_of(path):  # Git itself deletes much in there.
+        if repository := git_folder_of(path):  # Git itself deletes much in there.
             if path in (repository, f"{repository}/objects") and kind_of(new) != "folder":
                 repositories.append(repository)
         elif old.kind == "large":

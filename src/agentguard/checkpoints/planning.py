@@ -16,10 +16,10 @@ from agentguard.checkpoints.trees import (
     Entry,
     Trees,
     ancestors,
+    git_folder_of,
     join,
     kind_of,
     parent,
-    repository_of,
 )
 
 _EDITED = "was changed again since"
@@ -104,7 +104,7 @@ class _Planner:
         """Half an undo would leave someone's newer commit without the objects that it needs."""
         inside: dict[str, list[str]] = {}
         for path in self._wanted:
-            if repository := repository_of(path):
+            if repository := git_folder_of(path):
                 inside.setdefault(repository, []).append(path)
         for repository, paths in inside.items():
             then, now = (self._trees.find(top, repository) for top in (before, self._now))
@@ -114,7 +114,7 @@ class _Planner:
             clashes = [
                 path
                 for path in self._plan.conflicts
-                if repository_of(path) == repository and not path.endswith("/index")
+                if git_folder_of(path) == repository and not path.endswith("/index")
             ]
             frozen = bool(clashes) or then is None
             for path in paths:

@@ -27,9 +27,9 @@ from agentguard.checkpoints.trees import (
     OUTSIDE_GIT,
     Entry,
     Trees,
+    git_folder_of,
     join,
     kind_of,
-    repository_of,
 )
 from agentguard.core.errors import Blocked
 from agentguard.guards.paths import descend
@@ -267,7 +267,7 @@ class _Scan:
 
     def _largest_in(self, path: str) -> float:
         # A repository's whole history may lie in one pack.
-        return float("inf") if repository_of(path) else self._limits.max_file_bytes
+        return float("inf") if git_folder_of(path) else self._limits.max_file_bytes
 
     # The second pass.
 

@@ -59,7 +59,7 @@ def ancestors(path: str) -> Iterator[str]:
         yield (path := parent(path))
 
 
-def repository_of(path: str) -> str | None:
+def git_folder_of(path: str) -> str | None:
     """The `.git` that a path is, or lies in."""
     above, found, _ = f"/{path}/".partition("/.git/")
     return f"{above}/.git"[1:] if found else None
@@ -106,7 +106,7 @@ class Trees:
             return one is other
         if one.kind == "folder" or one.content == other.content:
             return True
-        if one.kind == "file" and path.endswith("/index") and repository_of(path):
+        if one.kind == "file" and path.endswith("/index") and git_folder_of(path):
             staged = [_staged(b"".join(self.database.pieces(e.content))) for e in (one, other)]
             return staged[0] is not None and staged[0] == staged[1]
         return False

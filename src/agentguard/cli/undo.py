@@ -15,7 +15,7 @@ from agentguard.checkpoints import history
 from agentguard.checkpoints.database import CheckpointError, file_for
 from agentguard.checkpoints.history import Checkpoint, History, matters
 from agentguard.checkpoints.planning import Plan
-from agentguard.checkpoints.trees import LEFT_OUT, Change, kind_of, repository_of
+from agentguard.checkpoints.trees import LEFT_OUT, Change, git_folder_of, kind_of
 from agentguard.checkpoints.undo import Undo, undone
 from agentguard.cli.common.options import Misuse
 from agentguard.core.text import printable
@@ -124,7 +124,7 @@ def _show(plan: Plan, root: str, *, resumes: bool) -> None:
     inside: dict[str, int] = {}
     lines = []
     for step in plan.steps:
-        if (repository := repository_of(step.path)) and not _RUNS_LATER.search(step.path):
+        if (repository := git_folder_of(step.path)) and not _RUNS_LATER.search(step.path):
             inside[repository] = inside.get(repository, 0) + 1
         elif step.path in plan.moves:
             lines.append(f"  move back {_name(step)}, from {plan.moves[step.path]}")
@@ -149,7 +149,7 @@ def _list(past: History) -> None:
     checkpoints = list(past.newest_first())
     gone, rows = undone(checkpoints), 0
     for each in checkpoints:
-        paths = {repository_of(c.path) or c.path for c in past.changes(each) if matters(c)}
+        paths = {git_folder_of(c.path) or c.path for c in past.changes(each) if matters(c)}
         if paths:
             state = ", undone" * (each.id in gone) + ", end not seen" * (each.state != "ended")
             _say(f"{_title(each)}  ({_count(len(paths), 'path')}{state})")

@@ -20,7 +20,7 @@ from agentguard.confine.layout import LayoutBuilder
 from agentguard.confine.scan import ProtectedPath
 from agentguard.confine.system import held
 from agentguard.core.text import quoted
-from agentguard.guards.paths.repository import read_regular
+from agentguard.guards.paths.plain_files import read_regular
 from agentguard.guards.paths.resolve import within
 
 _STAND_IN_MODE = 0o1700  # by the sticky bit, any run knows a stand-in, also one left by a crash

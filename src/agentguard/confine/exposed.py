@@ -12,7 +12,7 @@ from agentguard.core.decision import refusal
 from agentguard.core.errors import Blocked
 from agentguard.core.text import quoted
 from agentguard.gate.credentials import spellings
-from agentguard.guards.paths.repository import read_regular
+from agentguard.guards.paths.plain_files import read_regular
 from agentguard.guards.secrets.names import is_secret_name
 
 _MAX_BYTES = 1 << 20

@@ -15,7 +15,8 @@ from functools import lru_cache
 
 from agentguard.confine.supervise import system_program
 from agentguard.confine.system import agent_can_redirect
-from agentguard.guards.paths.repository import Repository, read_regular
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.repository import Repository
 
 _CARRIED = re.compile(
     r"(user|author|committer)\.(name|email|useconfigonly)|init\.defaultbranch|pull\.(rebase|ff)"

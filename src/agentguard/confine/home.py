@@ -13,7 +13,8 @@ from agentguard.confine.git_config import GitSettings
 from agentguard.confine.layout import Layout
 from agentguard.confine.system import agent_can_redirect
 from agentguard.guards.paths.npmrc import without_credentials
-from agentguard.guards.paths.repository import read_regular, repository_at
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.repository import repository_at
 
 # Others name folders and proxies that are not there inside.
 _NPM_SETTING = re.compile(

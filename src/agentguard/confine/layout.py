@@ -27,8 +27,8 @@ from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.hard_links import HardLinks, files_at
 from agentguard.guards.paths.names import WRITE_PROTECTED_PATHS
 from agentguard.guards.paths.patterns import PathPatterns
-from agentguard.guards.paths.repository import is_narrow, live_worktrees, repository_of
-from agentguard.guards.paths.resolve import absolute, resolve, within
+from agentguard.guards.paths.repository import live_worktrees, repository_of
+from agentguard.guards.paths.resolve import absolute, is_narrow, resolve, within
 
 _PACKAGES = ("/node_modules/", "/site-packages/", "/dist-packages/")
 _ANY_NAME = "/" + "\ue000" * 8  # Only a wildcard matches it, and `*~` or `#*` does not.

@@ -16,14 +16,8 @@ from pathlib import Path
 from agentguard.confine.layout import Layout
 from agentguard.confine.system import held
 from agentguard.guards.paths.npmrc import without_credentials
-from agentguard.guards.paths.repository import (
-    MAX_INDEX,
-    Index,
-    Repository,
-    entries,
-    read_regular,
-    repository_at,
-)
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.repository import MAX_INDEX, Index, Repository, entries, repository_at
 from agentguard.guards.paths.resolve import within
 
 _SECOND = 1_000_000_000

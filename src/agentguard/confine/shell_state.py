@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from agentguard.confine.supervise import ExitResult, Job, ShellState
-from agentguard.guards.paths.repository import read_regular
+from agentguard.guards.paths.plain_files import read_regular
 
 _MAX_BYTES = 1 << 20
 # The shell's own, and those that would change how the next line is read or make it run more.

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import escape, glob
 
-from agentguard.guards.paths.repository import is_narrow, read_regular
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.resolve import is_narrow
 
 TOOLCHAINS = {
     "PYENV_ROOT": ("~/.pyenv", ""),

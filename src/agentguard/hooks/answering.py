@@ -16,6 +16,7 @@ from agentguard.core.values import fingerprint
 from agentguard.gate import Gate, Permit, Session, pipeline
 from agentguard.gate.api import state_of
 from agentguard.gate.context import CallState
+from agentguard.guards.paths.resolve import within
 from agentguard.guards.redaction import redact
 from agentguard.hooks import launches, own_files
 from agentguard.hooks.asking import how_to_approve, lasting_id
@@ -164,4 +165,4 @@ def _refused(session: Session, payload: Payload, decision: Decision) -> Blocked:
 
 
 def _holds(folder: str, path: str) -> bool:
-    return os.path.join(os.path.realpath(path), "").startswith(os.path.join(folder, ""))
+    return within(os.path.realpath(path), [folder])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agentguard.adapters import claude_tools
+from agentguard.guards.paths.repository import linked_file, repository_at, top_of
 from agentguard.hooks import protocol
 from agentguard.hooks.protocol import Judged, OwnFolder, Payload, Wrap, hook_command, is_plain_name
 
@@ -110,15 +111,14 @@ def _temporary_folder() -> str:
 
 def _repository_name() -> str | None:
     """Claude's name for the project's main checkout, whose memory all its worktrees share."""
-    start = Path(os.environ.get(PROJECT_VARIABLE) or "/")
-    root = next((each for each in (start, *start.parents) if (each / ".git").exists()), None)
-    if root and (link := root / ".git").is_file():
-        target = root / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
+    if (root := top_of(os.environ.get(PROJECT_VARIABLE) or "/")) is None:
+        return None
+    if os.path.isfile(link := os.path.join(root, ".git")) and (found := repository_at(root)):
         # The link lies in the workspace, so it counts only if the main checkout points back.
-        with suppress(OSError, ValueError):
-            if link.samefile(target / os.fsdecode((target / "gitdir").read_bytes()).strip()):
-                root = target.resolve().parent.parent.parent
-    return re.sub("[^A-Za-z0-9]", "-", str(root)) if root else None
+        with suppress(OSError):
+            if os.path.samefile(link, linked_file(found.git_dir)):
+                root = str(Path(found.git_dir).parent.parent.parent)
+    return re.sub("[^A-Za-z0-9]", "-", os.path.normpath(root))
 
 
 def _output(decision: str, **more: Any) -> dict[str, Any]:

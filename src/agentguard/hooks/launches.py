@@ -21,6 +21,7 @@ from agentguard.core.errors import PolicyError
 from agentguard.core.values import fingerprint
 from agentguard.gate import Session, context, pipeline
 from agentguard.gate.api import state_of
+from agentguard.guards.paths.state_folder import state_path
 
 PYTHON = (sys.executable, "-E", "-P", "-m", "agentguard")
 """With -E and -P, no module in the project can stand in for ours."""
@@ -109,7 +110,4 @@ def _remove_old(folder: Path) -> None:
 
 
 def _folder() -> Path:
-    from platformdirs import user_state_path  # A hook that confines nothing does without it.
-
-    # The path guard knows this name, and keeps tools and commands out.
-    return user_state_path("agentguard", appauthor=False) / ".launches"
+    return Path(state_path(".launches"))

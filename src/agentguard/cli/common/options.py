@@ -53,9 +53,9 @@ def load_policy(path: str | None, workspace: str | None = None) -> Policy:
 
 def hook_store() -> str:
     """The store of a hook that is given no `--store`."""
-    from platformdirs import user_state_dir  # Most commands do without it.
+    from agentguard.guards.paths.state_folder import state_path  # Slow to load for `--help`.
 
-    return os.path.join(user_state_dir("agentguard", appauthor=False), "hooks.db")
+    return state_path("hooks.db")
 
 
 def existing_store(location: str | None) -> Store:

@@ -50,9 +50,8 @@ SECRET = _words("""
     .oci/ .config/doctl/config.yaml .fly/config.yml .wrangler/config/
 
     .credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
-    agentguard/.launches/
+    agentguard/.launches/ agentguard/.checkpoints/
 
-    agentguard/.checkpoints/
     .password-store/ .local/share/keyrings/ library/keychains/ .mozilla/firefox/
     .config/google-chrome/ .config/chromium/ .bash_history .zsh_history .psql_history
     .python_history .node_repl_history

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
-import stat
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentguard.guards.paths.resolve import within
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.resolve import is_narrow
 
 MAX_INDEX = 256 * 1024 * 1024
 _SECOND = 1_000_000_000
@@ -141,23 +140,6 @@ def entries(index: bytes) -> Iterator[tuple[str, int, bytes]]:
             raise ValueError("another form of index")
         yield os.fsdecode(name), seconds * _SECOND + nanoseconds, staged
         offset = end + 1 if version == 4 else offset + (end - offset + 8) // 8 * 8
-
-
-def read_regular(path: str, limit: int = 1 << 20, *, follow: bool = False) -> bytes:
-    """The start of a plain file, in whose place a command may have put a link or a pipe."""
-    flags = getattr(os, "O_NONBLOCK", 0) | (0 if follow else getattr(os, "O_NOFOLLOW", 0))
-    with open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(errno.EINVAL, "not a plain file", path)
-        return file.read(min(status.st_size, limit))
-
-
-def is_narrow(folder: str) -> bool:
-    """Whether it is absolute, and does not hold the home folder or all its programs' data."""
-    home, real = os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder)
-    broad = (home, f"{home}/.local/share", f"{home}/.config")
-    return os.path.isabs(folder) and not any(within(path, [real]) for path in broad)
 
 
 def _text(path: str) -> str:

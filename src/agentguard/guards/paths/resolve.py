@@ -125,6 +125,13 @@ def within(path: str, folders: Iterable[str]) -> bool:
     return comparable(path).startswith(tuple(map(comparable, folders)))
 
 
+def is_narrow(folder: str) -> bool:
+    """Whether it is absolute, and does not hold the home folder or all its programs' data."""
+    home, real = os.path.realpath(os.path.expanduser("~")), os.path.realpath(folder)
+    broad = (home, f"{home}/.local/share", f"{home}/.config")
+    return os.path.isabs(folder) and not any(within(path, [real]) for path in broad)
+
+
 def fold(text: str) -> str:
     """Equal for names that a case-insensitive file system may take as the same."""
     if text.isascii():

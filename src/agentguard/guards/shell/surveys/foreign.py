@@ -10,7 +10,8 @@ from pathlib import Path
 
 from agentguard.core.decision import Finding, Verdict
 from agentguard.core.text import quoted
-from agentguard.guards.paths.repository import Index, is_bare, read_regular, repository_at
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.repository import Index, is_bare, repository_at
 from agentguard.guards.paths.resolve import within
 from agentguard.guards.shell.surveys.site import Site, Survey
 

@@ -11,7 +11,8 @@ import time
 from collections.abc import Iterator
 
 from agentguard.guards.paths import PathSandbox
-from agentguard.guards.paths.repository import is_bare, read_regular
+from agentguard.guards.paths.plain_files import read_regular
+from agentguard.guards.paths.repository import is_bare
 from agentguard.guards.paths.resolve import within
 
 SECONDS = 4

@@ -17,7 +17,7 @@ from agentguard.core.text import quoted
 from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.names import DEPENDENCIES
 from agentguard.guards.paths.npmrc import without_credentials
-from agentguard.guards.paths.repository import read_regular
+from agentguard.guards.paths.plain_files import read_regular
 
 MAX_FOUND = 200
 """After this many protected files, no more are looked for."""
