@@ -48,8 +48,9 @@ def blocks(page, *languages):
 
 
 def has(need, folder):
-    if need == "confinement":
-        return confine.check(policy=Policy(workspace=folder)).allowed
+    if need == "confinement":  # The pages hide files, which Landlock cannot do.
+        policy = Policy(workspace=folder, confine={"backend": "bubblewrap"})
+        return confine.check(policy=policy).allowed
     assert need in PACKAGES | PROGRAMS, f"{need!r} is not among the needs that this test knows"
     return bool(shutil.which(need) if need in PROGRAMS else find_spec(need))
 
