@@ -13,7 +13,7 @@ from agentguard.core.decision import Verdict
 from agentguard.core.text import quoted, suggestion
 from agentguard.policy.engine.arguments import NamesAt, misspelled
 from agentguard.policy.engine.compiled import CompiledPolicy
-from agentguard.policy.engine.rules import Rule, names_tool
+from agentguard.policy.engine.rules import Rule, method_and_host, names_tool
 from agentguard.policy.engine.verify import tool_lists
 from agentguard.policy.policy import Policy
 from agentguard.policy.schema.categories import DEFAULTS, SENSITIVE
@@ -153,7 +153,7 @@ def _crosses_boundary(rule: Rule, compiled: CompiledPolicy) -> Iterator[str]:
     examples: dict[str, Read | Write | Fetch | Run] = {
         "read": Read(example, inferred=True),
         "write": Write(example, inferred=True),
-        "fetch": Fetch(_url(rule.subject)),
+        "fetch": Fetch(_url(method_and_host(rule.subject)[1])),
         "shell": Run(example),
     }
     if rule.kind in examples and rule.subject != "*":

@@ -246,3 +246,23 @@ def test_a_remembered_write_covers_no_tree_that_was_not_seen(tmp_path):
     assert gate.check("remove", {"path": "src/a/old"}).allowed
     assert gate.check("remove", {"path": "src/a/kept"}).verdict == "ask"
     assert gate.check("remove", {"path": "src/a"}).verdict == "ask"
+
+
+def test_a_grant_for_a_host_covers_a_deletion_only_by_name(gate):
+    spec = ToolSpec(fetches="url", method="method")
+
+    def call(method, host="api.example.com"):
+        return "http", {"url": f"https://{host}/a", "method": method}
+
+    def allowed():
+        methods = ("GET", "POST", "PUT", "delete", "PURGE")
+        return [method for method in methods if gate.check(*call(method), spec=spec).allowed]
+
+    gate.call(*call("POST"), lambda **_: "", spec=spec)
+    assert allowed() == ["GET", "POST", "PUT"]
+    gate.call(*call("delete"), lambda **_: "", spec=spec)
+    assert allowed() == ["GET", "POST", "PUT", "delete"]
+    assert "fetch(DELETE api.example.com)" in [grant.rule for grant in gate.grants.list()]
+    assert not gate.check(*call("DELETE", "example.org"), spec=spec).allowed
+    written = Gate(Policy(allow=["fetch(example.com)"], network={"allow": ["example.com"]}))
+    assert written.check(*call("DELETE"), spec=spec).allowed

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache, partial
 from typing import TypeAlias
 
-from agentguard.core.actions import PathAction, Run
+from agentguard.core.actions import Fetch, PathAction, Run
 from agentguard.core.decision import Decision, Verdict
 from agentguard.core.errors import InputTooLarge, PolicyError
 from agentguard.core.text import printable, quoted, spellings, suggestion
@@ -33,6 +33,7 @@ HOST = "host"
 """`host(NAME)` is only ever remembered: it stands for an entry in the allow or deny list."""
 
 _SHORT = re.compile(r"(?P<kind>\w+)\s*\((?P<subject>.*)\)(?: in (?P<tool>\S+))?", re.DOTALL)
+_ORDINARY_METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH")
 _OTHER_PRODUCTS = {"bash": "shell", "run": "shell", "edit": "write", "webfetch": "fetch"}
 _ACTIONS_SEEN = {"category": ("read", "write", "shell", "fetch", "submit", "sql", "use")}
 _ACTIONS_SEEN["tool"] = _ACTIONS_SEEN["category"]
@@ -91,6 +92,8 @@ def parse(text: str, verdict: Verdict, box: PathSandbox, *, remembered: bool = F
     meant = meant[:1] if allowing and len(meant) > 2 else meant
     if kind == "shell":
         test = _any_spelling(partial(_command, remembered=remembered), meant, allowing)
+    elif kind == "fetch" and allowing:
+        test = _any_spelling(partial(_request, remembered=remembered), meant, allowing)
     elif kind in _TESTS:
         test = _any_spelling(_TESTS[kind], meant, allowing)
     elif allowing:
@@ -252,6 +255,28 @@ def _host(subject: str, allowing: bool) -> Test:
     hosts = HostList([subject], allowing=allowing)
     find = hosts.covering if allowing else hosts.catching
     return lambda checked: bool(find(checked.host, checked.port)) if checked.host else None
+
+
+def method_and_host(subject: str) -> tuple[str, str]:
+    """The two parts of `fetch(DELETE example.com)`. The first is mostly empty."""
+    parts = re.fullmatch(r"([A-Z]+) +(\S+)", subject)
+    return (parts[1], parts[2]) if parts else ("", subject)
+
+
+def method_to_name(checked: CheckedAction) -> str:
+    """A request's method, if a grant covers it only by name."""
+    method = checked.action.method.upper() if isinstance(checked.action, Fetch) else ""
+    return "" if method in _ORDINARY_METHODS else method
+
+
+def _request(subject: str, allowing: bool, remembered: bool) -> Test:
+    method, host = method_and_host(subject)
+    test = _host(host, allowing)
+    if method:
+        return lambda e: (
+            isinstance(e.action, Fetch) and e.action.method.upper() == method and test(e)
+        )
+    return (lambda e: not method_to_name(e) and test(e)) if remembered else test
 
 
 def _command(subject: str, allowing: bool, remembered: bool) -> Test:

@@ -13,7 +13,7 @@ from agentguard.guards.paths import PathSandbox
 from agentguard.guards.paths.patterns import escape
 from agentguard.policy.engine.actions import CheckedAction
 from agentguard.policy.engine.inputs import Evaluation
-from agentguard.policy.engine.rules import parse
+from agentguard.policy.engine.rules import method_to_name, parse
 from agentguard.policy.schema.categories import READING
 
 
@@ -83,7 +83,8 @@ def _naming(checked: CheckedAction, tool: str, box: PathSandbox, *, folder: bool
         rule = f"{checked.kind}(/{escape(place, os.sep).removeprefix('.')})"
         return f"{rule} in {glob.escape(tool)}" if tree else rule
     if checked.kind == "fetch":
-        return f"fetch({place_of(checked)})" if checked.host else ""
+        subject = f"{method_to_name(checked) if folder else ''} {place_of(checked)}".lstrip()
+        return f"fetch({subject})" if checked.host else ""
     if checked.kind == "submit":
         return ""
     name = glob.escape(tool)
