@@ -145,6 +145,15 @@ def test_tenants_do_not_share_one_under_the_same_id(world, request):
     assert seen == ["a\n", ""]
 
 
+@pytest.mark.parametrize("start_of_line", ["", "\\0"])
+def test_binary_output_is_not_changed_in_silence(world, start, tmp_path, start_of_line):
+    with open(tmp_path / "output", "w") as output:
+        line = f"printf '{start_of_line} postgres://a:Zq7Lm2Xv9Rt4@db/x'"
+        result = start(world)[1](line, stdout=output, capture_output=False)
+    assert "Zq7Lm2Xv9Rt4" not in (tmp_path / "output").read_text()
+    assert any("binary data" in note for note in result.notes) == bool(start_of_line)
+
+
 def test_it_ends_when_its_program_is_killed(mounts):
     code = (
         "import os, sys; from agentguard import Policy, confine\n"

@@ -30,6 +30,11 @@ if TYPE_CHECKING:
     from agentguard.confine.proxy import Resolver
     from agentguard.gate import Session
 
+_SPOILT = (
+    "The output is binary data, and is no longer whole, since what looks like a secret was taken"
+    " out. To keep such data, have the command itself write it to a file."
+)
+
 
 class ProxyOptions(NamedTuple):
     resolver: Resolver | None
@@ -65,7 +70,7 @@ def run_confined(
                 from agentguard.confine.network import SessionProxy
 
                 proxy = SessionProxy(session, gate.policy.listed_hosts("allow"), *options, stack)
-            scrub, relays = _filter_output(job, session, layout, stack)
+            scrub, relays = _filter_output(job, session, layout, stack, notes)
             started = backend.start(job, layout, proxy, stack)
 
         # 3. Watch it to its end, and undo what no mount could prevent.
@@ -130,7 +135,7 @@ def _refusing_on_failure(backend: Backend) -> Iterator[None]:
 
 
 def _filter_output(
-    job: Job, session: Session, layout: Layout, stack: ExitStack
+    job: Job, session: Session, layout: Layout, stack: ExitStack, notes: list[str]
 ) -> tuple[Callable[[bytes], bytes], dict[str, Relay]]:
     """The filter for captured output, and the relays of the streams that are passed on.
 
@@ -140,12 +145,18 @@ def _filter_output(
         return bytes, {}
     from agentguard.confine.exposed import scrubber
     from agentguard.guards.secrets import SecretScanner
+    from agentguard.guards.secrets.binary import is_binary
 
     scrub = scrubber(layout.exposed)
     redact = SecretScanner().redact if job.shared and session.gate.policy.redaction.results else str
-    relays = relay_streams(
-        job, lambda data: os.fsencode(redact(session.scrub(scrub(os.fsdecode(data)))))
-    )
+
+    def cleaned(change: Callable[[str], str], data: bytes) -> bytes:
+        new = os.fsencode(change(os.fsdecode(data)))
+        if new != data and is_binary(data) and _SPOILT not in notes:
+            notes.append(_SPOILT)
+        return new
+
+    relays = relay_streams(job, partial(cleaned, lambda text: redact(session.scrub(scrub(text)))))
     for relay in relays.values():
         stack.callback(relay.finish)
-    return lambda data: os.fsencode(scrub(os.fsdecode(data))), relays
+    return partial(cleaned, scrub), relays
