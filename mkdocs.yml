@@ -68,6 +68,8 @@ nav:
           - reference/tools.md
           - reference/approvals.md
           - reference/sessions.md
+          - reference/services.md
+          - reference/prompt-injection.md
           - reference/stopping.md
           - reference/secrets.md
           - reference/audit.md
@@ -81,6 +83,7 @@ nav:
           - reference/sanitizer.md
           - reference/forms.md
           - reference/secret-scanner.md
+          - reference/own-guards.md
       - Agents:
           - reference/runner.md
           - reference/adapters.md
