@@ -87,6 +87,9 @@ nav:
       - Agents:
           - reference/runner.md
           - reference/adapters.md
+          - reference/hooks.md
+          - reference/mcp-proxy.md
+          - reference/browser.md
           - reference/writing-an-adapter.md
       - Enforcement:
           - reference/confinement.md
