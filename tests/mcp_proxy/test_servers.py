@@ -21,7 +21,7 @@ pytestmark = pytest.mark.anyio
 
 def program(server):
     if not (found := shutil.which(f"mcp-server-{server}")):
-        pytest.skip(f"needs mcp-server-{server} on PATH: see docs/guides/mcp-server.md")
+        pytest.skip(f"needs mcp-server-{server} on PATH: .ci/run shows how to install it")
     return found
 
 
