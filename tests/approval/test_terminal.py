@@ -75,7 +75,7 @@ def test_what_was_typed_before_the_prompt_does_not_answer_it(tmp_path, terminal)
     with blocked("approval.timeout"):
         gate.call("mail", {}, never)
     eventually(lambda: "No longer waiting" in terminal.look())
-    assert "would allow: category(messaging) in mail" in terminal.screen
+    assert "`always` allows: category(messaging) in mail" in terminal.screen
 
 
 def test_parallel_calls_are_shown_one_at_a_time(tmp_path, terminal, pool):

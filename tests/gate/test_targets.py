@@ -190,7 +190,7 @@ def test_a_yes_names_a_target_and_a_no_does_not(tmp_path):
         gate.call("send", {"to": EVE}, never, session=session)
     gate.call("send", {"to": BOB}, echo, session=session)
     assert [rule(gate, session, to) for to in (BOB, EVE)] == ["allowed", "target.unknown"]
-    assert "the session trusts what stands in `to`" in person.asked[1].preview
+    assert "will trust the values given for `to`" in person.asked[1].preview
 
 
 @pytest.mark.parametrize("start", [steered, Gate.session])

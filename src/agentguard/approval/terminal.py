@@ -85,9 +85,9 @@ def describe(request: Request) -> str:
     if wanted := who_may_approve(request.decision):
         lines.append(f"  Needs: {wanted}")
     if request.would_allow:
-        lines.append(f"  Session or always would allow: {', '.join(request.would_allow)}")
+        lines.append(f"  Answering `session` or `always` allows: {', '.join(request.would_allow)}")
     if request.would_deny:
-        lines.append(f"  Never would deny: {', '.join(request.would_deny)}")
+        lines.append(f"  Answering `never` denies: {', '.join(request.would_deny)}")
     return "\n".join(printable(line, keep="\t") for line in lines)
 
 

@@ -137,7 +137,7 @@ def noting_secrets(decision: Decision, targets: Sequence[Target]) -> Decision:
 def what_a_yes_keeps(evaluation: Evaluation) -> str:
     """A last line for a prompt's preview."""
     names = ", ".join(dict.fromkeys(quoted(t.argument) for t in unnamed(evaluation.targets)))
-    return names and f"\nAfter any yes, the session trusts what stands in {names}, and no others."
+    return names and f"\nIf you approve, this session will trust the values given for {names}."
 
 
 def once_approved(evaluation: Evaluation) -> Evaluation:
