@@ -41,10 +41,10 @@ TOPICS = {
     "sanitize": "sanitizer.md",
     "flow": "prompt-injection.md#the-flow-rule",
     "limits": "services.md#limits",
-    "browser": "../guides/browser.md",
-    "workbench": "../guides/browser.md",
-    "mcp": "../guides/mcp-server.md",
-    "hook": "../guides/coding-agent.md",
+    "browser": "browser.md",
+    "workbench": "browser.md",
+    "mcp": "mcp-proxy.md",
+    "hook": "hooks.md",
 }
 
 

@@ -164,6 +164,8 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)", text):
         target = page.parent / file if file else page
         assert target.exists(), file
+        if page.is_relative_to(ROOT / "docs"):
+            assert target.resolve().is_relative_to(ROOT / "docs"), f"the site cannot reach {file}"
         # The anchors of the API come from docstrings, and the site's build checks those.
         if anchor and target.parent.name != "api":
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
@@ -173,7 +175,7 @@ def test_links_lead_somewhere(page):
 def test_every_page_is_in_the_navigation():
     listed = re.findall(r"[\w/-]+\.md$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
     pages = {page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")}
-    assert pages - set(listed) == set()
+    assert pages == set(listed)
 
 
 def test_the_generated_pages_are_current():
