@@ -74,6 +74,8 @@ def command(
             raise Misuse("--confine works only on Linux")
         # The process lives for one call, and collecting garbage would be much of its time.
         gc.disable()
+        # Looking for pydantic's plugins reads the metadata of every installed package.
+        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "true"
         if output := _answer(agent, given, timeout, confine=bool(confine)):
             print(json.dumps(output), flush=True)
         gc.freeze()
@@ -85,7 +87,7 @@ def _answer(
     # Here, so that a failure to load them blocks the call.
     from agentguard.gate.api import CENTRAL_VARIABLE, state_of
     from agentguard.gate.checkpointing import Host
-    from agentguard.hooks import answering, own_files, results
+    from agentguard.hooks import answering, own_files
     from agentguard.hooks.launches import Launch
 
     agent = agent_named(name)
@@ -112,6 +114,8 @@ def _answer(
                 end_sandbox(gate.session(agent=name, id=payload.session))
             return None
         if payload.fields["hook_event_name"] in agent.AFTER_EVENTS:
+            from agentguard.hooks import results  # Not needed before a call.
+
             return results.after(gate, name, payload)
         return answering.answer(gate, name, payload, launch if confine else None)
     finally:

@@ -162,7 +162,10 @@ def _needs(glob: Glob) -> list[tuple[str, bool]]:
     names = glob.names[::-1]
     needs = [(name, True) for name in names if not is_wild(name)]
     for name in filter(is_wild, names):
-        runs = "".join(fixed(token) or "\0" for token in TOKEN.findall(name)).split("\0")
-        if longest := max(runs, key=len):
+        if "[" in name:
+            text = "".join(fixed(token) or "\0" for token in TOKEN.findall(name))
+        else:
+            text = name.replace("*", "\0").replace("?", "\0")
+        if longest := max(text.split("\0"), key=len):
             needs.append((longest, False))
     return needs
