@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
+
 _SHORT_ID = 12
 
 
 def approve_command(store: object, id: str) -> str:
-    import shlex
-
     # A database's URL may hold its password.
     place = str(getattr(store, "path", None) or "URL")
     return shlex.join(["agentguard", "approvals", "approve", id[:_SHORT_ID], "--store", place])

@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Self
 
 from agentguard.audit import files
@@ -146,8 +147,6 @@ class JsonlSink:
 
     def _note(self, outcome: str, **details: object) -> None:
         """Record something that happened to the log itself."""
-        from datetime import UTC, datetime
-
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         note = {"version": EVENT_VERSION, "id": os.urandom(16).hex(), "time": now}
         self._write(to_json({**note, "kind": "log", "outcome": outcome, **details}).encode())
@@ -206,7 +205,7 @@ class JsonlSink:
         excess = older[: max(0, len(older) - self._keep)]
         spare = [last for last in excess if all(last <= seq for seq in sent.values())]
         if len(excess) - len(spare) > 1:  # A forwarder that keeps up may be one file behind.
-            import logging
+            import logging  # Slow to load, and seldom needed.
 
             logging.getLogger("agentguard").warning(
                 "%d audit files past `keep` stay until the forwarder of %s has sent them. "

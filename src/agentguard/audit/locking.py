@@ -36,7 +36,7 @@ class PortableLock:
         self._path = path
 
     def acquire(self) -> tuple[int, int]:
-        from filelock import FileLock
+        from filelock import FileLock  # Slow to load, and only some systems need it.
 
         self._lock = FileLock(f"{self._path}.lock", mode=0o600)
         self._lock.acquire(poll_interval=0.002)

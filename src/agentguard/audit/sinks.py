@@ -50,7 +50,7 @@ class LoggingSink:
     """
 
     def __init__(self, logger: Logger | str = "agentguard.audit") -> None:
-        import logging
+        import logging  # Slow to load, and the other sinks do without it.
 
         self._logger = logging.getLogger(logger) if isinstance(logger, str) else logger
         self._levels = {False: logging.INFO, True: logging.WARNING}

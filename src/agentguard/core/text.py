@@ -56,7 +56,7 @@ def spellings(text: str) -> list[str]:
 
 def suggestion(word: str, valid: Iterable[str]) -> str:
     """A sentence that names the word which was mistyped, or else lists the valid ones."""
-    import difflib
+    import difflib  # Only a mistake needs it.
 
     word, words = word.lower(), sorted(valid)
     # What differs in its first letter or in a negation is often the opposite: `lt` and `gt`.

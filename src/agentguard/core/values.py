@@ -162,7 +162,7 @@ def plain(value: object, change: Callable[[str, object], str], name: object = No
 
 def fingerprint(*values: object) -> str:
     """A name for exactly these values that is the same in every process."""
-    import hashlib
+    import hashlib  # Slow to load, and a guard that is used alone does without it.
     import json
 
     text = json.dumps(plain(values, lambda text, _: text), sort_keys=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -72,6 +71,8 @@ def _unchanged(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[in
             tail += 1
         left, right = before[i : end_i - tail], after[j : end_j - tail]
         if left and right and max(len(left), len(right)) <= _MAX_GAP:
+            import difflib  # It would add to the start of every hook.
+
             for a, b, size in difflib.SequenceMatcher(None, left, right).get_matching_blocks():
                 yield from ((i + a + k, j + b + k) for k in range(size))
         elif len(left) == len(right):

@@ -24,7 +24,7 @@ def open_store(location: Store | str | os.PathLike[str] | None) -> Store:
     if scheme not in ("postgresql", "postgres"):
         raise StoreError(f"a store is a file path or a postgresql:// URL, not {scheme}://")
     try:
-        from agentguard.store.postgres import PostgresStore
+        from agentguard.store.postgres import PostgresStore  # An optional package.
     except ModuleNotFoundError as error:
         raise StoreError(f"a PostgreSQL store needs the `postgres` extra: {error}") from error
     return PostgresStore(os.fspath(location))

@@ -115,7 +115,7 @@ class SqliteStore:
 
     def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """A busy file is waited for between attempts, so that other threads and forks go on."""
-        import sqlite3
+        import sqlite3  # Slow to load, and a store in memory does without it.
 
         deadline = time.monotonic() + _LOCK_SECONDS
         while True:
@@ -172,7 +172,7 @@ def _create(path: str) -> None:
 
 
 def _connect(path: str) -> sqlite3.Connection:
-    import sqlite3
+    import sqlite3  # As in `_run`.
 
     db = sqlite3.connect(
         path, timeout=_ATTEMPT_SECONDS, isolation_level=None, check_same_thread=False

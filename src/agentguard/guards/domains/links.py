@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -51,7 +50,7 @@ _REFERENCE = re.compile(r"""(?i)(?:\bhref=["']|\]\()([^\s"'<>()]++)""")
 
 def links_in(text: str) -> list[str]:
     """Whatever a mail or chat client could make a link of, after it has undone any escapes."""
-    shown = _ESCAPE.sub("", html.unescape(text))
+    shown = _ESCAPE.sub("", _unescaped(text))
     if not shown.isascii():
         shown = "".join(c for c in shown if unicodedata.category(c) != "Cf")
         shown = _WIDE_DOT.sub(".", unicodedata.normalize("NFKC", shown))
@@ -63,7 +62,7 @@ def relative_links(text: str, base: str) -> Iterator[str]:
     """The links of a page in HTML or Markdown, as seen from its own address."""
     for reference in _REFERENCE.findall(text):
         with suppress(ValueError):
-            yield urljoin(base, html.unescape(reference))
+            yield urljoin(base, _unescaped(reference))
 
 
 def normal_link(text: str) -> str | None:
@@ -147,3 +146,9 @@ def _trimmed(link: str) -> str:
         spare[last] = spare.get(last, 0) - 1
         end -= 1
     return link[:end]
+
+
+def _unescaped(text: str) -> str:
+    import html  # Its table of entities would add to the start of every hook.
+
+    return html.unescape(text)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agentguard.guards.shell.surveys.site import Survey
-from agentguard.guards.shell.tree import FunctionDefinition
+
+if TYPE_CHECKING:  # Slow to load, and reading a rule does without it.
+    from agentguard.guards.shell.tree import FunctionDefinition
 
 # Where a value came from, for the hazards that span several commands.
 DOWNLOAD = 1

@@ -23,6 +23,7 @@ _QUOTES = "\"'`\u00bb\u2019\u201d"
 _CLOSERS = f")]}}*.,;:!?\u2026{_QUOTES}"
 _MOST_STRIPPED = 4
 _MOST_PHRASES = 60_000
+# The long patterns stay text until they are used, since a hook starts for each call.
 _BREAKS = r"\s<>\u3001\u3002\u300c\u300d\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
 _SPACE = r"[ \u00a0\u2009\u202f]"
 # An account or telephone number that is written in groups is one token.
@@ -40,27 +41,23 @@ _AMID_UNSPACED = (
     rf"(?:(?<=[{UNSPACED}])|\A)[A-Za-z0-9](?:[!-~]*+(?<=[A-Za-z0-9]))"
     rf"(?=(?![\u4e07\u5104\u4ebf\u5343\u767e])[{UNSPACED}]|\Z)"
 )
-_QUOTED = re.compile(
-    r"""(?<!\w)(?:"([^"]++)"|'([^']++)'|`([^`]++)`|\u201c([^\u201c\u201d]++)\u201d)(?!\w)"""
-)
+_QUOTED = r"""(?<!\w)(?:"([^"]++)"|'([^']++)'|`([^`]++)`|\u201c([^\u201c\u201d]++)\u201d)(?!\w)"""
 _OTHER_SCHEME = re.compile(r"[a-z][a-z0-9+]*://|mailto:|tel:")
 _LABELLED = re.compile(r"[A-Za-z]+:(?=https?://|[^:/@]+@[^:/@]+\Z)")
 
 _ADDRESS = r"[\w.'+=&#$*/^~{}|-]++@[\w-]++(?:\.[\w-]++)++"
-_MAILBOX = re.compile(
-    rf"""(?:mailto:)?({_ADDRESS})|(?:[\w .'-]*+|"[\w .,'-]*+" *+)<({_ADDRESS})>""", re.IGNORECASE
-)
+_MAILBOX = rf"""(?i)(?:mailto:)?({_ADDRESS})|(?:[\w .'-]*+|"[\w .,'-]*+" *+)<({_ADDRESS})>"""
 _LIST_ITEM = re.compile(r'(?:"[^"]*+"|[^,;])++')
 
 _CURRENCY = r"[$\u00a3\u00a5\u20ac\u20b9]|[A-Z]{3}"
-_AMOUNT = re.compile(
+_AMOUNT = (
     rf"(?P<sign>-?)(?P<before>{_CURRENCY})? ?(?P<number>[0-9][0-9.,' \u00a0\u2009\u202f]{{0,40}}?)"
     rf" ?(?P<after>{_CURRENCY})?"
 )
 # The whole part and the fraction. `1,200` and `1.200` are read as in English.
 _NOTATIONS = (
-    re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[,'\s]\d{3})+)(?:\.(\d+))?"),
-    re.compile(r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[.\s]\d{3})+),(\d\d?)"),
+    r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[,'\s]\d{3})+)(?:\.(\d+))?",
+    r"(0|[1-9]\d*|[1-9]\d{0,2}(?:[.\s]\d{3})+),(\d\d?)",
 )
 
 
@@ -81,7 +78,7 @@ def as_text(value: object) -> str | None:
 def addresses_in(text: str) -> list[str]:
     """The items of a header such as `To`, or the text itself if it is no plain list of them."""
     items = [item.strip(" ") for item in _LIST_ITEM.findall(text) if item.strip(" ")]
-    return items if items and all(map(_MAILBOX.fullmatch, items)) else [text]
+    return items if items and all(re.fullmatch(_MAILBOX, item) for item in items) else [text]
 
 
 def normal(kind: str, text: str) -> str | None:
@@ -90,7 +87,7 @@ def normal(kind: str, text: str) -> str | None:
         case "text":
             return text
         case "email":
-            mailbox = _MAILBOX.fullmatch(text.strip(" "))
+            mailbox = re.fullmatch(_MAILBOX, text.strip(" "))
             return mailbox and folded(mailbox[1] or mailbox[2])
         case "url":
             return normal_link(text.strip(" "))
@@ -140,7 +137,7 @@ def forms_of_phrases(text: str) -> Iterator[str]:
 
 
 def _phrases(text: str) -> Iterator[str]:
-    for quoted in _QUOTED.finditer(text):
+    for quoted in re.finditer(_QUOTED, text):
         if " " in (inside := quoted[quoted.lastindex or 0]):
             yield from _spellings(inside)
     for line in text.splitlines():
@@ -201,10 +198,10 @@ def _spellings(token: str) -> Iterator[str]:
 
 def _amount(text: str) -> str | None:
     """The number, and then its currency if it has one."""
-    if not (parts := _AMOUNT.fullmatch(text)):
+    if not (parts := re.fullmatch(_AMOUNT, text)):
         return None
     for notation in _NOTATIONS:
-        if found := notation.fullmatch(parts["number"]):
+        if found := re.fullmatch(notation, parts["number"]):
             whole, fraction = re.sub(r"\D", "", found[1]), (found[2] or "").rstrip("0")
             number = f"{parts['sign']}{whole}.{fraction}".removesuffix(".")
             return " ".join(filter(None, (number, parts["before"], parts["after"])))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from difflib import SequenceMatcher
 
 from agentguard.core.decision import Verdict
 from agentguard.core.errors import PolicyError
@@ -44,6 +43,8 @@ def category_name(text: str) -> str:
         return name
     if not re.fullmatch(r"\w[\w.]*", name):
         raise PolicyError(f"{quoted(text)} is not a category: use letters, digits and `_`")
+    from difflib import SequenceMatcher  # It would add to the start of every hook.
+
     for known in DEFAULTS:
         alike = sorted(name) == sorted(known) or SequenceMatcher(None, name, known).ratio() >= 0.88
         if alike or _OTHER_WORDS.get(name) == known:
