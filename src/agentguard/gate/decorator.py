@@ -239,7 +239,7 @@ class _Guarded:
     def _bind(self, arguments: dict[str, Any]) -> CallState | None:
         """None for a call that is in the pipeline already."""
         gate = self._gate or _ambient_gate()
-        if self._already_admitted(gate, arguments):
+        if context.active.get() and self._already_admitted(gate, arguments):
             return None
         call = pipeline.bind(gate, self._tool, arguments)
         call.claimed = True

@@ -98,9 +98,7 @@ def bind(
         arguments, defaulted = {**arguments, **left_out}, list(left_out)
     id = call_id or os.urandom(8).hex()
     undoable = gate.checkpoints.host is not None or tool.name in gate.checkpoints.tools
-    input = DecisionInput(
-        tool.name, arguments, id, tool.spec, tool.defaults, defaulted, undoable=undoable
-    )
+    input = DecisionInput(tool.name, arguments, id, tool.spec, tool.defaults, defaulted, undoable)
     return CallState(session, input, approver or gate.approver, tool)
 
 

@@ -14,7 +14,7 @@ def has_drive(path: str) -> bool:
 
 def is_absolute(path: str) -> bool:
     """It starts at a drive, a share or a drive's root, so it is nowhere on a POSIX machine."""
-    return path.startswith("\\") or (has_drive(path) and path[2:3] in ("", "/", "\\"))
+    return path.startswith("\\") or (path[1:3] in (":", ":/", ":\\") and has_drive(path))
 
 
 def is_share(path: str) -> bool:

@@ -222,11 +222,10 @@ class ActionResolver:
         if self.start != self.paths.root and not action.unknown and action.path[:1] not in "~":
             start = glob.escape(self.start) if action.glob else self.start
             action = replace(action, path=os.path.join(start, action.path))
-        place = self.paths.locate(action)
+        paths, names, finding, link = self.paths.locate(action)
         kind, category = ("read", "read") if isinstance(action, Read) else ("write", "file_write")
-        findings = [place.finding] if place.finding else []
-        checked = CheckedAction(action, kind, category, findings, place.paths, place.names)
-        checked.confined, checked.link = confined, place.link
+        checked = CheckedAction(action, kind, category, [finding] if finding else [], paths, names)
+        checked.confined, checked.link = confined, link
         return checked
 
     def _url(self, action: Fetch, confined: bool = False) -> CheckedAction:

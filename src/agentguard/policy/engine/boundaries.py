@@ -22,9 +22,9 @@ def denial(reason: str, rule: str) -> Finding:
 
 def of_session(compiled: CompiledPolicy, session: SessionSnapshot) -> Finding | None:
     """Why this session may do nothing at all."""
-    policy = compiled.policy
-    if session.stop:
+    if session.stop or compiled.is_open_to_all:
         return session.stop
+    policy = compiled.policy
     if not policy.enabled:
         return denial("The policy is disabled, so nothing may run.", "policy.disabled")
     if compiled.expires is not None and time.time() >= compiled.expires:
@@ -44,7 +44,8 @@ def of_tool(
     if tool.spec.verdict == "deny":
         return denial(f"The tool {quoted(tool.name)} is denied.", "tool.deny")
     scopes = session.scopes
-    if agents := compiled.policy.agents:
+    if compiled.agents:
+        agents = compiled.policy.agents
         settings = (agents.get(agent or "*") or agents.get("*") for agent in session.agents)
         scopes += tuple(each.tools for each in settings if each and each.tools is not None)
     for scope in scopes:
@@ -71,7 +72,7 @@ def of_action(
     compiled: CompiledPolicy, tool: CompiledTool, checked: CheckedAction
 ) -> Finding | None:
     category = checked.category
-    if category and compiled.categories.get(category) is Verdict.DENY:
+    if category in compiled.denied_categories:
         return denial(f"The category `{category}` is denied.", f"category.{category}")
     if tool.read_only_in is None or only_reads(checked) or is_whole_command(checked):
         return None

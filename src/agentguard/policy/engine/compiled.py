@@ -57,10 +57,18 @@ class CompiledPolicy:
         self.has_guards, self.has_secrets = bool(guards), bool(policy.secrets)
         self.has_private_paths = bool(policy.paths.private)
         self.expires = policy.expires.timestamp() if policy.expires else None
+        senders = policy.senders
+        self.is_open_to_all = (
+            policy.enabled
+            and not policy.expires
+            and senders.users is None
+            and senders.chats is None
+        )
         self.automatic = frozenset(policy.auto_approve if policy.mode == "auto" else ())
         self.categories = categories.DEFAULTS | {
             c: Verdict(v) for c, v in policy.categories.items()
         }
+        self.denied_categories = {c for c, v in self.categories.items() if v is Verdict.DENY}
         self.tool = lru_cache(maxsize=4096)(partial(CompiledTool, policy))
 
         protect = [*protect, *files_of(policy)]
@@ -91,6 +99,8 @@ class CompiledPolicy:
 
     def rules_of(self, agent: str | None) -> RuleSet:
         """The rules for all, with those of one agent."""
+        if not self.agents:
+            return self.rules
         return self.agents.get(agent or "*") or self.agents.get("*", self.rules)
 
     @property

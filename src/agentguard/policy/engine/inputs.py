@@ -33,6 +33,8 @@ class DecisionInput(NamedTuple):
     defaults: Mapping[str, Any] = _NOTHING
     defaulted: Sequence[str] = ()
     """The arguments that the caller left out, and that stand here with their defaults."""
+    undoable: bool = False
+    """The gate takes checkpoints for this tool, even where it is not confined."""
     action: Action | None = None
     secrets: frozenset[str] = frozenset()
     """The secrets that the running body holds."""
@@ -41,8 +43,6 @@ class DecisionInput(NamedTuple):
     """The running body has made a request to a public host, whose answer may have led to this."""
     unsettled: Collection[str] = ()
     """For a step of a plan: the arguments that are only patterns so far."""
-    undoable: bool = False
-    """The gate takes checkpoints for this tool, even where it is not confined."""
     no_checkpoint: str | None = None
     """Why the checkpoint that the call needs cannot be taken."""
 

@@ -88,8 +88,9 @@ class RuleMatcher:
             for checked in self._actions
             for path in checked.paths
         }
-        readings = self._readings() if relative else [self._arguments]
-        each = [rule.when.hold(one, attrs, relative, allowing=allowing) for one in readings]
+        if held and not relative:
+            return rule.when.hold(self._arguments, attrs, relative, allowing=allowing)
+        each = [rule.when.hold(one, attrs, relative, allowing=allowing) for one in self._readings()]
         return all_of([held, all_of(each) if allowing else any_of(each)])
 
     def _readings(self) -> list[Mapping[str, Any]]:
