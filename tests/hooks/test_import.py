@@ -38,6 +38,9 @@ def call(text):
         ("allow", "Bash(cargo test 2>&1)", "Bash cargo test 2>&1", "Bash cargo run"),
         ("allow", "Bash(./run a?b)", "Bash ./run 'a?b'", "Bash ./run axb"),
         ("allow", r'Bash(node -e "f\(\)")', "Bash node -e 'f()'", "Bash node -e 'g()'"),
+        ("allow", "Bash(git commit -m ':*)", "Bash git commit -m 'a b'", "Bash git commit --amend"),
+        ("allow", "Bash(make && npm ci > log)", "Bash make && npm ci > log", "Bash make"),
+        ("allow", "Bash(make 2>&1 | tail)", "Bash make 2>&1 | tail", "Bash make 2>&1 | tail; ./a"),
         ("allow", "Bash(mkdir:*)", "Bash mkdir -p a/b", "Write a.py"),
         ("allow", "Bash(npm install:*)", "Bash npm install left-pad", "Bash pip install x"),
         ("allow", "Bash(curl:*)", "Bash curl https://a.example/", "WebFetch https://a.example/"),
@@ -76,7 +79,7 @@ def test_a_slash_in_the_users_settings_starts_beside_them(hook, imported):
 
 def test_what_is_left_out_is_named_and_the_rest_holds(hook, imported):
     lost = [
-        "Bash(a | b)",
+        "Bash(a | b:*)",
         "Read(~/x/*.pdf)",
         "Bash(cat .env)",
         "Bash(",

@@ -21,6 +21,7 @@ _READERS = ("Glob", "Grep", "LS", "Read")
 _SHELLS = ("Bash", "PowerShell")
 _MAIN_ARGUMENT = {"Agent": "subagent_type", "Task": "subagent_type", "Skill": "skill"}
 _ACCEPTED_WITH_EDITS = ("cp", "mkdir", "mv", "rm", "rmdir", "sed", "touch")
+_QUOTED = r"""'[^']*'|"[^"]*"|\\."""
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -118,11 +119,20 @@ class Importer:
             yield verdict, "Agent" if tool == "Task" else tool
 
     def _command(self, verdict: str, tool: str, text: str) -> Iterator[Entry]:
-        more = text.endswith("*")
+        more, whole = text.endswith("*"), text
         text = re.sub(r"(:|\s+)\*$", "", text)
         text = re.sub(r"\s+2>\s*(&1|/dev/null)", "", text)
+        bare = re.sub(_QUOTED, "", text)
+        if more and bare.endswith((" '", ' "')):  # As in `git commit -m ':*`, which Claude saves.
+            text = text[:-1].rstrip()
+        elif verdict == "allow" and "*" not in whole and re.search(r"[;&|<>]", bare):
+            # A rule for each of its commands would allow more than this one line.
+            when = {"command": {"eq": whole}}
+            yield "rules", {"verdict": verdict, "tool": tool, "action": "shell(*)", "when": when}
+            yield from self._consent_for_effects(tool, text, more)
+            return
         # `?` is a wildcard here, and not in Claude's rules.
-        words = re.sub(r"""('[^']*'|"[^"]*"|\\.)|\?""", lambda m: m[1] or "\\?", text)
+        words = re.sub(rf"({_QUOTED})|\?", lambda m: m[1] or "\\?", text)
         only = "" if tool == "Bash" else f" in {tool}"
         yield verdict, f"shell({words}{' *' if more else ''}){only}"
         if "*" in text[:-1]:
