@@ -51,6 +51,22 @@ def test_what_the_agent_asks_about_itself_has_a_checkpoint(hook, call):
     assert (hook.project / "src/a.py").exists()
 
 
+@pytest.mark.parametrize("to", [False, True])
+def test_what_a_person_does_after_refusing_a_call_is_kept(hook, to):
+    write = ("claude", "Write", {"file_path": "src/a.py", "content": "new"})
+    hook.options = ["--audit", str(hook.audit)]
+    assert hook(*write) == "allow"
+    (hook.project / "src/a.py").write_text("new")
+    hook.run("claude", json.dumps(hook.payload(*write, hook_event_name="PostToolUse")))
+    assert hook("claude", "Bash", {"command": "rm -r src"}, tool_use_id="refused") == "ask"
+    (mine := hook.project / "mine.txt").write_text("mine")
+    first, *_, refused = (event.get("checkpoint") for event in hook.events())
+    assert f"--to {refused}" in undo(hook, "--yes", *["--to", first] * to)
+    assert mine.exists() and (hook.project / "src/a.py").read_text() == "x"
+    undo(hook, "--yes", "--to", refused)
+    assert not mine.exists()
+
+
 def test_reads_and_refusals_take_none(hook):
     hook("claude", "Read", {"file_path": "src/a.py"})
     hook("claude", "Bash", {"command": "git status"})

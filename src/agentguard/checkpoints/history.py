@@ -34,6 +34,8 @@ class Checkpoint:
     """What the caller knows the call by."""
     paths: list[str] | None = None
     """The only ones that it can have changed, with the folders above them."""
+    asked: bool = False
+    """The agent has put the call to its user, so it may never have run."""
     undoes: list[str] = field(default_factory=list)
     id: str = field(default_factory=lambda: os.urandom(4).hex())
     time: float = field(default_factory=time.time)
@@ -82,6 +84,7 @@ class History:
         paths: Iterable[str] | None = None,
         *,
         instead_of: Checkpoint | None = None,
+        asked: bool = False,
     ) -> Checkpoint:
         """Take the checkpoint for a call that is about to run, which may change only `paths`."""
         if instead_of:
@@ -90,7 +93,7 @@ class History:
         last = next(self.newest_first(), None)
         now = self.scan(whole=True, only=None if last and last.state == "open" else only)
         self.catch_up(now)
-        self.save(checkpoint := Checkpoint("call", label, now, key=key, paths=only))
+        self.save(checkpoint := Checkpoint("call", label, now, key=key, paths=only, asked=asked))
         self._trim()
         return checkpoint
 

@@ -21,6 +21,17 @@ def undone(checkpoints: Iterable[Checkpoint]) -> set[str]:
     return ids
 
 
+def _refused(checkpoints: list[Checkpoint]) -> set[str]:
+    """The ids of the calls that were asked about and never ended, where hooks report the ends.
+
+    What changed after such a call is most likely the work of the person who refused it.
+    """
+    calls = [each for each in checkpoints if each.key]
+    if not any(each.state == "ended" and each.after != each.before for each in calls):
+        return set()
+    return {each.id for each in calls if each.asked and each.state != "ended"}
+
+
 class Undo:
     """An undo of the last call that changed the workspace, or of all from the checkpoint `to` on.
 
@@ -36,9 +47,11 @@ class Undo:
         self.plan: Plan | None = None
         """None if there is nothing to take back."""
         self.resumes = False
+        self.passed_over: list[Checkpoint] = []
+        """The calls that would be taken back too, but seem to have been refused."""
         if last and last.kind == "undo" and last.state != "ended" and to is None:
             self.plan, self.resumes = plan_rest(history, last, self._stored(), self.now), True
-        elif chosen := _from(to, checkpoints) if to else self._last_call(checkpoints):
+        elif chosen := self._choose(to, checkpoints):
             self.plan = plan_undo(history, chosen, self.now, overwrite=overwrite)
 
     def carry_out(self, plan: Plan) -> tuple[Checkpoint, dict[str, str]]:
@@ -61,10 +74,19 @@ class Undo:
         history.database.set_setting("steps", [])
         return own, failed
 
-    def _last_call(self, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+    def _choose(self, to: str | None, checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+        refused, changed = _refused(checkpoints), self._history.changed_anything
+        if to:
+            *later, first = _from(to, checkpoints)
+            self.passed_over = [each for each in later if each.id in refused and changed(each)]
+            return [*(each for each in later if each.id not in refused), first]
         gone = undone(checkpoints)
-        calls = (each for each in checkpoints if each.kind == "call" and each.id not in gone)
-        return next(([each] for each in calls if self._history.changed_anything(each)), [])
+        for each in checkpoints:
+            if each.kind == "call" and each.id not in gone and changed(each):
+                if each.id not in refused:
+                    return [each]
+                self.passed_over.append(each)
+        return []
 
     def _stored(self) -> list[Change]:
         return [

@@ -76,6 +76,11 @@ def _undo(root: str, to: str | None, overwrite: bool, yes: bool) -> bool:
     """Whether all was taken back."""
     with history.opened(root) as past:
         shown = Undo(past, to, overwrite=overwrite)
+    for each in shown.passed_over:
+        _say("This call seems to have been refused, so what changed after it stays:")
+        _say(f"  {_title(each)}")
+        _say(f"If it did run: agentguard undo --to {each.id}")
+        _say("")
     if shown.plan is None:
         _say(f"No call is left to undo in {root}. --list shows what else has changed.")
         return True

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agentguard.core.actions import Run, Use, Write
 from agentguard.core.calls import ARGUMENT_KEYS
+from agentguard.core.decision import Verdict
 from agentguard.core.text import printable
 from agentguard.guards.paths.resolve import within
 from agentguard.guards.redaction import redact
@@ -59,6 +60,8 @@ class Checkpoints:
         wanted = self._of_host or self.for_actions(policies, call.tool, evaluation.actions, known)
         if self.host:  # Its one call is bound anew once it is known who asks.
             self._of_host = wanted
+            if wanted and evaluation.decision.verdict is Verdict.ASK:
+                wanted.asked = True
         return wanted
 
     def for_actions(
@@ -95,7 +98,7 @@ class CallCheckpoint:
         self.paths = paths
         self.problem: str | None = None
         """Why it could not be taken."""
-        self.ended = False
+        self.asked = self.ended = False
 
     @property
     def id(self) -> str | None:
@@ -109,7 +112,10 @@ class CallCheckpoint:
             return
         try:
             with self._history() as history:
-                taken = history.begin(self._key, self._label, self.paths, instead_of=self._taken)
+                asked = self.asked and not again
+                taken = history.begin(
+                    self._key, self._label, self.paths, instead_of=self._taken, asked=asked
+                )
         except CheckpointError as error:
             self.problem = None if self._taken else str(error)
         else:
