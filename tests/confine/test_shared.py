@@ -126,6 +126,22 @@ def test_it_ends_with_a_session_that_is_dropped(world):
     until(lambda: gc.collect() is None or not files_named(world.marker))
 
 
+def test_a_program_that_opens_no_session_keeps_its_sandbox_from_gate_to_gate(world):
+    def run(line, session):
+        return world.run(line, session=session, shared=True).stdout
+
+    show = f'cat "$TMPDIR/{world.marker}"'
+    run(f'echo a > "$TMPDIR/{world.marker}"', Gate(world.policy()).current_session)
+    gc.collect()
+    gate, other = Gate(world.policy()), Gate(world.policy(deny=["a"]))
+    assert run(show, gate.current_session) == "a\n"
+    assert run(show, gate.session()) == ""
+    assert run(show, other.current_session) == ""
+    other.stop()
+    gate.stop()
+    until(lambda: not files_named(world.marker))
+
+
 def test_a_session_with_an_id_is_joined_by_it(world, start):
     session, run = start(world, id=world.marker)
     with session:

@@ -48,6 +48,9 @@ _KEEPER = Path(keeper.__file__).read_bytes()
 
 _left: weakref.WeakSet[Session] = weakref.WeakSet()
 _private_names: weakref.WeakKeyDictionary[Session, str] = weakref.WeakKeyDictionary()
+_PROGRAM = os.urandom(16).hex()
+_joined: dict[str, list[weakref.ref[Session]]] = {}
+"""By folder, the default sessions of other gates that use a sandbox. Each can stop it."""
 
 
 def join(
@@ -57,7 +60,11 @@ def join(
     folder = _folder_of(session, backend)
     with _locked(os.path.dirname(folder)):
         if not (found := _connect(folder, keeper.COMMAND)):
+            _joined.pop(folder, None)
             found = _start(session, backend, folder, writable)
+        elif _is_default(session):
+            others = [each for each in _joined.get(folder, ()) if each() not in (None, session)]
+            _joined[folder] = [*others, weakref.ref(session)]
     connection, descriptors = found
     stack.enter_context(connection)
     stack.callback(tell, connection, keeper.FINISHED)
@@ -96,11 +103,18 @@ def take_notes(folder: str) -> list[str]:
 
 def _folder_of(session: Session, backend: Backend) -> str:
     name = session.id
-    if not state_of(session).stored:
+    if _is_default(session):
+        # A program that opens no session is one, even if it makes a new gate for each turn.
+        name = fingerprint(_PROGRAM, os.getpid(), session.gate.policy)
+    elif not state_of(session).stored:
         name = _private_names.setdefault(session, os.urandom(16).hex())
     whose = (tenant_of(session.gate.store), session.agent, session.user)
     key = fingerprint(name, *whose, session.gate.paths.root, backend.name)
     return f"{sandboxes_folder()}/{key[:32]}"
+
+
+def _is_default(session: Session) -> bool:
+    return (state := state_of(session)) is state.gate.default_session
 
 
 @contextmanager
@@ -193,11 +207,11 @@ def _start(
             process.wait()
             said = os.fsdecode(os.pread(messages.fileno(), 500, 0)).strip()
             raise OSError(f"the session's sandbox did not start: {said}")
-    # A session that can be resumed outlasts the object. Any other ends with it.
+    # A session that another object can take up outlasts this one. Any other ends with it.
     reference: Callable[[], Session | None] = weakref.ref(session)
-    if state_of(session).stored:
+    if state_of(session).stored or _is_default(session):
         reference = lambda: session  # noqa: E731
-    else:
+    if not state_of(session).stored:
         if session in _left:
             _left.remove(session)
             keeper.leave_note(folder, _LEFT_NOTE)
@@ -223,7 +237,11 @@ def _own(
     """End the sandbox at a stop. If this process dies, the keeper sees the connection close."""
 
     def over() -> bool:
-        return (session := reference()) is None or session.stopped
+        if (session := reference()) is None or session.stopped:
+            return True
+        if _is_default(session) and not os.path.isdir(session.gate.paths.root):
+            return True
+        return any(other.stopped for each in _joined.get(folder, ()) if (other := each()))
 
     with process, connection:
         poll = select.poll()
