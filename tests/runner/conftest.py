@@ -14,11 +14,12 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def tools_for(project):
+def tools_for(project, request):
     """The tools under a policy that allows all that is within its boundaries."""
 
     def make(resolver=None, **keys):
         make.gate = make_gate(project, **{"mode": "allow_all", **keys})
+        request.addfinalizer(make.gate.stop)  # Or its sandbox would last until pytest ends.
         return guarded_tools(make.gate, resolver=resolver)
 
     return make
