@@ -168,10 +168,10 @@ def test_a_body_reads_the_answer_to_its_own_question(world, confirmed):
     assert f"answered {confirmed}" in driver.script.seen
 
 
-def test_an_agent_as_a_tool_works_in_its_callers_session(world):
+def test_an_agent_as_a_tool_works_under_its_callers_session(world):
     gate, inner = world.open(), Agents(world.tools(), None, "async")
     inner.script.calls, inner.target.name = [("wipe", {})], "inner"
     options = {"specs": SPECS, "session": lambda context: gate.session(user=context.user_id)}
     Agents([AgentTool(inner.target)], gate, "async", **options).run(("inner", {"request": "go"}))
     first, second = world.events.of("decision")
-    assert first["session"] == second["session"]
+    assert second["root"] == first["session"]

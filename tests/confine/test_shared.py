@@ -1,12 +1,12 @@
 """The sandbox that a session's commands share."""
 
 import gc
+import glob
 import os
 import signal
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -38,7 +38,7 @@ def linger(world):
 
 
 def files_named(name):
-    return list(Path(system.sandboxes_folder()).glob(f"*/*/{name}"))
+    return glob.glob(f"{system.sandboxes_folder()}/*/*/{name}")  # Folders may vanish meanwhile.
 
 
 def test_the_temporary_and_home_folders_last_for_one_session_only(world, start):

@@ -20,8 +20,8 @@ FILE_ENDINGS = frozenset({"java", "md", "mov", "py", "rs", "sh", "tf", "zip"})
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 
 _LETTER = rf"[^\W_{UNSPACED}]"
-_LABEL = rf"(?:{_LETTER}|[_-])++"
-_HOST = rf"(?<!{_LETTER})(?<![_-]){_LABEL}(?:\.{_LABEL})++"
+_LABEL = rf"(?:{_LETTER}|[_-]|(?!))++"
+_HOST = rf"(?<!{_LETTER})(?<![_-]){_LABEL}(?:\.{_LABEL}|(?!))++"
 # Compiled at first use, since that takes as long as a tenth of a hook's whole run.
 _START = (
     r"(?i)(?P<scheme>https?://(?=\S)|(?<![a-z])[a-z][a-z0-9+]{0,30}+://(?=\S)"
@@ -31,7 +31,7 @@ _START = (
     rf"|(?P<host>{_HOST})"
 )
 _AFTER_HOST = re.compile(r"\.?(?::\d|/|[?#][\w=])")
-_RUN = re.compile(r"(?:(?!\]\()[^\s\u3001\uff0c])*+")
+_RUN = re.compile(r"(?:(?!\]\()[^\s\u3001\uff0c]|(?!))*+")
 _UP_TO = {
     '="': re.compile(r'[^"]*+'),
     "='": re.compile(r"[^']*+"),

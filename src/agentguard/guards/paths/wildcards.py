@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 TOKEN = re.compile(
-    r"\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\[[.=][^\]/]{1,20}[.=]\]|[^\]/])*+\]|.", re.DOTALL
+    r"\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\[[.=][^\]/]{1,20}[.=]\]|[^\]/]|(?!))*+\]|.", re.DOTALL
 )
 """Stars, a set in brackets, or one character."""
 

@@ -53,8 +53,8 @@ _QUOTED = (
 )
 _NEXT_FIELD = r"[&,?](?:amp;)?[\w.-]{1,40}+=|&(?:&|quot;|[lg]t;|#\d\d;)"
 # It stops at a shell's operators, so that redacting it does not take the next command along.
-_BARE = rf"(?:[^\s\"'`\\<>|;&,?]++|(?!{_NEXT_FIELD})[&,?])++"
-_BARE_IN_CODE = rf"(?:[^\s\"'`\\<>|;&,?]++|(?!{_NEXT_FIELD})[&?])++"
+_BARE = rf"(?:[^\s\"'`\\<>|;&,?]++|(?!{_NEXT_FIELD})[&,?]|(?!))++"
+_BARE_IN_CODE = rf"(?:[^\s\"'`\\<>|;&,?]++|(?!{_NEXT_FIELD})[&?]|(?!))++"
 _CODE = (
     r"[-+*&!~@]{0,2}[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*)*[(\[].*"  # a call or index
     r"|[-+*&!~@]{0,2}[A-Za-z_$][\w$]{0,30}(?:(?:\??\.|->|::)[A-Za-z_$][a-zA-Z_$]*\d{0,3})+!?"

@@ -21,7 +21,7 @@ _MARKUP = {
     "</": (
         rf"<(?:/?(?:b|i|em|strong|code|span|kbd|tt|samp|mark){_ATTRIBUTES}"
         rf"|(/(?:t[dh]>\s*+{_CELL}|dt>\s*+<dd{_ATTRIBUTES}|key>\s*+<string>))"
-        rf"|(tr{_ATTRIBUTES}\s*+{_CELL})|(/t[dh]>\s*+</tr>\s*+(?:</?t(?:head|body)>\s*+)*+))",
+        rf"|(tr{_ATTRIBUTES}\s*+{_CELL})|(/t[dh]>\s*+</tr>\s*+(?:</?t(?:head|body)>\s*+|(?!))*+))",
         (" | ", "\n| ", " |"),
     ),
     "\\u00": (r"\\u00(?:(22)|(27)|(3[dD]))", ('"', "'", "=")),

@@ -88,7 +88,7 @@ _DIGITS = bytes(
     ord("0") if chr(byte) in "0123456789" else ord("-") if chr(byte) in " -" else ord("x")
     for byte in range(256)
 )
-_STRETCH = r"000(?:-?0){6,}+"
+_STRETCH = r"000(?:-?0|(?!)){6,}+"
 
 
 def find(text: str, data: bytes) -> list[Secret]:

@@ -8,7 +8,7 @@ _MARKER = r"----[- ](begin|end) [a-z0-9 ]{0,30}private key(?: block)?[- ]----"
 _PUTTY = r"private-lines: \d{1,4}(?:\s{1,4}[a-z0-9+/=]{4,}+(?![\w-]))+"
 _LINE = r"(?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{40,}"
 _SHORT_LINE = r"(?:\\{1,2}[rn]|[\r\n]){1,4}[ \t]{0,16}[A-Za-z0-9+/=]++(?=[\r\n\"'\\]|\.\.\.|\Z)"
-_ONLY_BASE64 = r"(?:\\{1,2}[rn]|\s)++(?:[A-Za-z0-9+/=]++(?:\\{1,2}[rn]|\s)*+)++"
+_ONLY_BASE64 = r"(?:\\{1,2}[rn]|\s|(?!))++(?:[A-Za-z0-9+/=]++(?:\\{1,2}[rn]|\s|(?!))*+|(?!))++"
 _HEADERS = 240  # room for `Proc-Type:` and the like before the first line
 _GAP = 120  # room between lines for quotes, indents, line numbers and file names
 

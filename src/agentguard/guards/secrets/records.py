@@ -21,10 +21,10 @@ _VALUE_FIELD = (
 _RECORD_EDGE = r"[{}]|/>|[\"'] ?>(?!\s*+<value>)|\n *+- |\n\r?\n|\), "
 _NEXT_NAME = rf"(?<![\w/-])(?:name|key){_QUOTE} ?[:=>]"
 _BLOCK = rf"{_QUOTE} ?(?:=>|[:=])? ?\{{"
-_INDENTED_BLOCK = r":\r?(\n +)[a-z]+:[^\n]*+(?:\1[^\n]*+){0,8}+"
+_INDENTED_BLOCK = r":\r?(\n +)[a-z]+:[^\n]*+(?:\1[^\n]*+|(?!)){0,8}+"
 
 _DOCUMENT_EDGE = r"\n---|apiversion"
-_DATA = r"data(?<![a-fh-z]data)(?::\r?(\n +)[^\n]*+(?:\1[^\n]*+)*+|\": ?\{[^{}]*+)"
+_DATA = r"data(?<![a-fh-z]data)(?::\r?(\n +)[^\n]*+(?:\1[^\n]*+|(?!))*+|\": ?\{[^{}]*+)"
 _ENTRY = r"[\w\"]: ?[\"']?+([^\s\"',]{4,}+)"
 
 

@@ -25,7 +25,7 @@ Node: TypeAlias = Any
 _COMMON_DIALECTS = ("postgres", "sqlite", "mysql", "tsql")
 _QUOTING_DIFFERS = re.compile(r"""[\\#]|\$\w*+\$|\[[^\[\]'";]*+['";]""")
 # MySQL runs `/*! ... */`. Servers disagree on comments in comments, and on a lone carriage return.
-_UNSAFE_COMMENT = re.compile(r"/\*M?!|/\*(?:(?!\*/|/\*).)*+/\*|\r(?!\n)|\x00", re.DOTALL)
+_UNSAFE_COMMENT = re.compile(r"/\*M?!|/\*(?:(?!\*/|/\*).|(?!))*+/\*|\r(?!\n)|\x00", re.DOTALL)
 _EXPLAIN_OPTIONS = re.compile(r"(?:\s+|\([\w\s,]*\)|analy[sz]e|verbose|query\s+plan)*", re.I)
 _LOCKING_HINT = re.compile(r"updlock|xlock|tablockx", re.I)
 _CHANGES: dict[type[Node], str] = {

@@ -29,13 +29,13 @@ _SPACE = r"[ \u00a0\u2009\u202f]"
 # An account or telephone number that is written in groups is one token.
 _GROUPS = (
     rf"[(\"'`$\u00a3\u20ac]?(?:[A-Z]{{2}}\d\d(?:{_SPACE}[A-Z]{{4}}(?={_SPACE}\d))?|[+-]?\d++\)?)"
-    rf"(?:{_SPACE}\(?\d[\dA-Z-]*+\)?(?![:/@a-z]))++"
+    rf"(?:{_SPACE}\(?\d[\dA-Z-]*+\)?(?![:/@a-z])|(?!))++"
 )
 # These two are slow to compile, and most processes do without them.
 _WORD = (
     rf"(?:{_GROUPS})?"
-    rf"(?:(?:(?!\]\()[^{_BREAKS},;\u2014])*?[/?](?:(?!\]\()[^{_BREAKS}\u2014])*+"  # A link.
-    rf"|(?:(?!\]\()[^{_BREAKS},;\u2014]|(?<=\d)[,\u2014](?=\d)|[,;](?!\S))*+)"
+    rf"(?:(?:(?!\]\()[^{_BREAKS},;\u2014])*?[/?](?:(?!\]\()[^{_BREAKS}\u2014]|(?!))*+"  # A link.
+    rf"|(?:(?!\]\()[^{_BREAKS},;\u2014]|(?<=\d)[,\u2014](?=\d)|[,;](?!\S)|(?!))*+)"
 )
 _AMID_UNSPACED = (
     rf"(?:(?<=[{UNSPACED}])|\A)[A-Za-z0-9](?:[!-~]*+(?<=[A-Za-z0-9]))"
@@ -45,9 +45,9 @@ _QUOTED = r"""(?<!\w)(?:"([^"]++)"|'([^']++)'|`([^`]++)`|\u201c([^\u201c\u201d]+
 _OTHER_SCHEME = re.compile(r"[a-z][a-z0-9+]*://|mailto:|tel:")
 _LABELLED = re.compile(r"[A-Za-z]+:(?=https?://|[^:/@]+@[^:/@]+\Z)")
 
-_ADDRESS = r"[\w.'+=&#$*/^~{}|-]++@[\w-]++(?:\.[\w-]++)++"
+_ADDRESS = r"[\w.'+=&#$*/^~{}|-]++@[\w-]++(?:\.[\w-]++|(?!))++"
 _MAILBOX = rf"""(?i)(?:mailto:)?({_ADDRESS})|(?:[\w .'-]*+|"[\w .,'-]*+" *+)<({_ADDRESS})>"""
-_LIST_ITEM = re.compile(r'(?:"[^"]*+"|[^,;])++')
+_LIST_ITEM = re.compile(r'(?:"[^"]*+"|[^,;]|(?!))++')
 
 _CURRENCY = r"[$\u00a3\u00a5\u20ac\u20b9]|[A-Z]{3}"
 _AMOUNT = (

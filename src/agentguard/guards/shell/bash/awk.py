@@ -11,11 +11,11 @@ from agentguard.guards.shell.roles import ROLES
 from agentguard.guards.shell.state import Value
 
 _TOKEN = re.compile(
-    r'(?:[ \t\r]|\\\n|#[^\n]*)*+("(?:[^"\\\n]|\\.)*+"'
+    r'(?:[ \t\r]|\\\n|#[^\n]*|(?!))*+("(?:[^"\\\n]|\\.)*+"'
     r"|[A-Za-z_]\w*|\d[\d.]*|\|\||&&|[<>]=|>>|\+\+|--|.|\Z)",
     re.DOTALL | re.ASCII,
 )
-_REGEX = re.compile(r"(?:\[\^?+\]?+(?:\[:\w+:\]|\\.|[^\]\n\\])*+\]|\\.|[^\\\n/\[])*+/")
+_REGEX = re.compile(r"(?:\[\^?+\]?+(?:\[:\w+:\]|\\.|[^\]\n\\]|(?!))*+\]|\\.|[^\\\n/\[]|(?!))*+/")
 _BEFORE_REGEX = frozenset(("print", "printf", "return", "else", "do", "case", "in", "exit"))
 _CONDITIONS = ("if", "while", "for", "switch")
 # These run a command, load code, or choose further files to read.

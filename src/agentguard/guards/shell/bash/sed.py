@@ -63,7 +63,7 @@ class _Script(TextCursor):
         if not letter:
             raise LexError
         if letter in "aic":
-            self.take(r"(?s)(?:[^\\\n]|\\.?)*+")
+            self.take(r"(?s)(?:[^\\\n]|\\.?|(?!))*+")
         elif letter in "rRwWe":
             rest = self._text(r"[^\n]*").lstrip(" \t")
             yield {"r": "read", "w": "write", "e": "shell"}[letter.lower()], rest
@@ -108,7 +108,7 @@ class _Script(TextCursor):
     def _delimited(self, delimiter: str, *, regex: bool) -> None:
         mark = re.escape(delimiter)
         # Inside a bracket expression, the delimiter does not end a regular expression.
-        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n])*+\]|" if regex else ""
+        bracket = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^\[\]\n]|(?!))*+\]|" if regex else ""
         other = rf"[^\\\n{mark}\[]" if regex else rf"[^\\\n{mark}]"
-        if self.take(rf"(?s)(?:{bracket}\\.|{other})*+{mark}") is None:
+        if self.take(rf"(?s)(?:{bracket}\\.|{other}|(?!))*+{mark}") is None:
             raise LexError

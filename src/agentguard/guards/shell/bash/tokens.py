@@ -31,7 +31,7 @@ _OPERATOR = re.compile(
 )
 # Bare text, single quotes, double quotes or an escape, and then any gap before the next word.
 _LITERAL_PART = re.compile(
-    r"""(?:([^ \t\n;&|()<>'"\\$`]+)|'([^']*)'|"((?:[^"\\$`]++|\\.|\$(?=[" |)]))*+)"|\\(.))"""
+    r"""(?:([^ \t\n;&|()<>'"\\$`]+)|'([^']*)'|"((?:[^"\\$`]++|\\.|\$(?=[" |)])|(?!))*+)"|\\(.))"""
     r"([ \t]*)"
 )
 # Most words are one such part with no backslash in it.
@@ -265,7 +265,7 @@ class Lexer(WordScanner):
         self.at += 1
         self.masked.append("(")
         values = []
-        while self.take(r"(?:[ \t\n]|\\\n|#[^\n]*)*+") and not self.take(r"\)"):
+        while self.take(r"(?:[ \t\n]|\\\n|#[^\n]*|(?!))*+") and not self.take(r"\)"):
             if self.take(r"\["):
                 outer, self.masked = self.masked, []
                 key = self.until("]", opener="[", quoted=True)
@@ -330,7 +330,7 @@ class Lexer(WordScanner):
 
     def _document(self, delimiter: str, strips: bool, quoted: bool) -> str:
         text, lines = self.text, []
-        line_pattern = re.compile(r"[^\n]*" if quoted else r"(?s)(?:[^\n\\]|\\.?)*+")
+        line_pattern = re.compile(r"[^\n]*" if quoted else r"(?s)(?:[^\n\\]|\\.?|(?!))*+")
         while self.at < len(text):
             line = line_pattern.match(text, self.at)[0]  # type: ignore[index]
             self.at = min(self.at + len(line) + 1, len(text))

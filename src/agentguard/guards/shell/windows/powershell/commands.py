@@ -30,7 +30,7 @@ _PARAMETER = re.compile(
 )
 _SPLAT = re.compile(rf"@(\w+)(?=[{ENDS_WORD}]|\Z)")
 _WORD_ENDS = re.compile(rf"[{ENDS_WORD}]|\Z")
-_VERBATIM = re.compile(rf'--%(?=[{SPACES}])((?:[^|&\r\n"]|&(?!&)|"[^"\r\n]*"?)*+)')
+_VERBATIM = re.compile(rf'--%(?=[{SPACES}])((?:[^|&\r\n"]|&(?!&)|"[^"\r\n]*"?|(?!))*+)')
 _CLOSES = "\0\r\n;|&)}"
 
 

@@ -16,9 +16,9 @@ SPACES = " \t\f\v\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 ENDS_WORD = rf"{SPACES}\r\n{{}}();,|&"
 
 _BLANK = rf"[{SPACES}]+|`\r\n|`[\r\n{SPACES}]|<#(?s:.*?)(?:#>|\Z)|#[^\r\n]*"
-BLANKS = re.compile(f"(?:{_BLANK})*+")
-LINES = re.compile(rf"(?:{_BLANK}|[\r\n])*+")
-_SINGLE_BODY = re.compile(f"((?:[^{SINGLE}]++|[{SINGLE}]{{2}})*+)[{SINGLE}]")
+BLANKS = re.compile(f"(?:{_BLANK}|(?!))*+")
+LINES = re.compile(rf"(?:{_BLANK}|[\r\n]|(?!))*+")
+_SINGLE_BODY = re.compile(f"((?:[^{SINGLE}]++|[{SINGLE}]{{2}}|(?!))*+)[{SINGLE}]")
 _DOUBLED = re.compile(f"[{SINGLE}]([{SINGLE}])")
 _HERE = re.compile(rf"@([{SINGLE}{DOUBLE}])[{SPACES}]*(?:\r\n?|\n)")
 _HERE_END = {
@@ -26,7 +26,7 @@ _HERE_END = {
 }
 _IN_STRING = re.compile(rf"[^`${DOUBLE}\r\n]+|[\s\S]")
 _IN_WORD = re.compile(rf"[^`${SINGLE}{DOUBLE}{ENDS_WORD}<>]+|\$")
-_VARIABLE = re.compile(r"\$(?:\{((?:[^`{}]|`.)++)\}|([$^?]|\w(?:[\w?]|:(?!:))*+))", re.DOTALL)
+_VARIABLE = re.compile(r"\$(?:\{((?:[^`{}]|`.)++)\}|([$^?]|\w(?:[\w?]|:(?!:)|(?!))*+))", re.DOTALL)
 _ESCAPE = re.compile(r"`(?:u\{([0-9a-fA-F]{1,5})\}|(.)|\Z)", re.DOTALL)
 _ESCAPES = dict(zip("0abfnrtv", "\ufffd\a\b\f\n\r\t\v", strict=True))
 _SCOPE = re.compile(r"(?:global|local|script|private|using|variable):")
