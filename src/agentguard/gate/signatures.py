@@ -63,6 +63,9 @@ class Signature:
         self._only_positional = [p.name for p in parameters if p.kind is Parameter.POSITIONAL_ONLY]
         self._rest = [p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL]
         self._never_by_name = (*self._only_positional, *self._rest)
+        # A decorator may show another function's signature, and look for an argument by position.
+        is_bare = inspect.isfunction(function) and not vars(function)
+        self._takes_all_by_name = is_bare and not self._never_by_name
         self._all_defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._receiver = next((n for n in self._positional[:1] if n in ("self", "cls")), None)
         self.injected = {p.name for p in parameters if CONTEXT_CLASSES.search(str(p.annotation))}
@@ -101,6 +104,8 @@ class Signature:
                 # A default stays left out unless checking changed it: a decorator may fill it.
                 if value is not values.get(name):
                     final[name] = value
+            if self._takes_all_by_name:
+                return self._function(**final)
             by_position = self._positional[: len(args)]
             if len(args) < len(self._only_positional):
                 by_position = self._only_positional

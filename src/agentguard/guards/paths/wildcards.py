@@ -105,6 +105,12 @@ class Glob:
         runs[-1] += "" if self._below else r"\Z"
         return re.compile("/" + runs[0] + "".join(f"(?>(?:[^/]*+/)*?{run})" for run in runs[1:]))
 
+    def ends_in(self, text: str) -> bool:
+        """Whether `text` is sure to stand in the last name of each path that matches."""
+        if self._below or not self.names:
+            return False
+        return "[" not in self.names[-1] and text in self.names[-1] and not is_wild(text)
+
     def reaches(self, folder: str) -> bool:
         """Whether anything under `folder` could match."""
         for pattern, name in zip(self.names, folder.split("/")[1:-1], strict=False):
@@ -131,6 +137,10 @@ class GlobSet:
         self._by_start: dict[str, list[str]] = {}
         for text in self._by_text:
             self._by_start.setdefault(text[:3], []).append(text)
+        self._sizes = set(map(len, self._by_start))
+        self._only_last_name = all(
+            glob.ends_in(text) for text, globs in self._by_text.items() for glob in globs
+        )
 
     def first(self, path: str) -> Glob | None:
         """A glob that matches `path`."""
@@ -145,14 +155,17 @@ class GlobSet:
         if self._by_name and not self._by_name.keys().isdisjoint(names := path.split("/")):
             for name in names:
                 found += self._by_name.get(name, ())
+        if not self._by_start:
+            return found
+        where = path[path.rfind("/", 0, -1) + 1 :] if self._only_last_name else path
         starts: Iterable[str] = self._by_start
-        if len(self._by_start) > 6 * len(path):
-            pieces = {path[at : at + size] for size in range(4) for at in range(len(path))}
+        if len(self._by_start) > 2 * len(where) * len(self._sizes):
+            pieces = [where[at : at + size] for size in self._sizes for at in range(len(where))]
             starts = sorted(self._by_start.keys() & pieces)
         for start in starts:
-            if start in path:
+            if start in where:
                 for text in self._by_start[start]:
-                    if text in path:
+                    if text in where:
                         found += self._by_text[text]
         return found
 

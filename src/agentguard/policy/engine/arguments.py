@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any, TypeAlias, cast, get_args
 
@@ -133,18 +134,19 @@ def verify_spec(tool: str, spec: ToolSpec, names_at: NamesAt) -> None:
 
 
 def is_url(value: object) -> bool:
-    return _is_one_of(value, _URL_CLASSES)
+    return _is_one_of(type(value), _URL_CLASSES)
 
 
 def stands_for_text(value: object) -> bool:
-    return _is_one_of(value, _TEXT_CLASSES)
+    return _is_one_of(type(value), _TEXT_CLASSES)
 
 
-def _is_one_of(value: object, classes: tuple[str, ...]) -> bool:
+@lru_cache(maxsize=256)
+def _is_one_of(kind: type, classes: tuple[str, ...]) -> bool:
     """A class whose module is not loaded has no instances, so nothing need be imported."""
     places = (name.rpartition(".") for name in classes)
     return any(
-        isinstance(value, getattr(sys.modules.get(home), name, ())) for home, _, name in places
+        issubclass(kind, getattr(sys.modules.get(home), name, ())) for home, _, name in places
     )
 
 
