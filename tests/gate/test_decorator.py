@@ -281,3 +281,11 @@ def test_an_argument_that_was_left_out_stays_so_for_a_decorator_below(gate):
 
     injected = guarded(gate=gate, reads="path")(with_db(lambda path, db=None: db))
     assert (validated("a"), injected("a")) == (3, "given")
+
+
+def test_a_decorator_below_gets_by_position_what_was_given_so(gate):
+    @functools.wraps(lambda path, mode="r": None)
+    def wrapper(*args, **kwargs):
+        return len(args), list(kwargs)
+
+    assert guarded(wrapper, gate=gate, name="read", reads="path")("a", mode="w") == (1, ["mode"])

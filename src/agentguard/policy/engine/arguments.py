@@ -134,11 +134,13 @@ def verify_spec(tool: str, spec: ToolSpec, names_at: NamesAt) -> None:
 
 
 def is_url(value: object) -> bool:
-    return _is_one_of(type(value), _URL_CLASSES)
+    kind: type = type(value)
+    return _is_one_of(kind, _URL_CLASSES)
 
 
 def stands_for_text(value: object) -> bool:
-    return _is_one_of(type(value), _TEXT_CLASSES)
+    kind: type = type(value)
+    return _is_one_of(kind, _TEXT_CLASSES)
 
 
 @lru_cache(maxsize=256)
