@@ -11,7 +11,7 @@ from agentguard.guards.html.layout import BLOCK_DISPLAYS
 from agentguard.guards.html.parser import Element, Node, Text, child_elements, holds_text, is_in
 from agentguard.guards.html.tables import cells_of, sections_of
 
-_CODE = ("pre", "listing", "plaintext", "xmp")
+CODE_BLOCKS = ("pre", "listing", "plaintext", "xmp")
 _MAY_BE_PREFORMATTED = ("div", "code", "p", "span", "td", "samp")
 # What highlighters call their parts, for when their sheet is linked and cannot be read.
 _names_line = re.compile(r"(?:^| )(?:(?:code|token|ec|cm|view)[-_]?)?line(?: |$)", re.I).search
@@ -40,17 +40,19 @@ class CodeBlocks:
         self._unselectable = styles.looks["unselectable"]
         self._unknown = styles.cascade.sheet.partial
         self._sets_display = styles.cascade.may_set["display"]
+        self._has_listings = False
         self._numbered: set[Element] = set()
         self._displays: dict[tuple[str | None, ...], str] = {}
 
-    def tidy(self, tables: list[Element]) -> None:
-        root = self._root
+    def tidy(self, tables: list[Element], blocks: list[Element]) -> None:
+        """`tables` and `blocks` are those that the page had before it was pruned."""
         for table in tables:
-            if is_in(table, root):
-                self._listing(table)
+            self._listing(table)
         self._wrap_preformatted()
-        for block in list(root.iter_elements(_CODE)):
-            if block.tag not in _CODE:
+        if not (blocks or self._spaced or self._has_listings):
+            return
+        for block in list(self._root.iter_elements(CODE_BLOCKS)):
+            if block.tag not in CODE_BLOCKS:
                 continue  # It was in another block, and is a line of that now.
             block.tag = "pre"
             parent = block.parent
@@ -61,6 +63,8 @@ class CodeBlocks:
         """A table of line numbers and code is the code."""
         row = table.select_one("tr")
         if row is None or len(first := cells_of(row)) < 2 or not self._is_code(first[-1]):
+            return
+        if not is_in(table, self._root):
             return
         rows = [cells_of(row) for section in sections_of(table) for row in section]
         if any(len(cells) < 2 for cells in rows) or table.select_one("th, caption"):
@@ -77,7 +81,7 @@ class CodeBlocks:
             return
         if not numbers and len(rows) == 1 and not self._is_gutter(gutter[0]):
             return
-        block = Element("pre")
+        block, self._has_listings = Element("pre"), True
         table.insert_before(block)
         for cells in rows:
             cells[-1].tag = "div"
@@ -154,9 +158,9 @@ class CodeBlocks:
     def _may_have_boxes(self, block: Element) -> bool:
         """Highlighted code has thousands of elements of a few kinds. One of each is looked at."""
         inner = block.select("*")
-        kinds = {(each.tag, each.attr("class"), each.attr("style")): each for each in inner}
-        if block.select_one("[aria-hidden], [data-line]") or self._display(block):
+        if not inner or block.select_one("[aria-hidden], [data-line]") or self._display(block):
             return bool(inner)
+        kinds = {(each.tag, each.attr("class"), each.attr("style")): each for each in inner}
         return not self._unselectable.keys().isdisjoint(inner) or any(
             each.tag in SOURCE_BLOCKS
             or self._display(each)

@@ -176,26 +176,33 @@ class Controls:
         return groups + [option for option, _ in options]
 
     def _option(self, select: Element, option: Element) -> None:
-        text = option.text = one_line(option.attr("label") or option.text, self._removed)
-        found = {}
+        attrs, found = option.attrs, {}
+        label = option.attr("label") if "label" in attrs else ""
+        text = option.text = one_line(label or option.text, self._removed)
         if (value := option.attr("value")) is not None and value != text:
             if not (value.isalnum() and value.isascii() and len(value) < _SHORTEST_TOKEN):
                 value = self._field_text(value)
             if value != text:
                 found["value"] = value
-        if option.attr("selected") is not None:
+        if "selected" in attrs:
             if self._holds_secret(select, ""):
                 self._removed["secrets"] += 1
             else:
                 found["selected"] = ""
-        if option.attr("disabled") is not None:
+        if "disabled" in attrs:
             found["disabled"] = ""
         if found:
             self.kept[option] = found
 
     def _common(self, element: Element) -> dict[str, str]:
-        tag = element.tag
-        return self.texts(element, *_TEXTS[tag]) | flags(element, *_FLAGS[tag])
+        tag, attrs, found = element.tag, element.attrs, {}
+        for name in _TEXTS[tag]:
+            if name in attrs and (value := self.text(element.attr(name))):
+                found[name] = value
+        for name in _FLAGS[tag]:
+            if name in attrs:
+                found[name] = ""
+        return found
 
     def _overrides(self, element: Element) -> dict[str, str]:
         return self.url(element, "formaction") | _method(element, "formmethod")

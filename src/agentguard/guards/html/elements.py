@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from itertools import chain, filterfalse, islice
+from itertools import filterfalse, islice
 
 from agentguard.guards.html import code_blocks, tables
 from agentguard.guards.html.allowlist import (
@@ -20,15 +20,15 @@ from agentguard.guards.html.links import Links
 from agentguard.guards.html.memo import Memo
 from agentguard.guards.html.parser import Element, Namespace, Text, child_elements, is_in
 from agentguard.guards.html.roles import Marks
-from agentguard.guards.html.tree import DISPENSABLE, Tree, by_tag, clean_text, drop_blanks
+from agentguard.guards.html.tree import Tree, by_tag, clean_text, is_blank
 
 _DESCRIBED = {"abbr": "title", "label": "for", "time": "datetime"}
 _FLAGGED = {"details": "open", "fieldset": "disabled"}
 _WRAPPERS = frozenset(WRAPPERS) - {"div", "optgroup", "option"}
-_EDITED = DISPENSABLE - {"li"} | {
-    *(*FIELDS, *RENAMED, *_WRAPPERS),
-    *("a", "button", "img", "optgroup", "option"),
-}
+_EDITED = frozenset(
+    {*FIELDS, *RENAMED, *_WRAPPERS, *_DESCRIBED, *_FLAGGED}
+    | {"a", "button", "dialog", "form", "img", "ol", "optgroup", "option", "pre", "rt", "table"}
+)
 
 
 class Editor:
@@ -56,6 +56,9 @@ class Editor:
             for element in found[tag]:
                 element.tag = RENAMED[tag]
             found[RENAMED[tag]] += found[tag]
+        for reading in found["rt"]:
+            if not reading.matches("ruby > *"):
+                reading.tag = "font"
         self._fields(found)
         self._edit_links(found["a"])
         for button in found["button"]:
@@ -69,30 +72,30 @@ class Editor:
             for cell, spans in tables.repair(table).items():
                 self._kept[cell] = spans | self._kept.get(cell, {})
         for block in found["pre"]:
-            self._keep(block, code_blocks.language_of(block))
+            self._code_block(block)
         for tag in found.keys() & _WRAPPERS:
             for element in found[tag]:
                 element.tag = "div" if element.tag == tag else element.tag
         tree = Tree(root, self._kept, root.text)
-        if clean_text(tree, self._removed):
-            doubtful = root.select("a, li")
-        else:
-            # Most items are links, which are known by now to hold something.
-            doubtful = self._wordless + root.select("li:not(:has(> a))")
-            doubtful += filter(None, (link.closest("li") for link in self._wordless))
-        drop_blanks(tree, [*doubtful, *chain(*map(found.__getitem__, found.keys() & DISPENSABLE))])
+        for link in found["a"] if clean_text(tree, self._removed) else self._wordless:
+            if is_blank(link, self._kept):
+                link.tag = "font"
+        for block in found["pre"]:
+            if is_blank(block, self._kept):
+                block.clear()
         return tree
 
     def _drop(self, elements: list[Element]) -> None:
         for element in elements:
+            if not DROPPED[tag := element.tag]:
+                element.decompose()
+                continue
             if not is_in(element, self._root):
                 continue
-            tag = element.tag
             if element in self._marks and tag in ("svg", "canvas"):
                 self._picture_control(element)
                 continue
-            if kind := DROPPED[tag]:
-                self._removed[kind] += 1
+            self._removed[DROPPED[tag]] += 1
             if tag == "svg":
                 self._icon(element)
             element.decompose()
@@ -122,6 +125,13 @@ class Editor:
         )
         picture.decompose()
 
+    def _code_block(self, block: Element) -> None:
+        self._keep(block, code_blocks.language_of(block))
+        for line_break in block.select("br"):
+            line_break.replace_with(Text("\n"))
+        # A highlighter's spans are most of a page of code. Only those named here can be controls.
+        block.strip_tags("span:not([role], [data-ref], :empty)").normalize()
+
     def _fields(self, found: dict[str, list[Element]]) -> None:
         controls, marks = self._controls, self._marks
         options: set[Element] = set()
@@ -146,9 +156,9 @@ class Editor:
                 given, href = href, self._links.clean(href)
                 if href and href != given:
                     link.attrs["href"] = href
-            worded = has_words(link.text) or any(map(_is_described, link.iter_elements("img")))
+            worded = link.text.lstrip()[:1].isalnum() or _shows_words(link)
             if not (href and worded) or (marks and link in marks):
-                self._odd_link(link, href, worded=bool(worded))
+                self._odd_link(link, href, worded=worded)
 
     def _odd_link(self, link: Element, href: str, *, worded: bool) -> None:
         """One that has a mark, or lacks words or an address."""
@@ -189,12 +199,12 @@ class Editor:
         if is_pixel(image):
             self._removed["tracking"] += 1
         elif alt := self._controls.text(image.attr("alt") or image.attr("title"), MAX_DESCRIPTION):
-            _replace_attributes(image, {"alt": alt} | self._controls.url(image, "src"))
+            self._kept[image] = {"alt": alt} | self._controls.url(image, "src")
             return
         else:
             self._removed["graphics"] += 1
             if image in self._linked:
-                _replace_attributes(image, {"alt": ""})
+                self._kept[image] = {"alt": ""}
                 return
         before, after = image.previous_sibling, image.next_sibling
         if isinstance(after, Text) and after.data[:1].isdigit() and before is not None:
@@ -224,15 +234,10 @@ class Editor:
         self._kept.setdefault(element, {}).update(attributes)
 
 
-def _replace_attributes(element: Element, attributes: dict[str, str]) -> None:
-    attrs = element.attrs
-    attrs.clear()
-    for name, value in attributes.items():
-        attrs[name] = value
-
-
 def _shows_words(element: Element) -> bool:
-    return bool(has_words(element.text)) or any(map(_is_described, element.iter_elements("img")))
+    if (text := element.text.strip()) and has_words(text):
+        return True
+    return any(map(_is_described, element.iter_elements("img")))
 
 
 def _is_described(image: Element) -> bool:

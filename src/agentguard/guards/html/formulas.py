@@ -116,15 +116,18 @@ def _shows(drawing: Element, line: str) -> bool:
     if len(line) <= (glyphs := len(drawing.select(_GLYPHS))):
         return True
     said, drawn = _letters(line), _letters(drawing.text)
+    if sorted(said) == sorted(drawn):
+        return True
     # A root is written with a 1 that is not drawn, and a binomial with a word.
-    extra = said - drawn - _letters("1" * line.count("^(1/") + "choose" * line.count(" choose "))
+    undrawn = "1" * line.count("^(1/") + "choose" * line.count(" choose ")
+    extra = Counter(said) - Counter(drawn + undrawn)
     if extra.total() <= glyphs:
         return True
     return not drawn and len(line) <= _MAX_UNCHECKED and not _has_long_word(line)
 
 
-def _letters(text: str) -> Counter[str]:
-    return Counter(filter(str.isalnum, unicodedata.normalize("NFKD", text)))
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text)))
 
 
 def _set_apart(formula: Element) -> None:

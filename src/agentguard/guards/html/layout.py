@@ -15,7 +15,7 @@ from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.css.hiding import Styles
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.values import length
-from agentguard.guards.html.parser import Element, Node, Text, child_elements, holds_text
+from agentguard.guards.html.parser import Comment, Element, Node, Text, child_elements, holds_text
 
 BLOCK_DISPLAYS = frozenset(
     {"block", "flex", "flow-root", "grid", "list-item", "table", "table-row"}
@@ -32,7 +32,7 @@ _APART = SOURCE_BLOCKS | {*FIELDS, "button"}
 # A link's brackets keep it apart from what is beside it.
 _LINKS = 'a[href^=http], a[href^="/"]'
 # The selector passes over the commonest of those that are apart anyway.
-_PERHAPS_INLINE = f":not(div, li, {_LINKS}, p, option, script, img, br, ul, input, td, meta, link)"
+_PERHAPS_INLINE = f":not(div, li, {_LINKS}, p, script, option, meta, ul, br, img, td, link, input)"
 _NEVER_TOUCH = _APART | {"head", "html", "path", "style", "title"}
 _PICTURES = frozenset({"img", *(tag for tag, kind in DROPPED.items() if kind)})
 _BOXES = frozenset({"inline-flex", "inline-grid", "inline-table", "table-cell"})
@@ -89,13 +89,22 @@ class Joints:
 
     def part(self) -> None:
         for element in self._root.select(_PERHAPS_INLINE):
-            if element.tag in _NEVER_TOUCH:
+            before, after = element.previous_sibling, element.next_sibling
+            if before is None and after is None:
                 continue
-            before = element.previous_sibling
-            touches = before.data[-1:] > " " if type(before) is Text else _tag(before) not in _APART
+            while type(after) is Comment:
+                after = after.next_sibling
+            if type(before) is Text:
+                touches = before.data[-1:] > " "
+            else:
+                touches = before is not None and getattr(before, "tag", "") not in _APART
+            touches = touches and len(element) > 0
+            touched = type(after) is Text and after.data[:1] > " "
+            if not (touches or touched) or element.tag in _NEVER_TOUCH:
+                continue
             if touches and before is not None and _may_start(element.text[:1]):
                 self._look(before, element)
-            if type(after := element.next_sibling) is Text and _may_start(after.data):
+            if touched and type(after) is Text and _may_start(after.data):
                 self._look(element, after)
         for node, is_break in self._gaps:
             node.insert_before(Element("br") if is_break else Text(" "))
@@ -225,10 +234,6 @@ def _edge(node: Node, passed: list[Element], *, forward: bool) -> str:
             return text
         child = child.next_sibling if forward else child.previous_sibling
     return ""
-
-
-def _tag(node: Node | None) -> str:
-    return node.tag if type(node) is Element else ""
 
 
 def _ends_price(text: str) -> bool:

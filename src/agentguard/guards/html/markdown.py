@@ -27,9 +27,10 @@ from agentguard.guards.html.parser import (
     child_elements,
     holds_text,
     is_in,
+    strip_comments,
     write_markdown,
 )
-from agentguard.guards.html.tree import Tree
+from agentguard.guards.html.tree import Tree, drop_blanks
 
 _LANDMARKS = ("aside", "dialog", "footer", "header", "main", "nav")
 _SECTIONS = "article, aside, main, nav, section"
@@ -52,6 +53,8 @@ _has_raw_html = re.compile(r"<(?<!\\<)[a-z/]").search
 def to_markdown(tree: Tree) -> str:
     """This uses the tree up."""
     root = tree.root
+    strip_comments(root)
+    drop_blanks(tree)
     for element in root.select(_UNCHECKED):
         element.attrs.pop("title", None)
         element.attrs.pop("style", None)
@@ -195,11 +198,18 @@ class _Rewriter:
             for field in found[tag]:
                 _replace(field, self._field(field) + self._ref(field))
         for image in found["img"]:
-            alt = image.attr("alt") or ""
-            if "\\" in alt and _is_tex(alt) and "]" not in alt and "|" not in alt:
-                alt = image.attrs["alt"] = code_span(alt)
-            if not image.attr("src"):
-                _replace(image, mark("image", alt))
+            self._image(image)
+
+    def _image(self, image: Element) -> None:
+        kept = self._kept.get(image, {})
+        alt = kept.get("alt", "")
+        if "\\" in alt and _is_tex(alt) and "]" not in alt and "|" not in alt:
+            alt = code_span(alt)
+        if "src" in kept:
+            (attrs := image.attrs).clear()
+            attrs["alt"], attrs["src"] = alt, kept["src"]
+        else:
+            _replace(image, mark("image", alt))
 
     def _code(self, element: Element) -> None:
         element.tag = "font"

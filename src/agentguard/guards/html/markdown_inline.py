@@ -18,6 +18,7 @@ CODE = ("code", "kbd", "samp")
 _STAR, _TILDE = verbatim("*"), verbatim("~")
 EMPHASIS = dict.fromkeys(("b", "strong"), _STAR * 2) | dict.fromkeys(("i", "em"), _STAR)
 EMPHASIS |= dict.fromkeys(("del", "s"), _TILDE * 2)
+_ANY_EMPHASIS = ", ".join(EMPHASIS)
 # What stands before and after each of these.
 SIGNS = {"sup": ("^(", ")"), "sub": (verbatim("\\_") + "(", ")"), "rt": ("(", ")"), "q": ('"', '"')}
 
@@ -29,15 +30,24 @@ _is_term = re.compile(r"[-+\u2212.,]?[^\W_]").match
 
 
 def surround(element: Element, before: str, after: str) -> None:
-    element.insert(0, Text(before))
-    element.append(Text(after))
+    if len(element) == 1 and type(only := element[0]) is Text:
+        only.data = f"{before}{only.data}{after}"  # Much faster than to make nodes.
+    else:
+        element.insert(0, Text(before))
+        element.append(Text(after))
 
 
 def enclose(block: Element, start: str, end: str) -> None:
     """Put a line before a block's content, and one after it."""
-    block.insert(0, Element("p", children=[Text(start)]))
+    block.insert(0, _line(start))
     if end:
-        block.append(Element("p", children=[Text(end)]))
+        block.append(_line(end))
+
+
+def _line(text: str) -> Element:
+    line = Element("p")
+    line.text = text
+    return line
 
 
 def is_code_block(code: Element) -> bool:
@@ -81,8 +91,6 @@ def add_signs(element: Element) -> None:
     tag, text = element.tag, trim(element)
     before, after = SIGNS[tag]
     element.tag = "font"
-    if tag == "rt" and _tag(element.parent) != "ruby":
-        return
     if tag in ("sub", "sup"):
         if not _is_term(text) or element.select_one("a"):  # A footnote's link has its brackets.
             return
@@ -97,7 +105,7 @@ def emphasise(element: Element) -> None:
         return
     sign, element.tag = marks[0], "font"
     plain = len(element) == 1 and type(element[0]) is Text
-    for inner in () if plain else list(element.iter_elements(EMPHASIS)):
+    for inner in () if plain else element.select(_ANY_EMPHASIS):
         if EMPHASIS[inner.tag] == marks:
             inner.tag = "font"
     if not plain and element.select_one(ANY_BLOCK):

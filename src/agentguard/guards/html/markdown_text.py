@@ -9,7 +9,6 @@ from agentguard.guards.html.parser import Element, Node, Text, texts_with
 
 # What the writer would escape, and the control character that stands for each until it is done.
 _STAND_INS = dict(zip("\\`*_[]<~&|:", "\x01\x02\x03\x04\x05\x06\x07\x08\x0e\x0f\x10", strict=True))
-_VERBATIM = str.maketrans(_STAND_INS)
 MARK_START, MARK_END, _CODE_END = "\x11", "\x12", "\x13"
 _RESTORED = {stand_in: sign for sign, stand_in in _STAND_INS.items()}
 _RESTORED |= {MARK_START: "[", MARK_END: "]", _CODE_END: ""}
@@ -18,6 +17,7 @@ _ESCAPED_BACKSLASH = re.compile(r"\\\\")
 _BACKTICKS = re.compile("`+")
 # Side by side, a mark and a bracket would be a link, and two code spans would be one.
 _AFTER_MARK = re.compile(f"{MARK_END}(?=[(\\[:{MARK_START}])")
+_BEFORE_MARK = re.compile(f"!(?={MARK_START})")
 # The writer also escapes these where they could mean nothing, as in `a_b`, `-5` and `4.5`.
 _NEEDLESS_ESCAPE = re.compile(r"\\(?:(?<=[^\W_]\\)(?=_(?:[^\W_]|[({]))|(?=[-+#.)][^\W_]))")
 # The writer lets a line start as the rule under a table's header does.
@@ -50,7 +50,10 @@ _needs_escapes = re.compile(r"[\\*_\[]").search
 
 
 def verbatim(text: str) -> str:
-    return text.translate(_VERBATIM)
+    for sign, stand_in in _STAND_INS.items():
+        if sign in text:  # Much faster than `translate`.
+            text = text.replace(sign, stand_in)
+    return text
 
 
 def mark(*words: str) -> str:
@@ -133,10 +136,11 @@ def restore(markdown: str) -> str:
         markdown = _without_edge_spaces(markdown)
     if "\xa0" in markdown:
         markdown = _SPACE_IN_LINK.sub("\xa0[", markdown)
-        markdown = _NO_BREAK_SPACES.sub(" ", markdown.replace(" \xa0", "\xa0"))
+        *parts, last = _NO_BREAK_SPACES.split(markdown)
+        markdown = " ".join([*(part.removesuffix(" ") for part in parts), last])
     if MARK_END in markdown:
         markdown = _AFTER_MARK.sub(MARK_END + " ", markdown)
-        markdown = markdown.replace("!" + MARK_START, "\\![")
+        markdown = _BEFORE_MARK.sub(r"\\!", markdown)
     if _CODE_END in markdown:
         markdown = markdown.replace(_CODE_END + _STAND_INS["`"], " `")
     markdown = _REFERENCE.sub(r"\\&", _NEEDLESS_ESCAPE.sub("", markdown))

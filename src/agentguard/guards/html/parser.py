@@ -16,7 +16,7 @@ from turbohtml import Markdown, NodeFilter, NodeIterator, XPath
 from turbohtml import Namespace as Namespace
 from turbohtml import Node as Node
 from turbohtml import Text as Text
-from turbohtml.clean import collapse_whitespace_node
+from turbohtml.clean import collapse_whitespace_node, strip_comments_node
 from turbohtml.convert import css_specificity
 from turbohtml.detect import detect
 
@@ -35,7 +35,6 @@ _NEVER_FLATTENED = 30
 _MAX_FORMER_DEPTH = 480
 
 _PERHAPS_FLATTENED = XPath("/*" * (_NEVER_FLATTENED + 1))
-_COMMENTS = XPath("descendant::comment() | descendant::processing-instruction()")
 _COMMENT_COUNT = XPath("count(descendant::comment())")
 _ELEMENTS = XPath("count(descendant::*)")
 _CLASSES = XPath("descendant::*/@class")
@@ -137,8 +136,8 @@ def count_comments(root: Node) -> int:
     return int(cast(float, _COMMENT_COUNT(root)))
 
 
-def comments_in(root: Node) -> list[Node]:
-    return cast(list[Node], _COMMENTS(root))
+def strip_comments(root: Node) -> None:
+    strip_comments_node(root)
 
 
 def count_elements(root: Node) -> int:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from agentguard.guards.html import formulas, shadow, tables
 from agentguard.guards.html.allowlist import DROPPED, FIELDS, SOURCE_BLOCKS
-from agentguard.guards.html.code_blocks import CodeBlocks
+from agentguard.guards.html.code_blocks import CODE_BLOCKS, CodeBlocks
 from agentguard.guards.html.css.hiding import SPOKEN, Hidden, apply_styles
 from agentguard.guards.html.css.sheet import Sheet
 from agentguard.guards.html.layout import Joints, keep_looks
@@ -52,6 +52,7 @@ class Pruner:
         # Searches by tag come first: they use an index that each change to the tree discards.
         details, objects = root.select("details"), root.select("object")
         maths, all_tables = root.select("math"), root.select("table")
+        blocks = [block for tag in CODE_BLOCKS for block in root.select(tag)]
         self._read_names(root)
         sheet = Sheet()
         for element in root.select("style"):
@@ -74,7 +75,7 @@ class Pruner:
             if not element.attr("data") and not element.attr("type"):
                 element.tag = "div"  # With nothing to load, a browser shows what is in it.
         formulas.spell_out(root, maths, twins, self._removed)
-        CodeBlocks(root, styles).tidy(all_tables)
+        CodeBlocks(root, styles).tidy(all_tables, blocks)
         keep_looks(styles)
         Joints(root, styles.cascade, self._size).part()
         for each, (tree, inner) in shadows.items():

@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 from agentguard.guards.html.allowlist import BLOCKS, FIELDS, INLINES, TABLE_PARTS
 from agentguard.guards.html.characters import ODD_SPACE, unusual, visible
-from agentguard.guards.html.parser import Element, Node, holds_text, parse_sanitized, texts_with
+from agentguard.guards.html.parser import Element, Node, parse_sanitized, texts_with
 
 Kept = dict[Element, dict[str, str]]
 
-_STAY_EMPTY = ("button", "hr", "td", "th")
-# What goes if it holds nothing.
-DISPENSABLE = (BLOCKS | INLINES) - {*_STAY_EMPTY, "a", "span"}
+_STAY_EMPTY = frozenset({"button", "hr", "img", "optgroup", "option", "td", "th", *FIELDS})
+# What goes if it holds nothing. Links are settled when they are edited.
+_DISPENSABLE = (BLOCKS | INLINES) - {*_STAY_EMPTY, "a", "span"}
 # An empty form in a table owns the controls that follow it.
-_CONTENT = f"img, {', '.join(_STAY_EMPTY + FIELDS)}, :is(table, thead, tbody, tfoot, tr) > form"
+_OWNER = ":is(table, thead, tbody, tfoot, tr) > form"
+_CONTENT = ", ".join([*sorted(_STAY_EMPTY), _OWNER])
 _MARKS = frozenset({"role", "data-ref", "aria-label", "id"})
 
 
 class Tree(NamedTuple):
     """What is left of a page. All of its text may be shown.
 
-    Of the attributes on its elements, only a link's `href` and those of an image have been checked.
+    Of the attributes on its elements, only a link's `href` has been checked.
     Whatever else may be shown is in `kept`, and a writer takes it from there.
     """
 
@@ -35,7 +36,7 @@ class Tree(NamedTuple):
         """Whether there is nothing to show but the title."""
         shown = (node for node in self.root if type(node) is not Element or node.tag != "title")
         return not (
-            any(map(holds_text, shown))
+            any(map(_shows_text, shown))
             or self.root.select_one(_CONTENT)
             or not all(map(_MARKS.isdisjoint, self.kept.values()))
         )
@@ -70,33 +71,38 @@ def clean_text(tree: Tree, removed: Counter[str]) -> bool:
     return removed["invisible_characters"] > before
 
 
-def drop_blanks(tree: Tree, elements: list[Element]) -> None:
-    """Take out those of `elements` that hold nothing, but not the gap that they made."""
+def stays_empty(element: Element, kept: dict[str, str] | None) -> bool:
+    """Whether an element means something with nothing in it."""
+    if (tag := element.tag) in _STAY_EMPTY or (kept and not _MARKS.isdisjoint(kept)):
+        return True
+    return tag == "form" and element.matches(_OWNER)
+
+
+def is_blank(element: Element, kept: Kept) -> bool:
+    if _shows_text(element) or stays_empty(element, kept.get(element)):
+        return False
+    return not len(element) or not any(
+        stays_empty(inner, kept.get(inner)) for inner in element.iter_elements()
+    )
+
+
+def drop_blanks(tree: Tree) -> None:
+    """Take out the elements that hold nothing, but not the gaps that they made."""
     blank = [
         element
-        for element in elements
-        if not next(element.stripped_strings, "").strip() and not element.text.strip()
+        for element in tree.root.iter_elements(_DISPENSABLE)
+        if not next(element.stripped_strings, "").strip() and is_blank(element, tree.kept)
     ]
-    marked = [element for element, kept in tree.kept.items() if not _MARKS.isdisjoint(kept)]
-    holding: set[Node] = set()
-    node: Node | None
-    for node in marked if blank else ():
-        while node is not None and node not in holding:
-            holding.add(node)
-            node = node.parent
     for element in blank:
-        tag = element.tag
-        if element in holding or element.parent is None:
-            continue
-        if (len(element) and element.select_one(_CONTENT)) or (
-            tag == "form" and element.matches(_CONTENT)
-        ):
-            continue
         tree.kept.pop(element, None)
-        if tag in TABLE_PARTS:
+        if (tag := element.tag) in TABLE_PARTS:
             element.decompose()
         elif tag in BLOCKS:
             element.clear()
             element.tag = "div"
         else:
             element.tag = "font"
+
+
+def _shows_text(node: Node) -> bool:
+    return any(map(str.strip, node.stripped_strings))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from agentguard.guards.html.css import hiding_declarations
 from agentguard.guards.html.css.cascade import Cascade, tidy
-from agentguard.guards.html.css.colors import CANVAS, CANVAS_TEXT, Color
+from agentguard.guards.html.css.colors import CANVAS, CANVAS_TEXT, Color, color
 from agentguard.guards.html.css.matcher import Matcher
 from agentguard.guards.html.css.properties import SOURCES
 from agentguard.guards.html.css.syntax import declarations
@@ -46,7 +46,7 @@ class CandidateElements:
         whole = not self._cascade.sheet.partial
         if whole:
             found["contrast"] = {e: None for e in root.select("font") if e.attr("color")}
-            if len(rules) <= _FEW_RULES:
+            if blocks and len(rules) <= _FEW_RULES:
                 self._gather_colors(blocks)
         checks = self._checks_by_block(blocks)
         for style, elements in zip(inline.values(), styled.values(), strict=True):
@@ -137,12 +137,14 @@ class CandidateElements:
         for text in texts:
             if text not in self._colors:
                 self._colors[text] = self._opaque_colors(text)
-        return [color for text in texts for color in self._colors[text]]
+        return [each for text in texts for each in self._colors[text]]
 
     def _opaque_colors(self, text: str) -> list[Color]:
-        colors = (_read_background(value) for value in self._values(text) if value)
-        forms = (form for color in colors if isinstance(color, Color) for form in color.forms())
-        return [color for color in forms if color.alpha > 0.9]
+        found: list[Color] = []
+        for value in self._values(text):
+            if value and isinstance(read := color(value) or _read_background(value), Color):
+                found += read.forms()
+        return [form for form in found if form.alpha > 0.9]
 
 
 def _near(some: list[Color], others: list[Color]) -> bool:

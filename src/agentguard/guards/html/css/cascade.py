@@ -61,9 +61,10 @@ class Cascade:
         self._accepted: dict[str, bool] = {}
         self._values: dict[tuple[Element, str], Any] = {}
         self._variables: dict[tuple[Element, str], str | None] = {}
-        self._text = ";".join([*matcher.lowered, *self.inline.values()]).lower()
+        inline = ";".join(self.inline.values()).lower()
+        self._text = ";".join([*matcher.lowered, inline])
         # Whether anything might set a property. Most pages never name most of them.
-        self.may_set = Memo(partial(_may_set, self._text, has_alias(self._text)))
+        self.may_set = Memo(partial(_may_set, self._text, matcher.has_alias or has_alias(inline)))
         # The last frames of the animations that are in use.
         self.frames: dict[str, str] = {}
         if sheet.last_frames:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agentguard.guards.html.allowlist import DROPPED
-from agentguard.guards.html.css.box_visibility import BoxVisibility, hidden_by_default
+from agentguard.guards.html.css.box_visibility import BoxVisibility
 from agentguard.guards.html.css.candidate_elements import CandidateElements
 from agentguard.guards.html.css.cascade import Cascade
 from agentguard.guards.html.css.hiding_declarations import LOOKS
@@ -41,6 +41,7 @@ _TEXT_CHECKS = {
 SPOKEN = frozenset(
     ["opacity", "clip", "width", "height", "across", "down", "transform", "font", "indent"]
 )
+_CLOSED = "[hidden], [popover]"
 _NAMING = ("role", "data-ref", "aria-label", "title")
 _CELLS = ("td", "th")
 _MATTER_EMPTY = frozenset(
@@ -70,10 +71,10 @@ def apply_styles(root: Node, sheet: Sheet, size: int) -> Styles:
     matcher = Matcher(root, sheet.rules, size)
     styled: dict[str, list[Element]] = defaultdict(list)
     closed = root.select("dialog")
-    for element in root.select("[style], [hidden], [popover]"):
+    for element in root.select(f"[style], {_CLOSED}"):
         if (style := element.attr("style")) is not None:
             styled[style].append(element)
-        if style is None or hidden_by_default(element):
+        if style is None or element.matches(_CLOSED):
             closed.append(element)
     cascade = Cascade(sheet, matcher, styled)
     found = CandidateElements(cascade, matcher).find(root, styled)

@@ -49,7 +49,9 @@ class Matcher:
         self._groups: dict[str, _RuleGroup] = {}
         self._key = Memo(selectors.key)
         self._keys = Memo(selectors.keys)
-        self.rules = live_rules(root, rules)
+        self.rules = live_rules(root, rules) if rules else []
+        self.lowered = [rule[1].lower() for rule in self.rules]
+        self.has_alias = has_alias(";".join(self.lowered))
 
     def spend(self, steps: int) -> None:
         self._budget -= steps * _STEP
@@ -121,13 +123,9 @@ class Matcher:
             group.by_element[element].append(text)
 
     @cached_property
-    def lowered(self) -> list[str]:
-        return [rule[1].lower() for rule in self.rules]
-
-    @cached_property
     def _searchable(self) -> list[str]:
         """Each block in lower case, with the words of properties that it sets by other names."""
-        if not has_alias(";".join(self.lowered)):
+        if not self.has_alias:
             return self.lowered
         return [block + ALIASES if has_alias(block) else block for block in self.lowered]
 

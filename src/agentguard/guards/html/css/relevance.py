@@ -6,7 +6,6 @@ Most of a large sheet goes this way, so all of its selectors are taken apart as 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from itertools import compress
 
 from agentguard.guards.html.css import selectors
@@ -20,42 +19,43 @@ LiveRule = tuple[list[str], str, RuleContext, str]
 # Listing a page's names costs about as much as trying this many rules on it.
 _FEW_RULES = 64
 _ALWAYS_PRESENT = selectors.PSEUDO_CLASSES | {"<!--", "--"}
-_ARGUMENTS = re.compile(r"\([^()}]*+\)")
-_ATTRIBUTES = re.compile(r"\[[^\[\]}]*+\]")
-_INTRICATE = "\\"
+_BRACKETED = re.compile(r"\([^()}]*+\)"), re.compile(r"\[[^\[\]}]*+\]")
+# Bytes are split and looked up faster than text is.
+_INTRICATE, _COMMA = b"\\,"
+_MARKS = bytes.maketrans(b".#:>+~*&([|", b" " * 8 + b"\\" * 3)
 
 
 def live_rules(root: Node, rules: list[Rule]) -> list[LiveRule]:
     if len(rules) < _FEW_RULES:
         return [(split(head, ","), block, context, head) for head, block, context in rules]
-    present = set(" ".join(names_in(root)).casefold().split()) | _ALWAYS_PRESENT
-    return list(_live(rules, present))
-
-
-def _live(rules: list[Rule], present: set[str]) -> Iterator[LiveRule]:
-    has = present.issuperset
-    for names, (head, block, context) in zip(_names(rules), rules, strict=True):
+    has = set(_folded(" ".join([*names_in(root), *_ALWAYS_PRESENT])).split()).issuperset
+    live = []
+    for names, rule in zip(_names(rules), rules, strict=True):
         if _INTRICATE in names:
-            texts = [text for text in split(head, ",") if has(selectors.required(text))]
-        elif "," in names:
-            matching = list(map(has, map(str.split, names.split(","))))
-            if True not in matching:
-                continue
-            texts = list(compress(split(head, ","), matching))
+            texts = [
+                text
+                for text in split(rule[0], ",")
+                if has(_folded(selectors.required(text)).split())
+            ]
+        elif _COMMA in names:
+            matching = list(map(has, map(bytes.split, names.split(b","))))
+            texts = list(compress(split(rule[0], ","), matching)) if True in matching else []
         elif has(names.split()):
-            texts = [head]
+            texts = [rule[0]]
         else:
             continue
         if texts:
-            yield texts, block, context, head
+            live.append((texts, rule[1], rule[2], rule[0]))
+    return live
 
 
-def _names(rules: list[Rule]) -> list[str]:
+def _names(rules: list[Rule]) -> list[bytes]:
     """For each rule, the names outside brackets, with commas between those of each selector."""
-    text = selectors.unwrapped("}".join([rule[0] for rule in rules])).casefold()
-    text = _ATTRIBUTES.sub(" ", _ARGUMENTS.sub(" ", text))
-    for mark in ".#:>+~*&":
-        text = text.replace(mark, " ")
-    for mark in "([|":
-        text = text.replace(mark, _INTRICATE)
-    return text.split("}")
+    text = selectors.unwrapped("}".join([rule[0] for rule in rules]))
+    for pattern in _BRACKETED:
+        text = pattern.sub(" ", text)
+    return _folded(text).translate(_MARKS).split(b"}")
+
+
+def _folded(text: str) -> bytes:
+    return text.casefold().encode(errors="surrogatepass")

@@ -101,10 +101,10 @@ PSEUDO_CLASSES = frozenset(_SPELLED) | frozenset(
 )
 
 
-def required(text: str) -> list[str]:
-    """The words of the class, id and pseudo-class names that a selector needs, folded."""
+def required(text: str) -> str:
+    """The class, id and pseudo-class names that a selector needs, with spaces between them."""
     names = _names(_BRACKETED.sub("", unwrapped(text)))
-    return unescape(" \n".join(names)).casefold().split()
+    return unescape(" \n".join(names))
 
 
 def unwrapped(text: str) -> str:

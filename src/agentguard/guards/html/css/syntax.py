@@ -10,15 +10,18 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _STRING = r"""  "[^"\\\n\r\f{};,()\[\]]*+" | '[^'\\\n\r\f{};,()\[\]]*+'  """
 _WORDS = r"""[^"'/\\()\[\]{};]++"""
 _BRACKET = r"\((?<![uU][rR][lL]\()"
-# Runs of text that can stay as they are, outside and inside brackets.
-_ordinary = re.compile(
-    rf"""(?: [^"'/\\(\[]++
-    | \( {_WORDS} \)
+# Outside brackets, only these need a closer look. `bytes.find` passes over the rest much faster
+# than a pattern does.
+_SPECIAL = "\"'/\\(["
+_MASK = bytes(chr(code) in _SPECIAL for code in range(256))
+# Those that can stay as they are, with the short stretches between them.
+_harmless = re.compile(
+    rf"""(?: [^"'/\\(\[]{{0,24}}+ (?: \( {_WORDS} \)
     | {_BRACKET} (?: {_WORDS} | {_STRING} | {_BRACKET} (?:{_WORDS})? \) )*+ \)
     | \[ (?: [^"'/\\()\[\]{{}};,]++ | {_STRING} )*+ \]
     | \( (?<=[:\s,]url\() (?: {_STRING} | [^"'\\()\[\]{{}};]*+ ) \)
     | {_STRING} | "\\[0-9a-fA-F]++" | /(?!\*) | \\[:/.%]
-    )*+""",
+    ) )*""",
     re.VERBOSE,
 ).match
 _FLAT = rf"(?: {_WORDS} | ; | /(?!\*) | {_STRING} )"
@@ -26,7 +29,6 @@ _PAIR = rf"{_BRACKET} {_FLAT}*+ \) | \[ {_FLAT}*+ \]"
 _bracketed = re.compile(
     rf"(?: {_FLAT} | {_PAIR} | \{{ (?: {_FLAT} | {_PAIR} )*+ \}} )*+", re.VERBOSE
 ).match
-_DEFUSED = str.maketrans(dict.fromkeys("{};", _JUNK))
 _needs_normalizing = re.compile(r"""["'/\\(\[]""").search
 _string = {
     quote: re.compile(
@@ -48,18 +50,33 @@ def normalize(css: str) -> str:
     that is not structure written as an escape."""
     out: list[str] = []
     closers: list[str] = []
+    mask = css.encode("latin-1", "replace").translate(_MASK)
     at = 0
     while True:
-        run = (_bracketed if closers else _ordinary)(css, at)
-        assert run
-        if run[0]:
-            out.append(run[0].translate(_DEFUSED) if closers else run[0])
-        at = run.end()
+        start, at = at, _end_of(_bracketed(css, at)) if closers else _end_of_plain(css, mask, at)
+        if text := css[start:at]:
+            out.append(_defused(text) if closers else text)
         if at >= len(css):
             return "".join(out) + "".join(reversed(closers)).replace("}", "")
         text, at = _special(css, at, out, closers)
         if text:
             out.append(text)
+
+
+def _end_of_plain(css: str, mask: bytes, at: int) -> int:
+    while (start := mask.find(1, at)) >= 0:
+        if (at := _end_of(_harmless(css, start))) == start:
+            return start
+    return len(css)
+
+
+def _end_of(run: re.Match[str] | None) -> int:
+    assert run
+    return run.end()
+
+
+def _defused(text: str) -> str:
+    return text.replace("{", _JUNK).replace("}", _JUNK).replace(";", _JUNK)
 
 
 def _special(css: str, at: int, out: list[str], closers: list[str]) -> tuple[str, int]:
@@ -82,9 +99,7 @@ def _special(css: str, at: int, out: list[str], closers: list[str]) -> tuple[str
     if mark == "(" and _ends_with_url(out) and not _quote_follows(css, at + 1):
         end = css.find(")", at)
         if end < 0 or css[end - 1] == "\\":
-            rest = _url_rest(css, at)
-            assert rest
-            end = rest.end()
+            end = _end_of(_url_rest(css, at))
         return "()", end + 1
     if mark in _CLOSERS:
         closers.append(_CLOSERS[mark])
