@@ -65,6 +65,25 @@ def test_a_dropped_step_is_refused_and_recorded(tmp_path, kept, dropped, runs, r
         assert gate.call("write", {"path": runs}, echo)
 
 
+@pytest.mark.parametrize(
+    ("dropped", "refused"),
+    [
+        ("make deploy", ['make  "deploy"', "make deploy -s", "make -s deploy"]),
+        ("make", ["make", " 'make'"]),
+        ("make a && make b", ["make a && make b"]),
+    ],
+)
+def test_a_dropped_command_is_refused_in_any_spelling(tmp_path, dropped, refused):
+    gate = make_gate(tmp_path, mode="plan", approver=Person(keeping(0)))
+    gate.register("sh", ToolSpec(runs="line"))
+    kept = {"tool": "sh", "patterns": {"line": "make *", "timeout": "*"}}
+    left_out = {"tool": "sh", "arguments": {"line": dropped, "timeout": 9}}
+    gate.current_session.propose([kept, left_out])
+    for line in refused:
+        assert gate.check("sh", {"line": line, "timeout": 9}).rule == "plan.dropped"
+    assert gate.check("sh", {"line": "make test", "timeout": 9}).allowed
+
+
 def test_a_dropped_read_is_refused_though_a_rule_allows_reads(tmp_path):
     gate = make_gate(tmp_path, mode="plan", approver=Person(keeping(0)), allow=["read(*)"])
     gate.current_session.propose([exact("a"), {"tool": "read", "arguments": {"path": "b"}}])

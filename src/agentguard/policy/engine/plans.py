@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import product
 from typing import Any
 
 from agentguard.core.actions import Run
@@ -40,7 +42,7 @@ class StepMatcher:
 
     def first_open(self, session: SessionSnapshot) -> int | None:
         """The place of the step that this call would use up."""
-        dropped = self.matching(session.dropped)
+        dropped = self.matching(session.dropped) + self._respelled(session.dropped)
         # Exact steps first, so that a call does not use up a pattern that another one needs.
         for place, step in sorted(enumerate(session.plan), key=lambda pair: len(pair[1].patterns)):
             if step.times and self._fits(step) and all(_narrows(step, each) for each in dropped):
@@ -53,6 +55,7 @@ class StepMatcher:
     def objection(self, session: SessionSnapshot) -> Finding:
         own = [step for step in session.plan if step.tool == self._tool.name]
         fitting, dropped = self.matching(own), self.matching(session.dropped)
+        dropped += self._respelled(session.dropped) if fitting else []
         if dropped and (not fitting or any(step.times for step in fitting)):
             reason = "The person left this step out of the plan. Go on without it."
             return Finding(Verdict.DENY, reason, "plan.dropped")
@@ -62,6 +65,21 @@ class StepMatcher:
             reason = f"The plan's step for this tool {why}."
         advice = "Propose a new plan that has it, with `propose_plan`."
         return Finding(Verdict.DENY, f"{reason} {advice}", "plan.required")
+
+    def _respelled(self, dropped: Sequence[Step]) -> list[Step]:
+        """A dropped command holds as a deny rule would: in any spelling, and with more words."""
+        found = []
+        for step, argument in product(dropped, self._tool.declared.runs):
+            line = step.patterns.get(argument.name) or step.arguments.get(argument.name)
+            if step.tool != self._tool.name or not isinstance(line, str):
+                continue
+            longer = f"{line.removesuffix(' *')} *"
+            patterns = dict.fromkeys(self._arguments, "*") | {argument.name: longer}
+            for text, like in ((line, step), (longer, Step(tool=step.tool, patterns=patterns))):
+                with suppress(PolicyError):  # A line of several commands makes no rule.
+                    catches = parse(f"shell({text})", Verdict.DENY, self._resolver.paths).test
+                    found += [like] if any(map(catches, self._actions)) else []
+        return found
 
     def _difference(self, steps: Sequence[Step]) -> str:
         """What sets the nearest step apart from this call."""
