@@ -75,7 +75,8 @@ class StepMatcher:
                 continue
             longer = f"{line.removesuffix(' *')} *"
             patterns = dict.fromkeys(self._arguments, "*") | {argument.name: longer}
-            for text, like in ((line, step), (longer, Step(tool=step.tool, patterns=patterns))):
+            wider = step.model_copy(update={"patterns": patterns})
+            for text, like in ((line, step), (longer, wider)):
                 with suppress(PolicyError):  # A line of several commands makes no rule.
                     catches = parse(f"shell({text})", Verdict.DENY, self._resolver.paths).test
                     found += [like] if any(map(catches, self._actions)) else []
