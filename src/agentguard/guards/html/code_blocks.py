@@ -22,7 +22,7 @@ _names_code_cell = re.compile(r"blob-code|ln-code|(?:^| )(?:code|line-content)(?
 _BUTTONS = "button, [role=button]"
 _PERHAPS_BUTTONS = f"{_BUTTONS}, :is([class*=copy i], [class*=clipboard i]):not(code)"
 _says_copy = re.compile(r"[ck]op[iy][\w !]{0,20}", re.I).fullmatch
-_is_numbers = re.compile(r"\s*+(?:[0-9]{1,7}+[.:|]?\s*+)++").fullmatch
+_is_numbers = re.compile(r"\s*+(?:[0-9]{1,7}+[.:|]?\s*+|(?!))++").fullmatch
 _NAME = r"([a-z][a-z0-9+#.-]{0,19})"
 _is_language = re.compile(_NAME).fullmatch
 _LANGUAGE = re.compile(

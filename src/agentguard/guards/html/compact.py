@@ -17,8 +17,8 @@ _BREAK = "<br>"
 
 # No element is written inside another of its group. A parser would end the outer one there, and
 # open a copy of each link and format again in every block that follows.
-_GROUPS = [(tag,) for tag in (*FORMATS, "a", "button", "form", "li")]
-_GROUPS += [HEADINGS, ("dd", "dt"), ("p",), ("pre",), ("textarea",)]
+_ALONE = [(tag,) for tag in (*FORMATS, "a", "button", "form", "li")]
+_GROUPS = [*_ALONE, HEADINGS, ("dd", "dt"), ("p",), ("pre",), ("textarea",)]
 _BITS = {tag: 1 << place for place, group in enumerate(_GROUPS) for tag in group}
 _IN_PARAGRAPH, _IN_PRE, _IN_TEXTAREA = _BITS["p"], _BITS["pre"], _BITS["textarea"]
 # Inside these, items can start afresh.

@@ -41,7 +41,9 @@ _ACCENTS = {
 _TIMES = "\u2062"
 # Function application, and the invisible signs of a product, a list and a mixed number.
 _UNSEEN_OPERATORS = str.maketrans({"\u2061": " ", _TIMES: "", "\u2063": ",", "\u2064": " "})
-_is_atom = re.compile(r"[0-9]++(?:[.,][0-9]++)*+|[^\W\d_]++|\S[\u0300-\u036f\u20d7]*+").fullmatch
+_is_atom = re.compile(
+    r"[0-9]++(?:[.,][0-9]++|(?!))*+|[^\W\d_]++|\S[\u0300-\u036f\u20d7]*+"
+).fullmatch
 _is_bracketed = re.compile(r"√?\([^()]*+\)|\[[^\[\]]*+\]").fullmatch
 _SPACED = frozenset({*_SCRIPTS, "mfrac", "mmultiscripts", "mroot"})
 _OPENING = tuple("([{|")

@@ -20,14 +20,14 @@ _WORD = "a-zA-Z0-9_"  # Spelled out, it is matched faster than `\w`.
 _QUERY = rf"[-{_WORD}./+,~=&:|\[\]]*+"
 # Most addresses match this, and have nothing to take out or to escape.
 _PATH = f"[-{_WORD}./%+,~#]{{0,300}}+"
-_HOST = r"https?://(?:[-a-z0-9]++\.)*+[a-z]++(?![^/?#])"
-_plain = re.compile(f"(?:{_HOST})?+{_PATH}").fullmatch
+_HOST = r"https?://(?:[-a-z0-9]++\.|(?!))*+[a-z]++(?![^/?#])"
+_plain = re.compile(f"(?:{_HOST}|(?!))?+{_PATH}").fullmatch
 _plain_absolute = re.compile(f"{_HOST}{_PATH}").fullmatch
 _has_plain_host = re.compile(_HOST).match
 _origin = re.compile("https?:/*+[^/?#]*+").match
 # No address can hide in a query that has no escaped `%`, `:`, `=`, `?` or `@`.
 _plain_query = re.compile(
-    rf"(?:{_HOST}|)[-{_WORD}./%+,~]{{0,300}}+\?{_QUERY}(?:%(?!3|25|40){_QUERY}){{0,60}}+"
+    rf"(?:{_HOST}|)[-{_WORD}./%+,~]{{0,300}}+\?{_QUERY}(?:%(?!3|25|40){_QUERY}|(?!)){{0,60}}+"
 ).fullmatch
 _plain_site = re.compile(f"{_HOST}/[-{_WORD}./%+,~:@!$*'=]{{0,600}}+").fullmatch
 _names = re.compile("[?&]([^=&]*+)").findall

@@ -30,8 +30,8 @@ _NOT_PROSE = "pre, code, kbd, samp, select, textarea, title"
 _EDGE_SPACE = "&#160;"
 _NO_BREAK_SPACES = re.compile("\xa0[\xa0 ]*+")
 _SPACE_IN_LINK = re.compile(r"\[(?<!\\\[)\xa0[\xa0 ]*+")
-_SPACES = re.compile(rf"(?:[ \xa0]|(?<!\\){_EDGE_SPACE})++")
-_line_markers = re.compile(r"(?:[ >]|(?:[-*]|[0-9]++[.)]|#++) )*+").match
+_SPACES = re.compile(rf"(?:[ \xa0]|(?<!\\){_EDGE_SPACE}|(?!))++")
+_line_markers = re.compile(r"(?:[ >]|(?:[-*]|[0-9]++[.)]|#++) | (?!) )*+").match
 _BLOCK_START = re.compile(r"^(?:[0-9]{1,9}(?=[.)](?: |$))|(?=[-+#>=:|]))")
 
 # No formula holds its own opening sign, so a search for its end stops at the next one.
@@ -40,7 +40,7 @@ _TEX = re.compile(
     | \\\( (?<!\\\\\() (?: [^\\]++ | \\[^()] )++ \\\)
     | \\\[ (?<!\\\\\[) (?: [^\\]++ | \\[^\[\]] )++ \\\]
     | \\begin\{ (?<!\\\\begin\{) (?: [^\\]++ | \\(?!begin|end).
-        | \\begin (?: [^\\]++ | \\(?!begin|end). )++ \\end )++
+        | \\begin (?: [^\\]++ | \\(?!begin|end). | (?!) )++ \\end | (?!) )++
       \\end\{ [a-zA-Z*]{1,20} \}
     | \$ (?<![\w\\]\$) (?!\s) (?= [^$]{1,400}+ \$ )
       (?: [^$\\]++ | \\[^$] )++ (?<!\s) \$ (?![0-9]) )""",

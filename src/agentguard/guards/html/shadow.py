@@ -28,7 +28,7 @@ _PROBE = "?"
 _variables = re.compile(r"var\(\s*+(--[-\w]++)").findall
 # What a page's own rules may set on a host or on what is slotted. They win over the shadow tree's.
 _PINNED = ("display", "visibility", "opacity", "font-size")
-_ARGUMENT = r"\(((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+)\)"
+_ARGUMENT = r"\(((?:[^()]++|\((?:[^()]++|\([^()]*+\)|(?!))*+\)|(?!))*+)\)"
 _HOST_IF = re.compile(rf":host(-context)?{_ARGUMENT}", re.I)
 _SLOTTED = re.compile(rf"::slotted{_ARGUMENT}\s*+$", re.I)
 

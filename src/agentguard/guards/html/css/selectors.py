@@ -9,15 +9,15 @@ from agentguard.guards.html.parser import Element, specificity
 
 SHADOW_HOST = "agentguard-host"
 
-_NAME = r"(?:[-\w\x80-\U0010ffff]++|\\[0-9a-fA-F]{1,6} ?|\\.)++"
+_NAME = r"(?:[-\w\x80-\U0010ffff]++|\\[0-9a-fA-F]{1,6} ?|\\.|(?!))++"
 _names = re.compile(rf"[.#:]({_NAME})").findall
-_BRACKETED = re.compile(r"\[[^\]]*+\]|\((?:[^()]++|\([^()]*+\))*+\)|\(.*", re.S)
+_BRACKETED = re.compile(r"\[[^\]]*+\]|\((?:[^()]++|\([^()]*+\)|(?!))*+\)|\(.*", re.S)
 _last_compound = re.compile(r"(?:.*[\s>+~])?([-\w]*+)(?:.*([.#][-\w]++))?", re.S).match
 _PART = re.compile(rf"(::?|[.#]|)({_NAME})|(\[[^\]]*\])|([()])|\s*+([>+~])\s*+|\s++")
 _ATTRIBUTE = re.compile(
     r"""\[\s*([-\w]+)\s*(?:([~|^$*]?)=\s*(?:"([^"]*)"|'([^']*)'|([^\s\]]+)))?"""
 )
-_SIMPLE_IS = re.compile(r":(?:is|where)\(((?:[.#][-\w]++)++)\)")
+_SIMPLE_IS = re.compile(r":(?:is|where)\(((?:[.#][-\w]++|(?!))++)\)")
 _PSEUDO = re.compile(r"\[[^\]]*\]|\\.|(::?)([-\w]+)|&|<!--|-->")
 # The matcher takes these, and a browser drops the whole rule.
 _MALFORMED = re.compile(r"\x00|\.(?<!\\.)-?[0-9]|#-?[0-9]|=\s*[^\"'\sa-zA-Z_-]|\|(?!=)")

@@ -17,8 +17,8 @@ _MASK = bytes(chr(code) in _SPECIAL for code in range(256))
 # Those that can stay as they are, with the short stretches between them.
 _harmless = re.compile(
     rf"""(?: [^"'/\\(\[]{{0,24}}+ (?: \( {_WORDS} \)
-    | {_BRACKET} (?: {_WORDS} | {_STRING} | {_BRACKET} (?:{_WORDS})? \) )*+ \)
-    | \[ (?: [^"'/\\()\[\]{{}};,]++ | {_STRING} )*+ \]
+    | {_BRACKET} (?: {_WORDS} | {_STRING} | {_BRACKET} (?:{_WORDS})? \) | (?!) )*+ \)
+    | \[ (?: [^"'/\\()\[\]{{}};,]++ | {_STRING} | (?!) )*+ \]
     | \( (?<=[:\s,]url\() (?: {_STRING} | [^"'\\()\[\]{{}};]*+ ) \)
     | {_STRING} | "\\[0-9a-fA-F]++" | /(?!\*) | \\[:/.%]
     ) )*""",
@@ -27,12 +27,12 @@ _harmless = re.compile(
 _FLAT = rf"(?: {_WORDS} | ; | /(?!\*) | {_STRING} )"
 _PAIR = rf"{_BRACKET} {_FLAT}*+ \) | \[ {_FLAT}*+ \]"
 _bracketed = re.compile(
-    rf"(?: {_FLAT} | {_PAIR} | \{{ (?: {_FLAT} | {_PAIR} )*+ \}} )*+", re.VERBOSE
+    rf"(?: {_FLAT} | {_PAIR} | \{{ (?: {_FLAT} | {_PAIR} | (?!) )*+ \}} | (?!) )*+", re.VERBOSE
 ).match
 _needs_normalizing = re.compile(r"""["'/\\(\[]""").search
 _string = {
     quote: re.compile(
-        rf"((?:[^{quote}\\\n\r\f]++|\\[0-9a-fA-F]{{1,6}}\s?|\\\r\n|\\.)*+)", re.S
+        rf"((?:[^{quote}\\\n\r\f]++|\\[0-9a-fA-F]{{1,6}}\s?|\\\r\n|\\.|(?!))*+)", re.S
     ).match
     for quote in "\"'"
 }
