@@ -60,7 +60,7 @@ def tests(session):
 @nox.session
 def core(session):
     """The core, store and confinement tests, for another Python: add --force-python PATH."""
-    session.install("-e", ".[postgres,otel]", *group("test"))
+    session.install("-e", ".[postgres,otel,keyring]", *group("test"))
     pytest(session, *CORE_TESTS, "tests/confine", "tests/cli/test_doctor.py")
 
 
