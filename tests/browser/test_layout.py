@@ -54,6 +54,26 @@ def test_numbers_read_as_they_are_drawn(agent, web, subtests):
     assert "1999" not in markdown and "~~$99~~ $49" in markdown
 
 
+CODE = "```\nif a:\n    b = 1\n```"
+GUTTER = "<span style='user-select:none;display:inline-block;width:3em'>"
+BLOCKS = [
+    ("<table><tr><td rowspan=2>Kettle<td>20<tr><td>30</table>", "| Kettle | 20 |"),
+    ("<table><tr><td>Blue<br>kettle<td valign=top><small>20</small></table>", "kettle | 20 |"),
+    ("<div style='display:flex'><div>Blue<br>kettle</div><div>20</div></div>", "kettle  \n20"),
+    ("<pre><span class=linenos>1</span>if a:\n<span class=linenos>2</span>    b = 1</pre>", CODE),
+    (f"<pre><code>{GUTTER}1</span>if a:\n{GUTTER}2</span>    b = 1</code></pre>", CODE),
+    ("<table><tr><td class=linenos><pre>1\n2</pre><td><pre>if a:\n    b = 1</pre></table>", CODE),
+    ("<pre><span class=mi style='margin-right:1em'>1</span>2 apples</pre>", "1 2 apples"),
+]
+
+
+def test_cells_and_lines_of_code_read_as_they_are_drawn(agent, web, subtests):
+    for markup, expected in BLOCKS:
+        with subtests.test(markup):
+            agent.navigate(url=web.home.page(markup))
+            assert expected in agent.read()
+
+
 def test_a_transparent_control_over_its_drawing_has_a_reference(agent, web):
     over = "position:absolute;inset:0;width:100%;height:100%;margin:0;opacity:0"
     agent.navigate(

@@ -44,6 +44,10 @@ _FLAGS = (
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
+_NO_DISPLAY = (
+    "Chromium cannot open a window, because there is no display. Signing in and "
+    "`headless = false` need a desktop."
+)
 _PREFERENCES = {
     # Interception never sees a preloaded page, nor the click that then opens it.
     "net": {"network_prediction_options": 2},
@@ -121,6 +125,8 @@ async def launch(
             handle_sigterm=False,
         )
     except Error as error:
+        if "XServer" in error.message or "$DISPLAY" in error.message:
+            raise BrowserError(_NO_DISPLAY) from error
         raise BrowserError(f"Chromium did not start: {error.message[:1500]}") from error
 
 

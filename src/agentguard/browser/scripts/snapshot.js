@@ -78,6 +78,13 @@ const keptAttributes = (element, skip) => {
   }
   return text;
 };
+// What the sanitizer tells a block's language and its line numbers by.
+const codeHints = (element, tag, view, inner) => {
+  const classes = attribute(element, "class") ?? "";
+  const isNumbers = (tag === "td" || isPreformatted(view)) && /^[\s\d.:|]+$/.test(inner);
+  if (isNumbers && (view.style.userSelect === "none" || attribute(element, "aria-hidden") === "true")) return ' aria-hidden="true"';
+  return classes && (isNumbers || /^(pre|code|td)$/.test(tag)) ? ` class="${escaped(classes)}"` : "";
+};
 const fieldMarkup = (field, tag, mark) => {
   const masked = isMasked(field);
   const start = `<${tag}${masked ? ' type="password"' : ""}${keptAttributes(field)}${mark}`;
@@ -141,6 +148,8 @@ const walkVisible = (firstRef) => {
       seen.frames.push(refOf(node));
       return `<section><!--${refOf(node)}--></section>`;
     }
+    const isCell = /^t[dh]$/.test(tag) || CELL_ROLES.test(attribute(node, "role"));
+    if (isCell) write.space();
     let inner = "";
     if (tag === "svg") inner = `<title>${escaped(tidy(node.querySelector("title")?.textContent, 100))}</title>`;
     for (const child of leaf ? [] : contentOf(node, tag)) {
@@ -175,9 +184,8 @@ const walkVisible = (firstRef) => {
     if (REWRITTEN.test(tag) || tag === "span" || tag === "div") tag = inline ? "span" : "div";
     if (tag === "div" && view.style.whiteSpace === "pre" && outer.style?.whiteSpace !== "pre") tag = "pre";
     // An empty cell keeps the cells after it in their columns.
-    const empty = seen.things === before && !/^t[dhr]$/.test(tag) && !CELL_ROLES.test(attribute(node, "role"));
-    const language = /^(pre|code)$/.test(tag) && attribute(node, "class")?.match(/\blang(uage)?-[\w+#-]+/)?.[0];
-    const start = `<${tag}${keptAttributes(node, empty ? "role" : "")}${language ? ` class="${language}"` : ""}${mark}>`;
+    const empty = seen.things === before && !isCell && tag !== "tr";
+    const start = `<${tag}${keptAttributes(node, empty ? "role" : "")}${codeHints(node, tag, view, inner)}${mark}>`;
     if (empty && !VOID.has(tag)) return inline ? inner : `<div>${inner}</div>`;
     if (start === "<span>") return inner;
     return VOID.has(tag) ? start : `${start}${inner}</${tag}>`;

@@ -3,6 +3,10 @@
 const SIGN = /^"([.,:\/+\-−–%‰°×\p{Sc}]{1,2})"$/u;
 const DESCENT = 0.21; // The share of a line's box that lies below the baseline, in usual fonts.
 
+// Stands for a gap in code until `mergeRuns` has placed it.
+const CODE_GAP = "<!--gap-->";
+
+const isPreformatted = (view) => /^(pre|pre-wrap|break-spaces)$/.test(view.style.whiteSpace);
 const baselineOf = (box) => box.bottom - box.height * DESCENT;
 
 // A decimal point, a minus or a currency sign that a style sheet draws against a number.
@@ -44,7 +48,9 @@ const relation = (last, next) => {
   if (Math.abs(shift) > 0.9) return digits || last.block !== next.block ? "apart" : "";
   const gap = Math.max(b.left - a.right, a.left - b.right) / Math.min(last.size, next.size);
   const smaller = next.size < last.size * 0.9;
-  if (gap < 0.5 && shift < -0.17 && next.size <= last.size) return "sup";
+  // Boxes side by side are often lined up by their tops, which raises nothing.
+  const mayRise = last.block === next.block ? next.size <= last.size : smaller;
+  if (gap < 0.5 && shift < -0.17 && mayRise) return "sup";
   if (gap < 0.5 && shift > 0.12 && smaller) return "sub";
   const resized = smaller || last.size < next.size * 0.9;
   return gap > 0.15 || (digits && (resized || Math.abs(shift) > 0.17)) ? "apart" : "";
@@ -75,7 +81,7 @@ const textWriter = () => {
     const space = how === "apart" && !joined;
     last = run;
     if (!run.script) base = run;
-    return space ? ` ${markup}` : markup;
+    return space ? (isPreformatted(view) ? CODE_GAP : " ") + markup : markup;
   };
   return Object.assign(write, { space: () => (last = null) });
 };
@@ -95,4 +101,10 @@ const typographyOf = (element, tag, style, outer) => {
     inMath: outer.inMath || tag === "math",
   };
 };
-const mergeRuns = (html) => html.replace(/<\/del>(\s*)<del>/g, "$1").replace(/<\/(su[pb])><\1>/g, "");
+const mergeRuns = (html) =>
+  html
+    // The gap after a line number goes with the number, or it would indent the line.
+    .replace(new RegExp(`</(span|a|div)>((?:<(?:span|div|code)[^>]*>)*)${CODE_GAP}`, "g"), " </$1>$2")
+    .replaceAll(CODE_GAP, " ")
+    .replace(/<\/del>(\s*)<del>/g, "$1")
+    .replace(/<\/(su[pb])><\1>/g, "");
