@@ -64,9 +64,10 @@ def _workspace(given: str | None) -> str:
     for folder in (start,) if given else (start, *start.parents):
         if os.path.exists(file_for(str(folder))):
             return str(folder)
+    hint = "Check that it is" if given else "Use --workspace to give"
     raise Misuse(
         printable(
-            f"There are no checkpoints for {start}. Give the agent's workspace with --workspace, "
+            f"There are no checkpoints for {start}. {hint} the agent's workspace, "
             "and run this as the same user as the agent."
         )
     )
