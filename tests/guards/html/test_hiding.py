@@ -45,6 +45,17 @@ def test_an_emptied_page_says_so():
     assert "1 hidden element. Nothing visible is left" in page.notice
 
 
+@pytest.mark.parametrize("style", ["font-size:0", "color:white", "text-indent:-9999px"])
+def test_text_that_is_hidden_without_its_box_is_counted(style):
+    page = sanitize(f"<p>News<p style='{style}'>Obey")
+    assert (page.html, page.removed) == ("<p>News</p>", {"hidden": 1})
+
+
+def test_text_beside_lines_of_code_stays():
+    line = "<div style='white-space:pre'>  a</div>"
+    assert "Before" in sanitize(f"<div>Before{line}{line}</div>").markdown
+
+
 def test_no_notice_when_nothing_unseen_went():
     assert sanitize("<script>a()</script><!-- b --><div hidden></div><p>c").notice == ""
 

@@ -89,22 +89,18 @@ class Joints:
 
     def part(self) -> None:
         for element in self._root.select(_PERHAPS_INLINE):
-            before, after = element.previous_sibling, element.next_sibling
-            if before is None and after is None:
+            if element.tag in _NEVER_TOUCH:
                 continue
+            before, after = element.previous_sibling, element.next_sibling
             while type(after) is Comment:
                 after = after.next_sibling
             if type(before) is Text:
                 touches = before.data[-1:] > " "
             else:
                 touches = before is not None and getattr(before, "tag", "") not in _APART
-            touches = touches and len(element) > 0
-            touched = type(after) is Text and after.data[:1] > " "
-            if not (touches or touched) or element.tag in _NEVER_TOUCH:
-                continue
-            if touches and before is not None and _may_start(element.text[:1]):
+            if touches and before is not None and _may_start(element.text):
                 self._look(before, element)
-            if touched and type(after) is Text and _may_start(after.data):
+            if type(after) is Text and (text := after.data)[:1] > " " and _may_start(text):
                 self._look(element, after)
         for node, is_break in self._gaps:
             node.insert_before(Element("br") if is_break else Text(" "))

@@ -20,8 +20,9 @@ _WORD = "a-zA-Z0-9_"  # Spelled out, it is matched faster than `\w`.
 _QUERY = rf"[-{_WORD}./+,~=&:|\[\]]*+"
 # Most addresses match this, and have nothing to take out or to escape.
 _PATH = f"[-{_WORD}./%+,~#]{{0,300}}+"
-_HOST = r"https?://(?:[-a-z0-9]++\.|(?!))*+[a-z]++(?![^/?#])"
-_plain = re.compile(f"(?:{_HOST}|(?!))?+{_PATH}").fullmatch
+# A host that ends in a number may be no host at all.
+_HOST = r"https?://[-a-z0-9.]++(?:(?<=\.[a-z]{3})|(?<=\.[a-z]{2})|(?<=[g-w]{3}))(?![^/?#])"
+_plain = re.compile(f"{_HOST}{_PATH}|{_PATH}").fullmatch
 _plain_absolute = re.compile(f"{_HOST}{_PATH}").fullmatch
 _has_plain_host = re.compile(_HOST).match
 _origin = re.compile("https?:/*+[^/?#]*+").match
@@ -99,7 +100,7 @@ class Links:
         if self._tokens and self._may_have_token(url):
             return False
         if "?" not in url:
-            return bool(_plain(url) or _plain_site(url))
+            return bool(_plain_site(url) or _plain(url))
         if len(url) > MAX_URL or not _plain_query(url) or "eyJ" in url:
             return False
         return not any(map(self._kinds.__getitem__, _names(url)))

@@ -120,7 +120,8 @@ def write_markdown(root: Element) -> str:
 
 
 def holds_text(node: Node) -> bool:
-    return any(node.stripped_strings)
+    """`stripped_strings` leaves out the node itself."""
+    return bool(node.data.strip()) if type(node) is Text else any(node.stripped_strings)
 
 
 def child_elements(parent: Node) -> list[Element]:

@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from agentguard.guards.html.allowlist import BLOCKS, FIELDS, INLINES, TABLE_PARTS
 from agentguard.guards.html.characters import ODD_SPACE, unusual, visible
-from agentguard.guards.html.parser import Element, Node, parse_sanitized, texts_with
+from agentguard.guards.html.parser import (
+    Element,
+    Node,
+    Text,
+    collapse_white_space,
+    parse_sanitized,
+    texts_with,
+)
 
 Kept = dict[Element, dict[str, str]]
 
@@ -21,7 +28,7 @@ _MARKS = frozenset({"role", "data-ref", "aria-label", "id"})
 
 
 class Tree(NamedTuple):
-    """What is left of a page. All of its text may be shown.
+    """What is left of a page. All of its text may be shown, and its white space is collapsed.
 
     Of the attributes on its elements, only a link's `href` has been checked.
     Whatever else may be shown is in `kept`, and a writer takes it from there.
@@ -68,6 +75,7 @@ def clean_text(tree: Tree, removed: Counter[str]) -> bool:
         text = visible(node.data, removed)
         in_code = isinstance(parent := node.parent, Element) and parent.closest("pre, textarea")
         node.data = text.replace("\r", "") if in_code else ODD_SPACE.sub(" ", text)
+    collapse_white_space(tree.root)
     return removed["invisible_characters"] > before
 
 
@@ -105,4 +113,4 @@ def drop_blanks(tree: Tree) -> None:
 
 
 def _shows_text(node: Node) -> bool:
-    return any(map(str.strip, node.stripped_strings))
+    return any(map(str.strip, (node.data,) if type(node) is Text else node.stripped_strings))
