@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import html
 import json
 import os
 from collections.abc import Mapping
@@ -92,6 +91,8 @@ class Scrubber:
 
 def spellings(value: str) -> set[str]:
     """The value, and the forms that common encodings give it."""
+    import html  # Its table of entities adds 3 ms to the start of a hook.
+
     data = value.encode(errors="replace")
     forms = {value, quote(data), quote(data, safe=""), quote_plus(data), html.escape(value)}
     forms |= {json.dumps(value)[1:-1], repr(value)[1:-1], data.hex(), data.decode("latin-1")}

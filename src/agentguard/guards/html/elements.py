@@ -18,14 +18,7 @@ from agentguard.guards.html.characters import has_words, one_line
 from agentguard.guards.html.controls import MAX_DESCRIPTION, Controls, flags, is_pixel
 from agentguard.guards.html.links import Links
 from agentguard.guards.html.memo import Memo
-from agentguard.guards.html.parser import (
-    Element,
-    Namespace,
-    Text,
-    child_elements,
-    collapse_white_space,
-    is_in,
-)
+from agentguard.guards.html.parser import Element, Namespace, Text, child_elements, is_in
 from agentguard.guards.html.roles import Marks
 from agentguard.guards.html.tree import Tree, by_tag, clean_text, is_blank
 
@@ -83,7 +76,6 @@ class Editor:
         for tag in found.keys() & _WRAPPERS:
             for element in found[tag]:
                 element.tag = "div" if element.tag == tag else element.tag
-        collapse_white_space(root)
         tree = Tree(root, self._kept, root.text)
         for link in found["a"] if clean_text(tree, self._removed) else self._wordless:
             if is_blank(link, self._kept):
