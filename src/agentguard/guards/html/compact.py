@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from agentguard.guards.html.allowlist import BLOCKS, FORMATS, HEADINGS, TAGS, VOID
 from agentguard.guards.html.characters import escape
-from agentguard.guards.html.parser import Element, Text
+from agentguard.guards.html.parser import Element, Text, collapse_white_space
 from agentguard.guards.html.tree import Kept, Tree, is_blank, stays_empty
 
 # What is due before the next content: nothing, a space or a break. `None` at the edge of a block.
@@ -41,6 +41,7 @@ _SHAPES = {
 
 def to_html(tree: Tree) -> str:
     """The tree can still be written as Markdown afterwards."""
+    collapse_white_space(tree.root)
     writer = _Writer(tree.kept)
     writer.write(tree.root, 0, None)
     for paragraph in writer.crowded:

@@ -63,7 +63,7 @@ def to_markdown(tree: Tree) -> str:
     markdown = write_markdown(root)
     # The writer turns to HTML for lists and quotes that are too deep to indent.
     for too_deep in (" ".join([_INDENTED] * 9), ":not(a, br, img, pre)"):
-        if _has_raw_html(markdown):
+        if "<" in markdown and _has_raw_html(markdown):
             for element in root.select(too_deep):
                 element.tag = "div"
             markdown = write_markdown(root)

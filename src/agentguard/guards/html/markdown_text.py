@@ -17,7 +17,6 @@ _ESCAPED_BACKSLASH = re.compile(r"\\\\")
 _BACKTICKS = re.compile("`+")
 # Side by side, a mark and a bracket would be a link, and two code spans would be one.
 _AFTER_MARK = re.compile(f"{MARK_END}(?=[(\\[:{MARK_START}])")
-_BEFORE_MARK = re.compile(f"!(?={MARK_START})")
 # The writer also escapes these where they could mean nothing, as in `a_b`, `-5` and `4.5`.
 _NEEDLESS_ESCAPE = re.compile(r"\\(?:(?<=[^\W_]\\)(?=_(?:[^\W_]|[({]))|(?=[-+#.)][^\W_]))")
 # The writer lets a line start as the rule under a table's header does.
@@ -113,7 +112,7 @@ def _without_edge_spaces(markdown: str) -> str:
     lines: list[str] = []
     dropped = False
     for line in markdown.split("\n"):
-        if _EDGE_SPACE in line and (markers := _line_markers(line)):
+        if "&" in line and _EDGE_SPACE in line and (markers := _line_markers(line)):
             text = _SPACES.sub(" ", line[markers.end() :]).strip(" ")
             if not text and not markers[0].strip(" >"):
                 dropped = True
@@ -129,9 +128,12 @@ def _without_edge_spaces(markdown: str) -> str:
 
 
 def restore(markdown: str) -> str:
-    """The writer's output with the real characters, and without escapes inside words."""
-    # From here on, every backslash escapes something else.
-    markdown = _ESCAPED_BACKSLASH.sub(_STAND_INS["\\"] * 2, markdown)
+    """The writer's output with the real characters, and without escapes inside words.
+
+    To test for one character is many times faster than a search that finds nothing.
+    """
+    if "\\" in markdown:  # From here on, every backslash escapes something else.
+        markdown = _ESCAPED_BACKSLASH.sub(_STAND_INS["\\"] * 2, markdown)
     if _EDGE_SPACE in markdown:
         markdown = _without_edge_spaces(markdown)
     if "\xa0" in markdown:
@@ -140,12 +142,15 @@ def restore(markdown: str) -> str:
         markdown = " ".join([*(part.removesuffix(" ") for part in parts), last])
     if MARK_END in markdown:
         markdown = _AFTER_MARK.sub(MARK_END + " ", markdown)
-        markdown = _BEFORE_MARK.sub(r"\\!", markdown)
+        markdown = markdown.replace("!" + MARK_START, "\\!" + MARK_START)
     if _CODE_END in markdown:
         markdown = markdown.replace(_CODE_END + _STAND_INS["`"], " `")
-    markdown = _REFERENCE.sub(r"\\&", _NEEDLESS_ESCAPE.sub("", markdown))
+    if "\\" in markdown:
+        markdown = _NEEDLESS_ESCAPE.sub("", markdown)
+    if ";" in markdown:
+        markdown = _REFERENCE.sub(r"\\&", markdown)
     markdown = _TABLE_RULE.sub(lambda found: found[1] + "\\", markdown)
     for stand_in, sign in _RESTORED.items():
-        if stand_in in markdown:  # Much faster than a replacement that finds nothing.
+        if stand_in in markdown:
             markdown = markdown.replace(stand_in, sign)
     return markdown

@@ -7,14 +7,7 @@ from typing import NamedTuple
 
 from agentguard.guards.html.allowlist import BLOCKS, FIELDS, INLINES, TABLE_PARTS
 from agentguard.guards.html.characters import ODD_SPACE, unusual, visible
-from agentguard.guards.html.parser import (
-    Element,
-    Node,
-    Text,
-    collapse_white_space,
-    parse_sanitized,
-    texts_with,
-)
+from agentguard.guards.html.parser import Element, Node, Text, parse_sanitized, texts_with
 
 Kept = dict[Element, dict[str, str]]
 
@@ -28,7 +21,7 @@ _MARKS = frozenset({"role", "data-ref", "aria-label", "id"})
 
 
 class Tree(NamedTuple):
-    """What is left of a page. All of its text may be shown, and its white space is collapsed.
+    """What is left of a page. All of its text may be shown.
 
     Of the attributes on its elements, only a link's `href` has been checked.
     Whatever else may be shown is in `kept`, and a writer takes it from there.
@@ -75,7 +68,6 @@ def clean_text(tree: Tree, removed: Counter[str]) -> bool:
         text = visible(node.data, removed)
         in_code = isinstance(parent := node.parent, Element) and parent.closest("pre, textarea")
         node.data = text.replace("\r", "") if in_code else ODD_SPACE.sub(" ", text)
-    collapse_white_space(tree.root)
     return removed["invisible_characters"] > before
 
 
@@ -87,11 +79,12 @@ def stays_empty(element: Element, kept: dict[str, str] | None) -> bool:
 
 
 def is_blank(element: Element, kept: Kept) -> bool:
-    if _shows_text(element) or stays_empty(element, kept.get(element)):
+    if len(element) and _shows_text(element):
         return False
-    return not len(element) or not any(
-        stays_empty(inner, kept.get(inner)) for inner in element.iter_elements()
-    )
+    for each in element.iter_elements(include_self=True):
+        if stays_empty(each, kept.get(each)):
+            return False
+    return True
 
 
 def drop_blanks(tree: Tree) -> None:
