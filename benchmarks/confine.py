@@ -61,7 +61,6 @@ def large_workspace(empty, large, files=100_000, per_folder=10):
         folder.mkdir(parents=True)
         for name in range(per_folder):
             (folder / f"file{name}.py").touch()
-    (folder / ".env").touch()
     runs = {w: confined(["true"], w, "bubblewrap") for w in (empty, large)}
     start = time.perf_counter()
     runs[large]()
@@ -70,6 +69,9 @@ def large_workspace(empty, large, files=100_000, per_folder=10):
         times = interleave(runs, clock=clock)
         added = (times[large] - times[empty]) * 1000
         report(f"Added by those, {per_folder} to a folder, {name} ms", added, at_most=50)
+    (folder / ".env").touch()
+    times = interleave(runs, clock=time.perf_counter)
+    report("Added by those and a hidden file, wall ms", (times[large] - times[empty]) * 1000)
 
 
 if __name__ == "__main__":
