@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+_FEW_TEXTS = 100
 TOKEN = re.compile(
     r"\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\[[.=][^\]/]{1,20}[.=]\]|[^\]/]|(?!))*+\]|.", re.DOTALL
 )
@@ -107,9 +108,7 @@ class Glob:
 
     def ends_in(self, text: str) -> bool:
         """Whether `text` is sure to stand in the last name of each path that matches."""
-        if self._below or not self.names:
-            return False
-        return "[" not in self.names[-1] and text in self.names[-1] and not is_wild(text)
+        return not self._below and bool(self.names) and text in _longest_text(self.names[-1])
 
     def reaches(self, folder: str) -> bool:
         """Whether anything under `folder` could match."""
@@ -138,6 +137,9 @@ class GlobSet:
         for text in self._by_text:
             self._by_start.setdefault(text[:3], []).append(text)
         self._sizes = set(map(len, self._by_start))
+        # One search rules out most paths, but it slows down with the number of texts.
+        few = 0 < len(self._by_text) <= _FEW_TEXTS
+        self._any_text = re.compile("|".join(map(re.escape, self._by_text))).search if few else None
         self._only_last_name = all(
             glob.ends_in(text) for text, globs in self._by_text.items() for glob in globs
         )
@@ -158,27 +160,31 @@ class GlobSet:
         if not self._by_start:
             return found
         where = path[path.rfind("/", 0, -1) + 1 :] if self._only_last_name else path
+        if self._any_text is None or self._any_text(where):
+            for text in self._texts_in(where):
+                found += self._by_text[text]
+        return found
+
+    def _texts_in(self, where: str) -> list[str]:
         starts: Iterable[str] = self._by_start
         if len(self._by_start) > 2 * len(where) * len(self._sizes):
             pieces = [where[at : at + size] for size in self._sizes for at in range(len(where))]
             starts = sorted(self._by_start.keys() & pieces)
-        for start in starts:
-            if start in where:
-                for text in self._by_start[start]:
-                    if text in where:
-                        found += self._by_text[text]
-        return found
+        near = [text for start in starts if start in where for text in self._by_start[start]]
+        return [text for text in near if text in where]
 
 
 def _needs(glob: Glob) -> list[tuple[str, bool]]:
     """Texts that each match must hold, and whether each is a whole name. The best come first."""
     names = glob.names[::-1]
     needs = [(name, True) for name in names if not is_wild(name)]
-    for name in filter(is_wild, names):
-        if "[" in name:
-            text = "".join(fixed(token) or "\0" for token in TOKEN.findall(name))
-        else:
-            text = name.replace("*", "\0").replace("?", "\0")
-        if longest := max(text.split("\0"), key=len):
-            needs.append((longest, False))
-    return needs
+    return needs + [(text, False) for text in map(_longest_text, filter(is_wild, names)) if text]
+
+
+def _longest_text(name: str) -> str:
+    """The longest run of characters that each match of one name must hold."""
+    if "[" in name:
+        text = "".join(fixed(token) or "\0" for token in TOKEN.findall(name))
+    else:
+        text = name.replace("*", "\0").replace("?", "\0")
+    return max(text.split("\0"), key=len)
