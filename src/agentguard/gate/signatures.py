@@ -68,7 +68,6 @@ class Signature:
         self._takes_all_by_name = is_bare and not self._never_by_name
         self._all_defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._receiver = next((n for n in self._positional[:1] if n in ("self", "cls")), None)
-        self._is_plain = self._takes_all_by_name and not (self.takes_any or self._receiver)
         self.injected = {p.name for p in parameters if CONTEXT_CLASSES.search(str(p.annotation))}
         self.required = tuple(
             p.name
@@ -89,9 +88,6 @@ class Signature:
         """The model's arguments, and a function that makes the call from their checked values."""
         self._check_shape(len(args), *kwargs)
         given = dict(zip(self._positional, args), **kwargs)  # noqa: B905
-        is_whole = self._is_plain and len(given) == len(self.names)
-        if is_whole and _DATA.issuperset(map(type, given.values())):
-            return given, self._function  # Nothing has to be filled in or held back.
         for name in self._never_by_name:
             if name in kwargs:
                 raise TypeError(f"got multiple values for argument {name!r}")
