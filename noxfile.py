@@ -106,7 +106,7 @@ def oldest(session, part):
         wanted, selection = [*requirements(*EXTRAS), *group("frameworks")], FRAMEWORK_TESTS
     session.install("--resolution=lowest-direct", *wanted)
     # The tools are the newest that go with what is installed by now.
-    frozen = Path(session.create_tmp(), "oldest.txt")
+    frozen = Path(session.virtualenv.location, "oldest.txt")
     frozen.write_text(session.run("uv", "pip", "freeze", "-q", silent=True, external=True))
     session.install("--constraint", str(frozen), "-e", ".", *group("test"))
     pytest(session, *selection)

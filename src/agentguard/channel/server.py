@@ -68,7 +68,9 @@ class Server:
         with ExitStack() as stack:
             try:
                 self._operator.parent.mkdir(0o700, parents=True, exist_ok=True)
-                stack.enter_context(FileLock(f"{self._operator}.lock", timeout=0))
+                # Another thread may be the one that stops the server.
+                lock = FileLock(f"{self._operator}.lock", timeout=0, thread_local=False)
+                stack.enter_context(lock)
                 listener, address = stack.enter_context(listen(*self._where))
             except Timeout:
                 reason = (
