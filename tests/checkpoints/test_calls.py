@@ -196,6 +196,8 @@ def test_no_tool_or_command_reaches_the_checkpoints(space, state, tmp_path, conf
     guarded_tools(gate)["write_file"]("x", "")
     (file,) = state.iterdir()
     assert gate.check("read", {"path": str(file)}).rule == "path.protected"
+    if not (found := confine.check(session=gate.current_session)).allowed:
+        pytest.skip(found.reason)  # Landlock cannot hide what lies inside the workspace.
     line = f"head -c 6 {file}; rm -rf state; mv state other; rm {file}"
     done = confine.run(line, session=gate.current_session)
     assert b"SQLite" not in done.stdout and file.exists()

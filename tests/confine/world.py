@@ -158,9 +158,10 @@ def _import_everything(world, done=set()):  # noqa: B006
     if not done:
         import encodings.idna  # noqa: F401
 
-        policy = Policy(workspace=str(world.outside), network={"allow": ["site.test"]})
+        network = {"allow": ["site.test"]}
+        policy = world.policy({"backend": "auto"}, workspace=str(world.outside), network=network)
         world.as_nobody = False
-        world.run("curl -s http://other.test/", policy=world.policy(network=policy.network))
+        world.run("curl -s http://other.test/", policy=world.policy(network=network))
         with Gate(policy).session() as session:
             world.run("true", session=session, shared=True)
         world.as_nobody = True
