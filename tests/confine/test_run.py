@@ -8,6 +8,7 @@ import pty
 import shutil
 import subprocess
 import sys
+import sysconfig
 import threading
 import zipfile
 from contextlib import ExitStack
@@ -231,7 +232,9 @@ def test_pip_installs_through_the_proxy(world, site):
         archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
         archive.writestr("tiny-1.dist-info/RECORD", "")
     site.page = wheel.getvalue()
-    pip = next(Path(ensurepip.__path__[0], "_bundled").glob("pip-*.whl"))
+    # Debian keeps pip's wheel in a folder of its own.
+    wheels = sysconfig.get_config_var("WHEEL_PKG_DIR") or Path(ensurepip.__path__[0], "_bundled")
+    pip = next(Path(wheels).glob("pip-*.whl"))
     url = f"http://good.test:{site.port}/tiny-1-py3-none-any.whl"
     script = (
         f"{sys.executable} -m venv --without-pip v && v/bin/python {pip}/pip install -q --no-index"
