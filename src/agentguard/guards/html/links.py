@@ -20,8 +20,7 @@ _WORD = "a-zA-Z0-9_"  # Spelled out, it is matched faster than `\w`.
 _QUERY = rf"[-{_WORD}./+,~=&:|\[\]]*+"
 # Most addresses match this, and have nothing to take out or to escape.
 _PATH = f"[-{_WORD}./%+,~#]{{0,300}}+"
-# A host that ends in a number may be no host at all.
-_HOST = r"https?://[-a-z0-9.]++(?:(?<=\.[a-z]{3})|(?<=\.[a-z]{2})|(?<=[g-w]{3}))(?![^/?#])"
+_HOST = r"https?://(?:[-a-z0-9]++\.|(?!))*+[a-z]++(?![^/?#])"
 _plain = re.compile(f"{_HOST}{_PATH}|{_PATH}").fullmatch
 _plain_absolute = re.compile(f"{_HOST}{_PATH}").fullmatch
 _has_plain_host = re.compile(_HOST).match

@@ -30,7 +30,7 @@ _EDGE_SPACE = "&#160;"
 _NO_BREAK_SPACES = re.compile("\xa0[\xa0 ]*+")
 _SPACE_IN_LINK = re.compile(r"\[(?<!\\\[)\xa0[\xa0 ]*+")
 _SPACES = re.compile(rf"(?:[ \xa0]|(?<!\\){_EDGE_SPACE}|(?!))++")
-_line_markers = re.compile(r"(?:[ >]|(?:[-*]|[0-9]++[.)]|#++) | (?!) )*+").match
+_line_markers = re.compile(r"(?:[ >]|(?:[-*]|[0-9]++[.)]|#++) |(?!))*+").match
 _BLOCK_START = re.compile(r"^(?:[0-9]{1,9}(?=[.)](?: |$))|(?=[-+#>=:|]))")
 
 # No formula holds its own opening sign, so a search for its end stops at the next one.
@@ -112,7 +112,7 @@ def _without_edge_spaces(markdown: str) -> str:
     lines: list[str] = []
     dropped = False
     for line in markdown.split("\n"):
-        if "&" in line and _EDGE_SPACE in line and (markers := _line_markers(line)):
+        if _EDGE_SPACE in line and (markers := _line_markers(line)):
             text = _SPACES.sub(" ", line[markers.end() :]).strip(" ")
             if not text and not markers[0].strip(" >"):
                 dropped = True

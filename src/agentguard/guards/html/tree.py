@@ -81,10 +81,8 @@ def stays_empty(element: Element, kept: dict[str, str] | None) -> bool:
 def is_blank(element: Element, kept: Kept) -> bool:
     if len(element) and _shows_text(element):
         return False
-    for each in element.iter_elements(include_self=True):
-        if stays_empty(each, kept.get(each)):
-            return False
-    return True
+    elements = element.iter_elements(include_self=True)
+    return not any(stays_empty(each, kept.get(each)) for each in elements)
 
 
 def drop_blanks(tree: Tree) -> None:
