@@ -17,6 +17,7 @@ from agentguard.cli.common.options import (
     json_option,
     load_policy,
     open_gate,
+    role_option,
     store_option,
 )
 from agentguard.cli.common.tenants import store_parts, tenant_option
@@ -60,12 +61,7 @@ def list_(store: str | None, tenant: str | None, user: str | None, as_json: bool
 @store_option
 @tenant_option
 @audit_option
-@click.option(
-    "--role",
-    "roles",
-    multiple=True,
-    help="A role that you hold, for a rule that has `approvers`. Repeat it for several.",
-)
+@role_option
 @click.option(
     "--set",
     "edits",

@@ -17,6 +17,7 @@ from agentguard.cli.common.options import (
     existing_store,
     load_policy,
     open_gate,
+    role_option,
     store_option,
 )
 from agentguard.cli.common.tenants import tenant_option
@@ -39,12 +40,7 @@ from agentguard.store.tenants import TenantStore, tenants_of
     help="The gate's policy, which is read once for its host lists. Without it, only the hosts "
     "from grants are shown.",
 )
-@click.option(
-    "--role",
-    "roles",
-    multiple=True,
-    help="A role that you hold, for a rule that has `approvers`. Repeat it for several.",
-)
+@role_option
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),

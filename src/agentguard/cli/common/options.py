@@ -39,6 +39,12 @@ store_option = click.option(
     show_envvar=True,
     help="The SQLite file or PostgreSQL URL that keeps grants, requests for approval and stops.",
 )
+role_option = click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    help="A role that you hold, for a rule that has `approvers`. Repeat it for several.",
+)
 audit_option = click.option("--audit", metavar="FILE", help="Append audit events to this log.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
