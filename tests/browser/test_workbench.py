@@ -295,6 +295,17 @@ def test_signing_in_says_only_what_is_wrong(portal):
     assert "no site `shop`" in result.output and "close the tab" not in result.output
 
 
+def test_signing_in_without_a_display_says_so(portal, web, tmp_path, monkeypatch):
+    from agentguard.browser.errors import BrowserError
+    from agentguard.browser.sign_in import sign_in
+
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    browser = {"profile": str(tmp_path / "profile"), "sites": {"mine": {"url": web.local.origin}}}
+    with pytest.raises(BrowserError, match="there is no display"):
+        portal.call(sign_in, Operator(web.policy(browser=browser)).gate, "mine")
+
+
 def test_a_persons_sign_in_is_there_for_site_tabs(portal, web, tmp_path, monkeypatch):
     from agentguard.browser import Workbench, chromium
     from agentguard.browser.sign_in import sign_in

@@ -79,7 +79,7 @@ KEYS = {
 }
 
 
-@settings(max_examples=60)
+@settings(max_examples=120)
 @given(central=table(**KEYS), local=table(observe=st.booleans(), **KEYS))
 def test_no_local_policy_loosens_the_central_one(tmp_path_factory, central, local):
     folder = tmp_path_factory.getbasetemp()
